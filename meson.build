@@ -1,0 +1,37 @@
+project('weft', 'c', 'cpp',
+  version: '0.1.0',
+  meson_version: '>=1.0',
+  default_options: [
+    'buildtype=release',
+    'c_std=gnu11',
+    'cpp_std=c++20',
+    'warning_level=2',
+  ],
+)
+
+cpp = meson.get_compiler('cpp')
+
+add_project_arguments('-D_GNU_SOURCE', '-DWEFT_VERSION="@0@"'.format(meson.project_version()),
+  language: ['c', 'cpp'])
+add_project_arguments(
+  cpp.get_supported_arguments('-Wshadow', '-Wnon-virtual-dtor', '-Wno-missing-field-initializers'),
+  language: 'cpp')
+
+# A folder of its own, so that an installed UCX is never disturbed.
+private_libdir = get_option('libdir') / 'weft'
+
+public_includes = include_directories('include')
+includes = [include_directories('.'), public_includes]
+threads = dependency('threads')
+
+subdir('include')
+subdir('ucs')
+subdir('uct')
+subdir('transports')
+subdir('ucp')
+subdir('lib')
+subdir('tools')
+subdir('examples')
+if not get_option('tests').disabled()
+  subdir('tests')
+endif

@@ -1,0 +1,20 @@
+catch2 = dependency('catch2', required: get_option('tests'))
+if not catch2.found()
+  subdir_done()
+endif
+
+catch_main = static_library('catch_main', 'support/catch_main.cpp',
+  include_directories: includes,
+  dependencies: catch2,
+  override_options: ['optimization=0', 'b_lto=false'],
+)
+catch_dep = declare_dependency(link_with: catch_main, dependencies: catch2,
+  include_directories: includes)
+# Test code gains nothing from the optimiser, and compiles several times faster without it.
+test_options = ['optimization=0']
+
+subdir('unit')
+subdir('conformance')
+subdir('protocol')
+subdir('abi')
+subdir('clients')

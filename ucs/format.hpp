@@ -1,0 +1,28 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace weft::ucs {
+
+template <class... Args>
+using FormatString = fmt::format_string<Args...>;
+
+/// Out of line, so that only one file compiles fmt's implementation.
+std::string format_packed(fmt::string_view text, fmt::format_args args);
+
+template <class... Args>
+std::string format(FormatString<Args...> text, Args&&... args) {
+    return format_packed(text, fmt::make_format_args(args...));
+}
+
+/// A size as a setting would spell it: `100`, `8K`, `2M`, or `inf` for the largest value.
+std::string format_size(std::size_t bytes);
+
+/// A user's text in double quotes, with quotes and control characters escaped.
+std::string quoted(std::string_view text);
+
+} // namespace weft::ucs

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "ucs/format.hpp"
+
+#include <atomic>
+#include <string_view>
+
+namespace weft::ucs::log {
+
+enum class Level : unsigned char { fatal, error, warn, diag, info, debug, trace, req, data };
+
+inline std::atomic<Level> threshold{Level::warn};
+
+inline bool enabled(Level level) noexcept {
+    return level <= threshold.load(std::memory_order_relaxed);
+}
+
+/// Writes `weft[PID]: LEVEL: text` as one line.
+[[gnu::cold]] void write_packed(Level level, fmt::string_view text, fmt::format_args args) noexcept;
+
+template <class... Args>
+[[gnu::cold, gnu::noinline]] void write(Level level, FormatString<Args...> text,
+                                        Args&&... args) noexcept {
+    write_packed(level, text, fmt::make_format_args(args...));
+}
+
+/// Writes `weft[PID]: text` as one line whatever the level: output that a setting asked for.
+void report(std::string_view text) noexcept;
+
+} // namespace weft::ucs::log
+
+/// A macro, so that a disabled level evaluates no argument and costs one predicted branch.
+#define WEFT_LOG(level, ...)                                                                       \
+    do {                                                                                           \
+        if (::weft::ucs::log::enabled(::weft::ucs::log::Level::level)) [[unlikely]]                \
+            ::weft::ucs::log::write(::weft::ucs::log::Level::level, __VA_ARGS__);                  \
+    } while (false)
