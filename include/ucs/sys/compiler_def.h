@@ -1,0 +1,23 @@
+/* The few helper macros that the API headers use. */
+#ifndef WEFT_UCS_SYS_COMPILER_DEF_H
+#define WEFT_UCS_SYS_COMPILER_DEF_H
+
+/** Gives C linkage to the declarations between the two. */
+#ifdef __cplusplus
+#define BEGIN_C_DECLS extern "C" {
+#define END_C_DECLS }
+#else
+#define BEGIN_C_DECLS
+#define END_C_DECLS
+#endif
+
+/** Stores an enum or struct in as few bytes as possible. */
+#define UCS_S_PACKED __attribute__((__packed__))
+
+/** An unsigned long with one bit set. */
+#define UCS_BIT(position) ((unsigned long)1 << (position))
+
+/** An unsigned long with its lowest `width` bits set; all of them from a width of 64. */
+#define UCS_MASK(width) (((unsigned long)((width) < 64) << ((width) % 64)) - 1)
+
+#endif
