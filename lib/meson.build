@@ -1,0 +1,18 @@
+# The shared libraries that stand in for UCX's, under the same sonames.
+
+exports_map = files('exports.map')
+exports_link_args = ['-Wl,--version-script=' + (meson.current_source_dir() / 'exports.map')]
+
+stand_in = {
+  'soversion': '0',
+  'include_directories': public_includes,
+  'link_args': exports_link_args,
+  'link_depends': exports_map,
+  'install': true,
+  'install_dir': private_libdir,
+}
+
+libucs = shared_library('ucs', 'ucs/async.c', 'ucs/names.c', 'ucs/status.c', 'ucs/ucc.c',
+  kwargs: stand_in)
+libuct = shared_library('uct', 'uct/components.c', 'uct/unsupported.c', kwargs: stand_in)
+libucm = shared_library('ucm', 'ucm/events.c', kwargs: stand_in)

@@ -1,0 +1,25 @@
+/*
+ * UCX needs to hear of every unmap to keep its registration cache valid, and Open MPI warns if it
+ * can't. Weft's correctness does not rest on being told, so any set of events is fine.
+ */
+#include <ucm/api/ucm.h>
+
+void ucm_set_external_event(int events) {
+    (void)events;
+}
+
+ucs_status_t ucm_test_events(int events) {
+    (void)events;
+    return UCS_OK;
+}
+
+ucs_status_t ucm_test_external_events(int events) {
+    (void)events;
+    return UCS_OK;
+}
+
+/* Runs inside the client's free() and munmap() hooks: it must never lock or allocate. */
+void ucm_vm_munmap(void* address, size_t length) {
+    (void)address;
+    (void)length;
+}
