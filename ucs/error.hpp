@@ -17,7 +17,7 @@ class Error : public std::runtime_error {
 public:
     template <class... Args>
     Error(Status status, FormatString<Args...> text, Args&&... args)
-        : std::runtime_error(format(text, std::forward<Args>(args)...)), status_(status) {}
+        : std::runtime_error(ucs::format(text, std::forward<Args>(args)...)), status_(status) {}
 
     Status status() const noexcept { return status_; }
 

@@ -14,6 +14,7 @@ using FormatString = fmt::format_string<Args...>;
 /// Out of line, so that only one file compiles fmt's implementation.
 std::string format_packed(fmt::string_view text, fmt::format_args args);
 
+/// Call it and `quoted` with their `ucs::`, or argument-dependent lookup finds the standard's.
 template <class... Args>
 std::string format(FormatString<Args...> text, Args&&... args) {
     return format_packed(text, fmt::make_format_args(args...));
@@ -24,5 +25,8 @@ std::string format_size(std::size_t bytes);
 
 /// A user's text in double quotes, with quotes and control characters escaped.
 std::string quoted(std::string_view text);
+
+/// The text with its control characters escaped, so that it prints as one line.
+std::string printable(std::string_view text);
 
 } // namespace weft::ucs

@@ -5,6 +5,12 @@
 #include <atomic>
 #include <string_view>
 
+namespace weft::ucs::config {
+class Source;
+class TableBase;
+} // namespace weft::ucs::config
+
+/// Usable at any time: before `configure`, from any thread, after `fork` and during exit.
 namespace weft::ucs::log {
 
 enum class Level : unsigned char { fatal, error, warn, diag, info, debug, trace, req, data };
@@ -26,6 +32,11 @@ template <class... Args>
 
 /// Writes `weft[PID]: text` as one line whatever the level: output that a setting asked for.
 void report(std::string_view text) noexcept;
+
+/// Applies LOG_LEVEL and LOG_FILE to the whole process. If it throws, nothing has changed.
+void configure(const config::Source& source);
+
+const config::TableBase& settings_table();
 
 } // namespace weft::ucs::log
 

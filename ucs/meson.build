@@ -1,16 +1,49 @@
 # Headers only: both are compiled in and hidden, so that Weft displaces no library of its host.
 fmt_headers = dependency('fmt').partial_dependency(includes: true)
 spdlog_headers = dependency('spdlog').partial_dependency(includes: true)
+dl = cpp.find_library('dl', required: false)
 
 ucs_sources = files(
+  'config/file.cpp',
+  'config/name_list.cpp',
+  'config/number.cpp',
+  'config/print.cpp',
+  'config/source.cpp',
+  'config/syntax_numbers.cpp',
+  'config/syntax_words.cpp',
+  'config/table_base.cpp',
+  'config/text.cpp',
+  'config/ucx_names.cpp',
+  'config/unknown.cpp',
   'error.cpp',
+  'format.cpp',
+  'installation.cpp',
+  'log.cpp',
+  'log_output.cpp',
+  'log_settings.cpp',
+  'topology/cpu_set.cpp',
+  'topology/discover.cpp',
+  'topology/topology.cpp',
 )
 
 ucs_library = static_library('weft_ucs', ucs_sources,
   include_directories: includes,
-  dependencies: [fmt_headers, spdlog_headers, threads],
+  cpp_args: [
+    '-DWEFT_BINDIR="@0@"'.format(get_option('bindir')),
+    '-DWEFT_LIBDIR="@0@"'.format(private_libdir),
+    '-DWEFT_SYSCONFDIR="@0@"'.format(get_option('sysconfdir')),
+  ],
+  dependencies: [fmt_headers, spdlog_headers, threads, dl],
   gnu_symbol_visibility: 'inlineshidden',
   pic: true,
 )
 ucs_dep = declare_dependency(link_with: ucs_library, include_directories: includes,
-  dependencies: [fmt_headers, threads])
+  dependencies: [fmt_headers, threads, dl])
+
+hwloc_module = shared_module('weft_hwloc', 'topology/module.c',
+  include_directories: includes,
+  dependencies: dependency('hwloc', version: '>=2.1'),
+  gnu_symbol_visibility: 'hidden',
+  install: true,
+  install_dir: private_libdir,
+)

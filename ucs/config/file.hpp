@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+/// The format of `weft.conf`.
+namespace weft::ucs::config {
+
+/// A larger file is refused. Every setting of UCX with its help text takes a fifth of it.
+inline constexpr std::size_t max_file_size = 1 << 20;
+
+struct Assignment {
+    std::string variable;
+    std::string value;
+    unsigned line;
+};
+
+/// The file's `NAME=value` lines, less those in sections other than `[weft]` and `[ucx]`.
+/// Throws if it can't be read or has a line that makes no sense.
+std::vector<Assignment> read_file(const std::string& path);
+
+/// The value as a file must spell it, which is in quotes if a part would pass for a comment.
+std::string spell_for_file(std::string_view value);
+
+} // namespace weft::ucs::config

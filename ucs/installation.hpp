@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+/// Where Weft's files are, judged from the library or tool that this code is linked into. So it
+/// holds for an installed tree, a moved one and a build tree.
+namespace weft::ucs::installation {
+
+/// The folder of `libucp.so.0`.
+std::string library_folder();
+
+/// The installation's `etc`, or empty if this copy is not installed.
+std::string config_folder();
+
+/// The path of a loadable module, given its path in the build tree: `ucs/libweft_hwloc.so`.
+/// The file may not exist.
+std::string module_path(std::string_view built_as);
+
+} // namespace weft::ucs::installation
