@@ -39,8 +39,10 @@ static char* refuse_text(char* buffer, size_t size) {
         return UCS_ERR_UNSUPPORTED;                                                                \
     }
 
+typedef void* pointer;
+
 #define REFUSE_POINTER(name)                                                                       \
-    void* name(void) {                                                                             \
+    pointer name(void) {                                                                           \
         refuse();                                                                                  \
         return NULL;                                                                               \
     }
