@@ -1,0 +1,14 @@
+unit_sources = files(
+  'config_source_test.cpp',
+  'config_syntax_test.cpp',
+  'config_table_test.cpp',
+  'format_test.cpp',
+  'log_test.cpp',
+  'topology_test.cpp',
+)
+
+unit_tests = executable('unit_tests', unit_sources,
+  dependencies: [catch_dep, ucs_dep],
+  override_options: test_options,
+)
+test('unit', unit_tests, suite: 'unit', depends: hwloc_module)

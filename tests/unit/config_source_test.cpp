@@ -1,0 +1,120 @@
+#include "tests/support/catch.hpp"
+#include "tests/support/sample_settings.hpp"
+#include "tests/support/sandbox.hpp"
+#include "ucs/config/file.hpp"
+
+#include <sys/stat.h>
+
+using namespace weft;
+using test::Sandbox;
+using ucs::config::Source;
+
+namespace {
+
+std::string value_of(const Source& source, std::string_view name) {
+    const auto* entry = source.find(name);
+    return entry ? entry->value : "(default)";
+}
+
+std::string utf16(std::u16string_view text, bool big_endian) {
+    std::string bytes;
+    for (const char16_t unit : text)
+        for (const bool high : {big_endian, !big_endian})
+            bytes += static_cast<char>(high ? unit >> 8 : unit);
+    return bytes;
+}
+
+} // namespace
+
+TEST_CASE_METHOD(Sandbox, "each place wins over those before it", "[config]") {
+    const auto winner = [] { return value_of(Source::load("MPI", "extra.conf"), "TLS"); };
+    set("HOME", path("home"));
+    set("UCX_CONFIG_DIR", path("ucx"));
+    set("WEFT_CONFIG_DIR", path("weft"));
+    CHECK(winner() == "(default)");
+
+    for (const std::string file : {"home/ucx.conf", "home/weft.conf", "ucx/ucx.conf",
+                                   "weft/ucx.conf", "ucx.conf", "weft.conf", "extra.conf"}) {
+        write(file, "MPI_WEFT_TLS=" + file);
+        CHECK(winner() == file);
+    }
+    for (const char* variable : {"UCX_TLS", "WEFT_TLS", "MPI_UCX_TLS", "MPI_WEFT_TLS"}) {
+        set(variable, variable);
+        CHECK(winner() == variable);
+    }
+    CHECK(value_of(Source::load(), "TLS") == "WEFT_TLS");
+    CHECK(value_of(Source::load("OSHMEM"), "TLS") == "WEFT_TLS");
+
+    const Source loaded = Source::load("MPI");
+    Source modified = loaded;
+    modified.set("ucx_tls", "modified");
+    CHECK(value_of(modified, "TLS") == "modified");
+    CHECK(value_of(loaded, "TLS") == "MPI_WEFT_TLS");
+}
+
+TEST_CASE_METHOD(Sandbox, "an empty value restores the default", "[config]") {
+    write("ucx.conf", "UCX_TLS=tcp");
+    set("UCX_TLS", "");
+    CHECK(value_of(Source::load(), "TLS") == "(default)");
+}
+
+TEST_CASE_METHOD(Sandbox, "a file is read as people write it", "[config]") {
+    write("weft.conf", "\ufeff# comment\r\n"
+                       "; comment\r\n"
+                       "\r\n"
+                       "WEFT_A=weft\r\n"
+                       "UCX_A=ucx\r\n"
+                       "  b = first\n"
+                       "B: last  # comment\r"
+                       "export UCX_C=\"in # quotes\" ; comment\n"
+                       "D=a#b\n"
+                       "E= # comment\n"
+                       "OSHMEM_UCX_F=theirs\n"
+                       "[Some CPU]\n"
+                       "CPU model=Some\n"
+                       "UCX_F=skipped\n"
+                       "[ Weft ] # comment\n"
+                       "G=no line end");
+    const Source source = Source::load("MPI");
+    CHECK(value_of(source, "A") == "weft");
+    CHECK(value_of(source, "B") == "last");
+    CHECK(value_of(source, "C") == "in # quotes");
+    CHECK(value_of(source, "D") == "a#b");
+    CHECK(value_of(source, "E") == "(default)");
+    CHECK(value_of(source, "F") == "(default)");
+    CHECK(source.find("G")->cite() == "G=\"no line end\" (./weft.conf:16)");
+    CHECK(value_of(Source::load("OSHMEM"), "F") == "theirs");
+}
+
+TEST_CASE_METHOD(Sandbox, "a file may be in UTF-16", "[config]") {
+    const std::u16string_view text = u"\ufeffUCX_LABEL=\u00e9\u20ac\U0001F9F5\r\n";
+    write("weft.conf", utf16(text.substr(GENERATE(0, 1)), GENERATE(false, true)));
+    CHECK(value_of(Source::load(), "LABEL") == "\u00e9\u20ac\U0001F9F5");
+}
+
+TEST_CASE_METHOD(Sandbox, "only regular files are picked up", "[config]") {
+    std::filesystem::create_directory("ucx.conf");
+    REQUIRE(::mkfifo("weft.conf", 0600) == 0);
+    CHECK(value_of(Source::load(), "TLS") == "(default)");
+    CHECK_THROWS_WITH(Source::load({}, "ucx.conf"),
+                      "ucx.conf: cannot read settings: Is a directory");
+}
+
+TEST_CASE_METHOD(Sandbox, "a bad file is refused with the place", "[config]") {
+    write("weft.conf", "\nUCX_TLS sm\n");
+    CHECK_THROWS_WITH(Source::load(), "./weft.conf:2: cannot read \"UCX_TLS sm\": expected "
+                                      "NAME=value, [section] or # comment");
+    write("weft.conf", std::string(ucs::config::max_file_size + 1, '#'));
+    CHECK_THROWS_WITH(Source::load(), "./weft.conf: a settings file can be 1M at most");
+}
+
+TEST_CASE_METHOD(Sandbox, "a bad value is cited as it was typed", "[config]") {
+    const auto check = [] { test::sample_table().check(Source::load("MPI")); };
+    write("ucx.conf", "\r\n\r\nucx_rndv_scheme=pull\r\n");
+    CHECK_THROWS_WITH(
+        check(),
+        "ucx_rndv_scheme=\"pull\" (./ucx.conf:3): expected one of auto, get, get_zcopy, put");
+    set("MPI_UCX_RNDV_SCHEME", "a\tb");
+    CHECK_THROWS_WITH(check(),
+                      R"(MPI_UCX_RNDV_SCHEME="a\tb": expected one of auto, get, get_zcopy, put)");
+}
