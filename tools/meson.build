@@ -1,0 +1,12 @@
+cli11 = dependency('CLI11')
+
+weft_run = executable('weft_run', 'run/main.cpp', 'run/clients.cpp', 'run/libraries.cpp',
+  include_directories: includes,
+  dependencies: cli11,
+  # Only the way from one to the other is used, so an installed tree can be moved.
+  cpp_args: [
+    '-DWEFT_BINDIR="@0@"'.format(get_option('prefix') / get_option('bindir')),
+    '-DWEFT_LIBDIR="@0@"'.format(get_option('prefix') / private_libdir),
+  ],
+  install: true,
+)

@@ -1,0 +1,21 @@
+install_folders = [get_option('prefix') / get_option('bindir'), get_option('prefix') / private_libdir]
+
+# A sanitized library cannot be preloaded into a plain shell.
+stub_library = shared_module('stub', 'stub_library.c', override_options: ['b_sanitize=none'])
+test('weft_run', find_program('weft_run_test'),
+  args: [weft_run, stub_library, install_folders],
+  protocol: 'tap',
+  suite: 'tools',
+)
+
+if is_variable('libucp')
+  # Installing first builds whatever is still missing.
+  test('install', find_program('install_test'),
+    args: [meson.project_build_root(), install_folders],
+    depends: [weft_run, libucp, libucs, libuct, libucm],
+    protocol: 'tap',
+    suite: 'tools',
+    is_parallel: false,
+    timeout: 900,
+  )
+endif

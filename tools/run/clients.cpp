@@ -1,0 +1,87 @@
+#include "tools/run/clients.hpp"
+
+#include <filesystem>
+#include <initializer_list>
+#include <optional>
+
+namespace weft::run {
+namespace {
+
+/// The user's value for one of Open MPI's parameters.
+struct Choice {
+    std::string value;
+    std::string as_typed;
+};
+
+bool is_launcher(const std::filesystem::path& program) {
+    const std::string name = program.stem(); // Debian has mpirun.openmpi
+    return name == "mpirun" || name == "mpiexec" || name == "orterun" || name == "prterun";
+}
+
+/// The command line wins over the environment, as it does in the launcher.
+std::optional<Choice> find_choice(const std::string& parameter, std::span<char* const> command) {
+    if (is_launcher(command.front())) {
+        for (size_t i = 1; i + 2 < command.size(); ++i) {
+            const std::string_view option = command[i];
+            if ((option == "--mca" || option == "-mca") && command[i + 1] == parameter)
+                return Choice{command[i + 2], "--mca " + parameter + " " + command[i + 2]};
+        }
+    }
+    const std::string variable = "OMPI_MCA_" + parameter;
+    if (const char* value = std::getenv(variable.c_str()))
+        return Choice{value, variable + "=" + value};
+    return std::nullopt;
+}
+
+/// Returns the user's choice for a parameter, under any of its names, or else sets `value`.
+std::optional<Choice> keep_or_set(std::initializer_list<std::string> names, const char* value,
+                                  std::span<char* const> command) {
+    for (const std::string& name : names) {
+        if (auto choice = find_choice(name, command))
+            return choice;
+    }
+    set_variable("OMPI_MCA_" + *names.begin(), value);
+    return std::nullopt;
+}
+
+/// Reads a list of components: `a,b` allows only these, `^a,b` all but these, and an empty one all.
+bool allows_ucx(std::string_view components) {
+    const std::vector<std::string> names = split(components, "^,");
+    const bool listed = std::find(names.begin(), names.end(), "ucx") != names.end();
+    return names.empty() || listed != components.starts_with('^');
+}
+
+} // namespace
+
+void configure_open_mpi(std::span<char* const> command, Warnings& warnings) {
+    const auto pml = keep_or_set({"pml"}, "ucx", command);
+    // Without these two, Open MPI takes its UCX layer only on Mellanox hardware.
+    const auto tls =
+        keep_or_set({"opal_common_ucx_tls", "pml_ucx_tls", "osc_ucx_tls"}, "any", command);
+    const auto devices = keep_or_set(
+        {"opal_common_ucx_devices", "pml_ucx_devices", "osc_ucx_devices"}, "any", command);
+    // Weft has no one-sided operations, so windows are left to Open MPI's own components.
+    const auto osc = keep_or_set({"osc"}, "^ucx", command);
+
+    const auto warn = [&](const Choice& choice, const char* consequence) {
+        warnings.push_back("keeping " + choice.as_typed + ", so " + consequence);
+    };
+    if (pml && !allows_ucx(pml->value))
+        warn(*pml, "Open MPI will not send through Weft; remove it to use Weft");
+    else if (tls && tls->value != "any")
+        warn(*tls, "Open MPI may refuse Weft; remove it to use Weft");
+    else if (pml && pml->value != "ucx" && devices && devices->value != "any")
+        warn(*devices, "Open MPI may prefer another layer; remove it to use Weft");
+    if (osc && allows_ucx(osc->value))
+        warn(*osc, "MPI windows may fail: Weft has no one-sided operations; remove it to use them");
+}
+
+bool is_later_rank() {
+    for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}) {
+        if (const std::string rank = get_variable(name); !rank.empty())
+            return rank != "0";
+    }
+    return false;
+}
+
+} // namespace weft::run
