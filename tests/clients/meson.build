@@ -1,0 +1,71 @@
+mpirun = find_program('mpirun.openmpi', required: get_option('tests'))
+if not (openmpi.found() and mpirun.found())
+  subdir_done()
+endif
+
+mpi_harness = static_library('mpi_harness', 'mpi/harness.c', dependencies: openmpi)
+mpi_programs = {}
+foreach name : ['point_to_point', 'outstanding', 'requests', 'datatypes', 'wildcards',
+                'collectives', 'threads', 'windows', 'huge']
+  mpi_programs += {name: executable(name, 'mpi' / name + '.c',
+    link_with: mpi_harness,
+    dependencies: [openmpi, threads],
+  )}
+endforeach
+
+if not is_variable('libucp')
+  subdir_done()
+endif
+
+# A job is a name, a number of ranks, a command, and optionally options for mpi_job and settings.
+mpi_jobs = []
+foreach ranks : [2, 4, 16]
+  foreach name, program : mpi_programs
+    if name != 'huge'
+      mpi_jobs += {'name': name, 'ranks': ranks, 'command': program}
+    endif
+  endforeach
+  foreach gib : ['2', '4']
+    mpi_jobs += {'name': 'past @0@ GiB'.format(gib), 'ranks': ranks,
+                 'command': [mpi_programs['huge'], gib]}
+  endforeach
+endforeach
+
+two_copies = {'options': ['--avoids', 'cma'], 'env': ['WEFT_TLS=posix,self']}
+single_copy = {'options': ['--uses', 'cma'], 'env': ['WEFT_RNDV_SCHEME=get_zcopy']}
+foreach path, settings : {'without single copy': two_copies, 'by single copy': single_copy}
+  foreach name : ['point_to_point', 'outstanding', 'requests', 'datatypes']
+    mpi_jobs += settings + {'name': name + ' ' + path, 'ranks': 2, 'command': mpi_programs[name]}
+  endforeach
+  mpi_jobs += settings + {'name': 'past 2 GiB ' + path, 'ranks': 2,
+                          'command': [mpi_programs['huge'], '2']}
+endforeach
+
+mpi_jobs += [
+  {'name': 'inside the launcher', 'ranks': 4, 'command': mpi_programs['wildcards'],
+   'options': '--inside'},
+  {'name': 'clean stdout while tracing', 'ranks': 2,
+   'command': [mpi_programs['point_to_point'], '131072'],
+   'options': ['--min-log', '500'], 'env': ['WEFT_LOG_LEVEL=data']},
+  {'name': 'the example', 'ranks': 2, 'command': mpi_pingpong, 'options': '--foreign'},
+]
+
+# The driver's own time limit comes first, and says more.
+client_test = {'suite': 'clients', 'is_parallel': false, 'timeout': 150,
+               'depends': [libucp, libucs, libuct, libucm]}
+mpi_job = find_program('mpi_job')
+foreach job : mpi_jobs
+  test('@0@, @1@ ranks'.format(job['name'], job['ranks']), mpi_job,
+    args: [job.get('options', []), weft_run, job['ranks'].to_string(), job['command']],
+    env: job.get('env', []),
+    kwargs: client_test,
+  )
+endforeach
+
+hpcc_job = find_program('hpcc_job')
+foreach grid : [[1, 2], [2, 2], [4, 4]]
+  test('hpcc, @0@ ranks'.format(grid[0] * grid[1]), hpcc_job,
+    args: [weft_run, grid[0].to_string(), grid[1].to_string()],
+    kwargs: client_test,
+  )
+endforeach

@@ -1,0 +1,84 @@
+# What the scripts in this folder share. Sourcing it moves to the top of the source tree.
+# shellcheck shell=bash
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+passed=0 failed=0 skipped=0
+
+heading() {
+    printf '\n== %s\n' "$*"
+}
+
+die() {
+    echo "${0##*/}: $*" >&2
+    exit 2
+}
+
+# Prints the comment at the top of the running script.
+usage() {
+    sed -n '2,/^[^#]/s/^# \{0,1\}//p' "scripts/${0##*/}"
+}
+
+# Prints the totals, and fails if anything did.
+summary() {
+    echo "$passed passed, $failed failed, $skipped skipped"
+    ((failed == 0))
+}
+
+# Installs those of the named Debian packages that are missing.
+need_packages() {
+    if ! command -v dpkg-query >/dev/null; then
+        echo "This is not Debian; assuming that the equivalents of these are installed: $*"
+        return
+    fi
+    local package missing=() sudo=()
+    for package; do
+        dpkg-query --show --showformat='${db:Status-Status}\n' "$package" 2>/dev/null |
+            grep -qx installed || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+
+    heading "Installing missing packages: ${missing[*]}"
+    if ((EUID != 0)); then
+        command -v sudo >/dev/null || die "as root, run: apt-get install ${missing[*]}"
+        sudo=(sudo)
+    fi
+    # One unreachable source fails the update, though the others may have all that is needed.
+    "${sudo[@]}" apt-get -qq update || true
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get -qq install --no-install-recommends "${missing[@]}" ||
+        die "could not install ${missing[*]}"
+}
+
+# What it takes to build Weft and run an MPI job on it, and the packages named.
+need_build_packages() {
+    need_packages g++ meson ninja-build pkg-config libspdlog-dev libhwloc-dev libcli11-dev \
+        nlohmann-json3-dev openmpi-bin libopenmpi-dev iproute2 "$@"
+}
+
+# The same for a build with tests, and for linting it.
+need_test_packages() {
+    need_build_packages catch2 libucx-dev hpcc clang clang-format clang-tidy shellcheck jq python3
+}
+
+# configure FOLDER [OPTION...]: sets up a build folder, or changes the options of one.
+configure() {
+    local again=()
+    [[ -f $1/build.ninja ]] && again=(--reconfigure)
+    meson setup "${again[@]}" "$@"
+}
+
+# conda_prefix SPEC: prints the folder that holds a conda-forge package, and installs it in the
+# user's cache on first use. Fails without micromamba.
+conda_prefix() {
+    local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/weft/${1//=/-}
+    if [[ ! -f $prefix/.complete ]]; then
+        command -v micromamba >/dev/null || return
+        echo "Installing conda-forge's $1 in $prefix" >&2
+        rm -rf "$prefix"
+        micromamba create --quiet --yes --prefix "$prefix" --override-channels \
+            --channel conda-forge "$1" >&2 || return
+        touch "$prefix/.complete"
+    fi
+    echo "$prefix"
+}
