@@ -1,8 +1,6 @@
-#define FMT_HEADER_ONLY
+#include "ucs/format_inline.hpp"
 
 #include "ucs/format.hpp"
-
-#include <fmt/format.h>
 
 #include <cstdint>
 

@@ -1,4 +1,5 @@
-#define FMT_HEADER_ONLY
+#include "ucs/format_inline.hpp"
+
 #define SPDLOG_NO_THREAD_ID
 #define SPDLOG_NO_TLS
 
@@ -12,6 +13,8 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <mutex>
+#include <set>
 
 namespace weft::ucs::log {
 namespace {
@@ -52,6 +55,22 @@ void write_packed(Level level, fmt::string_view text, fmt::format_args args) noe
 
 void report(std::string_view text) noexcept {
     emit("", "{}", fmt::make_format_args(text));
+}
+
+void warn_once(std::string_view text) noexcept {
+    if (!enabled(Level::warn))
+        return;
+    try {
+        static std::mutex mutex;
+        static auto& written = *new std::set<std::string, std::less<>>; // must outlive exit
+        const std::lock_guard lock(mutex);
+        if (written.contains(text))
+            return;
+        written.emplace(text);
+    } catch (const std::exception&) {
+        return;
+    }
+    write(Level::warn, "{}", text);
 }
 
 } // namespace weft::ucs::log

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 /// Where log lines go. Writers take no lock, so a switch never closes a descriptor under them.
 namespace weft::ucs::log::output {

@@ -46,7 +46,8 @@ TEST_CASE_METHOD(Sandbox, "the parts of a host and the distances between them", 
     set("HWLOC_SYNTHETIC", "package:2 group:2 [numa(memory=1073741824)] l3:2(size=8388608) "
                            "l2:2(size=524288) core:1 pu:2");
     const Topology topology = discover(Scope::cpus);
-    REQUIRE(topology.problem == std::string());
+    CAPTURE(topology.problem);
+    REQUIRE(topology.problem.empty());
     CHECK(topology.packages.size() == 2);
     CHECK(topology.cores.size() == 16);
     CHECK(topology.pus.size() == 32);
@@ -80,7 +81,8 @@ TEST_CASE_METHOD(Sandbox, "devices are placed", "[topology]") {
 }
 
 TEST_CASE("this process is found on this host, and hwloc stays out of sight", "[topology]") {
-    REQUIRE(host().problem == std::string());
+    CAPTURE(host().problem);
+    REQUIRE(host().problem.empty());
     CHECK_FALSE(host().numa_nodes_of(CpuSet::of_process()).empty());
     CHECK(host(Scope::cpus_and_devices).pus.size() == host().pus.size());
     CHECK(::dlsym(RTLD_DEFAULT, "hwloc_topology_init") == nullptr);

@@ -40,8 +40,8 @@ std::optional<std::uint64_t> scale(std::string_view number, std::uint64_t unit) 
     if (number.find('.') != number.npos)
         return std::nullopt;
     std::uint64_t fraction = 0;
-    for (auto digit = number.rbegin(); digit != number.rend(); ++digit)
-        fraction = (fraction + static_cast<std::uint64_t>(*digit - '0') * unit) / 10;
+    for (std::string_view digits = number; !digits.empty(); digits.remove_suffix(1))
+        fraction = (fraction + static_cast<std::uint64_t>(digits.back() - '0') * unit) / 10;
 
     std::optional<std::uint64_t> value = whole.empty() && !number.empty() ? 0 : parse_digits(whole);
     if (!value || __builtin_mul_overflow(*value, unit, &*value) ||

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <iterator>
 
@@ -119,10 +120,8 @@ void Source::set(std::string_view name, std::string_view value) {
 }
 
 const Entry* Source::find(std::string_view name) const {
-    for (auto entry = entries_.rbegin(); entry != entries_.rend(); ++entry)
-        if (entry->name == name)
-            return entry->value.empty() ? nullptr : &*entry;
-    return nullptr;
+    const auto entry = std::ranges::find(entries_.rbegin(), entries_.rend(), name, &Entry::name);
+    return entry == entries_.rend() || entry->value.empty() ? nullptr : &*entry;
 }
 
 std::string setting_name(std::string_view variable) {
