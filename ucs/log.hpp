@@ -33,6 +33,9 @@ template <class... Args>
 /// Writes `weft[PID]: text` as one line whatever the level: output that a setting asked for.
 void report(std::string_view text) noexcept;
 
+/// Writes a warning, unless this process has written the same one before.
+[[gnu::cold]] void warn_once(std::string_view text) noexcept;
+
 /// Applies LOG_LEVEL and LOG_FILE to the whole process. If it throws, nothing has changed.
 void configure(const config::Source& source);
 

@@ -5,8 +5,6 @@
 #include "ucs/log.hpp"
 
 #include <algorithm>
-#include <mutex>
-#include <set>
 
 namespace weft::ucs::config {
 namespace {
@@ -41,13 +39,6 @@ std::size_t typos_between(std::string_view a, std::string_view b) {
         }
     }
     return costs.back();
-}
-
-bool first_warning_about(const std::string& variable) {
-    static std::mutex mutex;
-    static std::set<std::string> warned;
-    const std::lock_guard lock(mutex);
-    return warned.insert(variable).second;
 }
 
 } // namespace
@@ -86,13 +77,12 @@ void warn_about_unknown(Tables tables, const Source& source) {
     if (!table().read(source).warn_unknown)
         return;
     for (const Entry& entry : source.entries()) {
-        if (classify(tables, entry.name) != NameClass::unknown ||
-            !first_warning_about(entry.variable))
+        if (classify(tables, entry.name) != NameClass::unknown)
             continue;
         const std::string_view prefix(entry.variable.data(),
                                       entry.variable.size() - entry.name.size());
-        WEFT_LOG(warn, "{} is not a setting and has no effect; the nearest is {}{}", entry.cite(),
-                 prefix, nearest_name(tables, entry.name));
+        log::warn_once(ucs::format("{} is not a setting and has no effect; the nearest is {}{}",
+                                   entry.cite(), prefix, nearest_name(tables, entry.name)));
     }
 }
 
