@@ -1,0 +1,50 @@
+#include "ucs/copy.hpp"
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
+namespace weft::ucs::detail {
+
+#if defined(__x86_64__)
+
+namespace {
+
+[[gnu::target("avx2"), gnu::always_inline]] inline void copy_line(std::byte* to,
+                                                                  const std::byte* from) noexcept {
+    const __m256i low = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from));
+    const __m256i high = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from) + 1);
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), low);
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(to) + 1, high);
+}
+
+// libc switches to `rep movsb` at a few KiB, which is slower on lines that another core holds.
+[[gnu::target("avx2")]] void copy_avx2(std::byte* to, const std::byte* from,
+                                       std::size_t size) noexcept {
+    for (std::size_t done = 0; done + 64 < size; done += 64) {
+        copy_line(to + done, from + done);
+        asm volatile("" ::: "memory"); // keeps the compiler from turning the loop into memcpy
+    }
+    copy_line(to + size - 64, from + size - 64);
+}
+
+} // namespace
+
+void copy_long(std::byte* to, const std::byte* from, std::size_t size) noexcept {
+    // Anything longer is not a fragment, and libc knows best when to bypass the cache.
+    constexpr std::size_t longest_fragment = 64 << 10;
+    if (size <= longest_fragment && __builtin_cpu_supports("avx2"))
+        copy_avx2(to, from, size);
+    else
+        std::memcpy(to, from, size);
+}
+
+#else
+
+void copy_long(std::byte* to, const std::byte* from, std::size_t size) noexcept {
+    std::memcpy(to, from, size);
+}
+
+#endif
+
+} // namespace weft::ucs::detail

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+#include <cstring>
+
+namespace weft::ucs {
+
+namespace detail {
+
+/// Copies `size` bytes, from `N` to `2 * N`, as two moves that may overlap.
+template <std::size_t N>
+[[gnu::always_inline]] inline void copy_ends(std::byte* to, const std::byte* from,
+                                             std::size_t size) noexcept {
+    std::memcpy(to, from, N);
+    std::memcpy(to + size - N, from + size - N, N);
+}
+
+void copy_long(std::byte* to, const std::byte* from, std::size_t size) noexcept;
+
+} // namespace detail
+
+/// `memcpy` for bytes on their way to or from another core's cache. Either pointer may be null
+/// when `size` is zero.
+[[gnu::always_inline]] inline void copy(void* target, const void* source,
+                                        std::size_t size) noexcept {
+    auto* to = static_cast<std::byte*>(target);
+    const auto* from = static_cast<const std::byte*>(source);
+    if (size > 64)
+        detail::copy_long(to, from, size);
+    else if (size > 32)
+        detail::copy_ends<32>(to, from, size);
+    else if (size > 16)
+        detail::copy_ends<16>(to, from, size);
+    else if (size >= 8)
+        detail::copy_ends<8>(to, from, size);
+    else if (size >= 4)
+        detail::copy_ends<4>(to, from, size);
+    else if (size >= 2)
+        detail::copy_ends<2>(to, from, size);
+    else if (size == 1)
+        *to = *from;
+}
+
+/// Starts taking a cache line for writing, so that a later store to it need not wait.
+inline void prefetch_for_write(const std::byte* line) noexcept {
+#if defined(__x86_64__)
+    // The builtin gives a read prefetch unless the build targets a newer processor. Those that
+    // lack this instruction run it as a no-op.
+    asm volatile("prefetchw %0" : : "m"(*line));
+#else
+    __builtin_prefetch(line, 1);
+#endif
+}
+
+} // namespace weft::ucs

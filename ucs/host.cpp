@@ -1,0 +1,63 @@
+#include "ucs/host.hpp"
+
+#include "ucs/bytes.hpp"
+#include "ucs/clock.hpp"
+#include "ucs/fd.hpp"
+
+#include <fcntl.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <cerrno>
+
+namespace weft::ucs {
+
+std::uint64_t random_id() noexcept {
+    std::uint64_t id = 0;
+    if (::getrandom(&id, sizeof id, GRND_NONBLOCK) != sizeof id) {
+        const auto ticks = static_cast<std::uint64_t>(now().time_since_epoch().count());
+        id = (ticks ^ address_of(&id)) * 0x9e3779b97f4a7c15 + static_cast<unsigned>(::gettid());
+    }
+    return id != 0 ? id : 1;
+}
+
+std::uint64_t boot_id() {
+    std::uint64_t id = 0;
+    for (const char digit : read_line("/proc/sys/kernel/random/boot_id"))
+        id = (id ^ static_cast<unsigned char>(digit)) * 0x100000001b3;
+    return id;
+}
+
+std::uint32_t namespace_id(const char* kind) {
+    struct stat status {};
+    if (::stat(format("/proc/thread-self/ns/{}", kind).c_str(), &status) != 0)
+        return 0;
+    return static_cast<std::uint32_t>(status.st_ino);
+}
+
+std::size_t core_cache_size() noexcept {
+    // Asked of libc rather than hwloc, whose discovery costs more than all the rest of start-up.
+    static const long size = ::sysconf(_SC_LEVEL2_CACHE_SIZE);
+    return size > 0 ? static_cast<std::size_t>(size) : MiB;
+}
+
+std::string read_line(const char* path) {
+    const Fd file(::open(path, O_RDONLY | O_CLOEXEC));
+    std::array<char, 256> text{};
+    const ssize_t size = file ? ::read(file.get(), text.data(), text.size()) : 0;
+    const std::string_view all(text.data(), size > 0 ? static_cast<std::size_t>(size) : 0);
+    return std::string(all.substr(0, all.find('\n')));
+}
+
+Error descriptor_error(const char* call, int error) {
+    rlimit limit{};
+    if (error == EMFILE && ::getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        return {UCS_ERR_EXCEEDS_LIMIT,
+                "{} failed: this process is at its limit of {} open files; raise `ulimit -n`", call,
+                limit.rlim_cur};
+    return {UCS_ERR_IO_ERROR, "{} failed: {}", call, errno_text(error)};
+}
+
+} // namespace weft::ucs

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "ucs/error.hpp"
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+namespace weft::ucs {
+
+/// A number that no other process will pick, and never zero.
+std::uint64_t random_id() noexcept;
+
+/// The same in every process under one running kernel; zero if unknown.
+std::uint64_t boot_id();
+
+/// Identifies this thread's namespace of a kind such as "ipc" or "net"; zero if unknown.
+std::uint32_t namespace_id(const char* kind);
+
+/// The size of the largest cache that is private to a core.
+std::size_t core_cache_size() noexcept;
+
+/// The first line of a small file such as a sysctl; empty if it can't be read.
+std::string read_line(const char* path);
+
+/// The error for a call that failed to make a descriptor, naming the limit if that was the cause.
+Error descriptor_error(const char* call, int error);
+
+} // namespace weft::ucs
