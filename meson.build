@@ -14,7 +14,8 @@ cpp = meson.get_compiler('cpp')
 add_project_arguments('-D_GNU_SOURCE', '-DWEFT_VERSION="@0@"'.format(meson.project_version()),
   language: ['c', 'cpp'])
 add_project_arguments(
-  cpp.get_supported_arguments('-Wshadow', '-Wnon-virtual-dtor', '-Wno-missing-field-initializers'),
+  cpp.get_supported_arguments('-Wshadow',
+    '-Wno-missing-field-initializers', '-ffunction-sections', '-fdata-sections'),
   language: 'cpp')
 
 # A folder of its own, so that an installed UCX is never disturbed.
@@ -26,7 +27,6 @@ threads = dependency('threads')
 
 subdir('include')
 subdir('ucs')
-subdir('uct')
 subdir('transports')
 subdir('ucp')
 subdir('lib')

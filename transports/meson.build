@@ -1,0 +1,18 @@
+transports_library = static_library('weft_transports',
+  'local/copy_batch.cpp',
+  'local/single_copy.cpp',
+  'registry.cpp',
+  'self/self.cpp',
+  'shm/channel.cpp',
+  'shm/doorbell.cpp',
+  'shm/peer_process.cpp',
+  'shm/port.cpp',
+  'shm/segment.cpp',
+  'shm/settings.cpp',
+  'shm/shm.cpp',
+  'shm/sysv.cpp',
+  dependencies: ucs_dep,
+  gnu_symbol_visibility: 'inlineshidden',
+  pic: true,
+)
+transports_dep = declare_dependency(link_with: transports_library, dependencies: ucs_dep)

@@ -1,0 +1,100 @@
+#pragma once
+
+#include "transports/local/copy_batch.hpp"
+#include "ucs/arbiter.hpp"
+#include "ucs/pool.hpp"
+#include "uct/bulk_copy.hpp"
+
+namespace weft::local {
+
+struct CopyLimits {
+    std::size_t segment_size = 256 * ucs::KiB; ///< bytes in one turn's system call
+    unsigned max_iov = 1024;
+    unsigned quota = 1; ///< segments per peer in one round
+    unsigned pool_grow = 16;
+    unsigned pool_limit = 65536;
+};
+
+/// A read, an assisting write or a flush that is waiting for its turn.
+struct CopyJob : ucs::ListHook<> {
+    enum class Role : std::uint8_t { read, write, flush };
+
+    Role role = Role::read;
+    bool assisted = false;
+    uct::Status status = UCS_OK;
+    std::uint64_t serial = 0;
+    std::size_t reads_ahead = 0; ///< of a flush: earlier reads that have not ended
+    uct::Completion* completion = nullptr;
+    CopyState state;
+    CopyEnds ends;
+    Extent todo; ///< bytes that are this side's to copy
+};
+
+/// The single-copy work of one port: a pool of jobs, and an arbiter that gives each peer its turn.
+class CopyEngine {
+public:
+    CopyEngine(const CopyLimits& limits, std::span<StateWord> own_states);
+
+    bool idle() const noexcept { return arbiter_.empty(); }
+    unsigned progress() noexcept { return idle() ? 0 : arbiter_.dispatch(limits_.quota); }
+
+private:
+    friend class CopyQueue;
+
+    CopyLimits limits_;
+    StateTable states_;
+    ucs::ObjectPool<CopyJob> jobs_;
+    ucs::Arbiter arbiter_;
+    CopyBatch batch_;
+};
+
+/// Single copy to and from one peer. Each turn copies one segment, which may span several
+/// transfers: first what only this side can do, then assistance, and only then the halves that
+/// the peer was expected to write. So each half of a buffer tends to stay with one core.
+class CopyQueue final : public uct::BulkCopy, private ucs::Arbiter::Group {
+public:
+    /// The engine, the address space and the peer's state words outlive the queue.
+    CopyQueue(CopyEngine& engine, AddressSpace& space, std::span<StateWord> peer_states) noexcept
+        : engine_(engine), space_(space), peer_states_(peer_states) {}
+    ~CopyQueue();
+
+    std::optional<uct::Window> expose(const uct::Region& source) noexcept override;
+    void withdraw(const uct::Window& window) noexcept override;
+    bool can_read() const noexcept override { return !space_.refused(); }
+    uct::Status read(const uct::Window& source, const uct::Region& target, std::size_t offset,
+                     Sharing sharing, uct::Completion& completion) noexcept override;
+    uct::Window describe(const uct::Region& target) const noexcept override;
+    void assist(const uct::Window& window, const uct::Region& source,
+                const uct::Window& target) noexcept override;
+
+    /// As in `uct::Channel`.
+    uct::Status flush(uct::Completion& completion) noexcept;
+    void cancel(uct::Completion& completion) noexcept;
+
+private:
+    using Jobs = ucs::List<CopyJob>;
+
+    ucs::Arbiter::Step serve() noexcept override;
+    CopyJob* start(CopyJob::Role role, Jobs& queue, uct::Completion* completion) noexcept;
+    std::size_t share_of_turn(const CopyJob& job, std::size_t budget) const noexcept;
+    bool read_segment() noexcept;
+    bool write_segment() noexcept;
+    bool take_over_segment() noexcept;
+    bool reap() noexcept;
+    void complete(CopyJob& job, uct::Status status) noexcept;
+    void discard(CopyJob& job) noexcept;
+    void stop_assistance(CopyJob& job) noexcept;
+
+    CopyEngine& engine_;
+    AddressSpace& space_;
+    std::span<StateWord> peer_states_;
+    Jobs reading_;  ///< reads with bytes of their own to copy
+    Jobs settling_; ///< assisted reads whose second half is claimed by the peer, or by nobody yet
+    Jobs ended_;    ///< reads whose completion is due
+    Jobs writing_;
+    Jobs flushes_;
+    std::uint64_t next_serial_ = 0;
+    std::size_t reads_ = 0;
+};
+
+} // namespace weft::local

@@ -1,0 +1,130 @@
+// The one file that lists the transports, and the names that people select them by.
+
+#include "transports/self/self.hpp"
+#include "transports/shm/shm.hpp"
+#include "ucs/config/source.hpp"
+#include "ucs/config/table.hpp"
+#include "ucs/log.hpp"
+#include "uct/inventory.hpp"
+
+#include <fnmatch.h>
+
+namespace weft::uct {
+
+namespace {
+
+namespace config = ucs::config;
+
+enum Part : unsigned { self = 1, shm = 2, cma = 4, tcp = 8, rc = 16, ud = 32, ofi = 64 };
+
+struct Alias {
+    const char* name;
+    unsigned parts;
+};
+
+// Names without parts are UCX's for things that Weft doesn't have. They are accepted in silence.
+// clang-format off
+constexpr Alias aliases[] = {
+    {"all", ~0U},
+    {"self", self},
+    {"sm", shm | cma}, {"shm", shm | cma}, {"mm", shm}, {"posix", shm}, {"sysv", shm},
+    {"cma", cma}, {"knem", cma}, {"xpmem", cma},
+    {"tcp", tcp},
+    {"rc", rc}, {"rc_v", rc}, {"rc_verbs", rc}, {"rc_x", rc}, {"rc_mlx5", rc},
+    {"ud", ud}, {"ud_v", ud}, {"ud_verbs", ud}, {"ud_x", ud}, {"ud_mlx5", ud},
+    {"ib", rc | ud}, {"dc", rc | ud}, {"dc_x", rc | ud}, {"dc_mlx5", rc | ud},
+    {"ofi", ofi}, {"libfabric", ofi},
+    {"cuda", 0}, {"cuda_copy", 0}, {"cuda_ipc", 0}, {"gdr_copy", 0},
+    {"rocm", 0}, {"rocm_copy", 0}, {"rocm_ipc", 0}, {"rocm_gdr", 0},
+    {"ze", 0}, {"ze_copy", 0}, {"ze_ipc", 0}, {"sockcm", 0}, {"rdmacm", 0},
+    {"srd", 0}, {"gga", 0}, {"gga_mlx5", 0}, {"rc_gda", 0},
+    {"ugni", 0}, {"ugni_smsg", 0}, {"ugni_udt", 0}, {"ugni_rdma", 0},
+};
+// clang-format on
+
+constexpr Alias absent_transports[] = {{"tcp", tcp}, {"rc", rc}, {"ud", ud}, {"ofi", ofi}};
+
+struct Selection {
+    config::NameList transports;
+    config::NameList net_devices;
+};
+
+const config::Table<Selection>& selection_table() {
+    static const config::Table<Selection> table{
+        "Transport selection",
+        "",
+        {
+            config::names("TLS", &Selection::transports, "all",
+                          "Transports to use, or after ^ to avoid: self; shm or sm (shared memory "
+                          "with single copy); posix, sysv or mm (without); cma (single copy); tcp, "
+                          "rc, ud, ib, ofi."),
+            config::names("NET_DEVICES", &Selection::net_devices, "all",
+                          "Network devices to use, or after ^ to avoid, such as mlx5_0:1 or eth*. "
+                          "It does not affect self and shared memory."),
+        }};
+    return table;
+}
+
+unsigned parts_named(std::string_view name) {
+    const std::string pattern(name.substr(0, name.find(":aux")));
+    unsigned parts = 0;
+    bool known = false;
+    for (const Alias& alias : aliases) {
+        const bool is_all = alias.parts == ~0U;
+        if (is_all ? pattern == alias.name : ::fnmatch(pattern.c_str(), alias.name, 0) == 0) {
+            parts |= alias.parts;
+            known = true;
+        }
+    }
+    if (!known)
+        ucs::log::warn_once(ucs::format(
+            "WEFT_TLS names {}, which is no transport; the names are self, shm (or sm), cma, tcp, "
+            "rc, ud and ofi",
+            ucs::quoted(name)));
+    return parts;
+}
+
+unsigned parts_selected(const config::NameList& list) {
+    unsigned parts = 0;
+    for (const std::string& name : list.names)
+        parts |= parts_named(name);
+    return list.negated ? ~parts : parts;
+}
+
+} // namespace
+
+Inventory take_inventory(const config::Source& source) {
+    const Selection selection = selection_table().read(source);
+    const shm::Settings shm_settings = shm::Settings::read(source);
+    const unsigned selected = parts_selected(selection.transports);
+
+    Inventory inventory;
+    const config::Entry* typed = source.find("TLS");
+    inventory.selection = typed != nullptr ? typed->cite() : "WEFT_TLS=all";
+    const auto wanted = [&](const char* name, unsigned part) {
+        if ((selected & part) == 0)
+            inventory.refusals.push_back({name, "left out by " + inventory.selection});
+        return (selected & part) != 0;
+    };
+
+    if (wanted("self", self))
+        inventory.domains.push_back(self::make_domain());
+    const bool want_shm = wanted("shm", shm);
+    const bool want_cma = wanted("cma", cma);
+    if (want_shm)
+        shm::add_domain(inventory, shm_settings, want_cma);
+    else if (want_cma)
+        inventory.refusals.push_back({"cma", "it works only with shm, which is left out"});
+    for (const Alias& absent : absent_transports)
+        if (wanted(absent.name, absent.parts))
+            inventory.refusals.push_back({absent.name, "not in this version of Weft"});
+    return inventory;
+}
+
+std::vector<const config::TableBase*> transport_settings() {
+    std::vector<const config::TableBase*> tables = shm::Settings::tables();
+    tables.insert(tables.begin(), &selection_table());
+    return tables;
+}
+
+} // namespace weft::uct

@@ -1,0 +1,167 @@
+#include "transports/self/self.hpp"
+
+#include "transports/local/ring.hpp"
+#include "transports/local/single_copy.hpp"
+#include "ucs/host.hpp"
+
+#include <sys/mman.h>
+
+#include <cerrno>
+
+namespace weft::self {
+
+namespace {
+
+constexpr uct::Attributes self_attributes{
+    .transport = "self",
+    .device = "memory",
+    .on_host = true,
+    .latency = 30e-9,
+    .bandwidth = 16e9,
+    .max_payload = local::max_ring_payload,
+    .least_fragment = local::max_ring_payload,
+    .bulk = "self",
+};
+
+constexpr unsigned messages_per_poll = 64;
+
+struct Memory {
+    std::atomic<local::Position> consumed;
+    local::Cell cells[256];
+    std::byte data[4 * local::max_ring_payload];
+    local::StateWord states[65536];
+
+    local::RingView ring() noexcept {
+        return {&consumed, cells, data, static_cast<std::uint32_t>(std::size(cells)), sizeof data};
+    }
+};
+
+struct Unmap {
+    void operator()(Memory* memory) const noexcept { ::munmap(memory, sizeof *memory); }
+};
+
+// Mapped rather than allocated: it is zeroed, and costs nothing until a worker talks to itself.
+std::unique_ptr<Memory, Unmap> map_memory() {
+    void* memory =
+        ::mmap(nullptr, sizeof(Memory), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        throw ucs::Error(UCS_ERR_NO_MEMORY, "mapping {} bytes failed: {}", sizeof(Memory),
+                         ucs::errno_text(errno));
+    return std::unique_ptr<Memory, Unmap>(static_cast<Memory*>(memory));
+}
+
+class OwnSpace final : public local::AddressSpace {
+public:
+    uct::Status move(local::Direction direction, std::span<const iovec> local,
+                     std::span<const iovec> remote) noexcept override {
+        const bool reading = direction == local::Direction::read;
+        const iovec* from = (reading ? remote : local).data();
+        std::size_t taken = 0;
+        for (const iovec& to : reading ? local : remote) {
+            for (std::size_t given = 0; given < to.iov_len;) {
+                const std::size_t size = std::min(to.iov_len - given, from->iov_len - taken);
+                std::memmove(static_cast<std::byte*>(to.iov_base) + given,
+                             static_cast<const std::byte*>(from->iov_base) + taken, size);
+                given += size;
+                taken += size;
+                if (taken == from->iov_len) {
+                    ++from;
+                    taken = 0;
+                }
+            }
+        }
+        return UCS_OK;
+    }
+
+    bool refused() const noexcept override { return false; }
+    bool alive() const noexcept override { return true; }
+};
+
+/// Messages wait in a ring for progress, as on any transport, so no callback runs inside a send.
+class SelfChannel final : public uct::Channel {
+public:
+    SelfChannel()
+        : memory_(map_memory()), writer_(memory_->ring()), reader_(memory_->ring()),
+          engine_({}, memory_->states), copies_(engine_, space_, memory_->states) {}
+
+    const uct::Attributes& attributes() const noexcept override { return self_attributes; }
+    std::string describe_peer() const override { return "this worker"; }
+
+    uct::Reservation reserve(std::size_t header_size, std::size_t payload_size) noexcept override {
+        return writer_.reserve(header_size, payload_size);
+    }
+
+    void commit(uct::Kind kind, std::size_t header_size,
+                std::size_t payload_size) noexcept override {
+        writer_.commit(kind, header_size, payload_size);
+    }
+
+    uct::BulkCopy* bulk() noexcept override { return &copies_; }
+
+    uct::Status flush(uct::Completion& completion) noexcept override {
+        return copies_.flush(completion);
+    }
+
+    void cancel(uct::Completion& completion) noexcept override { copies_.cancel(completion); }
+
+    bool has_work() const noexcept { return reader_.ready() || !engine_.idle(); }
+
+    [[gnu::noinline]] unsigned progress(uct::Receiver& receiver) noexcept {
+        const unsigned delivered =
+            reader_.drain(messages_per_poll, [&](const uct::Message& message) {
+                return receiver.on_message(*this, message);
+            });
+        return delivered + engine_.progress();
+    }
+
+private:
+    std::unique_ptr<Memory, Unmap> memory_;
+    local::RingWriter writer_;
+    local::RingReader reader_;
+    OwnSpace space_;
+    local::CopyEngine engine_;
+    local::CopyQueue copies_;
+};
+
+class SelfPort final : public uct::Port {
+public:
+    explicit SelfPort(uct::Receiver& receiver) noexcept : receiver_(receiver) {}
+
+    ucs::Bytes address() const noexcept override { return ucs::bytes_of(id_); }
+
+    uct::Channel& connect(ucs::Bytes address) override {
+        if (ucs::read_as<std::uint64_t>(address) != id_)
+            throw ucs::Error(UCS_ERR_UNREACHABLE, "the peer is another worker");
+        if (!channel_)
+            channel_.emplace();
+        return *channel_;
+    }
+
+    unsigned progress() noexcept override { return has_work() ? channel_->progress(receiver_) : 0; }
+    uct::Status arm() noexcept override { return has_work() ? uct::busy : uct::done; }
+
+private:
+    bool has_work() const noexcept { return channel_ && channel_->has_work(); }
+
+    uct::Receiver& receiver_;
+    std::uint64_t id_ = ucs::random_id();
+    std::optional<SelfChannel> channel_;
+};
+
+class SelfDomain final : public uct::Domain {
+public:
+    const uct::Attributes& attributes() const noexcept override { return self_attributes; }
+
+    std::unique_ptr<uct::Port> open_port(uct::Receiver& receiver,
+                                         const uct::PortOptions& /*options*/) const override {
+        return std::make_unique<SelfPort>(receiver);
+    }
+};
+
+} // namespace
+
+std::unique_ptr<uct::Domain> make_domain() {
+    return std::make_unique<SelfDomain>();
+}
+
+} // namespace weft::self

@@ -1,0 +1,138 @@
+#include "transports/shm/channel.hpp"
+
+#include "ucs/log.hpp"
+
+namespace weft::shm {
+
+namespace {
+
+// A peer that sends this many messages between two ticks is busy enough for a ring.
+constexpr unsigned messages_before_ring = 16;
+constexpr unsigned idle_ticks_before_leaving = 10;
+
+} // namespace
+
+ShmChannel::ShmChannel(Home& home, const PortAddress& peer) noexcept
+    : home_(home), peer_(peer), attributes_(home.attributes) {}
+
+void ShmChannel::attach() {
+    Segment segment = Segment::attach(peer_);
+    const PortCard& card = segment.card();
+    if (card.wakeable != 0 && peer_.net_namespace != home_.address.net_namespace)
+        throw ucs::Error(UCS_ERR_UNREACHABLE, "the peer may sleep, and can't be woken from "
+                                              "another network namespace; share one with it");
+    peer_wakeable_ = card.wakeable != 0;
+    if (card.single_copy == 0) {
+        attributes_.bulk = {};
+        attributes_.bulk_assist = false;
+    }
+    queue_ = SharedQueueWriter(segment.queue(), home_.address.token);
+    segment_.emplace(std::move(segment));
+}
+
+std::string ShmChannel::describe_peer() const {
+    return attached() ? ucs::format("process {} on this host", peer_card().pid)
+                      : "a process on this host";
+}
+
+uct::Reservation ShmChannel::reserve(std::size_t header_size, std::size_t payload_size) noexcept {
+    if (in_ring_) [[likely]]
+        return ring_.reserve(header_size, payload_size);
+    return reserve_without_ring(header_size, payload_size);
+}
+
+void ShmChannel::commit(uct::Kind kind, std::size_t header_size,
+                        std::size_t payload_size) noexcept {
+    if (in_ring_) [[likely]]
+        ring_.commit(kind, header_size, payload_size);
+    else
+        queue_.commit(kind, header_size, payload_size);
+    if (peer_wakeable_) [[unlikely]]
+        wake_peer();
+}
+
+[[gnu::noinline]] uct::Reservation
+ShmChannel::reserve_without_ring(std::size_t header_size, std::size_t payload_size) noexcept {
+    if (!introduced_) {
+        introduced_ = attached() && send_control(introduce, ucs::bytes_of(home_.address));
+        if (!introduced_)
+            return {};
+    }
+    if (queued_messages_ >= messages_before_ring && take_ring())
+        return ring_.reserve(header_size, payload_size);
+    const uct::Reservation room = queue_.reserve(header_size, payload_size);
+    queued_messages_ += room ? 1 : 0;
+    return room;
+}
+
+bool ShmChannel::send_control(ControlKind kind, ucs::Bytes header) noexcept {
+    const uct::Reservation room = queue_.reserve(header.size(), 0);
+    if (!room)
+        return false;
+    ucs::copy(room.header, header.data(), header.size());
+    queue_.commit(kind, header.size(), 0);
+    // Even this must wake the peer: later messages may be waiting behind the cell.
+    if (peer_wakeable_)
+        wake_peer();
+    return true;
+}
+
+bool ShmChannel::take_ring() noexcept {
+    queued_messages_ = 0;
+    const std::span<Segment::RingOwner> owners = segment_->ring_owners();
+    for (std::uint32_t index = 0; index < owners.size(); ++index) {
+        std::uint32_t nobody = 0;
+        if (owners[index].load(std::memory_order_relaxed) != nobody ||
+            !owners[index].compare_exchange_strong(nobody,
+                                                   Segment::owner_mark(home_.address.token)))
+            continue;
+        if (!send_control(enter_ring, ucs::bytes_of(index))) {
+            owners[index].store(0, std::memory_order_release);
+            return false;
+        }
+        ring_ = local::RingWriter(segment_->ring(index));
+        in_ring_ = true;
+        idle_ticks_ = 0;
+        WEFT_LOG(debug, "took ring {} of process {}", index, peer_card().pid);
+        return true;
+    }
+    return false;
+}
+
+void ShmChannel::tick() noexcept {
+    queued_messages_ = 0;
+    if (!in_ring_)
+        return;
+    const std::uint32_t cell = ring_.position().cell;
+    idle_ticks_ = cell == std::exchange(cell_at_last_tick_, cell) ? idle_ticks_ + 1 : 0;
+    if (idle_ticks_ >= idle_ticks_before_leaving && send_control(leave_ring, {})) {
+        in_ring_ = false;
+        WEFT_LOG(debug, "left a ring of process {}", peer_card().pid);
+    }
+}
+
+[[gnu::noinline]] void ShmChannel::wake_peer() noexcept {
+    // Pairs with the fence in `arm`: either the peer sees the message, or we see it armed.
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    std::atomic<std::uint32_t>& armed = segment_->armed();
+    // Ring first and disarm after, so that being killed in between loses nobody's wake-up.
+    std::uint32_t sleep = armed.load(std::memory_order_relaxed);
+    if (sleep != 0 && home_.doorbell.ring(peer_.cookie))
+        armed.compare_exchange_strong(sleep, 0, std::memory_order_relaxed);
+}
+
+uct::BulkCopy* ShmChannel::bulk() noexcept {
+    if (!single_copy_ && attached() && !attributes_.bulk.empty())
+        single_copy_.reset(new (std::nothrow) SingleCopy(home_.copies, *segment_, peer_.token));
+    return single_copy_ ? &single_copy_->queue : nullptr;
+}
+
+uct::Status ShmChannel::flush(uct::Completion& completion) noexcept {
+    return single_copy_ ? single_copy_->queue.flush(completion) : uct::done;
+}
+
+void ShmChannel::cancel(uct::Completion& completion) noexcept {
+    single_copy_->queue.cancel(completion);
+}
+
+} // namespace weft::shm

@@ -1,0 +1,243 @@
+#include "transports/shm/port.hpp"
+
+#include "ucs/host.hpp"
+#include "ucs/log.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <limits>
+
+namespace weft::shm {
+
+namespace {
+
+constexpr unsigned messages_per_poll = 32;
+
+// Each peer is asked about once in this many ticks, which spreads the system calls out.
+constexpr unsigned ticks_per_sweep = 4;
+
+PortCard make_card(const Settings& settings, const uct::Attributes& attributes,
+                   const uct::PortOptions& options, std::uint64_t cookie, const LifeToken& token) {
+    // The PID tells a forked child from its parent; the random part, PID namespaces apart.
+    static const std::uint64_t image = ucs::random_id();
+    PortCard card{
+        .cookie = cookie,
+        .cookie_address = ucs::address_of(token.cookie_address()),
+        .process = image + static_cast<std::uint64_t>(::getpid()),
+        .pid = ::getpid(),
+        .ring_count = settings.max_rings,
+        .ring_data_size = static_cast<std::uint32_t>(settings.ring_size),
+        .wakeable = options.wakeup,
+        .single_copy = !attributes.bulk.empty(),
+    };
+    if (::sched_getaffinity(0, sizeof card.cpus, &card.cpus) != 0)
+        std::memset(&card.cpus, 0xff, sizeof card.cpus);
+    return card;
+}
+
+bool differ(std::uint64_t ours, std::uint64_t theirs) noexcept {
+    return ours != 0 && theirs != 0 && ours != theirs;
+}
+
+} // namespace
+
+ShmPort::ShmPort(const Settings& settings, const uct::Attributes& attributes,
+                 uct::Receiver& receiver, const uct::PortOptions& options)
+    : receiver_(receiver), cookie_(ucs::random_id()), token_(cookie_),
+      segment_(Segment::create(make_card(settings, attributes, options, cookie_, token_))),
+      queue_(segment_.queue()), home_{attributes,
+                                      {cookie_, ucs::boot_id(), ucs::namespace_id("ipc"),
+                                       ucs::namespace_id("net"), segment_.id(), token_.id()},
+                                      local::CopyEngine(settings.copy, segment_.copy_states())} {
+    rings_.reserve(settings.max_rings);
+    count_process(segment_.card(), +1);
+    if (options.wakeup)
+        home_.doorbell.listen(cookie_);
+}
+
+uct::Channel& ShmPort::connect(ucs::Bytes address) {
+    const std::optional<PortAddress> peer = ucs::read_as<PortAddress>(address);
+    if (!peer)
+        throw ucs::Error(UCS_ERR_INVALID_ADDR, "its shared-memory address is malformed");
+    if (differ(home_.address.boot, peer->boot))
+        throw ucs::Error(UCS_ERR_UNREACHABLE, "the peer is on another host");
+    if (differ(home_.address.ipc_namespace, peer->ipc_namespace))
+        throw ucs::Error(UCS_ERR_UNREACHABLE,
+                         "the peer is in another IPC namespace; share one with it, as --ipc=host "
+                         "does for containers");
+
+    const auto known = channels_.find(peer->token);
+    if (known == channels_.end()) {
+        auto channel = std::make_unique<ShmChannel>(home_, *peer);
+        channel->attach();
+        return adopt(std::move(channel));
+    }
+    ShmChannel& channel = *known->second;
+    if (channel.peer().cookie != peer->cookie)
+        throw ucs::Error(UCS_ERR_UNREACHABLE, "its address is stale or from another host");
+    return channel;
+}
+
+ShmChannel& ShmPort::adopt(std::unique_ptr<ShmChannel> channel) {
+    if (channel->attached())
+        count_process(channel->peer_card(), +1);
+    const SysvId token = channel->peer().token;
+    return *channels_.emplace(token, std::move(channel)).first->second;
+}
+
+void ShmPort::count_process(const PortCard& card, int change) {
+    if ((ports_by_process_[card.process] += change) == 0)
+        ports_by_process_.erase(card.process);
+    CPU_OR(&cpus_, &cpus_, &card.cpus);
+    crowded_ = ports_by_process_.size() > static_cast<std::size_t>(CPU_COUNT(&cpus_));
+}
+
+unsigned ShmPort::progress() noexcept {
+    unsigned events = 0;
+    for (OpenRing& ring : rings_)
+        events += drain(ring, messages_per_poll);
+    if (queue_.ready())
+        events += drain_queue();
+    events += home_.copies.progress();
+    if (!departures_.empty()) [[unlikely]]
+        events += report_departures();
+    return events;
+}
+
+inline unsigned ShmPort::drain(OpenRing& ring, unsigned limit) noexcept {
+    return ring.reader.drain(limit, [&](const uct::Message& message) {
+        return receiver_.on_message(*ring.from, message);
+    });
+}
+
+[[gnu::noinline]] unsigned ShmPort::drain_queue() noexcept {
+    return queue_.drain(messages_per_poll, [this](SysvId writer, const uct::Message& message) {
+        try {
+            return on_queue_message(writer, message);
+        } catch (const std::bad_alloc&) {
+            return false;
+        }
+    });
+}
+
+bool ShmPort::on_queue_message(SysvId writer, const uct::Message& message) {
+    const auto known = channels_.find(writer);
+    if (known == channels_.end()) {
+        if (message.kind == introduce)
+            on_introduction(writer, message.header);
+        return true;
+    }
+    ShmChannel& from = *known->second;
+    switch (message.kind) {
+    case introduce: return true;
+    case enter_ring: open_ring(from, message.header); return true;
+    case leave_ring: return close_ring(from);
+    default: return receiver_.on_message(from, message);
+    }
+}
+
+void ShmPort::on_introduction(SysvId writer, ucs::Bytes header) {
+    const std::optional<PortAddress> peer = ucs::read_as<PortAddress>(header);
+    if (!peer || peer->token != writer)
+        return;
+    auto channel = std::make_unique<ShmChannel>(home_, *peer);
+    try {
+        channel->attach();
+    } catch (const ucs::Error& error) {
+        // Its messages are still delivered. A peer that has merely exited needs no answer.
+        if (SysvMapping::exists(writer))
+            WEFT_LOG(warn, "can't answer a peer on shared memory: {}", error.what());
+    }
+    adopt(std::move(channel));
+}
+
+void ShmPort::open_ring(ShmChannel& from, ucs::Bytes header) noexcept {
+    const std::optional<std::uint32_t> index = ucs::read_as<std::uint32_t>(header);
+    const auto conflicts = [&](const OpenRing& ring) {
+        return ring.index == index || ring.from == &from;
+    };
+    if (index && *index < segment_.card().ring_count && std::ranges::none_of(rings_, conflicts))
+        rings_.push_back({local::RingReader(segment_.ring(*index)), &from, *index});
+}
+
+bool ShmPort::close_ring(const ShmChannel& from) noexcept {
+    const auto ring = std::ranges::find(rings_, &from, &OpenRing::from);
+    if (ring == rings_.end())
+        return true;
+    drain(*ring, segment_.ring(ring->index).cell_count);
+    if (ring->reader.ready())
+        return false;
+    segment_.ring_owners()[ring->index].store(0, std::memory_order_release);
+    rings_.erase(ring);
+    return true;
+}
+
+void ShmPort::tick(ucs::Time now) noexcept {
+    // An owner that rarely calls progress gets a whole sweep each time.
+    const bool overdue = now - std::exchange(last_tick_, now) > 2 * tick_interval;
+    unsigned turn = ticks_++;
+    for (auto& [token, channel] : channels_) {
+        channel->tick();
+        try {
+            if (turn++ % ticks_per_sweep == 0 || overdue)
+                check_liveness(*channel);
+        } catch (const std::exception&) {
+            // Tried again in the next sweep.
+        }
+    }
+    recover_abandoned_claims();
+}
+
+void ShmPort::check_liveness(ShmChannel& channel) {
+    const SysvId token = channel.peer().token;
+    if (!SysvMapping::exists(token)) {
+        if (std::ranges::find(departures_, token, &Departure::token) == departures_.end())
+            departures_.push_back({token, queue_.mark()});
+    } else if (!channel.attached()) {
+        channel.attach();
+        count_process(channel.peer_card(), +1);
+    }
+}
+
+void ShmPort::recover_abandoned_claims() noexcept {
+    for (auto writer = queue_.awaited_writer(); writer && !SysvMapping::exists(*writer);
+         writer = queue_.awaited_writer())
+        queue_.skip();
+}
+
+[[gnu::noinline]] unsigned ShmPort::report_departures() noexcept {
+    unsigned reported = 0;
+    while (!departures_.empty() && queue_.has_passed(departures_.front().mark)) {
+        const SysvId token = departures_.front().token;
+        ShmChannel& channel = *channels_.find(token)->second;
+        if (!close_ring(channel))
+            break;
+        // It may have died between taking a ring and saying so.
+        for (Segment::RingOwner& owner : segment_.ring_owners())
+            if (owner.load(std::memory_order_relaxed) == Segment::owner_mark(token))
+                owner.store(0, std::memory_order_release);
+
+        // Out of the map first, so that the receiver can't connect to it again.
+        const auto departed = channels_.extract(token);
+        departures_.erase(departures_.begin());
+        if (channel.attached())
+            count_process(channel.peer_card(), -1);
+        receiver_.on_failure(channel, UCS_ERR_CONNECTION_RESET);
+        ++reported;
+    }
+    return reported;
+}
+
+uct::Status ShmPort::arm() noexcept {
+    home_.doorbell.clear();
+    sleeps_ = sleeps_ % std::numeric_limits<std::uint32_t>::max() + 1;
+    segment_.armed().store(sleeps_, std::memory_order_relaxed);
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    const bool has_work =
+        queue_.ready() || !home_.copies.idle() || !departures_.empty() ||
+        std::ranges::any_of(rings_, [](const OpenRing& ring) { return ring.reader.ready(); });
+    return has_work ? uct::busy : uct::done;
+}
+
+} // namespace weft::shm

@@ -1,0 +1,73 @@
+#pragma once
+
+#include "transports/shm/channel.hpp"
+#include "transports/shm/settings.hpp"
+#include "uct/port.hpp"
+
+#include <unordered_map>
+#include <vector>
+
+namespace weft::shm {
+
+/// The receiving side: one shared queue, and a bounded set of rings for the peers that are busy.
+/// Polling and shared memory therefore cost the same however many idle peers there are.
+class ShmPort final : public uct::Port {
+public:
+    ShmPort(const Settings& settings, const uct::Attributes& attributes, uct::Receiver& receiver,
+            const uct::PortOptions& options);
+
+    ucs::Bytes address() const noexcept override { return ucs::bytes_of(home_.address); }
+    uct::Channel& connect(ucs::Bytes address) override;
+    unsigned progress() noexcept override;
+    void tick(ucs::Time now) noexcept override;
+    int event_fd() const noexcept override { return home_.doorbell.fd(); }
+    uct::Status arm() noexcept override;
+    bool crowded() const noexcept override { return crowded_; }
+
+private:
+    struct OpenRing {
+        local::RingReader reader;
+        ShmChannel* from;
+        std::uint32_t index;
+    };
+
+    /// A peer known to be gone, whose last messages may still be in the queue before `mark`.
+    struct Departure {
+        SysvId token;
+        std::uint32_t mark;
+    };
+
+    ShmChannel& adopt(std::unique_ptr<ShmChannel> channel);
+    void count_process(const PortCard& card, int change);
+
+    unsigned drain(OpenRing& ring, unsigned limit) noexcept;
+    unsigned drain_queue() noexcept;
+    bool on_queue_message(SysvId writer, const uct::Message& message);
+    void on_introduction(SysvId writer, ucs::Bytes header);
+    void open_ring(ShmChannel& from, ucs::Bytes header) noexcept;
+    bool close_ring(const ShmChannel& from) noexcept;
+
+    void check_liveness(ShmChannel& channel);
+    void recover_abandoned_claims() noexcept;
+    unsigned report_departures() noexcept;
+
+    uct::Receiver& receiver_;
+    std::vector<OpenRing> rings_; ///< never reallocated
+    std::vector<Departure> departures_;
+    std::uint64_t cookie_;
+    LifeToken token_;
+    Segment segment_;
+    SharedQueueReader queue_;
+    Home home_;
+    std::unordered_map<SysvId, std::unique_ptr<ShmChannel>> channels_; ///< by the peer's token
+
+    std::unordered_map<std::uint64_t, int> ports_by_process_;
+    cpu_set_t cpus_{};
+    bool crowded_ = false;
+
+    ucs::Time last_tick_{};
+    unsigned ticks_ = 0;
+    std::uint32_t sleeps_ = 0;
+};
+
+} // namespace weft::shm

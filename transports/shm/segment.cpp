@@ -1,0 +1,94 @@
+#include "transports/shm/segment.hpp"
+
+#include "ucs/error.hpp"
+
+namespace weft::shm {
+
+namespace {
+
+// Processors fetch cache lines in pairs, so words with different writers are kept two apart.
+constexpr std::size_t apart = 2 * ucs::cache_line;
+constexpr std::size_t page = 4 * ucs::KiB;
+
+/// A ring's data area follows this.
+struct RingHead {
+    alignas(apart) std::atomic<local::Position> consumed;
+    alignas(page) local::Cell cells[256];
+};
+
+std::size_t ring_stride(const PortCard& card) noexcept {
+    return sizeof(RingHead) + card.ring_data_size;
+}
+
+} // namespace
+
+/// The rings follow this.
+struct Segment::Layout {
+    PortCard card;
+    alignas(apart) std::atomic<std::uint32_t> armed;
+    alignas(apart) RingOwner ring_owners[most_rings];
+    alignas(apart) std::atomic<local::Position> queue_tail;
+    alignas(apart) std::atomic<local::Position> queue_consumed;
+    alignas(apart) std::atomic<SharedQueueView::Claim> queue_claims[SharedQueueView::cell_count];
+    alignas(apart) local::Cell queue_cells[SharedQueueView::cell_count];
+    alignas(page) std::byte queue_data[256 * ucs::KiB];
+    alignas(page) local::StateWord copy_states[65536];
+};
+
+Segment Segment::create(const PortCard& card) {
+    Segment segment(SysvMapping::create(size_for(card)), card);
+    segment.layout().card = card;
+    return segment;
+}
+
+Segment Segment::attach(const PortAddress& address) {
+    SysvMapping mapping = SysvMapping::attach(address.segment);
+    PortCard card{};
+    if (mapping.size() >= sizeof(Layout))
+        std::memcpy(&card, mapping.base(), sizeof card);
+    if (card.cookie != address.cookie)
+        throw ucs::Error(UCS_ERR_UNREACHABLE,
+                         "the segment that its address names is someone else's: the peer has "
+                         "exited, or is in another IPC namespace");
+    if (card.ring_count > most_rings || !std::has_single_bit(card.ring_data_size) ||
+        card.ring_data_size < 2 * local::max_ring_payload || mapping.size() != size_for(card))
+        throw ucs::Error(UCS_ERR_UNREACHABLE, "its shared memory is damaged");
+    return {std::move(mapping), card};
+}
+
+std::size_t Segment::size_for(const PortCard& card) noexcept {
+    return sizeof(Layout) + card.ring_count * ring_stride(card);
+}
+
+Segment::Layout& Segment::layout() const noexcept {
+    return *reinterpret_cast<Layout*>(mapping_.base());
+}
+
+std::atomic<std::uint32_t>& Segment::armed() const noexcept {
+    return layout().armed;
+}
+
+SharedQueueView Segment::queue() const noexcept {
+    Layout& all = layout();
+    return {{&all.queue_consumed, all.queue_cells, all.queue_data, SharedQueueView::cell_count,
+             sizeof all.queue_data},
+            &all.queue_tail,
+            all.queue_claims};
+}
+
+std::span<Segment::RingOwner> Segment::ring_owners() const noexcept {
+    return {layout().ring_owners, card_.ring_count};
+}
+
+local::RingView Segment::ring(unsigned index) const noexcept {
+    std::byte* start = mapping_.base() + sizeof(Layout) + index * ring_stride(card_);
+    auto& head = *reinterpret_cast<RingHead*>(start);
+    return {&head.consumed, head.cells, start + sizeof head,
+            static_cast<std::uint32_t>(std::size(head.cells)), card_.ring_data_size};
+}
+
+std::span<local::StateWord> Segment::copy_states() const noexcept {
+    return layout().copy_states;
+}
+
+} // namespace weft::shm

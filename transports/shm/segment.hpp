@@ -1,0 +1,75 @@
+#pragma once
+
+#include "transports/local/copy_state.hpp"
+#include "transports/shm/shared_queue.hpp"
+#include "transports/shm/sysv.hpp"
+
+#include <sched.h>
+
+namespace weft::shm {
+
+constexpr unsigned most_rings = 64;
+
+/// What a peer needs to find a port's segment, and to tell whether looking is worth it.
+struct PortAddress {
+    std::uint64_t cookie; ///< random; proves that a segment or a PID is this port's
+    std::uint64_t boot;
+    std::uint32_t ipc_namespace;
+    std::uint32_t net_namespace;
+    SysvId segment;
+    SysvId token;
+};
+
+/// What a port tells its peers about itself. It never changes.
+struct PortCard {
+    std::uint64_t cookie;
+    std::uint64_t cookie_address; ///< in the owner's address space
+    std::uint64_t process;        ///< the same for all ports of a process
+    std::int32_t pid;             ///< in the owner's PID namespace
+    std::uint32_t ring_count;
+    std::uint32_t ring_data_size;
+    std::uint16_t wakeable;
+    std::uint16_t single_copy;
+    cpu_set_t cpus;
+};
+
+/// One port's shared memory: all that it receives through, and the state words of what it sends
+/// by single copy. Messages lie in the receiver's segment so that they outlive their sender.
+class Segment {
+public:
+    /// Zero, or one more than the life token of the peer that has the ring.
+    using RingOwner = std::atomic<std::uint32_t>;
+
+    /// Both throw `ucs::Error`. `attach` accepts only the segment that the address describes.
+    static Segment create(const PortCard& card);
+    static Segment attach(const PortAddress& address);
+
+    SysvId id() const noexcept { return mapping_.id(); }
+    const PortCard& card() const noexcept { return card_; }
+
+    /// Nonzero while the owner may be asleep; a new value each time.
+    std::atomic<std::uint32_t>& armed() const noexcept;
+
+    SharedQueueView queue() const noexcept;
+    std::span<RingOwner> ring_owners() const noexcept;
+    local::RingView ring(unsigned index) const noexcept;
+    std::span<local::StateWord> copy_states() const noexcept;
+
+    static std::uint32_t owner_mark(SysvId token) noexcept {
+        return static_cast<std::uint32_t>(token) + 1;
+    }
+
+private:
+    struct Layout;
+
+    Segment(SysvMapping mapping, const PortCard& card) noexcept
+        : mapping_(std::move(mapping)), card_(card) {}
+
+    Layout& layout() const noexcept;
+    static std::size_t size_for(const PortCard& card) noexcept;
+
+    SysvMapping mapping_;
+    PortCard card_; ///< a checked copy: the original is writable by every peer
+};
+
+} // namespace weft::shm

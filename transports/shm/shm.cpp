@@ -1,0 +1,51 @@
+#include "transports/shm/shm.hpp"
+
+#include "transports/shm/port.hpp"
+#include "ucs/host.hpp"
+
+namespace weft::shm {
+
+namespace {
+
+class ShmDomain final : public uct::Domain {
+public:
+    ShmDomain(const Settings& settings, bool single_copy) noexcept
+        : settings_(settings), attributes_{
+                                   .transport = "shm",
+                                   .device = "memory",
+                                   .on_host = true,
+                                   .latency = 200e-9,
+                                   .bandwidth = 10e9,
+                                   .max_payload = local::max_ring_payload,
+                                   .least_fragment = 2 * ucs::KiB,
+                                   .bulk = single_copy ? "cma" : "",
+                                   .bulk_assist = single_copy,
+                                   // Two copies win while source and target fit a core's cache.
+                                   .bulk_from = ucs::core_cache_size() / 2,
+                               } {}
+
+    const uct::Attributes& attributes() const noexcept override { return attributes_; }
+
+    std::unique_ptr<uct::Port> open_port(uct::Receiver& receiver,
+                                         const uct::PortOptions& options) const override {
+        if (!attributes_.bulk.empty() && settings_.set_ptracer)
+            allow_single_copy_by_siblings();
+        return std::make_unique<ShmPort>(settings_, attributes_, receiver, options);
+    }
+
+private:
+    Settings settings_;
+    uct::Attributes attributes_;
+};
+
+} // namespace
+
+void add_domain(uct::Inventory& inventory, const Settings& settings, bool want_single_copy) {
+    const std::string obstacle = want_single_copy ? single_copy_obstacle(settings.set_ptracer) : "";
+    if (!obstacle.empty())
+        inventory.refusals.push_back({"cma", obstacle});
+    inventory.domains.push_back(
+        std::make_unique<ShmDomain>(settings, want_single_copy && obstacle.empty()));
+}
+
+} // namespace weft::shm

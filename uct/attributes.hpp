@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+namespace weft::uct {
+
+/// The longest message header, on every transport.
+constexpr std::size_t max_header = 56;
+
+/// No transport's `max_payload` is smaller than this.
+constexpr std::size_t least_max_payload = 256;
+
+/// What a transport can do and roughly how fast. A domain gives what this side offers; a channel,
+/// what both sides do. The strings are static.
+struct Attributes {
+    std::string_view transport;
+    std::string_view device;
+    bool on_host = false;           ///< it reaches this host only
+    double latency = 0;             ///< seconds, for a short message
+    double bandwidth = 0;           ///< bytes a second, through messages
+    std::size_t max_payload = 0;    ///< of one message
+    std::size_t least_fragment = 0; ///< cutting a message any finer slows it down
+
+    /// The name of the `BulkCopy` capability, or empty without it.
+    std::string_view bulk;
+    bool bulk_assist = false;  ///< the owner of a window can share the work of reading it
+    std::size_t bulk_from = 0; ///< below this size, messages beat bulk copy while both sides poll
+
+    bool operator==(const Attributes&) const = default;
+};
+
+} // namespace weft::uct

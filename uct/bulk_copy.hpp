@@ -1,0 +1,54 @@
+#pragma once
+
+#include "uct/region.hpp"
+#include "uct/result.hpp"
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+namespace weft::uct {
+
+/// Describes a region to the peer. Only the transport that made it looks inside.
+struct Window {
+    std::array<std::uint64_t, 3> words;
+};
+
+/// An optional capability of a channel: moving bytes straight from the peer's memory to ours,
+/// without the peer's help. Copies are not ordered with messages or with each other.
+class BulkCopy {
+public:
+    enum class Sharing : bool { alone, assisted };
+
+    /// Lets the peer read `source`, once. Nothing if too many windows are open.
+    virtual std::optional<Window> expose(const Region& source) noexcept = 0;
+
+    /// After this, the source may be reused: a read that overlaps the call or follows it ends with
+    /// `UCS_ERR_CANCELED`. Every window is withdrawn exactly once.
+    virtual void withdraw(const Window& window) noexcept = 0;
+
+    /// False once reads are known to be refused.
+    virtual bool can_read() const noexcept = 0;
+
+    /// Fills `target` from `offset` to its end with the same bytes of the peer's window, which is
+    /// as long as the target. Gives posted, busy or an error. When the completion runs, with any
+    /// status, nobody is writing to the target any more. An error other than `UCS_ERR_CANCELED`
+    /// says nothing about the channel, and the bytes can still be sent as messages.
+    ///
+    /// An assisted read starts at offset zero, and never waits for the assistance.
+    virtual Status read(const Window& source, const Region& target, std::size_t offset,
+                        Sharing sharing, Completion& completion) noexcept = 0;
+
+    /// What the peer needs, to assist a read into `target`.
+    virtual Window describe(const Region& target) const noexcept = 0;
+
+    /// Offers to write part of our `window` over `source` to the peer's `target`, during
+    /// progress. There is no completion: the reader does whatever this side doesn't.
+    virtual void assist(const Window& window, const Region& source,
+                        const Window& target) noexcept = 0;
+
+protected:
+    ~BulkCopy() = default;
+};
+
+} // namespace weft::uct

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "uct/port.hpp"
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace weft::ucs::config {
+class Source;
+class TableBase;
+} // namespace weft::ucs::config
+
+namespace weft::uct {
+
+/// A transport that exists but can't be used, and why.
+struct Refusal {
+    std::string transport;
+    std::string reason;
+};
+
+/// What this host and the settings leave to choose from.
+struct Inventory {
+    std::string selection; ///< the settings that chose it, as a user would type them
+    std::vector<std::unique_ptr<Domain>> domains;
+    std::vector<Refusal> refusals;
+};
+
+// The two functions below are all that the layers above know of the transports. The registry
+// defines them.
+
+/// Opens no port. Throws `ucs::Error` on a bad setting.
+Inventory take_inventory(const ucs::config::Source& source);
+
+std::vector<const ucs::config::TableBase*> transport_settings();
+
+} // namespace weft::uct

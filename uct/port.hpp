@@ -1,0 +1,71 @@
+#pragma once
+
+#include "ucs/clock.hpp"
+#include "uct/channel.hpp"
+
+#include <memory>
+
+namespace weft::uct {
+
+/// What a port delivers to. Both calls come only from `Port::progress`, and may use any channel.
+class Receiver {
+public:
+    /// The channel may be new: the peer connected first. Returning false leaves the message with
+    /// the transport, to be delivered again.
+    virtual bool on_message(Channel& from, const Message& message) noexcept = 0;
+
+    /// The remote port is gone, and everything that it sent has been delivered. The receiver
+    /// cancels what it has posted and withdraws its windows; the channel is destroyed on return.
+    virtual void on_failure(Channel& channel, Status status) noexcept = 0;
+
+protected:
+    ~Receiver() = default;
+};
+
+/// One worker's presence on one device. One thread uses it at a time.
+class Port {
+public:
+    virtual ~Port() = default;
+
+    /// What a peer needs to connect. It is complete from the start, and never changes.
+    virtual ucs::Bytes address() const noexcept = 0;
+
+    /// Gets the channel to a remote port of the same transport, without that port's help. Throws
+    /// `ucs::Error` with the reason if it is out of reach.
+    virtual Channel& connect(ucs::Bytes address) = 0;
+
+    /// Delivers messages, completions and failures, a bounded amount of each, and returns how
+    /// many things it did. Never called from inside itself.
+    virtual unsigned progress() noexcept = 0;
+
+    /// Slow upkeep such as noticing dead peers. The owner calls it about every `tick_interval`.
+    virtual void tick(ucs::Time /*now*/) noexcept {}
+    static constexpr ucs::Duration tick_interval = std::chrono::milliseconds(100);
+
+    /// Becomes readable when a message arrives after `arm`; -1 if only this thread can send one.
+    virtual int event_fd() const noexcept { return -1; }
+
+    /// Gives done if the owner may sleep on `event_fd`, or busy if it must call progress first.
+    virtual Status arm() noexcept = 0;
+
+    /// Whether the processes that this port has met outnumber the CPUs that they may run on.
+    virtual bool crowded() const noexcept { return false; }
+};
+
+struct PortOptions {
+    bool wakeup = false; ///< the owner will use `event_fd` and `arm`
+};
+
+/// One transport on one device, shared by the workers of a context.
+class Domain {
+public:
+    virtual ~Domain() = default;
+
+    virtual const Attributes& attributes() const noexcept = 0;
+
+    /// Throws `ucs::Error` with the cause and the fix. Safe to call from several threads.
+    virtual std::unique_ptr<Port> open_port(Receiver& receiver,
+                                            const PortOptions& options) const = 0;
+};
+
+} // namespace weft::uct
