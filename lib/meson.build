@@ -16,3 +16,12 @@ libucs = shared_library('ucs', 'ucs/async.c', 'ucs/names.c', 'ucs/status.c', 'uc
   kwargs: stand_in)
 libuct = shared_library('uct', 'uct/components.c', 'uct/unsupported.c', kwargs: stand_in)
 libucm = shared_library('ucm', 'ucm/events.c', kwargs: stand_in)
+
+# The C++ runtime is linked in and hidden, so that Weft displaces no library of its host.
+libucp = shared_library('ucp',
+  link_whole: abi_library,
+  dependencies: ucp_dep,
+  kwargs: stand_in + {
+    'link_args': exports_link_args + ['-static-libstdc++', '-static-libgcc', '-Wl,--gc-sections'],
+  },
+)

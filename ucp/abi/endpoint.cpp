@@ -1,0 +1,148 @@
+#include "ucp/abi/translate.hpp"
+#include "ucp/proto/flush.hpp"
+
+using namespace weft;
+using namespace weft::ucp;
+
+namespace {
+
+/// Applies the fields that can change during an endpoint's life.
+void apply(const ucp_ep_params_t& params, EndpointOptions& options) noexcept {
+    options.user_data =
+        abi::field(params, UCP_EP_PARAM_FIELD_USER_DATA, params.user_data, options.user_data);
+    options.on_failure =
+        abi::field(params, UCP_EP_PARAM_FIELD_ERR_HANDLER, params.err_handler, options.on_failure);
+    // Older clients give the handler's argument as the user data.
+    if (options.on_failure.arg == nullptr)
+        options.on_failure.arg = options.user_data;
+}
+
+bool is_guarded(const ucp_ep_params_t& params) noexcept {
+    return abi::field(params, UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE, params.err_mode,
+                      UCP_ERR_HANDLING_MODE_NONE) != UCP_ERR_HANDLING_MODE_NONE;
+}
+
+void report_transports(const Plan& plan, ucp_transports_t& transports) noexcept {
+    // The attributes' strings are literals, so they are terminated.
+    const std::array<ucp_transport_entry_t, 2> all{
+        {{plan.lane.transport.data(), plan.lane.device.data()},
+         {plan.lane.bulk.data(), plan.lane.device.data()}}};
+    const unsigned lanes = plan.bulk && plan.lane.bulk != plan.lane.transport ? 2 : 1;
+    transports.num_entries = std::min(transports.num_entries, lanes);
+    auto* target = reinterpret_cast<std::byte*>(transports.entries);
+    for (unsigned i = 0; i < transports.num_entries; ++i)
+        std::memcpy(target + i * transports.entry_size, &all[i],
+                    std::min(transports.entry_size, sizeof all[i]));
+}
+
+ucs_status_ptr_t close_endpoint(ucp_ep_h handle, bool force, const Reporting& reporting) noexcept {
+    Endpoint& endpoint = Endpoint::from(handle);
+    const Worker::Guard guard(endpoint.worker());
+    return force ? endpoint.force_close(reporting) : endpoint.close(reporting);
+}
+
+ucs_status_ptr_t flush_endpoint(ucp_ep_h handle, const Reporting& reporting) noexcept {
+    Endpoint& endpoint = Endpoint::from(handle);
+    const Worker::Guard guard(endpoint.worker());
+    return flush::endpoint(endpoint, reporting);
+}
+
+} // namespace
+
+WEFT_API ucs_status_t ucp_ep_create(ucp_worker_h handle, const ucp_ep_params_t* params,
+                                    ucp_ep_h* ep_p) {
+    return abi::guarded(__func__, [&] {
+        abi::require(params, "params");
+        abi::require(ep_p, "ep_p");
+        if ((params->field_mask &
+             (UCP_EP_PARAM_FIELD_SOCK_ADDR | UCP_EP_PARAM_FIELD_CONN_REQUEST)) != 0)
+            throw ucs::Error(UCS_ERR_UNSUPPORTED, "Weft " WEFT_VERSION " makes no client/server "
+                                                  "connections; connect by worker address");
+        if ((params->field_mask & UCP_EP_PARAM_FIELD_REMOTE_ADDRESS) == 0)
+            throw ucs::Error(UCS_ERR_INVALID_PARAM,
+                             "no peer is given; set "
+                             "UCP_EP_PARAM_FIELD_REMOTE_ADDRESS and address");
+        EndpointOptions options{.guarded = is_guarded(*params),
+                                .name = abi::name_field(*params, UCP_EP_PARAM_FIELD_NAME)};
+        apply(*params, options);
+        const Address address = Address::unpack(params->address);
+        Worker& worker = Worker::from(handle);
+        const Worker::Guard guard(worker);
+        *ep_p = worker.peers.open(address, std::move(options)).handle();
+    });
+}
+
+WEFT_API ucs_status_ptr_t ucp_ep_modify_nb(ucp_ep_h ep, const ucp_ep_params_t* params) {
+    return UCS_STATUS_PTR(abi::guarded(__func__, [&] {
+        abi::require(params, "params");
+        Endpoint& endpoint = Endpoint::from(ep);
+        const Worker::Guard guard(endpoint.worker());
+        if ((params->field_mask &
+             (UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_SOCK_ADDR |
+              UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE)) != 0)
+            throw ucs::Error(UCS_ERR_INVALID_PARAM, "an endpoint's peer and error handling mode "
+                                                    "can't change; create another endpoint");
+        apply(*params, endpoint.options());
+    }));
+}
+
+WEFT_API ucs_status_t ucp_ep_query(ucp_ep_h ep, ucp_ep_attr_t* attr) {
+    Endpoint& endpoint = Endpoint::from(ep);
+    const Worker::Guard guard(endpoint.worker());
+    if ((attr->field_mask & UCP_EP_ATTR_FIELD_NAME) != 0)
+        abi::copy_name(attr->name, endpoint.options().name);
+    if ((attr->field_mask & UCP_EP_ATTR_FIELD_USER_DATA) != 0)
+        attr->user_data = endpoint.options().user_data;
+    if ((attr->field_mask & UCP_EP_ATTR_FIELD_TRANSPORTS) != 0)
+        report_transports(endpoint.plan(), attr->transports);
+    const bool wants_socket = (attr->field_mask & (UCP_EP_ATTR_FIELD_LOCAL_SOCKADDR |
+                                                   UCP_EP_ATTR_FIELD_REMOTE_SOCKADDR)) != 0;
+    return wants_socket ? UCS_ERR_NOT_CONNECTED : UCS_OK;
+}
+
+WEFT_API ucs_status_t ucp_ep_evaluate_perf(ucp_ep_h ep, const ucp_ep_evaluate_perf_param_t* param,
+                                           ucp_ep_evaluate_perf_attr_t* attr) {
+    return abi::guarded(__func__, [&] {
+        if ((param->field_mask & UCP_EP_PERF_PARAM_FIELD_MESSAGE_SIZE) == 0)
+            throw ucs::Error(UCS_ERR_INVALID_PARAM,
+                             "no size is given; set UCP_EP_PERF_PARAM_FIELD_MESSAGE_SIZE");
+        if ((attr->field_mask & UCP_EP_PERF_ATTR_FIELD_ESTIMATED_TIME) != 0)
+            attr->estimated_time = Endpoint::from(ep).plan().estimate(param->message_size);
+    });
+}
+
+WEFT_API void ucp_ep_print_info(ucp_ep_h ep, FILE* stream) {
+    abi::guarded(__func__, [&] { abi::print_info(stream, Endpoint::from(ep).describe()); });
+}
+
+WEFT_API ucs_status_ptr_t ucp_ep_close_nbx(ucp_ep_h ep, const ucp_request_param_t* param) {
+    const abi::Parameters parameters(param);
+    return close_endpoint(ep, (parameters.flags() & UCP_EP_CLOSE_FLAG_FORCE) != 0,
+                          parameters.reporting(Callback::Shape::send_nbx));
+}
+
+WEFT_API ucs_status_ptr_t ucp_ep_close_nb(ucp_ep_h ep, unsigned mode) {
+    return close_endpoint(ep, mode == UCP_EP_CLOSE_MODE_FORCE, {});
+}
+
+WEFT_API ucs_status_ptr_t ucp_disconnect_nb(ucp_ep_h ep) {
+    return close_endpoint(ep, false, {});
+}
+
+WEFT_API void ucp_ep_destroy(ucp_ep_h ep) {
+    Worker& worker = Endpoint::from(ep).worker();
+    worker.wait_for(close_endpoint(ep, false, {}));
+}
+
+WEFT_API ucs_status_ptr_t ucp_ep_flush_nbx(ucp_ep_h ep, const ucp_request_param_t* param) {
+    return flush_endpoint(ep, abi::Parameters(param).reporting(Callback::Shape::send_nbx));
+}
+
+WEFT_API ucs_status_ptr_t ucp_ep_flush_nb(ucp_ep_h ep, unsigned /*flags*/, ucp_send_callback_t cb) {
+    return flush_endpoint(ep, abi::legacy_reporting(cb));
+}
+
+WEFT_API ucs_status_t ucp_ep_flush(ucp_ep_h ep) {
+    Worker& worker = Endpoint::from(ep).worker();
+    return worker.wait_for(flush_endpoint(ep, {}));
+}

@@ -1,0 +1,84 @@
+#include "ucp/abi/translate.hpp"
+#include "ucp/proto/tag.hpp"
+
+using namespace weft::ucp;
+
+namespace {
+
+ucs_status_t status_of(void* request) noexcept {
+    return Request::from(request).status.load(std::memory_order_acquire);
+}
+
+ucs_status_t test(void* request, ucp_tag_recv_info_t* info) noexcept {
+    const ucs_status_t status = status_of(request);
+    if (status != UCS_INPROGRESS && info != nullptr)
+        *info = Request::from(request).info;
+    return status;
+}
+
+void release(void* handle, bool keep_callback) noexcept {
+    if (!UCS_PTR_IS_PTR(handle))
+        return;
+    Request& request = Request::from(handle);
+    RequestPool& pool = *request.pool;
+    const Worker::Guard guard(pool.worker());
+    if (!keep_callback)
+        request.callback.shape = Callback::Shape::none;
+    pool.release(request);
+}
+
+} // namespace
+
+WEFT_API ucs_status_t ucp_request_check_status(void* request) {
+    return status_of(request);
+}
+
+WEFT_API int ucp_request_is_completed(void* request) {
+    return status_of(request) != UCS_INPROGRESS ? 1 : 0;
+}
+
+WEFT_API ucs_status_t ucp_tag_recv_request_test(void* request, ucp_tag_recv_info_t* info) {
+    return test(request, info);
+}
+
+WEFT_API ucs_status_t ucp_request_test(void* request, ucp_tag_recv_info_t* info) {
+    return test(request, info);
+}
+
+WEFT_API void ucp_request_free(void* request) {
+    release(request, false);
+}
+
+WEFT_API void ucp_request_release(void* request) {
+    release(request, true);
+}
+
+WEFT_API void ucp_request_cancel(ucp_worker_h worker, void* request) {
+    const Worker::Guard guard(Worker::from(worker));
+    if (UCS_PTR_IS_PTR(request))
+        tag::cancel(Worker::from(worker), Request::from(request));
+}
+
+WEFT_API void* ucp_request_alloc(ucp_worker_h worker) {
+    const Worker::Guard guard(Worker::from(worker));
+    ucs_status_ptr_t request = Worker::from(worker).requests.succeed({.always_request = true});
+    return UCS_PTR_IS_PTR(request) ? request : nullptr;
+}
+
+WEFT_API ucs_status_t ucp_request_query(void* handle, ucp_request_attr_t* attr) {
+    return abi::guarded(__func__, [&] {
+        const Request& request = Request::from(handle);
+        const Worker::Guard guard(request.pool->worker());
+        if ((attr->field_mask & UCP_REQUEST_ATTR_FIELD_STATUS) != 0)
+            attr->status = status_of(handle);
+        if ((attr->field_mask & UCP_REQUEST_ATTR_FIELD_MEM_TYPE) != 0)
+            attr->mem_type = request.data.memory();
+        if ((attr->field_mask & UCP_REQUEST_ATTR_FIELD_INFO_STRING) == 0)
+            return;
+        if ((attr->field_mask & UCP_REQUEST_ATTR_FIELD_INFO_STRING_SIZE) == 0)
+            throw weft::ucs::Error(UCS_ERR_INVALID_PARAM,
+                                   "the string has no size; set "
+                                   "UCP_REQUEST_ATTR_FIELD_INFO_STRING_SIZE as well");
+        abi::copy_name({attr->debug_string, attr->debug_string_size}, request.describe());
+    });
+}

@@ -1,0 +1,138 @@
+#include "ucp/proto/tag.hpp"
+#include "ucp/abi/translate.hpp"
+
+using namespace weft::ucp;
+
+namespace {
+
+using Shape = Callback::Shape;
+
+HeldMessage& message_of(ucp_tag_message_h handle) noexcept {
+    return *reinterpret_cast<HeldMessage*>(handle);
+}
+
+ucs_status_ptr_t send(ucp_ep_h ep, const Buffer& buffer, ucp_tag_t tag, tag::Mode mode,
+                      const Reporting& reporting) noexcept {
+    Endpoint& endpoint = Endpoint::from(ep);
+    const Worker::Guard guard(endpoint.worker());
+    return tag::send(endpoint, buffer, tag, mode, reporting);
+}
+
+[[gnu::noinline]] ucs_status_ptr_t send_nbx(ucp_ep_h ep, const void* buffer, size_t count,
+                                            ucp_tag_t tag, tag::Mode mode,
+                                            const ucp_request_param_t* param) noexcept {
+    const abi::Parameters parameters(param);
+    return send(ep, parameters.buffer(buffer, count), tag, mode,
+                parameters.reporting(Shape::send_nbx));
+}
+
+/// Spares a short send on a worker without a lock all the translation of its parameters.
+[[gnu::always_inline]] inline bool sent_at_once(ucp_ep_h ep, const Buffer& buffer,
+                                                ucp_tag_t tag) noexcept {
+    Endpoint& endpoint = Endpoint::from(ep);
+    return !endpoint.worker().locking() && tag::try_send(endpoint, buffer, tag);
+}
+
+ucs_status_ptr_t receive_probed(ucp_worker_h handle, const Buffer& buffer,
+                                ucp_tag_message_h message, const Reporting& reporting) noexcept {
+    if (message == nullptr) {
+        WEFT_LOG(error, "the message handle is null; pass one that ucp_tag_probe_nb returned");
+        return UCS_STATUS_PTR(UCS_ERR_INVALID_PARAM);
+    }
+    Worker& worker = Worker::from(handle);
+    const Worker::Guard guard(worker);
+    return tag::receive_probed(worker, buffer, message_of(message), reporting);
+}
+
+Reporting legacy_receive(ucp_tag_recv_callback_t callback) noexcept {
+    return {.callback = {Shape::tag, callback}, .always_request = true};
+}
+
+} // namespace
+
+WEFT_API ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void* buffer, size_t count,
+                                           ucp_tag_t tag, const ucp_request_param_t* param) {
+    const abi::Parameters parameters(param);
+    if (!parameters.has(UCP_OP_ATTR_FLAG_NO_IMM_CMPL) &&
+        sent_at_once(ep, parameters.buffer(buffer, count), tag)) [[likely]]
+        return nullptr;
+    return send_nbx(ep, buffer, count, tag, tag::Mode::standard, param);
+}
+
+WEFT_API ucs_status_ptr_t ucp_tag_send_nb(ucp_ep_h ep, const void* buffer, size_t count,
+                                          ucp_datatype_t datatype, ucp_tag_t tag,
+                                          ucp_send_callback_t cb) {
+    if (sent_at_once(ep, abi::legacy_buffer(buffer, count, datatype), tag)) [[likely]]
+        return nullptr;
+    return send(ep, abi::legacy_buffer(buffer, count, datatype), tag, tag::Mode::standard,
+                abi::legacy_reporting(cb));
+}
+
+WEFT_API ucs_status_t ucp_tag_send_nbr(ucp_ep_h ep, const void* buffer, size_t count,
+                                       ucp_datatype_t datatype, ucp_tag_t tag, void* req) {
+    return UCS_PTR_STATUS(send(ep, abi::legacy_buffer(buffer, count, datatype), tag,
+                               tag::Mode::standard, {.external = req}));
+}
+
+WEFT_API ucs_status_ptr_t ucp_tag_send_sync_nbx(ucp_ep_h ep, const void* buffer, size_t count,
+                                                ucp_tag_t tag, const ucp_request_param_t* param) {
+    return send_nbx(ep, buffer, count, tag, tag::Mode::synchronous, param);
+}
+
+WEFT_API ucs_status_ptr_t ucp_tag_send_sync_nb(ucp_ep_h ep, const void* buffer, size_t count,
+                                               ucp_datatype_t datatype, ucp_tag_t tag,
+                                               ucp_send_callback_t cb) {
+    return send(ep, abi::legacy_buffer(buffer, count, datatype), tag, tag::Mode::synchronous,
+                abi::legacy_reporting(cb));
+}
+
+WEFT_API ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void* buffer, size_t count,
+                                           ucp_tag_t tag, ucp_tag_t tag_mask,
+                                           const ucp_request_param_t* param) {
+    const abi::Parameters parameters(param);
+    const Worker::Guard guard(Worker::from(worker));
+    return tag::receive(Worker::from(worker), parameters.buffer(buffer, count), tag, tag_mask,
+                        parameters.reporting(Shape::tag_nbx));
+}
+
+WEFT_API ucs_status_ptr_t ucp_tag_recv_nb(ucp_worker_h worker, void* buffer, size_t count,
+                                          ucp_datatype_t datatype, ucp_tag_t tag,
+                                          ucp_tag_t tag_mask, ucp_tag_recv_callback_t cb) {
+    const Worker::Guard guard(Worker::from(worker));
+    return tag::receive(Worker::from(worker), abi::legacy_buffer(buffer, count, datatype), tag,
+                        tag_mask, legacy_receive(cb));
+}
+
+WEFT_API ucs_status_t ucp_tag_recv_nbr(ucp_worker_h worker, void* buffer, size_t count,
+                                       ucp_datatype_t datatype, ucp_tag_t tag, ucp_tag_t tag_mask,
+                                       void* req) {
+    const Worker::Guard guard(Worker::from(worker));
+    ucs_status_ptr_t result =
+        tag::receive(Worker::from(worker), abi::legacy_buffer(buffer, count, datatype), tag,
+                     tag_mask, {.external = req, .always_request = true});
+    return UCS_PTR_IS_ERR(result) ? UCS_PTR_RAW_STATUS(result) : UCS_OK;
+}
+
+WEFT_API ucp_tag_message_h ucp_tag_probe_nb(ucp_worker_h worker, ucp_tag_t tag, ucp_tag_t tag_mask,
+                                            int remove, ucp_tag_recv_info_t* info) {
+    const Worker::Guard guard(Worker::from(worker));
+    HeldMessage* message = tag::probe(Worker::from(worker), tag, tag_mask, remove != 0);
+    if (message != nullptr && info != nullptr)
+        *info = {message->tag, message->length};
+    return reinterpret_cast<ucp_tag_message_h>(message);
+}
+
+WEFT_API ucs_status_ptr_t ucp_tag_msg_recv_nbx(ucp_worker_h worker, void* buffer, size_t count,
+                                               ucp_tag_message_h message,
+                                               const ucp_request_param_t* param) {
+    const abi::Parameters parameters(param);
+    return receive_probed(worker, parameters.buffer(buffer, count), message,
+                          parameters.reporting(Shape::tag_nbx));
+}
+
+WEFT_API ucs_status_ptr_t ucp_tag_msg_recv_nb(ucp_worker_h worker, void* buffer, size_t count,
+                                              ucp_datatype_t datatype, ucp_tag_message_h message,
+                                              ucp_tag_recv_callback_t cb) {
+    return receive_probed(worker, abi::legacy_buffer(buffer, count, datatype), message,
+                          legacy_receive(cb));
+}

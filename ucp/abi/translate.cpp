@@ -1,0 +1,30 @@
+#include "ucp/abi/translate.hpp"
+
+namespace weft::ucp::abi {
+
+void require(const void* pointer, const char* name) {
+    if (pointer == nullptr)
+        throw ucs::Error(UCS_ERR_INVALID_PARAM, "{} is a null pointer", name);
+}
+
+Status unsupported(const char* function) noexcept {
+    guarded(function, [&] {
+        ucs::log::warn_once(ucs::format("{} is not supported by Weft " WEFT_VERSION, function));
+    });
+    return UCS_ERR_UNSUPPORTED;
+}
+
+void copy_name(std::span<char> target, std::string_view name) noexcept {
+    if (!target.empty())
+        target[name.copy(target.data(), target.size() - 1)] = '\0';
+}
+
+void print_info(std::FILE* stream, const std::vector<std::string>& lines) {
+    require(stream, "stream");
+    std::fputs("#\n", stream);
+    for (const std::string& line : lines)
+        std::fprintf(stream, "# %s\n", line.c_str());
+    std::fputs("#\n", stream);
+}
+
+} // namespace weft::ucp::abi

@@ -1,0 +1,114 @@
+#pragma once
+
+#include "ucp/worker.hpp"
+#include "ucs/log.hpp"
+
+#include <cstdio>
+
+/// What the `extern "C"` functions share. They check, translate and call, and hold no logic.
+/// They read only the fields that a mask names, and ignore bits that they don't know.
+
+/// Marks a definition for export.
+#define WEFT_API extern "C" [[gnu::visibility("default")]]
+
+struct ucp_config {
+    weft::ucs::config::Source source;
+};
+
+namespace weft::ucp::abi {
+
+inline Context& context_of(ucp_context_h handle) noexcept {
+    return *reinterpret_cast<Context*>(handle);
+}
+
+/// Runs `body`, and turns what it throws into one message and a status.
+template <class Body>
+Status guarded(const char* function, Body&& body) noexcept {
+    try {
+        body();
+        return UCS_OK;
+    } catch (const ucs::Error& error) {
+        WEFT_LOG(error, "{}: {}", function, error.what());
+        return error.status();
+    } catch (const std::bad_alloc&) {
+        WEFT_LOG(error, "{}: out of memory", function);
+        return UCS_ERR_NO_MEMORY;
+    } catch (const std::exception& error) {
+        WEFT_LOG(error, "{}: {}", function, error.what());
+        return UCS_ERR_IO_ERROR;
+    }
+}
+
+/// Throws if a pointer that the caller must give is null.
+void require(const void* pointer, const char* name);
+
+/// For a function that this version lacks: says so once, and gives `UCS_ERR_UNSUPPORTED`.
+Status unsupported(const char* function) noexcept;
+
+void copy_name(std::span<char> target, std::string_view name) noexcept;
+
+/// Prints lines as comments, which is how clients expect the `print_info` functions to look.
+void print_info(std::FILE* stream, const std::vector<std::string>& lines);
+
+/// A field of a parameter struct if its mask has the bit, or else `otherwise`.
+template <class Params, class T>
+T field(const Params& params, std::uint64_t bit, const T& value,
+        std::type_identity_t<T> otherwise = {}) noexcept {
+    return (params.field_mask & bit) != 0 ? value : otherwise;
+}
+
+template <class Params>
+std::string name_field(const Params& params, std::uint64_t bit) {
+    const char* name = field(params, bit, params.name);
+    return name != nullptr ? std::string(name, ::strnlen(name, UCP_ENTITY_NAME_MAX - 1)) : "";
+}
+
+/// The parameters of an `_nbx` call. Null stands for none.
+class Parameters {
+public:
+    explicit Parameters(const ucp_request_param_t* param) noexcept
+        : param_(param), mask_(param != nullptr ? param->op_attr_mask : 0) {}
+
+    bool has(std::uint32_t bits) const noexcept { return (mask_ & bits) != 0; }
+
+    std::uint32_t flags() const noexcept {
+        return has(UCP_OP_ATTR_FIELD_FLAGS) ? param_->flags : 0;
+    }
+
+    Buffer buffer(const void* base, std::size_t count) const noexcept {
+        return {const_cast<void*>(base), count,
+                has(UCP_OP_ATTR_FIELD_DATATYPE) ? param_->datatype : ucp_dt_make_contig(1),
+                has(UCP_OP_ATTR_FIELD_MEMORY_TYPE) ? param_->memory_type : UCS_MEMORY_TYPE_HOST};
+    }
+
+    [[gnu::always_inline]] Reporting reporting(Callback::Shape shape) const noexcept {
+        Reporting result{
+            .external = has(UCP_OP_ATTR_FIELD_REQUEST) ? param_->request : nullptr,
+            .always_request = has(UCP_OP_ATTR_FLAG_NO_IMM_CMPL),
+            .immediate_only = has(UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL),
+        };
+        if (has(UCP_OP_ATTR_FIELD_CALLBACK))
+            result.callback = {shape, param_->cb.send,
+                               has(UCP_OP_ATTR_FIELD_USER_DATA) ? param_->user_data : nullptr};
+        if (has(UCP_OP_ATTR_FIELD_RECV_INFO) && shape == Callback::Shape::tag_nbx)
+            result.tag_info = param_->recv_info.tag_info;
+        if (has(UCP_OP_ATTR_FIELD_RECV_INFO) && shape == Callback::Shape::am_nbx)
+            result.length = param_->recv_info.length;
+        return result;
+    }
+
+private:
+    const ucp_request_param_t* param_;
+    std::uint32_t mask_;
+};
+
+/// The older calls' way to give a buffer, and to be told of a send's end.
+inline Buffer legacy_buffer(const void* base, std::size_t count, ucp_datatype_t datatype) noexcept {
+    return {const_cast<void*>(base), count, datatype};
+}
+
+inline Reporting legacy_reporting(ucp_send_callback_t callback) noexcept {
+    return {.callback = {Callback::Shape::send, callback}};
+}
+
+} // namespace weft::ucp::abi

@@ -1,0 +1,65 @@
+#include "ucp/context.hpp"
+
+#include "ucp/lanes.hpp"
+#include "ucs/log.hpp"
+
+namespace weft::ucp {
+
+Context::Context(ContextOptions options, const Settings& settings, uct::Inventory inventory)
+    : options_(std::move(options)), settings_(settings), inventory_(std::move(inventory)) {
+    if (inventory_.domains.empty())
+        throw ucs::Error(UCS_ERR_NO_DEVICE,
+                         "{} leaves no usable transport; unset it, or add sm,self. {}",
+                         inventory_.selection, explain(inventory_.refusals));
+    for (const uct::Refusal& refusal : inventory_.refusals)
+        WEFT_LOG(info, "not using {}: {}", refusal.transport, refusal.reason);
+}
+
+Context::~Context() {
+    if (!settings_.proto_info)
+        return;
+    try {
+        for (const auto& [transport, traffic] : traffic_)
+            if (traffic.messages != 0)
+                ucs::log::report(ucs::format("traffic {} {} messages {} bytes", transport,
+                                             traffic.messages, traffic.bytes));
+    } catch (const std::bad_alloc&) {
+        // Only the report is lost.
+    }
+}
+
+const Plan& Context::plan_for(const uct::Attributes& lane, bool guarded) {
+    const Plan plan = Plan::choose(lane, settings_, guarded);
+    const std::lock_guard lock(mutex_);
+    if (const auto known = std::ranges::find(plans_, plan); known != plans_.end())
+        return *known;
+    if (settings_.proto_info)
+        for (const std::string& line : plan.describe())
+            ucs::log::report(line);
+    return plans_.emplace_back(plan);
+}
+
+void Context::add_traffic(const TrafficTable& traffic) {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [transport, counts] : traffic)
+        traffic_[transport].add(counts.messages, counts.bytes);
+}
+
+std::vector<std::string> Context::describe() const {
+    std::vector<std::string> lines{
+        ucs::format("Weft " WEFT_VERSION " context {}", ucs::quoted(options_.name))};
+    // Open MPI scans for lines of exactly this shape.
+    const auto add_resource = [&](std::string_view transport, std::string_view device) {
+        lines.push_back(ucs::format("     resource {0:<2} :  md {0:<2} dev 0  flags -- {1}/{2}",
+                                    lines.size() - 1, transport, device));
+    };
+    for (const auto& domain : inventory_.domains) {
+        const uct::Attributes& attributes = domain->attributes();
+        add_resource(attributes.transport, attributes.device);
+        if (!attributes.bulk.empty() && attributes.bulk != attributes.transport)
+            add_resource(attributes.bulk, attributes.device);
+    }
+    return lines;
+}
+
+} // namespace weft::ucp

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "ucp/plan.hpp"
+#include "ucp/request.hpp"
+#include "ucp/settings.hpp"
+#include "ucp/traffic.hpp"
+#include "uct/inventory.hpp"
+
+#include <deque>
+#include <mutex>
+
+namespace weft::ucp {
+
+struct ContextOptions {
+    std::uint64_t features = 0;
+    ClientArea client_area;
+    std::size_t processes_on_host = 1; ///< the client's estimate
+    std::string name;
+};
+
+/// What a client's workers share: settings, domains and plans. Any thread may use it, and none of
+/// it is on the data path. It outlives its workers.
+class Context {
+public:
+    /// Throws `ucs::Error` if the inventory has nothing usable.
+    Context(ContextOptions options, const Settings& settings, uct::Inventory inventory);
+    ~Context();
+
+    const ContextOptions& options() const noexcept { return options_; }
+    const Settings& settings() const noexcept { return settings_; }
+    const uct::Inventory& inventory() const noexcept { return inventory_; }
+
+    /// The one plan of this shape. It lives as long as the context.
+    const Plan& plan_for(const uct::Attributes& lane, bool guarded);
+
+    void add_traffic(const TrafficTable& traffic);
+
+    std::vector<std::string> describe() const;
+
+private:
+    ContextOptions options_;
+    Settings settings_;
+    uct::Inventory inventory_;
+
+    std::mutex mutex_;
+    std::deque<Plan> plans_;
+    TrafficTable traffic_;
+};
+
+} // namespace weft::ucp

@@ -1,0 +1,109 @@
+// Checks each arriving message and hands it to its protocol.
+
+#include "ucp/proto/eager.hpp"
+#include "ucp/proto/tag.hpp"
+#include "ucp/worker.hpp"
+#include "ucs/log.hpp"
+
+namespace weft::ucp {
+
+namespace {
+
+using wire::Kind;
+
+/// Calls `handle` with the message's header, if it has the right size.
+template <wire::Header Header, class Handle>
+void with_header(Peer& peer, const uct::Message& message, Handle&& handle) {
+    const std::optional<Header> header = ucs::read_as<Header>(message.header);
+    if (!header)
+        peer.condemn(UCS_ERR_IO_ERROR, "it sent a header of the wrong size");
+    else if constexpr (std::is_invocable_v<Handle, Peer&, const Header&>)
+        handle(peer, *header);
+    else
+        handle(peer, *header, message.payload);
+}
+
+void on_hello(Peer& peer, const wire::Hello& hello) {
+    if (hello.version != wire::version)
+        peer.condemn(UCS_ERR_UNSUPPORTED,
+                     ucs::format("it speaks wire version {}, and Weft " WEFT_VERSION " speaks {}; "
+                                 "run the same version of Weft in every process",
+                                 hello.version, wire::version));
+}
+
+void on_quit(Peer& peer, const wire::Quit& quit) {
+    peer.condemn(UCS_ERR_CONNECTION_RESET,
+                 ucs::format("it has given up on this process ({}); see its log",
+                             ucs_status_string(wire::status_from(quit.status))));
+}
+
+void on_credit(Peer& peer, const wire::Credit& credit) noexcept {
+    peer.credit.grant(credit.bytes, credit.throttled != 0);
+}
+
+void on_abort(Peer& peer, const wire::Abort& /*abort*/) noexcept {
+    eager::abort_assembly(peer, UCS_ERR_CONNECTION_RESET);
+}
+
+void on_tag_whole(Peer& peer, const wire::TagWhole& header, ucs::Bytes payload) {
+    tag::on_whole(peer.worker(), peer, header, payload);
+}
+
+bool starts_message(Kind kind) noexcept {
+    return kind >= Kind::tag_whole && kind <= Kind::am_offer;
+}
+
+[[gnu::noinline]] void dispatch(Worker& worker, uct::Channel& from, const uct::Message& message) {
+    const auto kind = static_cast<Kind>(message.kind);
+    if (from.user == nullptr) {
+        const auto hello = ucs::read_as<wire::Hello>(message.header);
+        if (kind != Kind::hello || !hello)
+            return;
+        worker.peers.identify(from, hello->worker);
+    }
+    Peer& peer = *static_cast<Peer*>(from.user);
+    if (peer.assembly.active() && starts_message(kind))
+        peer.condemn(UCS_ERR_IO_ERROR, "it began a message in the middle of another");
+    if (peer.status() != UCS_OK)
+        return;
+
+    switch (kind) {
+    case Kind::hello: return with_header<wire::Hello>(peer, message, on_hello);
+    case Kind::quit: return with_header<wire::Quit>(peer, message, on_quit);
+    case Kind::credit: return with_header<wire::Credit>(peer, message, on_credit);
+    case Kind::tag_whole: return with_header<wire::TagWhole>(peer, message, on_tag_whole);
+    case Kind::tag_first: return with_header<wire::TagFirst>(peer, message, tag::on_first);
+    case Kind::tag_offer: return with_header<wire::TagOffer>(peer, message, tag::on_offer);
+    case Kind::am_whole: return with_header<wire::AmWhole>(peer, message, am::on_whole);
+    case Kind::am_first: return with_header<wire::AmFirst>(peer, message, am::on_first);
+    case Kind::am_offer: return with_header<wire::AmOffer>(peer, message, am::on_offer);
+    case Kind::more: return with_header<wire::More>(peer, message, eager::on_more);
+    case Kind::abort: return with_header<wire::Abort>(peer, message, on_abort);
+    case Kind::accept: return with_header<wire::Accept>(peer, message, rendezvous::on_accept);
+    case Kind::data: return with_header<wire::Data>(peer, message, rendezvous::on_data);
+    case Kind::invite: return with_header<wire::Invite>(peer, message, rendezvous::on_invite);
+    case Kind::revoke: return with_header<wire::Revoke>(peer, message, rendezvous::on_revoke);
+    case Kind::done: return with_header<wire::Done>(peer, message, rendezvous::on_done);
+    }
+    peer.condemn(UCS_ERR_IO_ERROR, "it sent a message of an unknown kind");
+}
+
+} // namespace
+
+bool Worker::on_message(uct::Channel& from, const uct::Message& message) noexcept {
+    try {
+        auto* peer = static_cast<Peer*>(from.user);
+        const auto header = ucs::read_as<wire::TagWhole>(message.header);
+        if (message.kind == static_cast<uct::Kind>(Kind::tag_whole) && header && peer != nullptr &&
+            peer->status() == UCS_OK && !peer->assembly.active()) [[likely]]
+            tag::on_whole(*this, *peer, *header, message.payload);
+        else
+            dispatch(*this, from, message);
+        return true;
+    } catch (const std::bad_alloc&) {
+        ucs::log::warn_once("out of memory for incoming messages; they wait until some is freed");
+        return false;
+    }
+}
+
+} // namespace weft::ucp

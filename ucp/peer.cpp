@@ -1,0 +1,243 @@
+#include "ucp/peer.hpp"
+
+#include "ucp/endpoint.hpp"
+#include "ucp/proto/eager.hpp"
+#include "ucp/worker.hpp"
+#include "ucs/log.hpp"
+
+#include <cstdlib>
+
+namespace weft::ucp {
+
+using Step = ucs::Arbiter::Step;
+
+Peer::Peer(Worker& worker, std::uint64_t id, uct::Channel& channel)
+    : traffic(&worker.traffic[channel.attributes().transport]), channel_(&channel), worker_(worker),
+      plan_(worker.context().plan_for(channel.attributes(), false)), id_(id),
+      name_(channel.describe_peer()) {
+    if (plan_.bulk)
+        rendezvous.bulk_traffic = &worker.traffic[plan_.lane.bulk];
+}
+
+bool Peer::greet() noexcept {
+    greeted_ = send_now(wire::Hello{worker_.id(), wire::version, 0}, 0,
+                        [](std::byte*) { return std::size_t{0}; });
+    if (greeted_ && status_ == UCS_OK)
+        credit.grant(0, false);
+    return greeted_;
+}
+
+void Peer::send_control(wire::Kind kind, ucs::Bytes header) noexcept {
+    if (status_ != UCS_OK || (control_.empty() && try_send_control(kind, header)))
+        return;
+    ControlMessage* message = worker_.control_messages.make();
+    if (message == nullptr) {
+        condemn(UCS_ERR_NO_MEMORY, "out of memory for an acknowledgement");
+        return;
+    }
+    message->kind = kind;
+    message->size = static_cast<std::uint8_t>(header.size());
+    std::memcpy(message->header, header.data(), header.size());
+    control_.push_back(*message);
+    worker_.backlog.schedule(*this);
+}
+
+bool Peer::try_send_control(wire::Kind kind, ucs::Bytes header) noexcept {
+    const uct::Reservation room =
+        greeted_ || greet() ? channel_->reserve(header.size(), 0) : uct::Reservation{};
+    if (!room)
+        return false;
+    ucs::copy(room.header, header.data(), header.size());
+    channel_->commit(static_cast<uct::Kind>(kind), header.size(), 0);
+    return true;
+}
+
+bool Peer::send_queued_control() noexcept {
+    ControlMessage& message = control_.front();
+    if (!try_send_control(message.kind, {message.header, message.size}))
+        return false;
+    message.unlink();
+    worker_.control_messages.destroy(message);
+    return true;
+}
+
+bool Peer::attach(Request& request) noexcept {
+    if (status_ != UCS_OK) [[unlikely]] {
+        report_loss();
+        request.complete(status_);
+        return false;
+    }
+    request.peer = this;
+    request.transfer = {.plan = &plan_, .endpoint = Transfer::no_endpoint};
+    requests_.push_back(request);
+    return true;
+}
+
+void Peer::queue_message(Request& request) noexcept {
+    messages_.push_back(request);
+    // Only a request that is still being posted runs here: no callback can come of it.
+    while (control_.empty() && messages_.first() == &request && request.transfer.advance(request)) {
+    }
+    if (!messages_.empty())
+        worker_.backlog.schedule(*this);
+}
+
+void Peer::queue_data(Request& request) noexcept {
+    data_.push_back(request);
+    worker_.backlog.schedule(*this);
+}
+
+Step Peer::serve() noexcept {
+    if (status_ != UCS_OK) {
+        fail(status_);
+        return Step::idle;
+    }
+    if (!control_.empty())
+        return send_queued_control() ? Step::worked : Step::blocked;
+    if (messages_.empty() && data_.empty())
+        return Step::idle;
+
+    const auto advance = [](ucs::List<Request, InQueue>& queue) {
+        return !queue.empty() && queue.front().transfer.advance(queue.front());
+    };
+    data_has_turn_ = !data_has_turn_;
+    const bool worked = data_has_turn_ ? advance(data_) || advance(messages_)
+                                       : advance(messages_) || advance(data_);
+    return worked ? Step::worked : Step::blocked;
+}
+
+void Peer::finish(Request& request, Status status) noexcept {
+    Transfer& transfer = request.transfer;
+    request.leave_queue();
+    request.ucs::ListHook<OfPeer>::unlink();
+    if (transfer.posted)
+        channel_->cancel(request);
+    if (transfer.exposed)
+        channel_->bulk()->withdraw(transfer.window);
+    if (status != UCS_OK && transfer.abandon != nullptr)
+        transfer.abandon(request);
+    unname(request);
+    rendezvous.open_offers -= transfer.offered ? 1 : 0;
+    if (assembly.request == &request)
+        assembly.request = nullptr;
+    if (transfer.header_copy != nullptr)
+        std::free(transfer.header_copy);
+
+    WEFT_LOG(req, "request {} with {} ends: {}", request.client_handle(), name_,
+             ucs_status_string(status));
+    request.peer = nullptr;
+    request.complete(transfer.forgiving && status != UCS_ERR_CANCELED ? UCS_OK : status);
+}
+
+bool Peer::name(Request& request) noexcept {
+    unname(request);
+    try {
+        request.transfer.id = worker_.transfers.insert(request);
+        return true;
+    } catch (const std::bad_alloc&) {
+        WEFT_LOG(error, "out of memory for a transfer with {}", name_);
+        finish(request, UCS_ERR_NO_MEMORY);
+        return false;
+    }
+}
+
+void Peer::unname(Request& request) noexcept {
+    if (request.transfer.id != ucs::SlotId::none)
+        worker_.transfers.erase(std::exchange(request.transfer.id, ucs::SlotId::none));
+}
+
+Request* Peer::find(ucs::SlotId id, bool sending) const noexcept {
+    Request* request = worker_.transfers.find(id);
+    return request != nullptr && request->peer == this && request->transfer.sending == sending
+               ? request
+               : nullptr;
+}
+
+void Peer::cancel_requests_of(std::uint32_t endpoint) noexcept {
+    // Gathered first, as a callback may post or cancel others.
+    ucs::List<Request, OfPeer> doomed;
+    for (Request* request = requests_.first(); request != nullptr;) {
+        Request& candidate = *std::exchange(request, requests_.after(*request));
+        if (candidate.transfer.endpoint == endpoint)
+            doomed.push_back(candidate);
+    }
+    // They must not hold up a message that such a callback sends, nor be sent after it.
+    for (Request& request : doomed) {
+        request.leave_queue();
+        if (const auto abandon = std::exchange(request.transfer.abandon, nullptr))
+            abandon(request);
+    }
+    while (Request* request = doomed.first())
+        finish(*request, UCS_ERR_CANCELED);
+}
+
+void Peer::stop_sending(Status status) noexcept {
+    if (status_ == UCS_OK)
+        status_ = status;
+    credit.close();
+    while (ControlMessage* message = control_.first()) {
+        message->unlink();
+        worker_.control_messages.destroy(*message);
+    }
+}
+
+void Peer::condemn(Status status, std::string_view reason) noexcept {
+    if (status_ != UCS_OK)
+        return;
+    WEFT_LOG(error, "giving up on {}: {}", name_, reason);
+    loss_reported_ = true;
+    try_send_control(wire::Kind::quit, ucs::bytes_of(wire::Quit{status}));
+    stop_sending(status);
+    worker_.backlog.schedule(*this);
+}
+
+void Peer::fail(Status status) noexcept {
+    if (std::exchange(failed_, true))
+        return;
+    const std::shared_ptr<Peer> keep = shared_from_this();
+    stop_sending(status);
+    WEFT_LOG(debug, "{} is gone: {}", name_, ucs_status_string(status_));
+
+    eager::abort_assembly(*this, status_);
+    while (Request* request = requests_.first()) {
+        if (!request->transfer.forgiving)
+            report_loss();
+        finish(*request, status_);
+    }
+    // By ordinal, as a handler may close any endpoint.
+    for (auto next = endpoints.begin(); next != endpoints.end();) {
+        const auto [ordinal, endpoint] = *next;
+        endpoint->report_failure(status_);
+        next = endpoints.upper_bound(ordinal);
+    }
+}
+
+void Peer::report_loss() noexcept {
+    // A client that handles failures gets them from its callbacks, and may expect them.
+    if (!guarded && !std::exchange(loss_reported_, true))
+        WEFT_LOG(error,
+                 "{} exited or destroyed its worker while operations with it were under way; "
+                 "they fail with \"{}\"",
+                 name_, ucs_status_string(status_));
+}
+
+bool Peer::flush_acknowledgements() noexcept {
+    while (!control_.empty() && send_queued_control()) {
+    }
+    return control_.empty();
+}
+
+void Peer::shut_down() noexcept {
+    failed_ = loss_reported_ = true;
+    stop_sending(UCS_ERR_CANCELED);
+    assembly = {};
+    while (Request* request = requests_.first()) {
+        const Transfer& transfer = request->transfer;
+        if (transfer.sending && !endpoints.contains(transfer.endpoint))
+            request->disown();
+        finish(*request, UCS_ERR_CANCELED);
+    }
+    unlink();
+}
+
+} // namespace weft::ucp

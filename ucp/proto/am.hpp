@@ -1,0 +1,55 @@
+#pragma once
+
+#include "ucp/endpoint.hpp"
+#include "ucp/proto/held_message.hpp"
+
+/// Active messages, in both generations of the API. They share ids, order and the wire.
+namespace weft::ucp::am {
+
+constexpr unsigned max_id = 0xffff;
+
+struct Handler {
+    ucp_am_recv_callback_t callback = nullptr;
+    ucp_am_callback_t legacy_callback = nullptr;
+    void* argument = nullptr;
+    bool keeps_data = false; ///< it must always be able to keep what it is given
+};
+
+/// A worker's state for active messages.
+struct State {
+    std::vector<Handler> handlers; ///< by id
+    std::size_t alignment = 1;     ///< of the data that handlers see
+    std::size_t max_header = 0;
+    ucs::Bytes lent; ///< the transport's bytes that the running handler was given, if any
+};
+
+enum class Protocol { automatic, eager, rendezvous };
+
+struct Outgoing {
+    unsigned id = 0;
+    ucs::Bytes header;
+    Protocol protocol = Protocol::automatic;
+    bool wants_reply = false;
+};
+
+/// The header may be reused as soon as this returns.
+ucs_status_ptr_t send(Endpoint& endpoint, const Outgoing& message, const Buffer& buffer,
+                      const Reporting& reporting) noexcept;
+
+/// Throws `ucs::Error`. A handler without a callback removes the id's.
+void set_handler(Worker& worker, unsigned id, const Handler& handler);
+
+/// Both take what a handler was given as its data, inside the handler or after it.
+ucs_status_ptr_t receive_data(Worker& worker, void* descriptor, const Buffer& buffer,
+                              const Reporting& reporting) noexcept;
+void release_data(Worker& worker, void* descriptor) noexcept;
+
+/// These throw `std::bad_alloc`, and then have changed nothing.
+void on_whole(Peer& peer, const wire::AmWhole& header, ucs::Bytes payload);
+void on_first(Peer& peer, const wire::AmFirst& header, ucs::Bytes payload);
+void on_offer(Peer& peer, const wire::AmOffer& header, ucs::Bytes payload);
+
+/// Gives a message whose last fragment has come to its handler.
+void deliver_assembled(Peer& peer, HeldMessage& message) noexcept;
+
+} // namespace weft::ucp::am

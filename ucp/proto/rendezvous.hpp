@@ -1,0 +1,43 @@
+#pragma once
+
+#include "ucp/peer.hpp"
+
+/// Messages whose data stays with the sender until the receiver has a buffer for it.
+///
+/// The receiver picks the way. It accepts, and the sender pushes pipelined fragments; or it reads
+/// the sender's window by bulk copy, and may invite the sender to write half. It never depends on
+/// the sender where it has a window: if fragments stop coming, it reads the rest.
+namespace weft::ucp::rendezvous {
+
+/// Bulk copy pays for each piece, so it loses to messages when the pieces are this small.
+inline bool is_scattered(const uct::Region& region) noexcept {
+    return region.pieces != 0 && region.average_piece() < 2 * ucs::KiB;
+}
+
+/// Names the send and opens its window, if that is not done yet. False if the request has ended.
+bool prepare_offer(Request& request, wire::Offer& offer) noexcept;
+
+/// The offer has gone: the send now waits for the receiver.
+void offer_sent(Request& request) noexcept;
+
+/// Takes an offer's data into a receive that is not attached yet, and sees it to its end. A
+/// receive that is too short ends as truncated, and the send succeeds.
+void receive(Request& request, Peer& peer, const wire::Offer& offer) noexcept;
+
+/// Ends the send without taking its data.
+void decline(Peer& peer, const wire::Offer& offer, Status status) noexcept;
+
+void on_accept(Peer& peer, const wire::Accept& header) noexcept;
+void on_invite(Peer& peer, const wire::Invite& header) noexcept;
+void on_done(Peer& peer, const wire::Done& header) noexcept;
+void on_data(Peer& peer, const wire::Data& header, ucs::Bytes payload) noexcept;
+void on_revoke(Peer& peer, const wire::Revoke& header) noexcept;
+
+/// Receives that are being pushed to, and could read instead.
+using Watched = ucs::List<Request, InQueue>;
+
+/// Looks at one watched receive, and starts reading if its sender has gone silent. `polled_at` is
+/// from before the ports were polled, so that our own absence is not taken for the sender's.
+void watch(Watched& watched, ucs::Time polled_at) noexcept;
+
+} // namespace weft::ucp::rendezvous

@@ -1,0 +1,179 @@
+#include "ucp/proto/rendezvous.hpp"
+#include "ucp/worker.hpp"
+#include "ucs/log.hpp"
+
+namespace weft::ucp::rendezvous {
+
+namespace {
+
+using Sharing = uct::BulkCopy::Sharing;
+
+// A polling sender answers in about a microsecond. One that is silent for this long is doing
+// something else.
+constexpr ucs::Duration patience = std::chrono::microseconds(50);
+
+// After that, this many transfers don't wait for it at all.
+constexpr unsigned transfers_presumed_away = 4;
+
+void tell_done(Request& request) noexcept {
+    request.peer->send_control(wire::Done{request.transfer.remote_id, UCS_OK});
+}
+
+void succeed(Request& request) noexcept {
+    if (request.transfer.owes_done)
+        tell_done(request);
+    request.peer->finish(request, UCS_OK);
+}
+
+/// Asks the sender to push what is missing. The new name makes earlier fragments stale.
+void accept(Request& request) noexcept {
+    Peer& peer = *request.peer;
+    Transfer& transfer = request.transfer;
+    if (!peer.name(request))
+        return;
+    WEFT_LOG(data, "receiving {} bytes from {} as {} fragments", request.data.remaining(),
+             peer.describe(), peer.plan().lane.transport);
+    peer.send_control(wire::Accept{transfer.remote_id, transfer.id, request.data.offset()});
+    if (transfer.readable) {
+        transfer.silence = {};
+        peer.worker().watched.push_back(request);
+    }
+}
+
+void on_read_end(uct::Completion& completion, Status status) noexcept {
+    auto& request = static_cast<Request&>(completion);
+    request.transfer.posted = false;
+    if (status == UCS_OK) {
+        request.peer->rendezvous.bulk_traffic->add(1, request.data.remaining());
+        succeed(request);
+    } else if (status == UCS_ERR_CANCELED) {
+        request.peer->finish(request, UCS_ERR_CONNECTION_RESET);
+    } else {
+        request.transfer.readable = false;
+        accept(request);
+    }
+}
+
+/// Starts reading what is missing. False if the transport has no room for that now.
+bool read(Request& request, Sharing sharing) noexcept {
+    Peer& peer = *request.peer;
+    Transfer& transfer = request.transfer;
+    uct::BulkCopy& bulk = *peer.channel().bulk();
+    const uct::Region& target = request.data.region();
+    request.notify = on_read_end;
+    if (bulk.read(transfer.window, target, request.data.offset(), sharing, request) != uct::posted)
+        return false;
+    WEFT_LOG(data, "reading {} bytes from {} by {}{}", request.data.remaining(), peer.describe(),
+             peer.plan().lane.bulk, sharing == Sharing::assisted ? ", with its help" : "");
+    transfer.posted = true;
+    request.leave_queue();
+    peer.unname(request);
+    if (sharing == Sharing::assisted)
+        peer.send_control(wire::Invite{transfer.remote_id, bulk.describe(target)});
+    return true;
+}
+
+bool can_read(Peer& peer, const Cursor& data, const wire::Offer& offer) noexcept {
+    // A window means something only on the channel that it came through.
+    if ((offer.flags & wire::Offer::has_window) == 0 || !peer.plan().bulk || data.is_generic() ||
+        peer.channels.size() != 1)
+        return false;
+    const uct::BulkCopy* bulk = peer.channel().bulk();
+    return bulk != nullptr && bulk->can_read();
+}
+
+/// How to read a readable offer; nothing if fragments would be faster.
+std::optional<Sharing> choose_read(Peer& peer, const Cursor& data,
+                                   const wire::Offer& offer) noexcept {
+    const Plan& plan = peer.plan();
+    const bool scattered =
+        (offer.flags & wire::Offer::scattered) != 0 || is_scattered(data.region());
+    const bool assisted =
+        plan.assist && !peer.guarded && (offer.flags & wire::Offer::may_assist) != 0;
+    const Sharing sharing = assisted ? Sharing::assisted : Sharing::alone;
+    if (plan.scheme != Scheme::automatic || plan.lane.bulk_from == 0)
+        return sharing;
+    if (scattered)
+        return std::nullopt;
+    // Fragments need both sides running at once.
+    if (peer.worker().crowded())
+        return sharing;
+    // One side's single copy is slower than two pipelined copies, but both sides' is faster, once
+    // the data outgrows the cache or there are enough transfers to hide the start of each.
+    if (assisted &&
+        (offer.length >= plan.lane.bulk_from || (offer.flags & wire::Offer::queued) != 0))
+        return sharing;
+    if (peer.rendezvous.presumed_away == 0)
+        return std::nullopt;
+    --peer.rendezvous.presumed_away;
+    return sharing;
+}
+
+} // namespace
+
+void receive(Request& request, Peer& peer, const wire::Offer& offer) noexcept {
+    request.info.length = offer.length;
+    if (!peer.attach(request))
+        return;
+    Transfer& transfer = request.transfer;
+    transfer.remote_id = offer.send;
+    transfer.abandon = tell_done;
+    if (offer.length > request.data.length()) {
+        peer.finish(request, request.truncated());
+        return;
+    }
+    request.data.shorten(offer.length);
+    transfer.owes_done = offer.length == 0 || (offer.flags & wire::Offer::has_window) != 0;
+    if (offer.length == 0) {
+        succeed(request);
+        return;
+    }
+
+    transfer.window = offer.window;
+    transfer.readable = can_read(peer, request.data, offer);
+    const std::optional<Sharing> sharing =
+        transfer.readable ? choose_read(peer, request.data, offer) : std::nullopt;
+    if (!sharing || !read(request, *sharing))
+        accept(request);
+}
+
+void decline(Peer& peer, const wire::Offer& offer, Status status) noexcept {
+    peer.send_control(wire::Done{offer.send, status});
+}
+
+void on_data(Peer& peer, const wire::Data& header, ucs::Bytes payload) noexcept {
+    Request* request = peer.find(header.receive, false);
+    if (request == nullptr)
+        return;
+    if (header.offset != request->data.offset() || payload.size() > request->data.remaining()) {
+        peer.condemn(UCS_ERR_IO_ERROR, "it sent data outside the message");
+        return;
+    }
+    ++peer.rendezvous.fragments_received;
+    if (const Status status = request->data.unpack(payload); status != UCS_OK)
+        peer.finish(*request, status);
+    else if (request->data.remaining() == 0)
+        succeed(*request);
+}
+
+void on_revoke(Peer& peer, const wire::Revoke& header) noexcept {
+    if (Request* request = peer.find(header.receive, false))
+        peer.finish(*request, UCS_ERR_CONNECTION_RESET);
+}
+
+void watch(Watched& watched, ucs::Time polled_at) noexcept {
+    Request& request = watched.front();
+    watched.push_back(request);
+    Peer& peer = *request.peer;
+    auto& silence = request.transfer.silence;
+    if (silence.since == 0 || silence.fragments != peer.rendezvous.fragments_received) {
+        silence = {ucs::now().time_since_epoch().count(), peer.rendezvous.fragments_received};
+        return;
+    }
+    if (polled_at - ucs::Time(ucs::Duration(silence.since)) < patience || peer.status() != UCS_OK)
+        return;
+    if (read(request, Sharing::alone))
+        peer.rendezvous.presumed_away = transfers_presumed_away;
+}
+
+} // namespace weft::ucp::rendezvous

@@ -1,0 +1,103 @@
+#include "ucp/proto/eager.hpp"
+#include "ucp/proto/rendezvous.hpp"
+
+namespace weft::ucp::rendezvous {
+
+namespace {
+
+void tell_revoke(Request& request) noexcept {
+    request.peer->send_control(wire::Revoke{request.transfer.remote_id});
+}
+
+bool push(Request& request) noexcept {
+    Transfer& transfer = request.transfer;
+    bool stuck = false;
+    if (!eager::send_fragment(request, wire::Data{transfer.remote_id, request.data.offset()},
+                              stuck))
+        return false;
+    if (stuck) {
+        eager::fail_stuck(request);
+    } else if (request.data.remaining() == 0) {
+        transfer.abandon = nullptr;
+        // With a window open, the receiver may be reading instead of taking these fragments.
+        if (transfer.exposed)
+            request.leave_queue();
+        else
+            request.peer->finish(request, UCS_OK);
+    }
+    return true;
+}
+
+} // namespace
+
+bool prepare_offer(Request& request, wire::Offer& offer) noexcept {
+    Transfer& transfer = request.transfer;
+    Peer& peer = *request.peer;
+    if (transfer.id == ucs::SlotId::none && !peer.name(request))
+        return false;
+    const Cursor& data = request.data;
+    if (!transfer.exposed && transfer.plan->bulk && !data.is_generic() && data.length() != 0) {
+        uct::BulkCopy* bulk = peer.channel().bulk();
+        if (const auto window = bulk != nullptr ? bulk->expose(data.region()) : std::nullopt) {
+            transfer.window = *window;
+            transfer.exposed = true;
+        }
+    }
+    offer = {transfer.id, data.length(), 0, transfer.window};
+    if (transfer.exposed) {
+        offer.flags = wire::Offer::has_window |
+                      (transfer.plan->assist ? wire::Offer::may_assist : 0) |
+                      (peer.rendezvous.open_offers != 0 ? wire::Offer::queued : 0) |
+                      (is_scattered(data.region()) ? wire::Offer::scattered : 0);
+    }
+    return true;
+}
+
+void offer_sent(Request& request) noexcept {
+    request.transfer.offered = true;
+    ++request.peer->rendezvous.open_offers;
+    request.peer->traffic->add(1, 0);
+    request.leave_queue();
+}
+
+void on_accept(Peer& peer, const wire::Accept& header) noexcept {
+    Request* request = peer.find(header.send, true);
+    if (request == nullptr) {
+        peer.send_control(wire::Revoke{header.receive});
+        return;
+    }
+    Transfer& transfer = request->transfer;
+    if (!transfer.offered || header.offset >= request->data.length() ||
+        (!transfer.exposed && header.offset != request->data.offset())) {
+        peer.condemn(UCS_ERR_IO_ERROR, "it asked for data that was not offered");
+        return;
+    }
+    request->data.seek(header.offset);
+    transfer.remote_id = header.receive;
+    transfer.advance = push;
+    transfer.abandon = tell_revoke;
+    peer.queue_data(*request);
+}
+
+void on_invite(Peer& peer, const wire::Invite& header) noexcept {
+    const Request* request = peer.find(header.send, true);
+    if (request != nullptr && request->transfer.exposed && request->transfer.plan->assist)
+        peer.channel().bulk()->assist(request->transfer.window, request->data.region(),
+                                      header.target);
+}
+
+void on_done(Peer& peer, const wire::Done& header) noexcept {
+    Request* request = peer.find(header.send, true);
+    if (request == nullptr)
+        return;
+    Transfer& transfer = request->transfer;
+    if (!transfer.offered && request->data.remaining() != 0) {
+        // A synchronous eager send was matched by its first fragment, and has more to go.
+        transfer.awaits_done = false;
+        return;
+    }
+    transfer.abandon = nullptr;
+    peer.finish(*request, wire::status_from(header.status));
+}
+
+} // namespace weft::ucp::rendezvous

@@ -1,0 +1,215 @@
+#include "ucp/proto/tag.hpp"
+
+#include "ucp/proto/eager.hpp"
+#include "ucp/proto/rendezvous.hpp"
+
+namespace weft::ucp::tag {
+
+namespace {
+
+bool send_offer(Request& request) noexcept {
+    wire::TagOffer header{request.info.sender_tag, {}};
+    if (!rendezvous::prepare_offer(request, header.offer))
+        return true;
+    if (!request.peer->try_send(header, 0, [](std::byte*) { return std::size_t{0}; }))
+        return false;
+    WEFT_LOG(data, "sent tag {:#x}, {} bytes, to {}: rendezvous", header.tag, request.data.length(),
+             request.peer->describe());
+    rendezvous::offer_sent(request);
+    return true;
+}
+
+/// The protocol is chosen only at the head of the queue, where the credit is known.
+bool send_first(Request& request) noexcept {
+    Transfer& transfer = request.transfer;
+    Peer& peer = *request.peer;
+    const std::size_t length = request.data.length();
+    if (length >= transfer.plan->rendezvous_from || peer.credit.throttled()) {
+        transfer.advance = send_offer;
+        return send_offer(request);
+    }
+    if (peer.credit.exhausted())
+        return false;
+    if (transfer.awaits_done && transfer.id == ucs::SlotId::none && !peer.name(request))
+        return true;
+
+    bool stuck = false;
+    if (!eager::send_fragment(request, wire::TagFirst{request.info.sender_tag, length, transfer.id},
+                              stuck))
+        return false;
+    WEFT_LOG(data, "sent tag {:#x}, {} bytes, to {}: eager", request.info.sender_tag, length,
+             peer.describe());
+    peer.credit.spend(length);
+    peer.traffic->add(1, 0);
+    eager::send_rest(request, stuck);
+    return true;
+}
+
+/// Gives the part of a message that has arrived to a receive, and directs the rest to it too.
+void start_filling(Request& request, Peer& peer, std::size_t length, ucs::Bytes arrived) noexcept {
+    request.info.length = length;
+    const Status status =
+        length <= request.data.length() ? request.data.unpack(arrived) : request.truncated();
+    if (status != UCS_OK)
+        request.complete(status);
+    else if (peer.attach(request))
+        peer.assembly.request = &request;
+}
+
+void acknowledge(Peer& peer, ucs::SlotId sync) noexcept {
+    if (sync != ucs::SlotId::none)
+        peer.send_control(wire::Done{sync, UCS_OK});
+}
+
+} // namespace
+
+ucs_status_ptr_t send(Endpoint& endpoint, const Buffer& buffer, std::uint64_t tag, Mode mode,
+                      const Reporting& reporting) noexcept {
+    if (mode == Mode::standard && try_send(endpoint, buffer, tag))
+        return endpoint.worker().requests.succeed(reporting);
+    return endpoint.post_send(buffer, reporting, [&](Request& request) {
+        request.info.sender_tag = tag;
+        request.transfer.awaits_done = mode == Mode::synchronous;
+        request.transfer.advance = send_first;
+        endpoint.peer().queue_message(request);
+    });
+}
+
+void deliver(Worker& worker, Request& request, HeldMessage& message) noexcept {
+    // The request is still being posted, so nothing here calls back.
+    Peer* peer = message.peer.get();
+    request.info = {message.tag, message.length};
+    if (peer != nullptr)
+        acknowledge(*peer, message.sync);
+
+    if (message.failure != UCS_OK) {
+        request.complete(message.failure);
+    } else if (message.complete()) {
+        request.fill(message.bytes());
+    } else if (message.is_offer) {
+        rendezvous::receive(request, *peer, message.offer());
+    } else {
+        peer->assembly.message = nullptr;
+        start_filling(request, *peer, message.length, message.bytes());
+    }
+    worker.messages.destroy(message);
+    if (!worker.throttled.empty()) [[unlikely]]
+        lift_throttles(worker);
+}
+
+void fail_to_post(Request& request) noexcept {
+    WEFT_LOG(error, "out of memory for a posted receive");
+    request.complete(UCS_ERR_NO_MEMORY);
+}
+
+HeldMessage* probe(Worker& worker, std::uint64_t tag, std::uint64_t mask, bool remove) noexcept {
+    HeldMessage* message = worker.unexpected.find(tag, mask);
+    if (message != nullptr && remove) {
+        worker.unexpected.remove(*message);
+        worker.messages.keep(*message);
+        message->probed = true;
+    }
+    return message;
+}
+
+ucs_status_ptr_t receive_probed(Worker& worker, const Buffer& buffer, HeldMessage& message,
+                                const Reporting& reporting) noexcept {
+    if (reporting.immediate_only && !message.complete())
+        return UCS_STATUS_PTR(UCS_ERR_NO_RESOURCE);
+    return worker.requests.post(buffer, Cursor::Use::unpack, reporting, [&](Request& request) {
+        if (!message.probed)
+            worker.unexpected.remove(message);
+        deliver(worker, request, message);
+    });
+}
+
+void cancel(Worker& worker, Request& request) noexcept {
+    if (request.posted_in == nullptr)
+        return;
+    worker.posted.remove(request);
+    request.info = {};
+    request.complete(UCS_ERR_CANCELED);
+}
+
+void settle_credit(Peer& peer) noexcept {
+    Worker& worker = peer.worker();
+    if (peer.incoming.throttled)
+        return;
+    if (worker.messages.bytes_held() > worker.context().settings().unexpected_limit) {
+        try {
+            worker.throttled.push_back(peer.weak_from_this());
+            peer.incoming.throttled = true;
+            WEFT_LOG(diag, "holding {} bytes of unexpected messages, so {} now keeps its payloads",
+                     worker.messages.bytes_held(), peer.describe());
+        } catch (const std::bad_alloc&) {
+            // A throttle that could never be lifted would be worse than none.
+        }
+    }
+    const std::int64_t owed = std::exchange(peer.incoming.owed, 0);
+    peer.send_control(wire::Credit{static_cast<std::uint32_t>(std::min(owed, 4 * credit::window)),
+                                   peer.incoming.throttled});
+}
+
+void lift_throttles(Worker& worker) noexcept {
+    if (worker.messages.bytes_held() > worker.context().settings().unexpected_limit / 2)
+        return;
+    for (const std::weak_ptr<Peer>& entry : std::exchange(worker.throttled, {})) {
+        if (const std::shared_ptr<Peer> peer = entry.lock()) {
+            peer->incoming.throttled = false;
+            settle_credit(*peer);
+        }
+    }
+}
+
+void hold_whole(Worker& worker, std::uint64_t tag, ucs::Bytes payload) {
+    HeldMessage& message = worker.messages.hold(payload.size(), payload);
+    message.tag = tag;
+    worker.unexpected.push(message);
+}
+
+void on_first(Peer& peer, const wire::TagFirst& header, ucs::Bytes payload) {
+    if (payload.size() > header.length) {
+        peer.condemn(UCS_ERR_IO_ERROR, "it sent a fragment longer than its message");
+        return;
+    }
+    Worker& worker = peer.worker();
+    const bool whole = payload.size() == header.length;
+    const Assembly assembly = whole ? Assembly{} : Assembly{payload.size(), header.length};
+    WEFT_LOG(data, "got tag {:#x}, {} bytes, from {}: eager", header.tag, header.length,
+             peer.describe());
+
+    if (Request* request = worker.posted.take(header.tag)) {
+        peer.assembly = assembly;
+        acknowledge(peer, header.sync);
+        if (whole)
+            request->fill(payload);
+        else
+            start_filling(*request, peer, header.length, payload);
+    } else {
+        HeldMessage& message = worker.messages.hold(header.length, payload);
+        message.tag = header.tag;
+        message.sync = header.sync;
+        if (!whole || header.sync != ucs::SlotId::none)
+            message.peer = peer.shared_from_this();
+        peer.assembly = assembly;
+        peer.assembly.message = whole ? nullptr : &message;
+        worker.unexpected.push(message);
+    }
+    charge(peer, header.length);
+}
+
+void on_offer(Peer& peer, const wire::TagOffer& header) {
+    Worker& worker = peer.worker();
+    WEFT_LOG(data, "got tag {:#x}, {} bytes, from {}: rendezvous", header.tag, header.offer.length,
+             peer.describe());
+    if (Request* request = worker.posted.take(header.tag)) {
+        rendezvous::receive(*request, peer, header.offer);
+        return;
+    }
+    HeldMessage& message = worker.messages.hold_offer(header.offer);
+    message.tag = header.tag;
+    message.peer = peer.shared_from_this();
+    worker.unexpected.push(message);
+}
+
+} // namespace weft::ucp::tag

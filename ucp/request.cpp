@@ -1,0 +1,62 @@
+#include "ucp/request.hpp"
+
+#include "ucp/peer.hpp"
+#include "ucs/log.hpp"
+
+namespace weft::ucp {
+
+namespace {
+
+void* client_area_of(void* block) noexcept {
+    return static_cast<std::byte*>(block) + sizeof(Request);
+}
+
+ucs::Pool::Visitor initializer(ucp_request_init_callback_t init) {
+    if (init == nullptr)
+        return {};
+    return [init](void* block) { init(client_area_of(block)); };
+}
+
+} // namespace
+
+std::string Request::describe() const {
+    if (const Status now = status.load(std::memory_order_relaxed); now != UCS_INPROGRESS)
+        return ucs::format("ended: {}", ucs_status_string(now));
+    if (posted_in != nullptr)
+        return ucs::format("receive of up to {} bytes, waiting for tag {:#x}", data.length(),
+                           info.sender_tag);
+    if (peer == nullptr)
+        return "waiting for a flush";
+    return ucs::format("{} {} over {}, at byte {} of {}",
+                       transfer.sending ? "sending to" : "waiting for", peer->describe(),
+                       peer->plan().lane.transport, data.offset(), data.length());
+}
+
+Status Request::truncated() const noexcept {
+    WEFT_LOG(warn, "a message of {} bytes does not fit a receive of {}; post a larger buffer",
+             info.length, data.length());
+    return UCS_ERR_MESSAGE_TRUNCATED;
+}
+
+RequestPool::RequestPool(Worker& owner, const ClientArea& area)
+    : blocks_(sizeof(Request) + area.size, {}, initializer(area.init)), worker_(owner),
+      cleanup_(area.cleanup) {}
+
+RequestPool::~RequestPool() {
+    if (cleanup_ != nullptr)
+        blocks_.for_each_block([this](void* block) { cleanup_(client_area_of(block)); });
+}
+
+ucs_status_ptr_t RequestPool::succeed(const Reporting& reporting) noexcept {
+    if (!reporting.always_request)
+        return nullptr;
+    return post({}, Cursor::Use::pack, reporting,
+                [](Request& request) { request.complete(UCS_OK); });
+}
+
+Request* RequestPool::out_of_memory() noexcept {
+    WEFT_LOG(error, "out of memory for a request; free the requests that have completed");
+    return nullptr;
+}
+
+} // namespace weft::ucp

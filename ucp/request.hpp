@@ -1,0 +1,268 @@
+#pragma once
+
+#include "ucp/datatype/cursor.hpp"
+#include "ucp/proto/key_index.hpp"
+#include "ucp/wire.hpp"
+#include "ucs/clock.hpp"
+#include "ucs/list.hpp"
+#include "ucs/pool.hpp"
+
+#include <atomic>
+
+namespace weft::ucp {
+
+class Peer;
+class RequestPool;
+struct Plan;
+struct PostedTable;
+struct Request;
+
+/// A client's completion callback, in any of the API's shapes.
+struct Callback {
+    enum class Shape : std::uint8_t { none, send, send_nbx, tag, tag_nbx, am_nbx };
+
+    Callback() = default;
+    template <class Function>
+    Callback(Shape shape_if_set, Function* pointer, void* data = nullptr) noexcept
+        : shape(pointer != nullptr ? shape_if_set : Shape::none),
+          function(reinterpret_cast<void (*)()>(pointer)), user_data(data) {}
+
+    void operator()(void* request, Status status, ucp_tag_recv_info_t info) const noexcept {
+        switch (shape) {
+        case Shape::none: break;
+        case Shape::send: as<ucp_send_callback_t>()(request, status); break;
+        case Shape::send_nbx: as<ucp_send_nbx_callback_t>()(request, status, user_data); break;
+        case Shape::tag: as<ucp_tag_recv_callback_t>()(request, status, &info); break;
+        case Shape::tag_nbx:
+            as<ucp_tag_recv_nbx_callback_t>()(request, status, &info, user_data);
+            break;
+        case Shape::am_nbx:
+            as<ucp_am_recv_data_nbx_callback_t>()(request, status, info.length, user_data);
+            break;
+        }
+    }
+
+    Shape shape = Shape::none;
+    void (*function)() = nullptr;
+    void* user_data = nullptr;
+
+private:
+    template <class Pointer>
+    Pointer as() const noexcept {
+        return reinterpret_cast<Pointer>(function);
+    }
+};
+
+/// How a caller wants to learn the outcome of an operation.
+struct Reporting {
+    void* external = nullptr; ///< the end of the caller's own memory for the request
+    Callback callback;
+    bool always_request = false; ///< give a request and call back even if it ends at once
+    bool immediate_only = false; ///< refuse with `UCS_ERR_NO_RESOURCE` unless it can end at once
+    ucp_tag_recv_info_t* tag_info = nullptr; ///< filled if it ends at once
+    std::size_t* length = nullptr;           ///< likewise
+};
+
+/// What a request needs while it depends on a peer. `Peer::attach` starts it afresh.
+struct Transfer {
+    static constexpr std::uint32_t no_endpoint = ~std::uint32_t{0};
+
+    /// Takes one step while the request is first in one of the peer's queues; false if there is no
+    /// room. The request takes itself off the queue.
+    bool (*advance)(Request&) noexcept;
+
+    /// Tells the peer that the request has ended early; null if it needn't know.
+    void (*abandon)(Request&) noexcept;
+
+    const Plan* plan;
+    std::uint32_t endpoint; ///< the ordinal of the endpoint that it was posted on
+
+    bool sending : 1;
+    bool awaits_done : 1;
+    bool offered : 1;   ///< counts among the peer's open offers
+    bool exposed : 1;   ///< `window` is ours, and open
+    bool readable : 1;  ///< `window` is the peer's, and reading it hasn't failed
+    bool owes_done : 1; ///< the sender waits to be told
+    bool posted : 1;    ///< the channel holds the request's completion
+    bool forgiving : 1; ///< the loss of the peer is no error
+
+    ucs::SlotId id; ///< our name for it on the wire
+    ucs::SlotId remote_id;
+    uct::Window window;
+
+    union {
+        struct {
+            wire::AmEnvelope envelope;
+            const std::byte* header;
+        } am;
+        struct {
+            std::int64_t since; ///< nanoseconds on the steady clock, or zero
+            std::uint64_t fragments;
+        } silence;
+    };
+    std::byte* header_copy; ///< from `malloc`; freed when the request ends
+};
+
+struct InQueue;
+struct OfPeer;
+
+/// One operation. It lies just before the address that the client knows it by, in the pool or in
+/// the client's own memory, so it has no destructor and is set up without being read.
+struct Request : ucs::ListHook<InQueue>, ucs::ListHook<OfPeer>, KeyLink, uct::Completion {
+    Request(RequestPool& owner, const Reporting& reporting) noexcept
+        : external(reporting.external != nullptr), callback(reporting.callback), pool(&owner) {}
+
+    static Request& from(void* handle) noexcept { return static_cast<Request*>(handle)[-1]; }
+    void* client_handle() noexcept { return this + 1; }
+
+    void leave_queue() noexcept { ucs::ListHook<InQueue>::unlink(); }
+
+    /// For a request that the client has leaked: it will end without running any client code, as
+    /// the client may have torn down what that code uses.
+    void disown() noexcept {
+        callback = {};
+        data.disown();
+    }
+
+    static constexpr std::size_t max_description = 256;
+    std::string describe() const;
+
+    /// Logs that `info.length` bytes don't fit the receive, and gives the status for that.
+    [[gnu::cold]] Status truncated() const noexcept;
+
+    /// Ends a request that depends on no peer. Inside the posting call it only notes the status.
+    void complete(Status result) noexcept;
+
+    /// Completes a receive with a whole message.
+    [[gnu::always_inline]] void fill(ucs::Bytes message) noexcept {
+        info.length = message.size();
+        complete(message.size() <= data.length() ? data.unpack(message) : truncated());
+    }
+
+    /// Other threads poll it without the lock, so it is written after all else.
+    std::atomic<Status> status{UCS_INPROGRESS};
+    bool external;
+    bool posting = true;   ///< the call that made it has not returned
+    bool released = false; ///< the client has let go of it
+    Callback callback;
+    RequestPool* pool;
+    ucp_tag_recv_info_t info{}; ///< a receive's result; a send keeps its tag here
+    Cursor data;
+
+    PostedTable* posted_in = nullptr; ///< set while it is a receive that awaits a match
+    std::uint64_t serial;             ///< its place among those
+
+    Peer* peer = nullptr;
+    Transfer transfer;
+};
+static_assert(std::is_trivially_destructible_v<Request> && sizeof(Request) % 16 == 0);
+
+/// The client's own area behind each pooled request.
+struct ClientArea {
+    std::size_t size = 0;
+    ucp_request_init_callback_t init = nullptr;
+    ucp_request_cleanup_callback_t cleanup = nullptr;
+};
+
+class Worker;
+
+/// Makes a worker's requests, and takes them from the posting call to their release. The client's
+/// area is set up once per block, and is never cleared or moved.
+class RequestPool {
+public:
+    RequestPool(Worker& owner, const ClientArea& area);
+    ~RequestPool();
+
+    Worker& worker() const noexcept { return worker_; }
+
+    /// Null, with a message logged, if memory has run out.
+    Request* create(const Reporting& reporting) noexcept {
+        void* block =
+            reporting.external != nullptr ? &Request::from(reporting.external) : blocks_.get();
+        if (block == nullptr) [[unlikely]]
+            return out_of_memory();
+        return new (block) Request(*this, reporting);
+    }
+
+    /// Makes a request with its cursor open, and gives it to `start`, which begins the operation
+    /// or completes it. Returns what the posting call returns.
+    template <class Start>
+    ucs_status_ptr_t post(const Buffer& buffer, Cursor::Use use, const Reporting& reporting,
+                          Start&& start) noexcept {
+        Request* request = create(reporting);
+        if (request == nullptr) [[unlikely]]
+            return UCS_STATUS_PTR(UCS_ERR_NO_MEMORY);
+        if (const Status status = request->data.open(buffer, use); status != UCS_OK) [[unlikely]] {
+            request->complete(status);
+            return drop(*request);
+        }
+        start(*request);
+        return settle(*request, reporting);
+    }
+
+    /// What a posting call returns when it had nothing to wait for.
+    ucs_status_ptr_t succeed(const Reporting& reporting) noexcept;
+
+    /// The last step of a posting call, which returns the result.
+    ucs_status_ptr_t settle(Request& request, const Reporting& reporting) noexcept {
+        request.posting = false;
+        const Status status = request.status.load(std::memory_order_relaxed);
+        if (status == UCS_INPROGRESS)
+            return request.client_handle();
+        if (reporting.tag_info != nullptr)
+            *reporting.tag_info = request.info;
+        if (reporting.length != nullptr)
+            *reporting.length = request.info.length;
+        if (!reporting.always_request)
+            return drop(request);
+        void* handle = request.client_handle();
+        reporting.callback(handle, status, request.info);
+        return handle;
+    }
+
+    /// The client lets go. A request that has not ended goes on, and is recycled when it does.
+    void release(Request& request) noexcept {
+        if (std::exchange(request.released, true))
+            return;
+        if (request.status.load(std::memory_order_relaxed) != UCS_INPROGRESS)
+            recycle(request);
+    }
+
+    void recycle(Request& request) noexcept {
+        // What `ucp_request_alloc` gave comes back as an external request.
+        if (!request.external || blocks_.owns(&request))
+            blocks_.put(&request);
+    }
+
+private:
+    ucs_status_ptr_t drop(Request& request) noexcept {
+        const Status status = request.status.load(std::memory_order_relaxed);
+        if (!request.external)
+            blocks_.put(&request);
+        return UCS_STATUS_PTR(status);
+    }
+
+    [[gnu::cold]] static Request* out_of_memory() noexcept;
+
+    ucs::Pool blocks_;
+    Worker& worker_;
+    ucp_request_cleanup_callback_t cleanup_;
+};
+
+inline void Request::complete(Status result) noexcept {
+    data.close();
+    if (posting) {
+        status.store(result, std::memory_order_relaxed);
+        return;
+    }
+    // Once the status is visible the request may be freed or reused, so nothing is read after it.
+    const Callback call = callback;
+    const ucp_tag_recv_info_t received = info;
+    RequestPool* const recycler = released ? pool : nullptr;
+    status.store(result, std::memory_order_release);
+    call(client_handle(), result, received);
+    if (recycler != nullptr)
+        recycler->recycle(*this);
+}
+
+} // namespace weft::ucp

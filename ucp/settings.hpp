@@ -1,0 +1,42 @@
+#pragma once
+
+#include "ucs/config/source.hpp"
+#include "ucs/config/table_base.hpp"
+
+#include <optional>
+#include <vector>
+
+namespace weft::ucp {
+
+/// How the data of a rendezvous moves.
+enum class Scheme {
+    automatic,
+    read,     ///< the receiver copies it alone
+    assisted, ///< both sides copy a part
+    messages, ///< the sender sends fragments
+};
+
+/// The protocol layer's settings.
+struct Settings {
+    ucs::config::Threshold rendezvous_from;
+    Scheme scheme = Scheme::automatic;
+    std::size_t unexpected_limit = 0;
+    unsigned quota = 0;
+    std::optional<bool> yield;
+    bool proto_info = false;
+
+    /// Throws `ucs::Error` on a bad value.
+    static Settings read(const ucs::config::Source& source);
+};
+
+/// Every table of settings in the library.
+std::vector<const ucs::config::TableBase*> all_settings();
+
+/// Reads the environment and the files, refuses bad values, warns of unknown names, and sets up
+/// logging. Throws `ucs::Error`.
+ucs::config::Source load_settings(std::string_view prefix = {}, std::string_view filename = {});
+
+/// Throws `ucs::Error` on an unknown name or a bad value, and then has changed nothing.
+void modify_setting(ucs::config::Source& source, std::string_view name, std::string_view value);
+
+} // namespace weft::ucp

@@ -1,0 +1,174 @@
+#pragma once
+
+#include "ucs/slot_map.hpp"
+#include "uct/channel.hpp"
+
+/// The messages between two workers. Each is a kind, one of the headers below and a payload.
+/// Numbers are little-endian, and ids are `SlotId`s that the receiver looks up and never trusts.
+namespace weft::ucp::wire {
+
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
+
+constexpr std::uint32_t version = 1;
+
+enum class Kind : uct::Kind {
+    hello,
+    quit,
+    credit,
+    tag_whole,
+    tag_first,
+    tag_offer,
+    am_whole,
+    am_first,
+    am_offer,
+    more,
+    abort,
+    accept,
+    data,
+    invite,
+    revoke,
+    done,
+};
+
+/// The first message on a channel, in each direction. Its layout holds for every version.
+struct Hello {
+    static constexpr Kind kind = Kind::hello;
+    std::uint64_t worker;
+    std::uint32_t version;
+    std::uint32_t reserved;
+};
+
+/// The sender has given up on this peer, and ignores whatever it sends.
+struct Quit {
+    static constexpr Kind kind = Kind::quit;
+    std::int64_t status;
+};
+
+/// Lets the peer send `bytes` more of eager tagged data. With `throttled`, it must offer its
+/// messages instead until the next credit.
+struct Credit {
+    static constexpr Kind kind = Kind::credit;
+    std::uint32_t bytes;
+    std::uint32_t throttled;
+};
+
+// Eager: one whole message, or a first fragment and `More` until `length` is reached. A sender
+// finishes or aborts one fragmented message before it starts the next.
+
+struct TagWhole {
+    static constexpr Kind kind = Kind::tag_whole;
+    std::uint64_t tag;
+};
+
+struct TagFirst {
+    static constexpr Kind kind = Kind::tag_first;
+    std::uint64_t tag;
+    std::uint64_t length;
+    ucs::SlotId sync; ///< gets `Done` on a match, unless it is none
+};
+
+struct AmEnvelope {
+    /// `reply_to` names the sender's endpoint as its ordinal plus one, or else:
+    static constexpr std::uint32_t no_reply = 0;
+
+    std::uint16_t id;
+    std::uint16_t header_size;
+    std::uint32_t reply_to;
+};
+
+/// The payload is the data, then the user's header.
+struct AmWhole {
+    static constexpr Kind kind = Kind::am_whole;
+    AmEnvelope envelope;
+};
+
+/// The payload is the user's header. All the data follows in `More`.
+struct AmFirst {
+    static constexpr Kind kind = Kind::am_first;
+    AmEnvelope envelope;
+    std::uint64_t length;
+};
+
+struct More {
+    static constexpr Kind kind = Kind::more;
+    std::uint64_t offset;
+};
+
+struct Abort {
+    static constexpr Kind kind = Kind::abort;
+    std::uint64_t offset;
+};
+
+// Rendezvous: the sender offers. The receiver either accepts and gets `Data`, or reads the window
+// itself and perhaps invites the sender to write a part.
+
+struct Offer {
+    static constexpr std::uint64_t has_window = 1; ///< the sender then waits for `Done`
+    static constexpr std::uint64_t may_assist = 2;
+    static constexpr std::uint64_t queued = 4;    ///< earlier offers are still open
+    static constexpr std::uint64_t scattered = 8; ///< the window's pieces are small
+
+    ucs::SlotId send;
+    std::uint64_t length;
+    std::uint64_t flags;
+    uct::Window window;
+};
+
+struct TagOffer {
+    static constexpr Kind kind = Kind::tag_offer;
+    std::uint64_t tag;
+    Offer offer;
+};
+
+/// The payload is the user's header.
+struct AmOffer {
+    static constexpr Kind kind = Kind::am_offer;
+    AmEnvelope envelope;
+    Offer offer;
+};
+
+/// Asks for the data from `offset` on. It replaces any earlier acceptance of the same offer.
+struct Accept {
+    static constexpr Kind kind = Kind::accept;
+    ucs::SlotId send;
+    ucs::SlotId receive;
+    std::uint64_t offset;
+};
+
+struct Data {
+    static constexpr Kind kind = Kind::data;
+    ucs::SlotId receive;
+    std::uint64_t offset;
+};
+
+struct Invite {
+    static constexpr Kind kind = Kind::invite;
+    ucs::SlotId send;
+    uct::Window target;
+};
+
+/// The rest of the data will never come.
+struct Revoke {
+    static constexpr Kind kind = Kind::revoke;
+    ucs::SlotId receive;
+};
+
+/// The receiver needs nothing more from this send.
+struct Done {
+    static constexpr Kind kind = Kind::done;
+    ucs::SlotId send;
+    std::int64_t status;
+};
+
+template <class T>
+concept Header = ucs::Plain<T> && sizeof(T) <= uct::max_header&& requires {
+    T::kind;
+};
+
+/// A status from a peer, which may have sent any number.
+inline ucs::Status status_from(std::int64_t number) noexcept {
+    return number <= 0 && number > UCS_ERR_LAST ? static_cast<ucs::Status>(number)
+                                                : UCS_ERR_IO_ERROR;
+}
+
+} // namespace weft::ucp::wire

@@ -1,0 +1,188 @@
+#include "ucp/worker.hpp"
+
+#include "ucs/host.hpp"
+#include "ucs/log.hpp"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <thread>
+
+namespace weft::ucp {
+
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr unsigned polls_per_clock_reading = 16;
+constexpr unsigned empty_polls_before_yield = 16;
+constexpr std::size_t largest_am_header = 16 * ucs::KiB;
+
+// How long destruction waits for room to acknowledge what was received.
+constexpr ucs::Duration linger = 1s;
+
+// Nothing wakes a sleeper when a peer makes room or dies, so it looks after these times.
+constexpr ucs::Duration nap_while_blocked = 1ms;
+constexpr ucs::Duration nap_while_dependent = 3 * uct::Port::tick_interval;
+
+std::string default_name() {
+    std::array<char, 256> host{};
+    ::gethostname(host.data(), host.size() - 1);
+    const std::string_view name = host.data();
+    return ucs::format("{:.20}:{}", name.substr(0, name.find('.')), ::getpid());
+}
+
+bool wants_wakeup(const Context& context) noexcept {
+    return (context.options().features & UCP_FEATURE_WAKEUP) != 0;
+}
+
+bool exceeds_cpus(std::size_t processes) noexcept {
+    return processes > 1 && processes > static_cast<std::size_t>(::sysconf(_SC_NPROCESSORS_ONLN));
+}
+
+} // namespace
+
+Worker::Worker(Context& context, WorkerOptions options)
+    : context_(context), locking_(options.thread_mode == UCS_THREAD_MODE_MULTI),
+      crowded_by_estimate_(exceeds_cpus(context.options().processes_on_host)),
+      quota_(context.settings().quota), id_(ucs::random_id()), options_(std::move(options)),
+      requests(*this, context.options().client_area),
+      lanes(context.inventory(), *this, {.wakeup = wants_wakeup(context)}), peers(*this) {
+    if (options_.name.empty())
+        options_.name = default_name();
+    am.alignment = options_.am_alignment;
+    am.max_header = std::min(lanes.common_payload(), largest_am_header);
+    if (wants_wakeup(context)) {
+        wakeup_.emplace(options_.wakeup);
+        for (const auto& port : lanes.ports())
+            if (port->event_fd() >= 0)
+                wakeup_->watch(port->event_fd());
+    }
+}
+
+Worker::~Worker() {
+    polling_ = true; // the callbacks below must not drive progress
+    send_last_acknowledgements();
+    peers.shut_down();
+    posted.disown_all();
+    while (HeldMessage* message = unexpected.oldest()) {
+        unexpected.remove(*message);
+        messages.destroy(*message);
+    }
+    try {
+        context_.add_traffic(traffic);
+    } catch (const std::bad_alloc&) {
+        // Only the counts are lost.
+    }
+}
+
+// A sender whose message was received must not see it fail because we left before saying so.
+void Worker::send_last_acknowledgements() noexcept {
+    for (const ucs::Time deadline = ucs::now() + linger;
+         !peers.flush_acknowledgements() && ucs::now() < deadline;)
+        std::this_thread::sleep_for(100us);
+}
+
+Address Worker::address(bool network_only) const {
+    return {id_, options_.name, lanes.addresses(network_only)};
+}
+
+unsigned Worker::progress() noexcept {
+    bool yield = false;
+    unsigned events = 0;
+    {
+        const Guard guard(*this);
+        if (polling_) [[unlikely]]
+            return 0;
+        polling_ = true;
+        events = poll();
+        polling_ = false;
+        empty_polls_ = events == 0 ? empty_polls_ + 1 : 0;
+        yield = empty_polls_ >= empty_polls_before_yield && should_yield();
+    }
+    if (yield)
+        ::sched_yield();
+    return events;
+}
+
+inline unsigned Worker::poll() noexcept {
+    if (--polls_until_clock_ == 0) [[unlikely]]
+        tick_if_due();
+    const ucs::Time polled_at = watched.empty() ? ucs::Time{} : ucs::now();
+    unsigned events = 0;
+    for (const auto& port : lanes.ports())
+        events += port->progress();
+    if (!backlog.empty())
+        events += backlog.dispatch(quota_);
+    if (!watched.empty())
+        rendezvous::watch(watched, polled_at);
+    return events;
+}
+
+[[gnu::noinline]] void Worker::tick_if_due() noexcept {
+    polls_until_clock_ = polls_per_clock_reading;
+    const ucs::Time now = ucs::coarse_now();
+    if (now < next_tick_)
+        return;
+    next_tick_ = now + uct::Port::tick_interval;
+    for (const auto& port : lanes.ports())
+        port->tick(now);
+}
+
+bool Worker::should_yield() noexcept {
+    const std::optional<bool> setting = context_.settings().yield;
+    if (setting ? *setting : crowded())
+        return true;
+    empty_polls_ = 0;
+    return false;
+}
+
+bool Worker::crowded() const noexcept {
+    return crowded_by_estimate_ ||
+           std::ranges::any_of(lanes.ports(), [](const auto& port) { return port->crowded(); });
+}
+
+Status Worker::wait_for(ucs_status_ptr_t operation) noexcept {
+    if (!UCS_PTR_IS_PTR(operation))
+        return UCS_PTR_RAW_STATUS(operation);
+    Request& request = Request::from(operation);
+    for (;; progress()) {
+        const Guard guard(*this);
+        const Status status = request.status.load(std::memory_order_relaxed);
+        if (status != UCS_INPROGRESS || polling_) {
+            requests.release(request);
+            return status == UCS_INPROGRESS ? UCS_ERR_BUSY : status;
+        }
+    }
+}
+
+void Worker::on_failure(uct::Channel& channel, Status status) noexcept {
+    peers.lose(channel, status);
+}
+
+Status Worker::arm() noexcept {
+    polls_until_clock_ = 1;
+    if (wakeup_->take_signal() || !watched.empty())
+        return UCS_ERR_BUSY;
+    for (const auto& port : lanes.ports())
+        if (port->arm() != uct::done)
+            return UCS_ERR_BUSY;
+    if (!backlog.empty())
+        wakeup_->set_timer(nap_while_blocked);
+    else if (peers.failures_matter())
+        wakeup_->set_timer(nap_while_dependent);
+    else
+        wakeup_->set_timer(std::nullopt);
+    return UCS_OK;
+}
+
+std::vector<std::string> Worker::describe() const {
+    const Address own = address(false);
+    std::string transports;
+    for (const Address::Port& port : own.ports)
+        transports += " " + port.transport;
+    return {ucs::format("worker {}", ucs::quoted(options_.name)),
+            ucs::format("  address: {} bytes", own.pack().size()), "  transports:" + transports};
+}
+
+} // namespace weft::ucp

@@ -1,0 +1,118 @@
+#pragma once
+
+#include "ucp/context.hpp"
+#include "ucp/lanes.hpp"
+#include "ucp/peers.hpp"
+#include "ucp/proto/am.hpp"
+#include "ucp/proto/matcher.hpp"
+#include "ucp/proto/rendezvous.hpp"
+#include "ucp/wakeup.hpp"
+
+#include <mutex>
+
+namespace weft::ucp {
+
+struct WorkerOptions {
+    ucs_thread_mode_t thread_mode = UCS_THREAD_MODE_SINGLE;
+    std::size_t am_alignment = 1;
+    WakeupOptions wakeup;
+    std::string name;
+};
+
+/// One thread of communication: its ports, its peers and the state of its protocols, which are
+/// functions over the public members below. It has one owner at a time, and no lock of its own
+/// except the one that `Guard` takes at the API in `UCS_THREAD_MODE_MULTI`.
+class Worker final : private uct::Receiver {
+public:
+    /// Re-entrant, because callbacks call back in.
+    class Guard {
+    public:
+        explicit Guard(Worker& worker) noexcept
+            : mutex_(worker.locking_ ? &worker.mutex_ : nullptr) {
+            if (mutex_ != nullptr) [[unlikely]]
+                mutex_->lock();
+        }
+        ~Guard() {
+            if (mutex_ != nullptr) [[unlikely]]
+                mutex_->unlock();
+        }
+        Guard(const Guard&) = delete;
+        Guard& operator=(const Guard&) = delete;
+
+    private:
+        std::recursive_mutex* mutex_;
+    };
+
+    /// Throws `ucs::Error`.
+    Worker(Context& context, WorkerOptions options);
+
+    /// Ends what is in flight as cancelled.
+    ~Worker();
+
+    static Worker& from(ucp_worker_h handle) noexcept { return *reinterpret_cast<Worker*>(handle); }
+    ucp_worker_h handle() noexcept { return reinterpret_cast<ucp_worker_h>(this); }
+
+    Context& context() const noexcept { return context_; }
+    const WorkerOptions& options() const noexcept { return options_; }
+    bool locking() const noexcept { return locking_; }
+    std::uint64_t id() const noexcept { return id_; }
+    Address address(bool network_only) const;
+
+    /// Takes the lock itself, as it may give up the CPU. Inside a callback of its own it does
+    /// nothing. Returns how many things it did.
+    unsigned progress() noexcept;
+
+    /// Drives progress until what a posting call returned has ended, and lets go of it. Call it
+    /// without the lock. Inside a callback of progress it can't wait, and gives `UCS_ERR_BUSY`.
+    Status wait_for(ucs_status_ptr_t operation) noexcept;
+
+    /// Whether other processes are likely to be waiting for this CPU.
+    bool crowded() const noexcept;
+
+    /// Null unless the context asked for `UCP_FEATURE_WAKEUP`.
+    Wakeup* wakeup() noexcept { return wakeup_ ? &*wakeup_ : nullptr; }
+
+    /// `UCS_OK` if the owner may sleep on the descriptor, or `UCS_ERR_BUSY` if it must progress.
+    Status arm() noexcept;
+
+    std::vector<std::string> describe() const;
+
+private:
+    bool on_message(uct::Channel& from, const uct::Message& message) noexcept override;
+    void on_failure(uct::Channel& channel, Status status) noexcept override;
+
+    unsigned poll() noexcept;
+    void tick_if_due() noexcept;
+    bool should_yield() noexcept;
+    void send_last_acknowledgements() noexcept;
+
+    Context& context_;
+    bool locking_;
+    bool polling_ = false;
+    bool crowded_by_estimate_;
+    unsigned quota_;
+    unsigned polls_until_clock_ = 1;
+    unsigned empty_polls_ = 0;
+    ucs::Time next_tick_{};
+    std::uint64_t id_;
+    WorkerOptions options_;
+    std::recursive_mutex mutex_;
+    std::optional<Wakeup> wakeup_;
+
+public:
+    RequestPool requests;
+    PostedReceives posted;
+    UnexpectedMessages unexpected;
+    ucs::Arbiter backlog; ///< the peers that have something queued
+    rendezvous::Watched watched;
+    ucs::SlotMap<Request> transfers;
+    ucs::ObjectPool<ControlMessage> control_messages;
+    std::vector<std::weak_ptr<Peer>> throttled;
+    am::State am;
+    TrafficTable traffic;
+    Lanes lanes;
+    MessageStore messages;
+    Peers peers;
+};
+
+} // namespace weft::ucp
