@@ -10,3 +10,10 @@ weft_run = executable('weft_run', 'run/main.cpp', 'run/clients.cpp', 'run/librar
   ],
   install: true,
 )
+
+weft_info = executable('weft_info', 'info/main.cpp', 'info/report.cpp', 'info/text.cpp',
+  dependencies: [cli11, dependency('nlohmann_json'), ucp_dep],
+  # Nothing here is on a data path, and both libraries are slow to optimise.
+  override_options: ['optimization=1'],
+  install: true,
+)

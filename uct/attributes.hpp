@@ -26,6 +26,7 @@ struct Attributes {
     std::string_view bulk;
     bool bulk_assist = false;  ///< the owner of a window can share the work of reading it
     std::size_t bulk_from = 0; ///< below this size, messages beat bulk copy while both sides poll
+    std::size_t max_bulk = 0;  ///< the longest window
 
     bool operator==(const Attributes&) const = default;
 };

@@ -8,14 +8,19 @@ test('weft_run', find_program('weft_run_test'),
   suite: 'tools',
 )
 
-if is_variable('libucp')
-  # Installing first builds whatever is still missing.
-  test('install', find_program('install_test'),
-    args: [meson.project_build_root(), install_folders],
-    depends: [weft_run, libucp, libucs, libuct, libucm],
-    protocol: 'tap',
-    suite: 'tools',
-    is_parallel: false,
-    timeout: 900,
-  )
-endif
+# Installing first builds whatever is still missing.
+test('install', find_program('install_test'),
+  args: [meson.project_build_root(), install_folders],
+  depends: [weft_run, libucp, libucs, libuct, libucm],
+  protocol: 'tap',
+  suite: 'tools',
+  is_parallel: false,
+  timeout: 900,
+)
+
+test('weft_info', find_program('weft_info_test'),
+  args: weft_info,
+  depends: hwloc_module,
+  protocol: 'tap',
+  suite: 'tools',
+)

@@ -1,5 +1,6 @@
 #include "transports/self/self.hpp"
 
+#include "transports/local/own_space.hpp"
 #include "transports/local/ring.hpp"
 #include "transports/local/single_copy.hpp"
 #include "ucs/host.hpp"
@@ -21,6 +22,7 @@ constexpr uct::Attributes self_attributes{
     .max_payload = local::max_ring_payload,
     .least_fragment = local::max_ring_payload,
     .bulk = "self",
+    .max_bulk = local::CopyState::max_length,
 };
 
 constexpr unsigned messages_per_poll = 64;
@@ -49,33 +51,6 @@ std::unique_ptr<Memory, Unmap> map_memory() {
                          ucs::errno_text(errno));
     return std::unique_ptr<Memory, Unmap>(static_cast<Memory*>(memory));
 }
-
-class OwnSpace final : public local::AddressSpace {
-public:
-    uct::Status move(local::Direction direction, std::span<const iovec> local,
-                     std::span<const iovec> remote) noexcept override {
-        const bool reading = direction == local::Direction::read;
-        const iovec* from = (reading ? remote : local).data();
-        std::size_t taken = 0;
-        for (const iovec& to : reading ? local : remote) {
-            for (std::size_t given = 0; given < to.iov_len;) {
-                const std::size_t size = std::min(to.iov_len - given, from->iov_len - taken);
-                std::memmove(static_cast<std::byte*>(to.iov_base) + given,
-                             static_cast<const std::byte*>(from->iov_base) + taken, size);
-                given += size;
-                taken += size;
-                if (taken == from->iov_len) {
-                    ++from;
-                    taken = 0;
-                }
-            }
-        }
-        return UCS_OK;
-    }
-
-    bool refused() const noexcept override { return false; }
-    bool alive() const noexcept override { return true; }
-};
 
 /// Messages wait in a ring for progress, as on any transport, so no callback runs inside a send.
 class SelfChannel final : public uct::Channel {
@@ -118,7 +93,7 @@ private:
     std::unique_ptr<Memory, Unmap> memory_;
     local::RingWriter writer_;
     local::RingReader reader_;
-    OwnSpace space_;
+    local::OwnSpace space_;
     local::CopyEngine engine_;
     local::CopyQueue copies_;
 };

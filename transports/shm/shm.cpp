@@ -22,6 +22,7 @@ public:
                                    .bulk_assist = single_copy,
                                    // Two copies win while source and target fit a core's cache.
                                    .bulk_from = ucs::core_cache_size() / 2,
+                                   .max_bulk = local::CopyState::max_length,
                                } {}
 
     const uct::Attributes& attributes() const noexcept override { return attributes_; }

@@ -1,0 +1,147 @@
+#include "tools/info/report.hpp"
+
+#include "ucp/worker.hpp"
+#include "ucs/installation.hpp"
+#include "ucs/topology/topology.hpp"
+
+#include <limits>
+
+namespace weft::info {
+
+namespace {
+
+namespace topology = ucs::topology;
+
+class Deaf final : public uct::Receiver {
+    bool on_message(uct::Channel&, const uct::Message&) noexcept override { return true; }
+    void on_failure(uct::Channel&, ucs::Status) noexcept override {}
+};
+
+Json unusable(std::string_view transport, std::string_view reason) {
+    return {{"transport", transport}, {"usable", false}, {"reason", reason}};
+}
+
+Json usable(std::string_view transport, const uct::Attributes& attributes) {
+    const topology::Topology& machine = topology::host();
+    // Memory has no place of its own: pages go to the node of whoever touches them first.
+    return {{"transport", transport},
+            {"usable", true},
+            {"device", attributes.device},
+            {"reach", attributes.on_host ? "host" : "network"},
+            {"numa_nodes", machine.numa_nodes_of(topology::CpuSet::of_process())}};
+}
+
+void add_domain(Json& list, const uct::Domain& domain) {
+    const uct::Attributes& attributes = domain.attributes();
+    const bool separate_bulk = !attributes.bulk.empty() && attributes.bulk != attributes.transport;
+    try {
+        Deaf receiver;
+        domain.open_port(receiver, {});
+    } catch (const ucs::Error& error) {
+        list.push_back(unusable(attributes.transport, error.what()));
+        if (separate_bulk)
+            list.push_back(unusable(attributes.bulk,
+                                    ucs::format("it works only with {}", attributes.transport)));
+        return;
+    }
+    Json entry = usable(attributes.transport, attributes);
+    entry["capabilities"] = {"messages", "wake-up"};
+    if (attributes.bulk == attributes.transport)
+        entry["capabilities"].push_back("bulk read");
+    entry["limits"] = {{"header", uct::max_header}, {"payload", attributes.max_payload}};
+    entry["model"] = {{"latency_ns", std::lround(attributes.latency * 1e9)},
+                      {"bandwidth_mb_s", std::lround(attributes.bandwidth / 1e6)}};
+    list.push_back(entry);
+    if (!separate_bulk)
+        return;
+    entry = usable(attributes.bulk, attributes);
+    entry["capabilities"] = Json::array({"bulk read"});
+    if (attributes.bulk_assist)
+        entry["capabilities"].push_back("assisting write");
+    entry["limits"] = {{"transfer", attributes.max_bulk}};
+    list.push_back(entry);
+}
+
+Json describe_endpoint(std::string_view peer, ucp::Worker& from, const ucp::Worker& to,
+                       bool guarded) {
+    Json entry{{"peer", peer}, {"peer_error_handling", guarded}};
+    try {
+        const ucp::Plan& plan = from.peers.open(to.address(false), {.guarded = guarded}).plan();
+        entry["lanes"] = {{"messages", plan.lane.transport},
+                          {"bulk", plan.bulk ? plan.lane.bulk : plan.lane.transport}};
+        for (const ucp::Plan::Range& range : plan.ranges()) {
+            const bool open_ended = range.last == std::numeric_limits<std::size_t>::max();
+            entry["ranges"].push_back({{"first", range.first},
+                                       {"last", open_ended ? Json() : Json(range.last)},
+                                       {"transport", range.transport},
+                                       {"protocol", range.protocol}});
+        }
+    } catch (const ucs::Error& error) {
+        entry["error"] = error.what();
+    }
+    return entry;
+}
+
+} // namespace
+
+Json version() {
+    return {{"weft", WEFT_VERSION},
+            {"ucp_api", ucs::format("{}.{}", UCP_API_MAJOR, UCP_API_MINOR)},
+            {"address_format", ucp::Address::version},
+            {"wire_format", ucp::wire::version},
+            {"compiler", __VERSION__},
+            {"libraries", ucs::installation::library_folder()}};
+}
+
+Json host() {
+    const topology::Topology& machine = topology::host();
+    if (!machine.problem.empty())
+        return {{"error", machine.problem}};
+    return {{"packages", machine.packages.size()},
+            {"numa_nodes", machine.numa_nodes.size()},
+            {"cores", machine.cores.size()},
+            {"threads", machine.pus.size()},
+            {"cache_bytes", {machine.cache_size(1), machine.cache_size(2), machine.cache_size(3)}},
+            {"allowed_cpus", topology::CpuSet::of_process().to_string()}};
+}
+
+Json transports(const ucs::config::Source& source) {
+    const uct::Inventory inventory = uct::take_inventory(source);
+    Json list = Json::array();
+    for (const auto& domain : inventory.domains)
+        add_domain(list, *domain);
+    for (const uct::Refusal& refusal : inventory.refusals)
+        list.push_back(unusable(refusal.transport, refusal.reason));
+    return list;
+}
+
+Json settings(const ucs::config::Source& source) {
+    const auto unless_empty = [](const std::string& text) {
+        return text.empty() ? Json() : Json(text);
+    };
+    Json list = Json::array();
+    for (const ucs::config::TableBase* table : ucp::all_settings())
+        for (const ucs::config::Description& setting : table->describe(source))
+            list.push_back({{"name", "WEFT_" + setting.name},
+                            {"value", setting.value},
+                            {"default", setting.default_value},
+                            {"set_by", unless_empty(setting.origin)},
+                            {"inherits", unless_empty(setting.parent)},
+                            {"group", table->title()},
+                            {"syntax", setting.syntax},
+                            {"help", setting.help}});
+    return list;
+}
+
+Json endpoints(const ucs::config::Source& source) {
+    ucp::Settings settings = ucp::Settings::read(source);
+    settings.proto_info = false;
+    ucp::Context context({.features = UCP_FEATURE_TAG}, settings, uct::take_inventory(source));
+    ucp::Worker worker(context, {});
+    const ucp::Worker neighbour(context, {});
+    return {describe_endpoint("the same worker", worker, worker, false),
+            describe_endpoint("a worker on this host", worker, neighbour, false),
+            describe_endpoint("a worker on this host", worker, neighbour, true)};
+}
+
+} // namespace weft::info

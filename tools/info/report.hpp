@@ -1,0 +1,28 @@
+#pragma once
+
+#include "ucs/config/source.hpp"
+
+#include <nlohmann/json.hpp>
+
+/// What `weft_info` finds out. The text is printed from these values, so it can't differ from the
+/// JSON.
+namespace weft::info {
+
+using Json = nlohmann::ordered_json;
+
+Json version();
+Json host();
+
+/// Opens each transport, so that what is listed as usable really is.
+Json transports(const ucs::config::Source& source);
+
+Json settings(const ucs::config::Source& source);
+
+/// Connects real endpoints within this process, and reports the plan or the error of each.
+Json endpoints(const ucs::config::Source& source);
+
+void print_version(const Json& version);
+void print_devices(const Json& host, const Json& transports);
+void print_endpoints(const Json& endpoints);
+
+} // namespace weft::info

@@ -1,0 +1,104 @@
+#include "tools/info/report.hpp"
+#include "ucs/format.hpp"
+
+#include <cstdio>
+
+namespace weft::info {
+
+namespace {
+
+template <class... Args>
+void line(ucs::FormatString<Args...> text, Args&&... args) {
+    std::puts(ucs::printable(ucs::format(text, std::forward<Args>(args)...)).c_str());
+}
+
+std::string text(const Json& value) {
+    return value.is_string() ? value.get<std::string>() : value.dump();
+}
+
+std::string size(const Json& value) {
+    return value.is_null() ? "inf" : ucs::format_size(value.get<std::size_t>());
+}
+
+template <class Show>
+std::string joined(const Json& list, Show&& show) {
+    std::string all;
+    for (const auto& item : list.items())
+        all += (all.empty() ? "" : ", ") + show(item.key(), item.value());
+    return all.empty() ? "unknown" : all;
+}
+
+std::string joined(const Json& list) {
+    return joined(list, [](const std::string&, const Json& value) { return text(value); });
+}
+
+void print_host(const Json& host) {
+    if (host.contains("error")) {
+        line("Host: topology unknown: {}", text(host["error"]));
+        return;
+    }
+    line("Host: packages {}, NUMA nodes {}, cores {}, threads {}; this process may use CPUs {}",
+         text(host["packages"]), text(host["numa_nodes"]), text(host["cores"]),
+         text(host["threads"]), text(host["allowed_cpus"]));
+    const Json& caches = host["cache_bytes"];
+    line("Caches: L1 {}, L2 {}, L3 {}", size(caches[0]), size(caches[1]), size(caches[2]));
+}
+
+void print_transport(const Json& entry) {
+    line("");
+    line("{}/{}", text(entry["transport"]), text(entry["device"]));
+    line("  reach:        {}", text(entry["reach"]));
+    line("  NUMA nodes:   {}", joined(entry["numa_nodes"]));
+    line("  capabilities: {}", joined(entry["capabilities"]));
+    line("  limits:       {}",
+         joined(entry["limits"], [](const std::string& name, const Json& bytes) {
+             return name + " " + size(bytes);
+         }));
+    if (entry.contains("model"))
+        line("  model:        {} ns, {} MB/s", text(entry["model"]["latency_ns"]),
+             text(entry["model"]["bandwidth_mb_s"]));
+}
+
+} // namespace
+
+void print_version(const Json& version) {
+    line("Weft {}, with the UCP API of UCX {}", text(version["weft"]), text(version["ucp_api"]));
+    line("Address format {}, wire format {}; compiler {}", text(version["address_format"]),
+         text(version["wire_format"]), text(version["compiler"]));
+    line("Libraries in {}", text(version["libraries"]));
+}
+
+void print_devices(const Json& host, const Json& transports) {
+    print_host(host);
+    for (const Json& entry : transports)
+        if (entry["usable"])
+            print_transport(entry);
+    const char* heading = "\nNot usable:\n";
+    for (const Json& entry : transports) {
+        if (!entry["usable"]) {
+            std::fputs(std::exchange(heading, ""), stdout);
+            line("  {:<5} {}", text(entry["transport"]), text(entry["reason"]));
+        }
+    }
+}
+
+void print_endpoints(const Json& endpoints) {
+    const char* gap = "";
+    for (const Json& entry : endpoints) {
+        std::fputs(std::exchange(gap, "\n"), stdout);
+        line("Endpoint to {}{}", text(entry["peer"]),
+             entry["peer_error_handling"] ? ", with peer error handling" : "");
+        if (entry.contains("error")) {
+            line("  {}", text(entry["error"]));
+            continue;
+        }
+        line("  lanes: messages on {}, bulk data on {}", text(entry["lanes"]["messages"]),
+             text(entry["lanes"]["bulk"]));
+        for (const Json& range : entry["ranges"])
+            line("  {:>8} .. {:<8} {:<5} {}", text(range["first"]),
+                 range["last"].is_null() ? "inf" : text(range["last"]), text(range["transport"]),
+                 text(range["protocol"]));
+    }
+}
+
+} // namespace weft::info
