@@ -13,9 +13,15 @@ catch_dep = declare_dependency(link_with: catch_main, dependencies: catch2,
 # Test code gains nothing from the optimiser, and compiles several times faster without it.
 test_options = ['optimization=0']
 
+scripted_dep = declare_dependency(
+  link_with: static_library('scripted', 'support/scripted.cpp', dependencies: ucs_dep),
+  dependencies: transports_dep,
+)
+
 subdir('unit')
 subdir('conformance')
 subdir('protocol')
+subdir('scripted')
 subdir('abi')
 subdir('tools')
 subdir('clients')

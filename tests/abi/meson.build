@@ -31,9 +31,7 @@ abi_scripts = {
   'headers_alone_cpp20': [abi_standalone, abi_include, 'c++', 'c++20', cpp.cmd_array()],
   'exports_of_stand_ins': [abi_exports, libucs, libuct, libucm],
 }
-if is_variable('libucp')
-  abi_scripts += {'exports_of_libucp': [abi_exports, libucp]}
-endif
+abi_scripts += {'exports_of_libucp': [abi_exports, libucp]}
 
 foreach name, args : abi_scripts
   test(name, abi_python, args: args, env: abi_env, suite: 'abi', timeout: 120)

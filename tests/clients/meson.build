@@ -13,10 +13,6 @@ foreach name : ['point_to_point', 'outstanding', 'requests', 'datatypes', 'wildc
   )}
 endforeach
 
-if not is_variable('libucp')
-  subdir_done()
-endif
-
 # A job is a name, a number of ranks, a command, and optionally options for mpi_job and settings.
 mpi_jobs = []
 foreach ranks : [2, 4, 16]

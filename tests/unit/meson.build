@@ -2,6 +2,7 @@ unit_sources = files(
   'config_source_test.cpp',
   'config_syntax_test.cpp',
   'config_table_test.cpp',
+  'containers_test.cpp',
   'format_test.cpp',
   'log_test.cpp',
   'topology_test.cpp',
@@ -12,3 +13,4 @@ unit_tests = executable('unit_tests', unit_sources,
   override_options: test_options,
 )
 test('unit', unit_tests, suite: 'unit', depends: hwloc_module)
+test('layering', find_program('layering_test'), args: meson.project_source_root(), suite: 'unit')

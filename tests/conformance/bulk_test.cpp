@@ -1,0 +1,236 @@
+// What a transport with the bulk copy capability promises.
+
+#include "tests/conformance/station.hpp"
+#include "tests/support/catch.hpp"
+
+#include <algorithm>
+
+using namespace weft;
+using namespace weft::test;
+using Sharing = uct::BulkCopy::Sharing;
+
+namespace {
+
+/// A buffer, seen whole or as pieces of random sizes, some of them empty.
+struct Memory {
+    Memory(Data contents, bool scattered, std::uint64_t seed) : bytes(std::move(contents)) {
+        std::mt19937_64 random(seed);
+        // Back to front in memory, so that no two pieces can be merged.
+        for (std::size_t left = bytes.size(); scattered && left > 0;) {
+            const std::size_t size = std::min<std::size_t>(left, random() % 4 * (random() % 700));
+            left -= size;
+            pieces.push_back({bytes.data() + left, size});
+        }
+    }
+
+    uct::Region region() {
+        return {pieces.empty() ? static_cast<void*>(bytes.data()) : pieces.data(), pieces.size(),
+                bytes.size()};
+    }
+
+    Data in_order() const {
+        Data all = pieces.empty() ? bytes : Data();
+        for (const iovec& piece : pieces) {
+            const auto* start = static_cast<const std::byte*>(piece.iov_base);
+            all.insert(all.end(), start, start + piece.iov_len);
+        }
+        return all;
+    }
+
+    Data bytes;
+    std::vector<iovec> pieces;
+};
+
+/// One transfer from `a` to `b`.
+struct Copy {
+    Copy(const Link& link, std::size_t size, bool scattered_source = false,
+         bool scattered_target = false)
+        : source(pattern(size, size), scattered_source, 1), target(Data(size), scattered_target, 2),
+          owner(*link.forward().bulk()), reader(*link.backward().bulk()),
+          window(owner.expose(source.region()).value()) {}
+
+    uct::Status read(Sharing sharing, std::size_t offset = 0) {
+        return reader.read(window, target.region(), offset, sharing, waiter);
+    }
+
+    void assist() { owner.assist(window, source.region(), reader.describe(target.region())); }
+
+    bool arrived() const {
+        return waiter.status == UCS_OK && source.in_order() == target.in_order();
+    }
+
+    Memory source;
+    Memory target;
+    uct::BulkCopy& owner;
+    uct::BulkCopy& reader;
+    uct::Window window;
+    Waiter waiter;
+};
+
+bool ends(Station& station, const Waiter& waiter) {
+    return eventually([&] { return station.port->progress(), waiter.calls != 0; });
+}
+
+bool has_bulk(const Link& link) {
+    REQUIRE((link.forward().bulk() == nullptr) == link.forward().attributes().bulk.empty());
+    return link.forward().bulk() != nullptr;
+}
+
+bool can_assist(const Link& link) {
+    return link.forward().attributes().bulk_assist;
+}
+
+bool is_zero(ucs::Bytes bytes) {
+    return std::all_of(bytes.begin(), bytes.end(), [](std::byte b) { return b == std::byte{}; });
+}
+
+const Subject shared_memory{"shm", {{"TLS", "shm"}}};
+
+} // namespace
+
+TEST_CASE("a read needs nothing from the window's owner, in any pairing of layouts") {
+    FOR_EACH_SUBJECT;
+    const Link link(subject);
+    if (!has_bulk(link))
+        return;
+    for (const std::size_t size : {1, 4095, 8193, 700'001}) {
+        for (unsigned variant = 0; variant < 8; ++variant) {
+            INFO("size " << size << ", variant " << variant);
+            Copy copy(link, size, (variant & 1) != 0, (variant & 2) != 0);
+            const bool assisted = (variant & 4) != 0 && can_assist(link);
+            REQUIRE(copy.read(assisted ? Sharing::assisted : Sharing::alone) == uct::posted);
+            REQUIRE(copy.waiter.calls == 0);
+            REQUIRE(ends(link.b(), copy.waiter));
+            REQUIRE(copy.arrived());
+            copy.owner.withdraw(copy.window);
+        }
+    }
+}
+
+TEST_CASE("a read from an offset leaves the bytes before it alone") {
+    FOR_EACH_SUBJECT;
+    const Link link(subject);
+    if (!has_bulk(link))
+        return;
+    Copy copy(link, 50'000, true, true);
+    REQUIRE(copy.read(Sharing::alone, 12'345) == uct::posted);
+    REQUIRE(ends(link.b(), copy.waiter));
+    Data expected = copy.source.in_order();
+    std::fill_n(expected.begin(), 12'345, std::byte{});
+    CHECK((copy.target.in_order() == expected));
+}
+
+TEST_CASE("the owner writes the second half when it assists") {
+    FOR_EACH_SUBJECT;
+    const Link link(subject);
+    if (!can_assist(link) || subject.loopback)
+        return;
+    const bool scattered = GENERATE(false, true);
+    Copy copy(link, 1'000'000, scattered, scattered);
+    REQUIRE(copy.read(Sharing::assisted) == uct::posted);
+    copy.assist();
+    for (int i = 0; i < 2000; ++i)
+        link.a().port->progress();
+    const Data written = copy.target.in_order();
+    const Data source = copy.source.in_order();
+    CHECK(is_zero(std::span(written).first(400'000)));
+    CHECK(std::equal(written.begin() + 500'000, written.end(), source.begin() + 500'000));
+    REQUIRE(ends(link.b(), copy.waiter));
+    CHECK(copy.arrived());
+}
+
+TEST_CASE("a read of a withdrawn window is cancelled, even if the window's place is reused") {
+    FOR_EACH_SUBJECT;
+    const Link link(subject);
+    if (!has_bulk(link))
+        return;
+    const bool begun = GENERATE(false, true);
+    Copy copy(link, 2'000'000);
+    REQUIRE(copy.read(can_assist(link) ? Sharing::assisted : Sharing::alone) == uct::posted);
+    if (begun)
+        link.b().port->progress();
+    copy.owner.withdraw(copy.window);
+    Copy next(link, 10'000);
+    REQUIRE(ends(link.b(), copy.waiter));
+    CHECK(copy.waiter.status == UCS_ERR_CANCELED);
+    REQUIRE(next.read(Sharing::alone) == uct::posted);
+    REQUIRE(ends(link.b(), next.waiter));
+    CHECK(next.arrived());
+}
+
+TEST_CASE("after a cancel nobody touches the target, and no completion comes") {
+    FOR_EACH_SUBJECT;
+    const Link link(subject);
+    if (!has_bulk(link))
+        return;
+    Copy copy(link, 2'000'000);
+    REQUIRE(copy.read(can_assist(link) ? Sharing::assisted : Sharing::alone) == uct::posted);
+    if (can_assist(link))
+        copy.assist();
+    link.progress();
+    link.backward().cancel(copy.waiter);
+    std::fill(copy.target.bytes.begin(), copy.target.bytes.end(), std::byte{});
+    for (int i = 0; i < 1000; ++i)
+        link.progress();
+    CHECK(copy.waiter.calls == 0);
+    CHECK(is_zero(copy.target.bytes));
+}
+
+TEST_CASE("a flush ends after the reads before it, and a port with copies to do can't be armed") {
+    FOR_EACH_SUBJECT;
+    const Link link(subject, {}, {.wakeup = true});
+    if (!has_bulk(link))
+        return;
+    Copy before(link, 1'000'000);
+    Copy after(link, 3'000'000);
+    Waiter flushed;
+    REQUIRE(before.read(Sharing::alone) == uct::posted);
+    REQUIRE(link.backward().flush(flushed) == uct::posted);
+    REQUIRE(after.read(Sharing::alone) == uct::posted);
+    CHECK(link.b().port->arm() == uct::busy);
+    REQUIRE(ends(link.b(), flushed));
+    CHECK(before.arrived());
+    CHECK(after.waiter.calls == 0);
+    REQUIRE(ends(link.b(), after.waiter));
+    link.progress();
+    CHECK((!subject.can_sleep || link.b().port->arm() == uct::done));
+}
+
+TEST_CASE("single copy turns busy when its pool is at its limit") {
+    const Link link(shared_memory, {{"CMA_TX_BUFS_GROW", "1"}, {"CMA_TX_MAX_BUFS", "2"}});
+    Copy first(link, 100);
+    Copy second(link, 200);
+    Copy third(link, 300);
+    REQUIRE(first.read(Sharing::alone) == uct::posted);
+    REQUIRE(second.read(Sharing::alone) == uct::posted);
+    REQUIRE(third.read(Sharing::alone) == uct::busy);
+    REQUIRE(ends(link.b(), first.waiter));
+    REQUIRE(third.read(Sharing::alone) == uct::posted);
+    REQUIRE(ends(link.b(), third.waiter));
+    CHECK((first.arrived() && second.arrived() && third.arrived()));
+}
+
+TEST_CASE("each peer gets its quota of segments in each poll") {
+    const Link link(shared_memory, {{"CMA_SEG_SIZE", "16K"}, {"CMA_TX_QUOTA", "3"}});
+    Copy large(link, 4'000'000);
+    REQUIRE(large.read(Sharing::alone) == uct::posted);
+
+    Station other(link.domain());
+    Data small = pattern(40'000, 3);
+    Data copied(small.size());
+    uct::BulkCopy& owner = *other.port->connect(link.b().port->address()).bulk();
+    uct::BulkCopy& reader = *link.b().port->connect(other.port->address()).bulk();
+    Waiter waiter;
+    REQUIRE(reader.read(owner.expose({small.data(), 0, small.size()}).value(),
+                        {copied.data(), 0, copied.size()}, 0, Sharing::alone,
+                        waiter) == uct::posted);
+
+    link.b().port->progress();
+    CHECK(waiter.status == UCS_OK);
+    CHECK((copied == small));
+    const ucs::Bytes so_far = large.target.bytes;
+    CHECK(std::equal(so_far.begin(), so_far.begin() + 48 * 1024, large.source.bytes.begin()));
+    CHECK(is_zero(so_far.subspan(48 * 1024)));
+    REQUIRE(ends(link.b(), large.waiter));
+    CHECK(large.arrived());
+}

@@ -1,0 +1,241 @@
+// What shared memory promises beyond the interface.
+
+#include "tests/conformance/station.hpp"
+#include "tests/support/catch.hpp"
+#include "transports/shm/segment.hpp"
+
+#include <sys/prctl.h>
+#include <sys/shm.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <map>
+
+using namespace weft;
+using namespace weft::test;
+
+namespace {
+
+/// A forked process that is killed when this goes.
+class Child {
+public:
+    explicit Child(const std::function<void()>& body) : pid_(::fork()) {
+        if (pid_ != 0)
+            return;
+        ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+        body();
+        ::_exit(0);
+    }
+    Child(const Child&) = delete;
+    ~Child() { kill(); }
+
+    /// Waits for the body to raise `SIGSTOP`.
+    void await_stop() const { ::waitpid(pid_, nullptr, WUNTRACED); }
+
+    void kill() {
+        if (pid_ > 0 && ::kill(pid_, SIGKILL) == 0)
+            ::waitpid(std::exchange(pid_, -1), nullptr, 0);
+    }
+
+private:
+    pid_t pid_;
+};
+
+shm::PortAddress address_of(const Station& station) {
+    return ucs::read_as<shm::PortAddress>(station.port->address()).value();
+}
+
+unsigned rings_taken(const Station& station) {
+    const shm::Segment segment = shm::Segment::attach(address_of(station));
+    unsigned taken = 0;
+    for (const shm::Segment::RingOwner& owner : segment.ring_owners())
+        taken += owner != 0 ? 1 : 0;
+    return taken;
+}
+
+Data numbered(std::size_t number) {
+    return pattern(number * 61 % 900, number);
+}
+
+/// Checks that each channel's messages are `numbered` from zero up.
+class OrderCheck {
+public:
+    void take(Station& station) {
+        for (; !station.received.empty(); station.received.pop_front(), ++total)
+            wrong +=
+                station.received.front().payload == numbered(next_[station.received.front().from]++)
+                    ? 0
+                    : 1;
+    }
+
+    std::size_t total = 0;
+    std::size_t wrong = 0;
+
+private:
+    std::map<uct::Channel*, std::size_t> next_;
+};
+
+void send_then_idle(const uct::Domain& domain, ucs::Bytes address, std::size_t count) {
+    const Station sender(domain);
+    uct::Channel& channel = sender.port->connect(address);
+    for (std::size_t i = 0; i < count; ++i)
+        while (!try_send(channel, 1, {}, numbered(i)))
+            ::sched_yield();
+    ::pause();
+}
+
+} // namespace
+
+TEST_CASE("processes that write at once, with too few rings for them, each keep their order") {
+    const auto domain = select_domain({{"TLS", "shm"}, {"SHM_MAX_RINGS", "2"}});
+    Station receiver(*domain);
+    constexpr std::size_t each = 20'000;
+    std::deque<Child> senders;
+    for (int i = 0; i < 5; ++i)
+        senders.emplace_back([&] { send_then_idle(*domain, receiver.port->address(), each); });
+    OrderCheck check;
+    CHECK(eventually([&] {
+        receiver.port->progress();
+        check.take(receiver);
+        return check.total == senders.size() * each;
+    }));
+    CHECK(check.wrong == 0);
+    CHECK(rings_taken(receiver) == 2);
+}
+
+TEST_CASE("an idle sender gives its ring back, in order, and the next busy one gets it") {
+    const auto domain = select_domain({{"TLS", "shm"}, {"SHM_MAX_RINGS", "1"}});
+    Station receiver(*domain);
+    Station senders[] = {Station(*domain), Station(*domain)};
+    std::size_t sent[] = {0, 0};
+    OrderCheck check;
+    for (std::size_t round = 0; round < 6; ++round) {
+        Station& sender = senders[round % 2];
+        uct::Channel& channel = sender.port->connect(receiver.port->address());
+        const auto send = [&](int count) {
+            for (int i = 0; i < count; ++i)
+                REQUIRE(try_send(channel, 1, {}, numbered(sent[round % 2]++)));
+        };
+        send(100);
+        REQUIRE(rings_taken(receiver) == 1);
+        // The receiver has read nothing yet when the sender leaves and goes on in the queue.
+        for (int tick = 0; tick < 20; ++tick)
+            sender.poll_and_tick();
+        send(5);
+        REQUIRE(eventually([&] {
+            receiver.port->progress();
+            check.take(receiver);
+            return check.total == sent[0] + sent[1];
+        }));
+        REQUIRE(rings_taken(receiver) == 0);
+    }
+    CHECK(check.wrong == 0);
+}
+
+TEST_CASE("a writer that dies holding a cell blocks nobody; one that is only stopped is awaited") {
+    const auto domain = select_domain({{"TLS", "shm"}});
+    Station receiver(*domain);
+    Child writer([&] {
+        const Station sender(*domain);
+        sender.port->connect(receiver.port->address()).reserve(8, 5000);
+        ::raise(SIGSTOP);
+    });
+    writer.await_stop();
+    const Station healthy(*domain);
+    REQUIRE(try_send(healthy.port->connect(receiver.port->address()), 1, {}, numbered(9)));
+    for (int i = 0; i < 20; ++i)
+        receiver.poll_and_tick();
+    CHECK(receiver.failures.empty());
+
+    writer.kill();
+    REQUIRE(eventually([&] { return receiver.poll_and_tick(), !receiver.failures.empty(); }));
+    REQUIRE(eventually([&] { return receiver.poll_and_tick(), !receiver.received.empty(); }));
+    CHECK(receiver.received.size() == 1);
+    CHECK(receiver.received.front().payload == numbered(9));
+}
+
+TEST_CASE("senders killed at random points leave whole messages, and their rings, behind") {
+    const auto domain = select_domain({{"TLS", "shm"}, {"SHM_MAX_RINGS", GENERATE("0", "1")}});
+    Station receiver(*domain);
+    std::mt19937_64 random(11);
+    for (std::size_t round = 1; round <= 25; ++round) {
+        OrderCheck check;
+        Child sender([&] { send_then_idle(*domain, receiver.port->address(), SIZE_MAX); });
+        const std::size_t enough = 1 + random() % 2000;
+        REQUIRE(eventually([&] {
+            return receiver.port->progress(), check.take(receiver), check.total >= enough;
+        }));
+        sender.kill();
+        REQUIRE(eventually(
+            [&] { return receiver.poll_and_tick(), receiver.failures.size() == round; }));
+        check.take(receiver);
+        REQUIRE(check.wrong == 0);
+        REQUIRE(rings_taken(receiver) == 0);
+    }
+}
+
+TEST_CASE("segments are private to their user, and go with their last process") {
+    const auto domain = select_domain({{"TLS", "shm"}});
+    auto station = std::make_unique<Station>(*domain);
+    const shm::PortAddress address = address_of(*station);
+    for (const shm::SysvId id : {address.segment, address.token}) {
+        shmid_ds status{};
+        REQUIRE(::shmctl(static_cast<int>(id), IPC_STAT, &status) == 0);
+        CHECK((status.shm_perm.mode & (0777 | SHM_DEST)) == (0600 | SHM_DEST));
+    }
+    Child child([] { ::raise(SIGSTOP); });
+    child.await_stop();
+    station.reset();
+    CHECK(!shm::SysvMapping::exists(address.token));
+    child.kill();
+    CHECK(!shm::SysvMapping::exists(address.segment));
+}
+
+TEST_CASE("an address from another host, namespace or port is refused with the reason") {
+    const Link link({"shm", {{"TLS", "shm"}}});
+    const Station stranger(link.domain());
+    const auto reason_for = [&](const std::function<void(shm::PortAddress&)>& change) {
+        shm::PortAddress address = address_of(stranger);
+        change(address);
+        try {
+            link.a().port->connect(ucs::bytes_of(address));
+        } catch (const ucs::Error& error) {
+            return std::string(error.what());
+        }
+        return std::string();
+    };
+    CHECK(reason_for([](auto& address) { ++address.boot; }).find("another host") !=
+          std::string::npos);
+    CHECK(reason_for([](auto& address) { ++address.ipc_namespace; }).find("IPC namespace") !=
+          std::string::npos);
+    CHECK(reason_for([](auto& address) { ++address.cookie; }).find("someone else's") !=
+          std::string::npos);
+    CHECK(reason_for([](auto&) {}).empty());
+}
+
+TEST_CASE("a PID that names the wrong process is never read") {
+    const auto domain = select_domain({{"TLS", "shm"}});
+    const Station owner(*domain);
+    Station reader(*domain);
+    Data source = pattern(10'000, 1);
+    // The child has the same bytes at the same addresses, all but the life token.
+    const Child twin([&] {
+        const shm::SysvMapping segment = shm::SysvMapping::attach(address_of(owner).segment);
+        reinterpret_cast<shm::PortCard*>(segment.base())->pid = ::getpid();
+        ::raise(SIGSTOP);
+    });
+    twin.await_stop();
+
+    uct::BulkCopy& from = *owner.port->connect(reader.port->address()).bulk();
+    uct::BulkCopy& to = *reader.port->connect(owner.port->address()).bulk();
+    Data target(source.size());
+    Waiter waiter;
+    REQUIRE(to.read(from.expose({source.data(), 0, source.size()}).value(),
+                    {target.data(), 0, target.size()}, 0, uct::BulkCopy::Sharing::alone,
+                    waiter) == uct::posted);
+    REQUIRE(eventually([&] { return reader.port->progress(), waiter.calls != 0; }));
+    CHECK(waiter.status == UCS_ERR_UNSUPPORTED);
+    CHECK(!to.can_read());
+    CHECK((target == Data(source.size())));
+}

@@ -1,0 +1,6 @@
+scripted_tests = executable('scripted_tests', 'simulation_test.cpp', 'wire_test.cpp',
+  link_with: abi_library,
+  dependencies: [catch_dep, scripted_dep, ucp_dep],
+  override_options: test_options,
+)
+test('scripted transport', scripted_tests, suite: 'protocol', timeout: 240)
