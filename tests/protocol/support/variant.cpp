@@ -1,0 +1,37 @@
+#include "tests/protocol/support/variant.hpp"
+
+namespace weft::test {
+
+Variant Variant::with(const Settings& more) const {
+    Variant changed = *this;
+    changed.settings.insert(changed.settings.end(), more.begin(), more.end());
+    return changed;
+}
+
+// A new transport is added here, and the whole suite then runs over it.
+Variants transports() {
+    return {
+        {"self", {}, true},
+        {"shared memory", {}},
+        {"shared memory without single copy", {{"TLS", "posix,self"}}},
+        {"the shared queue alone", {{"SHM_MAX_RINGS", "0"}}},
+    };
+}
+
+Variants variants() {
+    const Settings forced = {
+        {"RNDV_SCHEME", "get_zcopy"}, {"RNDV_SCHEME", "put_zcopy"}, {"RNDV_SCHEME", "am"},
+        {"RNDV_THRESH", "0"},         {"RNDV_THRESH", "inf"},
+    };
+    Variants list = transports();
+    for (const auto& setting : forced)
+        list.push_back({setting.first + '=' + setting.second, {setting}});
+    return list;
+}
+
+Variants remote(Variants list) {
+    std::erase_if(list, [](const Variant& variant) { return variant.to_self; });
+    return list;
+}
+
+} // namespace weft::test

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace weft::test {
+
+/// Names and values for ucp_config_modify(). Later ones win.
+using Settings = std::vector<std::pair<std::string, std::string>>;
+
+/// One way for messages to travel.
+struct Variant {
+    std::string name = "shared memory";
+    Settings settings;
+    bool to_self = false;
+
+    Variant with(const Settings& more) const;
+};
+
+using Variants = std::vector<Variant>;
+
+/// Each transport, choosing its own protocols.
+Variants transports();
+/// Those, and each protocol forced in turn.
+Variants variants();
+/// The ones in which sender and receiver are different workers.
+Variants remote(Variants list);
+
+} // namespace weft::test
+
+/// Runs the rest of a test case once for each of `list`, which it calls `variant`.
+#define FOR_EACH_OF(list)                                                                          \
+    const Variant variant = GENERATE(from_range(list));                                            \
+    INFO("over " << variant.name)
