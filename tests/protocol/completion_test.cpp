@@ -245,29 +245,30 @@ TEST_CASE("Callbacks may send, receive, probe and cancel") {
     const Endpoint back(link.receiver, link.sender.address());
     const Endpoint* const ways[] = {&link.endpoint, &back};
 
-    // Each hop's receive posts the next one and sends to it, in the other direction.
+    // The callback of each hop's receive sends the next hop, and posts for the one after that.
     constexpr std::size_t hops = 30;
     std::deque<Buffer> outs;
     std::deque<Buffer> ins;
+    for (std::size_t hop = 0; hop < hops; ++hop) {
+        outs.push_back(Buffer::pattern(typical_sizes[hop % typical_sizes.size()], hop));
+        ins.push_back(Buffer::blank(outs.back().size()));
+    }
     Operations operations;
-    std::function<void(std::size_t)> start = [&](std::size_t hop) {
-        if (hop == hops)
-            return;
-        const std::size_t size = typical_sizes[hop % typical_sizes.size()];
-        const Worker& target = ways[(hop + 1) % 2]->worker();
-        const Buffer& in = ins.emplace_back(Buffer::blank(size));
-        operations.emplace_back(receive(target, in, hop)).then([&, hop] {
-            receive(target, {}, hops).cancel();
-            if (!probe(target, 0, 0))
-                start(hop + 1);
+    std::function<void(std::size_t)> post = [&](std::size_t hop) {
+        const Endpoint* onward = ways[(hop + 1) % 2];
+        operations.emplace_back(receive(onward->worker(), ins[hop], hop)).then([&, onward, hop] {
+            receive(onward->worker(), {}, hops).cancel();
+            if (hop + 2 < hops)
+                post(hop + 2);
+            if (hop + 1 < hops && !probe(onward->worker(), 0, 0))
+                operations.push_back(send(*onward, outs[hop + 1], hop + 1));
         });
-        operations.push_back(
-            send(*ways[hop % 2], outs.emplace_back(Buffer::pattern(size, hop)), hop));
     };
 
-    start(0);
-    link.until([&] { return ins.size() == hops; });
-    CHECK(link.finish(operations) == UCS_OK);
+    post(0);
+    post(1);
+    operations.push_back(send(link.endpoint, outs[0], 0));
+    link.until([&] { return count_with(operations, UCS_OK) == 2 * hops; });
     for (std::size_t hop = 0; hop < hops; ++hop)
         CHECK(ins[hop].holds(hop));
 }

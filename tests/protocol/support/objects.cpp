@@ -42,7 +42,8 @@ ucp_worker_params_t in_thread_mode(ucs_thread_mode_t mode) {
 }
 
 Worker::Worker(const Context& context, const ucp_worker_params_t& params)
-    : shared_(params.thread_mode == UCS_THREAD_MODE_MULTI) {
+    : shared_((params.field_mask & UCP_WORKER_PARAM_FIELD_THREAD_MODE) &&
+              params.thread_mode == UCS_THREAD_MODE_MULTI) {
     expect_ok(ucp_worker_create(context, &params, &handle_));
 }
 

@@ -87,8 +87,9 @@ ucs_status_t Operation::status() const {
         expect(callbacks() == 0, "no callback without a request");
     } else if (state_->worker.alive()) {
         const ucs_status_t published = ucp_request_check_status(request());
-        if (published == UCS_INPROGRESS)
-            return published;
+        // On a shared worker, another thread may still be on its way to the callback.
+        if (published == UCS_INPROGRESS || (state_->worker.shared() && callbacks() == 0))
+            return UCS_INPROGRESS;
         expect(callbacks() == 1, "one callback by the time that a request has ended");
         expect(published == state_->status, "the same status in the request and its callback");
     }

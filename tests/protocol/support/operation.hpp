@@ -3,6 +3,7 @@
 #include "tests/protocol/support/buffer.hpp"
 #include "tests/protocol/support/objects.hpp"
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -19,8 +20,8 @@ struct Options {
 };
 
 /// One _nbx call and its outcome. It throws when the library breaks a rule of completion: a
-/// request has one callback, with the request's status, before that status shows; and only
-/// UCP_OP_ATTR_FLAG_NO_IMM_CMPL lets it run inside the call.
+/// request has one callback, with the request's status, and only UCP_OP_ATTR_FLAG_NO_IMM_CMPL lets
+/// that run inside the call.
 class Operation {
 public:
     enum class Kind { send, tag_receive, payload_receive };
@@ -48,7 +49,7 @@ private:
 
         const Worker& worker;
         void* request = nullptr;
-        int callbacks = 0;
+        std::atomic<int> callbacks = 0;
         ucs_status_t status = UCS_INPROGRESS;
         ucp_tag_recv_info_t info{exact, SIZE_MAX};
         std::function<void()> action;
