@@ -6,6 +6,10 @@ project('weft', 'c', 'cpp',
     'c_std=gnu11',
     'cpp_std=c++20',
     'warning_level=2',
+    # Each target is one translation unit: several times faster to build and to lint, and calls
+    # within a layer can be inlined.
+    'unity=on',
+    'unity_size=100',
   ],
 )
 
@@ -15,8 +19,13 @@ add_project_arguments('-D_GNU_SOURCE', '-DWEFT_VERSION="@0@"'.format(meson.proje
   language: ['c', 'cpp'])
 add_project_arguments(
   cpp.get_supported_arguments('-Wshadow',
-    '-Wno-missing-field-initializers', '-ffunction-sections', '-fdata-sections'),
+    '-Wno-missing-field-initializers', '-ffunction-sections', '-fdata-sections',
+    # It fuses loads of fields that were stored one by one, which stalls store forwarding.
+    '-fno-tree-slp-vectorize'),
   language: 'cpp')
+
+# Skylake and its successors decode a jump that crosses a 32-byte boundary afresh every time.
+data_path_args = cpp.get_supported_arguments('-Wa,-mbranches-within-32B-boundaries')
 
 # A folder of its own, so that an installed UCX is never disturbed.
 private_libdir = get_option('libdir') / 'weft'

@@ -1,28 +1,19 @@
 #pragma once
 
-#include "ucs/bytes.hpp"
-
-#include <string>
-#include <vector>
+#include "ucp/envelope.hpp"
 
 namespace weft::ucp {
 
-/// What a worker's address says. Packed, it is a fixed header and a body, each with a checksum,
-/// so it needs no length, alignment or trust.
+/// What a worker's address says.
 struct Address {
     static constexpr std::uint16_t version = 1;
 
     /// MPICH copies this much whatever the length, and accepts no more.
     static constexpr std::size_t max_size = 4096;
 
-    struct Port {
-        std::string transport;
-        std::vector<std::byte> address;
+    using Port = envelope::Part;
 
-        bool operator==(const Port&) const = default;
-    };
-
-    /// Both throw `ucs::Error`. `unpack` reads no further than it has checked to be safe.
+    /// Both throw `ucs::Error`.
     std::vector<std::byte> pack() const;
     static Address unpack(const void* packed);
 

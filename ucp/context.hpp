@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ucp/memory/memory.hpp"
 #include "ucp/plan.hpp"
 #include "ucp/request.hpp"
 #include "ucp/settings.hpp"
@@ -18,8 +19,8 @@ struct ContextOptions {
     std::string name;
 };
 
-/// What a client's workers share: settings, domains and plans. Any thread may use it, and none of
-/// it is on the data path. It outlives its workers.
+/// What a client's workers share: settings, domains, plans and mapped memory. Any thread may use
+/// it, and none of it is on the data path. It outlives its workers.
 class Context {
 public:
     /// Throws `ucs::Error` if the inventory has nothing usable.
@@ -29,6 +30,7 @@ public:
     const ContextOptions& options() const noexcept { return options_; }
     const Settings& settings() const noexcept { return settings_; }
     const uct::Inventory& inventory() const noexcept { return inventory_; }
+    Memory& memory() noexcept { return memory_; }
 
     /// The one plan of this shape. It lives as long as the context.
     const Plan& plan_for(const uct::Attributes& lane, bool guarded);
@@ -41,6 +43,7 @@ private:
     ContextOptions options_;
     Settings settings_;
     uct::Inventory inventory_;
+    Memory memory_{inventory_};
 
     std::mutex mutex_;
     std::deque<Plan> plans_;

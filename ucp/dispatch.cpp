@@ -1,6 +1,9 @@
 // Checks each arriving message and hands it to its protocol.
 
 #include "ucp/proto/eager.hpp"
+#include "ucp/proto/flush.hpp"
+#include "ucp/proto/rma.hpp"
+#include "ucp/proto/rma_target.hpp"
 #include "ucp/proto/tag.hpp"
 #include "ucp/worker.hpp"
 #include "ucs/log.hpp"
@@ -45,15 +48,11 @@ void on_abort(Peer& peer, const wire::Abort& /*abort*/) noexcept {
     eager::abort_assembly(peer, UCS_ERR_CONNECTION_RESET);
 }
 
-void on_tag_whole(Peer& peer, const wire::TagWhole& header, ucs::Bytes payload) {
-    tag::on_whole(peer.worker(), peer, header, payload);
-}
-
 bool starts_message(Kind kind) noexcept {
     return kind >= Kind::tag_whole && kind <= Kind::am_offer;
 }
 
-[[gnu::noinline]] void dispatch(Worker& worker, uct::Channel& from, const uct::Message& message) {
+void dispatch(Worker& worker, uct::Channel& from, const uct::Message& message) {
     const auto kind = static_cast<Kind>(message.kind);
     if (from.user == nullptr) {
         const auto hello = ucs::read_as<wire::Hello>(message.header);
@@ -71,7 +70,7 @@ bool starts_message(Kind kind) noexcept {
     case Kind::hello: return with_header<wire::Hello>(peer, message, on_hello);
     case Kind::quit: return with_header<wire::Quit>(peer, message, on_quit);
     case Kind::credit: return with_header<wire::Credit>(peer, message, on_credit);
-    case Kind::tag_whole: return with_header<wire::TagWhole>(peer, message, on_tag_whole);
+    case Kind::tag_whole: return with_header<wire::TagWhole>(peer, message, tag::on_whole);
     case Kind::tag_first: return with_header<wire::TagFirst>(peer, message, tag::on_first);
     case Kind::tag_offer: return with_header<wire::TagOffer>(peer, message, tag::on_offer);
     case Kind::am_whole: return with_header<wire::AmWhole>(peer, message, am::on_whole);
@@ -84,26 +83,39 @@ bool starts_message(Kind kind) noexcept {
     case Kind::invite: return with_header<wire::Invite>(peer, message, rendezvous::on_invite);
     case Kind::revoke: return with_header<wire::Revoke>(peer, message, rendezvous::on_revoke);
     case Kind::done: return with_header<wire::Done>(peer, message, rendezvous::on_done);
+    case Kind::put: return with_header<wire::Put>(peer, message, rma::on_put);
+    case Kind::get: return with_header<wire::Get>(peer, message, rma::on_get);
+    case Kind::atomic: return with_header<wire::Atomic>(peer, message, rma::on_atomic);
+    case Kind::confirm: return with_header<wire::Confirm>(peer, message, rma::on_confirm);
+    case Kind::share: return with_header<wire::Share>(peer, message, rma::on_share);
+    case Kind::fetched: return with_header<wire::Fetched>(peer, message, rma::on_fetched);
+    case Kind::confirmed: return with_header<wire::Confirmed>(peer, message, flush::on_confirmed);
     }
     peer.condemn(UCS_ERR_IO_ERROR, "it sent a message of an unknown kind");
 }
 
-} // namespace
-
-bool Worker::on_message(uct::Channel& from, const uct::Message& message) noexcept {
+[[gnu::noinline]] bool try_dispatch(Worker& worker, uct::Channel& from,
+                                    const uct::Message& message) noexcept {
     try {
-        auto* peer = static_cast<Peer*>(from.user);
-        const auto header = ucs::read_as<wire::TagWhole>(message.header);
-        if (message.kind == static_cast<uct::Kind>(Kind::tag_whole) && header && peer != nullptr &&
-            peer->status() == UCS_OK && !peer->assembly.active()) [[likely]]
-            tag::on_whole(*this, *peer, *header, message.payload);
-        else
-            dispatch(*this, from, message);
+        dispatch(worker, from, message);
         return true;
     } catch (const std::bad_alloc&) {
         ucs::log::warn_once("out of memory for incoming messages; they wait until some is freed");
         return false;
     }
+}
+
+} // namespace
+
+bool Worker::on_message(uct::Channel& from, const uct::Message& message) noexcept {
+    auto* peer = static_cast<Peer*>(from.user);
+    if (message.kind == static_cast<uct::Kind>(Kind::tag_whole) && peer != nullptr &&
+        peer->status() == UCS_OK && !peer->assembly.active()) [[likely]] {
+        const auto header = ucs::read_as<wire::TagWhole>(message.header);
+        if (header && tag::try_deliver(*this, *peer, header->tag, message.payload)) [[likely]]
+            return true;
+    }
+    return try_dispatch(*this, from, message);
 }
 
 } // namespace weft::ucp

@@ -39,7 +39,8 @@ public:
 
     /// As `RequestPool::post`, for a send that needs a request. `start` gets it attached.
     template <class Start>
-    ucs_status_ptr_t post_send(const Buffer& buffer, Reporting reporting, Start&& start) noexcept;
+    ucs_status_ptr_t post_send(const Buffer& buffer, const Reporting& reporting,
+                               Start&& start) noexcept;
 
     /// Both destroy the endpoint before they return. A graceful close ends when what is queued
     /// has been delivered; sends that nobody has matched yet go on after it.
@@ -62,17 +63,16 @@ private:
 };
 
 template <class Start>
-ucs_status_ptr_t Endpoint::post_send(const Buffer& buffer, Reporting reporting,
+ucs_status_ptr_t Endpoint::post_send(const Buffer& buffer, const Reporting& reporting,
                                      Start&& start) noexcept {
     if (reporting.immediate_only)
         return UCS_STATUS_PTR(peer_->status() != UCS_OK ? peer_->status() : UCS_ERR_NO_RESOURCE);
-    // A send that can't start is an error from the call, never from a callback.
-    reporting.always_request = reporting.always_request && peer_->status() == UCS_OK;
     return requests().post(buffer, Cursor::Use::pack, reporting, [&](Request& request) {
         if (!attach(request))
-            return;
+            return peer_->status();
         request.transfer.sending = true;
         start(request);
+        return UCS_OK;
     });
 }
 

@@ -52,7 +52,7 @@ uct::Channel& Lanes::connect(const Address& peer) const {
             if (remote.transport != attributes_[i]->transport)
                 continue;
             try {
-                return ports_[i]->connect(remote.address);
+                return ports_[i]->connect(remote.bytes);
             } catch (const ucs::Error& error) {
                 reason = error.what();
             }

@@ -1,6 +1,7 @@
 #include "ucp/peer.hpp"
 
 #include "ucp/endpoint.hpp"
+#include "ucp/memory/key.hpp"
 #include "ucp/proto/eager.hpp"
 #include "ucp/worker.hpp"
 #include "ucs/log.hpp"
@@ -10,6 +11,14 @@
 namespace weft::ucp {
 
 using Step = ucs::Arbiter::Step;
+
+namespace {
+
+bool advance_first(ucs::List<Request, InQueue>& queue) noexcept {
+    return !queue.empty() && queue.front().transfer.advance(queue.front());
+}
+
+} // namespace
 
 Peer::Peer(Worker& worker, std::uint64_t id, uct::Channel& channel)
     : traffic(&worker.traffic[channel.attributes().transport]), channel_(&channel), worker_(worker),
@@ -40,6 +49,12 @@ void Peer::send_control(wire::Kind kind, ucs::Bytes header) noexcept {
     std::memcpy(message->header, header.data(), header.size());
     control_.push_back(*message);
     worker_.backlog.schedule(*this);
+    note_unflushed();
+}
+
+void Peer::note_unflushed() noexcept {
+    if (!ucs::ListHook<Unflushed>::linked())
+        worker_.unflushed.push_back(*this);
 }
 
 bool Peer::try_send_control(wire::Kind kind, ucs::Bytes header) noexcept {
@@ -68,8 +83,10 @@ bool Peer::attach(Request& request) noexcept {
         return false;
     }
     request.peer = this;
-    request.transfer = {.plan = &plan_, .endpoint = Transfer::no_endpoint};
+    static_cast<TransferState&>(request.transfer) = {.plan = &plan_,
+                                                     .endpoint = Transfer::no_endpoint};
     requests_.push_back(request);
+    note_unflushed();
     return true;
 }
 
@@ -87,6 +104,19 @@ void Peer::queue_data(Request& request) noexcept {
     worker_.backlog.schedule(*this);
 }
 
+void Peer::queue_reply(Request& request) noexcept {
+    replies_.push_back(request);
+    worker_.backlog.schedule(*this);
+}
+
+bool Peer::send_answers(unsigned& count) noexcept {
+    constexpr unsigned limit = 64;
+    for (const unsigned end = count + limit; count < end && status_ == UCS_OK; ++count)
+        if (!(control_.empty() ? advance_first(replies_) : send_queued_control()))
+            break;
+    return status_ != UCS_OK || (control_.empty() && replies_.empty());
+}
+
 Step Peer::serve() noexcept {
     if (status_ != UCS_OK) {
         fail(status_);
@@ -94,16 +124,15 @@ Step Peer::serve() noexcept {
     }
     if (!control_.empty())
         return send_queued_control() ? Step::worked : Step::blocked;
-    if (messages_.empty() && data_.empty())
-        return Step::idle;
-
-    const auto advance = [](ucs::List<Request, InQueue>& queue) {
-        return !queue.empty() && queue.front().transfer.advance(queue.front());
-    };
-    data_has_turn_ = !data_has_turn_;
-    const bool worked = data_has_turn_ ? advance(data_) || advance(messages_)
-                                       : advance(messages_) || advance(data_);
-    return worked ? Step::worked : Step::blocked;
+    const std::array queues{&messages_, &data_, &replies_};
+    Step step = Step::idle;
+    for (std::size_t i = 0; i < queues.size(); ++i) {
+        turn_ = (turn_ + 1) % queues.size();
+        if (advance_first(*queues[turn_]))
+            return Step::worked;
+        step = queues[turn_]->empty() ? step : Step::blocked;
+    }
+    return step;
 }
 
 void Peer::finish(Request& request, Status status) noexcept {
@@ -122,11 +151,25 @@ void Peer::finish(Request& request, Status status) noexcept {
         assembly.request = nullptr;
     if (transfer.header_copy != nullptr)
         std::free(transfer.header_copy);
+    end_one_sided(request, status);
 
     WEFT_LOG(req, "request {} with {} ends: {}", request.client_handle(), name_,
              ucs_status_string(status));
     request.peer = nullptr;
     request.complete(transfer.forgiving && status != UCS_ERR_CANCELED ? UCS_OK : status);
+}
+
+void Peer::end_one_sided(const Request& request, Status status) noexcept {
+    const Transfer& transfer = request.transfer;
+    one_sided.hindrances -= transfer.hinders ? 1 : 0;
+    if (!transfer.one_sided)
+        return;
+    --one_sided.requests;
+    one_sided.under_way -= transfer.under_way ? 1 : 0;
+    if (transfer.holds_key)
+        transfer.rma.key->release();
+    if (request.released && status != UCS_OK && status != UCS_ERR_CANCELED)
+        one_sided.unreported = status;
 }
 
 bool Peer::name(Request& request) noexcept {
@@ -175,6 +218,7 @@ void Peer::stop_sending(Status status) noexcept {
     if (status_ == UCS_OK)
         status_ = status;
     credit.close();
+    ++one_sided.hindrances;
     while (ControlMessage* message = control_.first()) {
         message->unlink();
         worker_.control_messages.destroy(*message);
@@ -194,7 +238,6 @@ void Peer::condemn(Status status, std::string_view reason) noexcept {
 void Peer::fail(Status status) noexcept {
     if (std::exchange(failed_, true))
         return;
-    const std::shared_ptr<Peer> keep = shared_from_this();
     stop_sending(status);
     WEFT_LOG(debug, "{} is gone: {}", name_, ucs_status_string(status_));
 
@@ -204,6 +247,8 @@ void Peer::fail(Status status) noexcept {
             report_loss();
         finish(*request, status_);
     }
+    if (!one_sided.settled())
+        worker_.unreported_loss = status_;
     // By ordinal, as a handler may close any endpoint.
     for (auto next = endpoints.begin(); next != endpoints.end();) {
         const auto [ordinal, endpoint] = *next;
@@ -237,7 +282,12 @@ void Peer::shut_down() noexcept {
             request->disown();
         finish(*request, UCS_ERR_CANCELED);
     }
-    unlink();
+    retire();
+}
+
+void Peer::retire() noexcept {
+    ucs::Arbiter::Group::unlink();
+    ucs::ListHook<Unflushed>::unlink();
 }
 
 } // namespace weft::ucp

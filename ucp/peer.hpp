@@ -2,6 +2,7 @@
 
 #include "ucp/plan.hpp"
 #include "ucp/proto/credit.hpp"
+#include "ucp/proto/one_sided.hpp"
 #include "ucp/request.hpp"
 #include "ucp/traffic.hpp"
 #include "ucs/arbiter.hpp"
@@ -14,6 +15,7 @@ namespace weft::ucp {
 class Endpoint;
 class Worker;
 struct HeldMessage;
+struct Unflushed;
 
 /// A header without a payload that found no room, and waits for its turn.
 struct ControlMessage : ucs::ListHook<> {
@@ -37,10 +39,12 @@ struct Assembly {
 /// is made by the first endpoint or the first message, and lives as long as the remote worker
 /// does, or any endpoint or held message that names it.
 ///
-/// What finds no room waits in one of three queues. Control messages go first, so that nothing can
-/// hold up an acknowledgement. Matchable messages keep their order in the second. Rendezvous data
-/// takes turns with them from the third.
-class Peer final : public ucs::Arbiter::Group, public std::enable_shared_from_this<Peer> {
+/// What finds no room waits in one of four queues. Control messages go first, so that nothing can
+/// hold up an acknowledgement. The others take turns: the client's messages, in their order;
+/// rendezvous data; and replies to the peer's one-sided operations.
+class Peer final : public ucs::Arbiter::Group,
+                   public ucs::ListHook<Unflushed>,
+                   public std::enable_shared_from_this<Peer> {
 public:
     Peer(Worker& worker, std::uint64_t id, uct::Channel& channel);
 
@@ -64,6 +68,11 @@ public:
     template <wire::Header Header, class Fill>
     bool try_send(const Header& header, std::size_t capacity, Fill&& fill) noexcept {
         return (greeted_ || greet()) && send_now(header, capacity, fill);
+    }
+
+    template <wire::Header Header>
+    bool try_send(const Header& header) noexcept {
+        return try_send_control(Header::kind, ucs::bytes_of(header));
     }
 
     /// The same, once `clear_to_send` has said yes.
@@ -97,6 +106,12 @@ public:
     /// Runs it during progress, behind all earlier data.
     void queue_data(Request& request) noexcept;
 
+    /// The same for a request that runs no client code, behind all earlier such.
+    void queue_reply(Request& request) noexcept;
+
+    /// Sends some control messages and replies, and counts them. True if none is left.
+    bool send_answers(unsigned& count) noexcept;
+
     /// The one way that an attached request ends.
     void finish(Request& request, Status status) noexcept;
 
@@ -109,6 +124,7 @@ public:
     Request* find(ucs::SlotId id, bool sending) const noexcept;
 
     bool has_queued_data() const noexcept { return !data_.empty(); }
+    bool has_queued_replies() const noexcept { return !replies_.empty(); }
     bool has_requests() const noexcept { return !requests_.empty(); }
 
     /// Ends everything that was posted on an endpoint as cancelled.
@@ -118,6 +134,9 @@ public:
 
     /// Stops listening to the peer now, and fails it during progress.
     void condemn(Status status, std::string_view reason) noexcept;
+
+    /// Takes the peer off its worker's lists.
+    void retire() noexcept;
 
     /// The one way that a peer ends: each request ends exactly once, and each endpoint is told.
     void fail(Status status) noexcept;
@@ -130,6 +149,7 @@ public:
     Traffic* traffic;
     ReceiveCredit incoming;
     Assembly assembly;
+    OneSidedState one_sided;
 
     /// Rendezvous state; see proto/rendezvous.cpp.
     struct {
@@ -138,6 +158,12 @@ public:
         unsigned presumed_away = 0;
         Traffic* bulk_traffic = nullptr;
     } rendezvous;
+
+    /// Active messages that wait for their turn; see proto/am_receive.cpp.
+    struct {
+        ucs::List<HeldMessage> waiting;
+        bool delivering = false;
+    } active_messages;
 
     /// Open endpoints by ordinal. Our nth endpoint to the peer pairs with its nth to us.
     std::map<std::uint32_t, Endpoint*> endpoints;
@@ -152,6 +178,8 @@ private:
     void send_control(wire::Kind kind, ucs::Bytes header) noexcept;
     bool try_send_control(wire::Kind kind, ucs::Bytes header) noexcept;
     bool send_queued_control() noexcept;
+    void note_unflushed() noexcept;
+    void end_one_sided(const Request& request, Status status) noexcept;
     void stop_sending(Status status) noexcept;
     void report_loss() noexcept;
 
@@ -163,13 +191,14 @@ private:
 
     Status status_ = UCS_OK;
     bool greeted_ = false;
-    bool data_has_turn_ = false;
+    unsigned turn_ = 0;
     bool failed_ = false;
     bool loss_reported_ = false;
 
     ucs::List<ControlMessage> control_;
     ucs::List<Request, InQueue> messages_;
     ucs::List<Request, InQueue> data_;
+    ucs::List<Request, InQueue> replies_;
     ucs::List<Request, OfPeer> requests_;
 };
 

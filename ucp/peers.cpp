@@ -69,12 +69,12 @@ Peer& Peers::identify(uct::Channel& channel, std::uint64_t worker_id) {
 void Peers::lose(uct::Channel& channel, Status status) noexcept {
     if (channel.user == nullptr)
         return;
-    const std::shared_ptr<Peer> peer = static_cast<Peer*>(channel.user)->shared_from_this();
+    const std::shared_ptr<Peer> peer = static_cast<Peer*>(channel.user)->weak_from_this().lock();
     std::erase(peer->channels, &channel);
     if (peer->channels.empty())
         by_worker_id_.erase(peer->id());
     peer->fail(status);
-    peer->unlink();
+    peer->retire();
 }
 
 bool Peers::failures_matter() const noexcept {

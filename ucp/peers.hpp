@@ -26,13 +26,6 @@ public:
     /// Fails the peer behind a channel that the transport is about to destroy.
     void lose(uct::Channel& channel, Status status) noexcept;
 
-    /// `visit` must run no client code, which could add a peer.
-    template <class Visit>
-    void for_each(Visit&& visit) const {
-        for (const auto& [id, peer] : by_worker_id_)
-            visit(*peer);
-    }
-
     /// Whether some client is waiting to hear of a peer's death.
     bool failures_matter() const noexcept;
 

@@ -8,7 +8,7 @@ namespace weft::ucp {
 namespace {
 
 void* client_area_of(void* block) noexcept {
-    return static_cast<std::byte*>(block) + sizeof(Request);
+    return static_cast<std::byte*>(block) + request_footprint;
 }
 
 ucs::Pool::Visitor initializer(ucp_request_init_callback_t init) {
@@ -22,7 +22,7 @@ ucs::Pool::Visitor initializer(ucp_request_init_callback_t init) {
 std::string Request::describe() const {
     if (const Status now = status.load(std::memory_order_relaxed); now != UCS_INPROGRESS)
         return ucs::format("ended: {}", ucs_status_string(now));
-    if (posted_in != nullptr)
+    if (awaits_match)
         return ucs::format("receive of up to {} bytes, waiting for tag {:#x}", data.length(),
                            info.sender_tag);
     if (peer == nullptr)
@@ -39,12 +39,21 @@ Status Request::truncated() const noexcept {
 }
 
 RequestPool::RequestPool(Worker& owner, const ClientArea& area)
-    : blocks_(sizeof(Request) + area.size, {}, initializer(area.init)), worker_(owner),
+    : blocks_(request_footprint + area.size, {}, initializer(area.init)), worker_(owner),
       cleanup_(area.cleanup) {}
 
 RequestPool::~RequestPool() {
     if (cleanup_ != nullptr)
         blocks_.for_each_block([this](void* block) { cleanup_(client_area_of(block)); });
+}
+
+Request* RequestPool::create_internal(const Callback& callback) noexcept {
+    Request* request = create({.callback = callback});
+    if (request != nullptr) {
+        request->posting = false;
+        request->released = true;
+    }
+    return request;
 }
 
 ucs_status_ptr_t RequestPool::succeed(const Reporting& reporting) noexcept {

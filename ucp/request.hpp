@@ -15,6 +15,7 @@ class Peer;
 class RequestPool;
 struct Plan;
 struct PostedTable;
+struct RemoteKey;
 struct Request;
 
 /// A client's completion callback, in any of the API's shapes.
@@ -28,14 +29,13 @@ struct Callback {
           function(reinterpret_cast<void (*)()>(pointer)), user_data(data) {}
 
     void operator()(void* request, Status status, ucp_tag_recv_info_t info) const noexcept {
+        if (shape == Shape::tag_nbx) [[likely]]
+            return as<ucp_tag_recv_nbx_callback_t>()(request, status, &info, user_data);
         switch (shape) {
-        case Shape::none: break;
+        default: break;
         case Shape::send: as<ucp_send_callback_t>()(request, status); break;
         case Shape::send_nbx: as<ucp_send_nbx_callback_t>()(request, status, user_data); break;
         case Shape::tag: as<ucp_tag_recv_callback_t>()(request, status, &info); break;
-        case Shape::tag_nbx:
-            as<ucp_tag_recv_nbx_callback_t>()(request, status, &info, user_data);
-            break;
         case Shape::am_nbx:
             as<ucp_am_recv_data_nbx_callback_t>()(request, status, info.length, user_data);
             break;
@@ -63,12 +63,22 @@ struct Reporting {
     std::size_t* length = nullptr;           ///< likewise
 };
 
+/// A put, a get or an atomic.
+struct OneSided {
+    AtomicOp atomic;
+    RegionId region;
+    std::uint64_t address;
+    const RemoteKey* key; ///< only while the request holds a reference to it
+    uct::Direction direction;
+    bool is_atomic;
+};
+
 /// What a request needs while it depends on a peer. `Peer::attach` starts it afresh.
-struct Transfer {
+struct TransferState {
     static constexpr std::uint32_t no_endpoint = ~std::uint32_t{0};
 
-    /// Takes one step while the request is first in one of the peer's queues; false if there is no
-    /// room. The request takes itself off the queue.
+    /// Takes one step while the request is first in one of the peer's queues; false if it has to
+    /// wait. The request takes itself off the queue.
     bool (*advance)(Request&) noexcept;
 
     /// Tells the peer that the request has ended early; null if it needn't know.
@@ -85,11 +95,19 @@ struct Transfer {
     bool owes_done : 1; ///< the sender waits to be told
     bool posted : 1;    ///< the channel holds the request's completion
     bool forgiving : 1; ///< the loss of the peer is no error
+    bool one_sided : 1; ///< counts among `OneSidedState::requests`
+    bool under_way : 1; ///< ... among `under_way`
+    bool hinders : 1;   ///< ... among `hindrances`
+    bool holds_key : 1;
 
     ucs::SlotId id; ///< our name for it on the wire
     ucs::SlotId remote_id;
-    uct::Window window;
+    std::byte* header_copy; ///< from `malloc`; freed when the request ends
+};
 
+/// The same, with what only some protocols set and use.
+struct Transfer : TransferState {
+    uct::Window window;
     union {
         struct {
             wire::AmEnvelope envelope;
@@ -99,8 +117,8 @@ struct Transfer {
             std::int64_t since; ///< nanoseconds on the steady clock, or zero
             std::uint64_t fragments;
         } silence;
+        OneSided rma;
     };
-    std::byte* header_copy; ///< from `malloc`; freed when the request ends
 };
 
 struct InQueue;
@@ -110,10 +128,15 @@ struct OfPeer;
 /// the client's own memory, so it has no destructor and is set up without being read.
 struct Request : ucs::ListHook<InQueue>, ucs::ListHook<OfPeer>, KeyLink, uct::Completion {
     Request(RequestPool& owner, const Reporting& reporting) noexcept
-        : external(reporting.external != nullptr), callback(reporting.callback), pool(&owner) {}
+        : external(reporting.external != nullptr), pool(&owner) {
+        // Field by field, so that the compiler needn't build the caller's copy in memory.
+        callback.shape = reporting.callback.shape;
+        callback.function = reporting.callback.function;
+        callback.user_data = reporting.callback.user_data;
+    }
 
-    static Request& from(void* handle) noexcept { return static_cast<Request*>(handle)[-1]; }
-    void* client_handle() noexcept { return this + 1; }
+    static Request& from(void* handle) noexcept;
+    void* client_handle() noexcept;
 
     void leave_queue() noexcept { ucs::ListHook<InQueue>::unlink(); }
 
@@ -133,6 +156,9 @@ struct Request : ucs::ListHook<InQueue>, ucs::ListHook<OfPeer>, KeyLink, uct::Co
     /// Ends a request that depends on no peer. Inside the posting call it only notes the status.
     void complete(Status result) noexcept;
 
+    /// The last step of `complete`, for a request that the client knows of.
+    void announce(Status result) noexcept;
+
     /// Completes a receive with a whole message.
     [[gnu::always_inline]] void fill(ucs::Bytes message) noexcept {
         info.length = message.size();
@@ -144,18 +170,31 @@ struct Request : ucs::ListHook<InQueue>, ucs::ListHook<OfPeer>, KeyLink, uct::Co
     bool external;
     bool posting = true;   ///< the call that made it has not returned
     bool released = false; ///< the client has let go of it
+    bool awaits_match = false;
     Callback callback;
     RequestPool* pool;
     ucp_tag_recv_info_t info{}; ///< a receive's result; a send keeps its tag here
     Cursor data;
 
-    PostedTable* posted_in = nullptr; ///< set while it is a receive that awaits a match
-    std::uint64_t serial;             ///< its place among those
+    // Of a receive that has moved to one of the matcher's tables.
+    PostedTable* table;
+    std::uint64_t serial;
 
     Peer* peer = nullptr;
     Transfer transfer;
 };
-static_assert(std::is_trivially_destructible_v<Request> && sizeof(Request) % 16 == 0);
+static_assert(std::is_trivially_destructible_v<Request>);
+
+/// What a request takes before the client's area, which is aligned for any type.
+constexpr std::size_t request_footprint = ucs::align_up(sizeof(Request), alignof(std::max_align_t));
+
+inline Request& Request::from(void* handle) noexcept {
+    return *reinterpret_cast<Request*>(static_cast<std::byte*>(handle) - request_footprint);
+}
+
+inline void* Request::client_handle() noexcept {
+    return reinterpret_cast<std::byte*>(this) + request_footprint;
+}
 
 /// The client's own area behind each pooled request.
 struct ClientArea {
@@ -175,8 +214,13 @@ public:
 
     Worker& worker() const noexcept { return worker_; }
 
+    /// Whether `create` will neither fail nor call the client.
+    bool has_spare(const Reporting& reporting) const noexcept {
+        return reporting.external != nullptr || blocks_.has_spare();
+    }
+
     /// Null, with a message logged, if memory has run out.
-    Request* create(const Reporting& reporting) noexcept {
+    [[gnu::always_inline]] Request* create(const Reporting& reporting) noexcept {
         void* block =
             reporting.external != nullptr ? &Request::from(reporting.external) : blocks_.get();
         if (block == nullptr) [[unlikely]]
@@ -184,19 +228,30 @@ public:
         return new (block) Request(*this, reporting);
     }
 
+    /// A request that no client sees, which is recycled when it ends. Null if memory has run out.
+    Request* create_internal(const Callback& callback) noexcept;
+
     /// Makes a request with its cursor open, and gives it to `start`, which begins the operation
-    /// or completes it. Returns what the posting call returns.
+    /// or completes it. If `start` returns an error instead, the call fails without a callback.
+    /// Returns what the posting call returns.
     template <class Start>
-    ucs_status_ptr_t post(const Buffer& buffer, Cursor::Use use, const Reporting& reporting,
-                          Start&& start) noexcept {
+    [[gnu::always_inline]] ucs_status_ptr_t post(const Buffer& buffer, Cursor::Use use,
+                                                 const Reporting& reporting,
+                                                 Start&& start) noexcept {
         Request* request = create(reporting);
         if (request == nullptr) [[unlikely]]
             return UCS_STATUS_PTR(UCS_ERR_NO_MEMORY);
-        if (const Status status = request->data.open(buffer, use); status != UCS_OK) [[unlikely]] {
+        Status status = request->data.open(buffer, use);
+        if (status == UCS_OK) [[likely]] {
+            if constexpr (std::is_void_v<decltype(start(*request))>)
+                start(*request);
+            else
+                status = start(*request);
+        }
+        if (status != UCS_OK) [[unlikely]] {
             request->complete(status);
             return drop(*request);
         }
-        start(*request);
         return settle(*request, reporting);
     }
 
@@ -204,7 +259,8 @@ public:
     ucs_status_ptr_t succeed(const Reporting& reporting) noexcept;
 
     /// The last step of a posting call, which returns the result.
-    ucs_status_ptr_t settle(Request& request, const Reporting& reporting) noexcept {
+    [[gnu::always_inline]] ucs_status_ptr_t settle(Request& request,
+                                                   const Reporting& reporting) noexcept {
         request.posting = false;
         const Status status = request.status.load(std::memory_order_relaxed);
         if (status == UCS_INPROGRESS)
@@ -216,7 +272,7 @@ public:
         if (!reporting.always_request)
             return drop(request);
         void* handle = request.client_handle();
-        reporting.callback(handle, status, request.info);
+        request.callback(handle, status, {request.info.sender_tag, request.info.length});
         return handle;
     }
 
@@ -251,13 +307,20 @@ private:
 
 inline void Request::complete(Status result) noexcept {
     data.close();
-    if (posting) {
+    if (posting)
         status.store(result, std::memory_order_relaxed);
+    else
+        announce(result);
+}
+
+[[gnu::always_inline]] inline void Request::announce(Status result) noexcept {
+    if (callback.shape == Callback::Shape::none && !released) {
+        status.store(result, std::memory_order_release);
         return;
     }
     // Once the status is visible the request may be freed or reused, so nothing is read after it.
     const Callback call = callback;
-    const ucp_tag_recv_info_t received = info;
+    const ucp_tag_recv_info_t received{info.sender_tag, info.length};
     RequestPool* const recycler = released ? pool : nullptr;
     status.store(result, std::memory_order_release);
     call(client_handle(), result, received);

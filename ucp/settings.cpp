@@ -39,6 +39,9 @@ const config::Table<Settings>& protocol_table() {
             config::ternary("YIELD", &Settings::yield, "auto",
                             "Give up the CPU after a run of empty polls. With auto, only when "
                             "processes outnumber their CPUs."),
+            config::boolean("PROGRESS_THREAD", &Settings::progress_thread, "n",
+                            "Give each worker a thread that serves its peers' one-sided operations "
+                            "while the program is not calling progress."),
             config::choice("PROTO_INFO", &Settings::proto_info, "n",
                            "Print each distinct plan once, and at clean-up what each transport "
                            "carried.",

@@ -23,6 +23,7 @@ struct Settings {
     std::size_t unexpected_limit = 0;
     unsigned quota = 0;
     std::optional<bool> yield;
+    bool progress_thread = false;
     bool proto_info = false;
 
     /// Throws `ucs::Error` on a bad value.

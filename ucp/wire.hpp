@@ -1,5 +1,7 @@
 #pragma once
 
+#include "ucp/memory/region_table.hpp"
+#include "ucp/proto/atomic_op.hpp"
 #include "ucs/slot_map.hpp"
 #include "uct/channel.hpp"
 
@@ -28,6 +30,13 @@ enum class Kind : uct::Kind {
     invite,
     revoke,
     done,
+    put,
+    get,
+    atomic,
+    confirm,
+    share,
+    fetched,
+    confirmed,
 };
 
 /// The first message on a channel, in each direction. Its layout holds for every version.
@@ -151,12 +160,68 @@ struct Invite {
 struct Revoke {
     static constexpr Kind kind = Kind::revoke;
     ucs::SlotId receive;
+    std::int64_t status;
 };
 
 /// The receiver needs nothing more from this send.
 struct Done {
     static constexpr Kind kind = Kind::done;
     ucs::SlotId send;
+    std::int64_t status;
+};
+
+// One-sided operations, where the origin can't reach the memory itself. A refusal is a `Revoke`
+// if a request waits for an answer, and otherwise comes with the next `Confirmed`.
+
+/// Each fragment stands alone.
+struct Put {
+    static constexpr Kind kind = Kind::put;
+    RegionId region;
+    std::uint64_t address;
+};
+
+/// The answer is `Data`.
+struct Get {
+    static constexpr Kind kind = Kind::get;
+    RegionId region;
+    std::uint64_t address;
+    ucs::SlotId receive;
+    std::uint64_t length;
+};
+
+struct Atomic {
+    static constexpr Kind kind = Kind::atomic;
+    RegionId region;
+    std::uint64_t address;
+    ucs::SlotId receive; ///< gets `Fetched`, unless it is none
+    AtomicOp op;
+};
+
+struct Fetched {
+    static constexpr Kind kind = Kind::fetched;
+    ucs::SlotId receive;
+    std::uint64_t value;
+};
+
+/// Invites the target to do part of a bulk copy that the origin has begun.
+struct Share {
+    static constexpr Kind kind = Kind::share;
+    RegionId region;
+    std::uint64_t address;
+    std::uint64_t length;
+    std::uint64_t is_put;
+    uct::Window window;
+};
+
+/// Asks for `Confirmed` with the same count, once all earlier operations are done and answered.
+struct Confirm {
+    static constexpr Kind kind = Kind::confirm;
+    std::uint64_t count;
+};
+
+struct Confirmed {
+    static constexpr Kind kind = Kind::confirmed;
+    std::uint64_t count;
     std::int64_t status;
 };
 

@@ -14,8 +14,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr unsigned polls_per_clock_reading = 16;
-constexpr unsigned empty_polls_before_yield = 16;
+// Upkeep reads the clock, and considers yielding if all these polls were empty.
+constexpr unsigned polls_per_upkeep = 32;
+
 constexpr std::size_t largest_am_header = 16 * ucs::KiB;
 
 // How long destruction waits for room to acknowledge what was received.
@@ -43,24 +44,32 @@ bool exceeds_cpus(std::size_t processes) noexcept {
 } // namespace
 
 Worker::Worker(Context& context, WorkerOptions options)
-    : context_(context), locking_(options.thread_mode == UCS_THREAD_MODE_MULTI),
+    : context_(context),
+      locking_(options.thread_mode == UCS_THREAD_MODE_MULTI || context.settings().progress_thread),
       crowded_by_estimate_(exceeds_cpus(context.options().processes_on_host)),
       quota_(context.settings().quota), id_(ucs::random_id()), options_(std::move(options)),
       requests(*this, context.options().client_area),
-      lanes(context.inventory(), *this, {.wakeup = wants_wakeup(context)}), peers(*this) {
+      lanes(context.inventory(), *this,
+            {.wakeup = wants_wakeup(context) || context.settings().progress_thread}),
+      peers(*this) {
     if (options_.name.empty())
         options_.name = default_name();
     am.alignment = options_.am_alignment;
     am.max_header = std::min(lanes.common_payload(), largest_am_header);
-    if (wants_wakeup(context)) {
-        wakeup_.emplace(options_.wakeup);
-        for (const auto& port : lanes.ports())
-            if (port->event_fd() >= 0)
-                wakeup_->watch(port->event_fd());
-    }
+    if (wants_wakeup(context))
+        watch_ports(wakeup_.emplace(options_.wakeup));
+    if (context.settings().progress_thread)
+        thread_ = std::make_unique<ProgressThread>(*this);
+}
+
+void Worker::watch_ports(Wakeup& set) const {
+    for (const auto& port : lanes.ports())
+        if (port->event_fd() >= 0)
+            set.watch(port->event_fd());
 }
 
 Worker::~Worker() {
+    thread_.reset();
     polling_ = true; // the callbacks below must not drive progress
     send_last_acknowledgements();
     peers.shut_down();
@@ -87,40 +96,57 @@ Address Worker::address(bool network_only) const {
     return {id_, options_.name, lanes.addresses(network_only)};
 }
 
+[[gnu::always_inline]] inline unsigned Worker::poll_ports() noexcept {
+    unsigned events = 0;
+    for (const auto& port : lanes.ports())
+        events += port->progress();
+    return events;
+}
+
+// Most calls have only the ports to poll. Everything else is out of line, to keep those short.
 unsigned Worker::progress() noexcept {
+    if (locking_ || polling_ || polls_until_upkeep_ == 0 || !backlog.empty() || !watched.empty())
+        [[unlikely]]
+        return progress_fully();
+    --polls_until_upkeep_;
+    polling_ = true;
+    const unsigned events = poll_ports();
+    polling_ = false;
+    recent_events_ |= events;
+    return events;
+}
+
+[[gnu::noinline]] unsigned Worker::progress_fully() noexcept {
     bool yield = false;
     unsigned events = 0;
     {
         const Guard guard(*this);
-        if (polling_) [[unlikely]]
+        if (std::exchange(polling_, true))
             return 0;
-        polling_ = true;
-        events = poll();
+        const bool upkeep = polls_until_upkeep_ == 0;
+        polls_until_upkeep_ = upkeep ? polls_per_upkeep : polls_until_upkeep_ - 1;
+        if (upkeep)
+            tick_if_due();
+        const ucs::Time polled_at = watched.empty() ? ucs::Time{} : ucs::now();
+        events = thread_ ? thread_->hand_over() : 0;
+        if (!thread_ || !thread_->has_set_aside())
+            events += poll_ports();
+        if (!backlog.empty())
+            events += backlog.dispatch(quota_);
+        if (!watched.empty())
+            rendezvous::watch(watched, polled_at);
         polling_ = false;
-        empty_polls_ = events == 0 ? empty_polls_ + 1 : 0;
-        yield = empty_polls_ >= empty_polls_before_yield && should_yield();
+        recent_events_ |= events;
+        yield = upkeep && std::exchange(recent_events_, 0) == 0 && should_yield();
+        if (yield)
+            polls_until_upkeep_ = 0;
     }
     if (yield)
         ::sched_yield();
     return events;
 }
 
-inline unsigned Worker::poll() noexcept {
-    if (--polls_until_clock_ == 0) [[unlikely]]
-        tick_if_due();
-    const ucs::Time polled_at = watched.empty() ? ucs::Time{} : ucs::now();
-    unsigned events = 0;
-    for (const auto& port : lanes.ports())
-        events += port->progress();
-    if (!backlog.empty())
-        events += backlog.dispatch(quota_);
-    if (!watched.empty())
-        rendezvous::watch(watched, polled_at);
-    return events;
-}
-
-[[gnu::noinline]] void Worker::tick_if_due() noexcept {
-    polls_until_clock_ = polls_per_clock_reading;
+void Worker::tick_if_due() noexcept {
     const ucs::Time now = ucs::coarse_now();
     if (now < next_tick_)
         return;
@@ -129,12 +155,19 @@ inline unsigned Worker::poll() noexcept {
         port->tick(now);
 }
 
-bool Worker::should_yield() noexcept {
+bool Worker::should_yield() const noexcept {
     const std::optional<bool> setting = context_.settings().yield;
-    if (setting ? *setting : crowded())
-        return true;
-    empty_polls_ = 0;
-    return false;
+    return setting ? *setting : crowded();
+}
+
+void Worker::relax() noexcept {
+    bool yield = false;
+    {
+        const Guard guard(*this);
+        yield = should_yield();
+    }
+    if (yield)
+        ::sched_yield();
 }
 
 bool Worker::crowded() const noexcept {
@@ -161,8 +194,8 @@ void Worker::on_failure(uct::Channel& channel, Status status) noexcept {
 }
 
 Status Worker::arm() noexcept {
-    polls_until_clock_ = 1;
-    if (wakeup_->take_signal() || !watched.empty())
+    polls_until_upkeep_ = 0;
+    if (wakeup_->take_signal() || !watched.empty() || (thread_ && thread_->has_set_aside()))
         return UCS_ERR_BUSY;
     for (const auto& port : lanes.ports())
         if (port->arm() != uct::done)

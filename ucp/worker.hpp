@@ -3,10 +3,12 @@
 #include "ucp/context.hpp"
 #include "ucp/lanes.hpp"
 #include "ucp/peers.hpp"
+#include "ucp/progress_thread.hpp"
 #include "ucp/proto/am.hpp"
 #include "ucp/proto/matcher.hpp"
 #include "ucp/proto/rendezvous.hpp"
 #include "ucp/wakeup.hpp"
+#include "ucs/log.hpp"
 
 #include <mutex>
 
@@ -21,8 +23,9 @@ struct WorkerOptions {
 
 /// One thread of communication: its ports, its peers and the state of its protocols, which are
 /// functions over the public members below. It has one owner at a time, and no lock of its own
-/// except the one that `Guard` takes at the API in `UCS_THREAD_MODE_MULTI`.
-class Worker final : private uct::Receiver {
+/// except the one that `Guard` takes at the API, in `UCS_THREAD_MODE_MULTI` or with a progress
+/// thread.
+class Worker final : public uct::Receiver {
 public:
     /// Re-entrant, because callbacks call back in.
     class Guard {
@@ -55,6 +58,12 @@ public:
     Context& context() const noexcept { return context_; }
     const WorkerOptions& options() const noexcept { return options_; }
     bool locking() const noexcept { return locking_; }
+
+    /// Whether a call may skip the lock and the trace.
+    bool has_short_paths() const noexcept {
+        return !locking_ && !ucs::log::enabled(ucs::log::Level::data);
+    }
+
     std::uint64_t id() const noexcept { return id_; }
     Address address(bool network_only) const;
 
@@ -66,6 +75,9 @@ public:
     /// without the lock. Inside a callback of progress it can't wait, and gives `UCS_ERR_BUSY`.
     Status wait_for(ucs_status_ptr_t operation) noexcept;
 
+    /// For a caller that is spinning: gives up the CPU if others need it. Takes the lock itself.
+    void relax() noexcept;
+
     /// Whether other processes are likely to be waiting for this CPU.
     bool crowded() const noexcept;
 
@@ -75,15 +87,19 @@ public:
     /// `UCS_OK` if the owner may sleep on the descriptor, or `UCS_ERR_BUSY` if it must progress.
     Status arm() noexcept;
 
+    /// Adds the ports' descriptors to a set. Throws `ucs::Error`.
+    void watch_ports(Wakeup& set) const;
+
     std::vector<std::string> describe() const;
 
-private:
     bool on_message(uct::Channel& from, const uct::Message& message) noexcept override;
     void on_failure(uct::Channel& channel, Status status) noexcept override;
 
-    unsigned poll() noexcept;
+private:
+    unsigned progress_fully() noexcept;
+    unsigned poll_ports() noexcept;
     void tick_if_due() noexcept;
-    bool should_yield() noexcept;
+    bool should_yield() const noexcept;
     void send_last_acknowledgements() noexcept;
 
     Context& context_;
@@ -91,13 +107,14 @@ private:
     bool polling_ = false;
     bool crowded_by_estimate_;
     unsigned quota_;
-    unsigned polls_until_clock_ = 1;
-    unsigned empty_polls_ = 0;
+    unsigned polls_until_upkeep_ = 0;
+    unsigned recent_events_ = 0; ///< nonzero if any poll since the last upkeep did something
     ucs::Time next_tick_{};
     std::uint64_t id_;
     WorkerOptions options_;
     std::recursive_mutex mutex_;
     std::optional<Wakeup> wakeup_;
+    std::unique_ptr<ProgressThread> thread_;
 
 public:
     RequestPool requests;
@@ -105,6 +122,8 @@ public:
     UnexpectedMessages unexpected;
     ucs::Arbiter backlog; ///< the peers that have something queued
     rendezvous::Watched watched;
+    ucs::List<Peer, Unflushed> unflushed; ///< includes every peer that a flush would wait for
+    Status unreported_loss = UCS_OK;      ///< of a peer, with one-sided operations unconfirmed
     ucs::SlotMap<Request> transfers;
     ucs::ObjectPool<ControlMessage> control_messages;
     std::vector<std::weak_ptr<Peer>> throttled;

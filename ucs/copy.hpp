@@ -19,26 +19,43 @@ void copy_long(std::byte* to, const std::byte* from, std::size_t size) noexcept;
 
 } // namespace detail
 
-/// `memcpy` for bytes on their way to or from another core's cache. Either pointer may be null
-/// when `size` is zero.
-[[gnu::always_inline]] inline void copy(void* target, const void* source,
-                                        std::size_t size) noexcept {
+/// `copy`, for at most 64 bytes.
+[[gnu::always_inline]] inline void copy_short(void* target, const void* source,
+                                              std::size_t size) noexcept {
     auto* to = static_cast<std::byte*>(target);
     const auto* from = static_cast<const std::byte*>(source);
-    if (size > 64)
-        detail::copy_long(to, from, size);
-    else if (size > 32)
-        detail::copy_ends<32>(to, from, size);
-    else if (size > 16)
-        detail::copy_ends<16>(to, from, size);
-    else if (size >= 8)
-        detail::copy_ends<8>(to, from, size);
-    else if (size >= 4)
+    if (size > 8) {
+        if (size > 32)
+            detail::copy_ends<32>(to, from, size);
+        else if (size > 16)
+            detail::copy_ends<16>(to, from, size);
+        else
+            detail::copy_ends<8>(to, from, size);
+    } else if (size == 8) {
+        std::memcpy(to, from, 8);
+    } else if (size > 4) {
         detail::copy_ends<4>(to, from, size);
-    else if (size >= 2)
-        detail::copy_ends<2>(to, from, size);
-    else if (size == 1)
+    } else if (size == 4) {
+        std::memcpy(to, from, 4);
+    } else if (size > 1) {
+        std::memcpy(to, from, 2);
+        if (size == 3)
+            to[2] = from[2];
+    } else if (size == 1) {
         *to = *from;
+    }
+}
+
+/// `memcpy` for bytes on their way to or from another core's cache. Either pointer may be null
+/// when `size` is zero. A word of 1, 2, 4 or 8 bytes is stored exactly once, since its reader may
+/// be waiting to reset it.
+[[gnu::always_inline]] inline void copy(void* target, const void* source,
+                                        std::size_t size) noexcept {
+    if (size > 64)
+        detail::copy_long(static_cast<std::byte*>(target), static_cast<const std::byte*>(source),
+                          size);
+    else
+        copy_short(target, source, size);
 }
 
 /// Starts taking a cache line for writing, so that a later store to it need not wait.

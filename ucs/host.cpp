@@ -3,6 +3,7 @@
 #include "ucs/bytes.hpp"
 #include "ucs/clock.hpp"
 #include "ucs/fd.hpp"
+#include "ucs/mapping.hpp"
 
 #include <fcntl.h>
 #include <sys/random.h>
@@ -10,6 +11,7 @@
 #include <sys/stat.h>
 
 #include <array>
+#include <atomic>
 #include <cerrno>
 
 namespace weft::ucs {
@@ -21,6 +23,18 @@ std::uint64_t random_id() noexcept {
         id = (ticks ^ address_of(&id)) * 0x9e3779b97f4a7c15 + static_cast<unsigned>(::gettid());
     }
     return id != 0 ? id : 1;
+}
+
+std::uint64_t process_id() {
+    // The kernel zeroes this page in a child, however that was forked.
+    static auto& id = *[] {
+        std::byte* page = (new Mapping(sizeof(std::uint64_t)))->base();
+        ::madvise(page, sizeof(std::uint64_t), MADV_WIPEONFORK);
+        return new (page) std::atomic<std::uint64_t>;
+    }();
+    if (std::uint64_t unset = 0; id == unset)
+        id.compare_exchange_strong(unset, random_id());
+    return id;
 }
 
 std::uint64_t boot_id() {

@@ -11,6 +11,9 @@ namespace weft::ucs {
 /// A number that no other process will pick, and never zero.
 std::uint64_t random_id() noexcept;
 
+/// Tells this process from every other, also from a forked child or across PID namespaces.
+std::uint64_t process_id();
+
 /// The same in every process under one running kernel; zero if unknown.
 std::uint64_t boot_id();
 

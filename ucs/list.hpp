@@ -16,9 +16,11 @@ public:
     void unlink() noexcept {
         if (!linked())
             return;
-        previous_->next_ = next_;
-        next_->previous_ = previous_;
+        ListHook* next = next_;
+        ListHook* previous = previous_;
         next_ = nullptr;
+        previous->next_ = next;
+        next->previous_ = previous;
     }
 
 private:
@@ -26,7 +28,7 @@ private:
     friend class List;
 
     ListHook* next_ = nullptr;
-    ListHook* previous_ = nullptr;
+    ListHook* previous_; ///< meaningful only while linked
 };
 
 /// An intrusive doubly linked list. It owns nothing and never allocates.
@@ -69,6 +71,9 @@ public:
         insert_before(*head_.next_, item);
     }
 
+    /// For an item that is on no list.
+    void push_new(Hook& item) noexcept { insert_before(head_, item); }
+
     /// Moves all of `other` to the end of this list.
     void splice(List& other) noexcept {
         if (other.empty())
@@ -88,9 +93,10 @@ private:
     }
 
     static void insert_before(Hook& position, Hook& item) noexcept {
+        Hook* previous = position.previous_;
         item.next_ = &position;
-        item.previous_ = position.previous_;
-        position.previous_->next_ = &item;
+        item.previous_ = previous;
+        previous->next_ = &item;
         position.previous_ = &item;
     }
 

@@ -17,10 +17,8 @@ ucs_sources = files(
   'config/unknown.cpp',
   'copy.cpp',
   'error.cpp',
-  'format.cpp',
   'host.cpp',
   'installation.cpp',
-  'log.cpp',
   'log_output.cpp',
   'log_settings.cpp',
   'pool.cpp',
@@ -29,14 +27,25 @@ ucs_sources = files(
   'topology/topology.cpp',
 )
 
+# Apart, since these two hold the implementations of fmt and spdlog, which are off the data path
+# and slow to optimise.
+text_library = static_library('weft_text', 'format.cpp', 'log.cpp',
+  include_directories: includes,
+  dependencies: [fmt_headers, spdlog_headers, threads],
+  override_options: ['optimization=1'],
+  gnu_symbol_visibility: 'inlineshidden',
+  pic: true,
+)
+
 ucs_library = static_library('weft_ucs', ucs_sources,
+  link_with: text_library,
   include_directories: includes,
   cpp_args: [
     '-DWEFT_BINDIR="@0@"'.format(get_option('bindir')),
     '-DWEFT_LIBDIR="@0@"'.format(private_libdir),
     '-DWEFT_SYSCONFDIR="@0@"'.format(get_option('sysconfdir')),
   ],
-  dependencies: [fmt_headers, spdlog_headers, threads, dl],
+  dependencies: [fmt_headers, threads, dl],
   gnu_symbol_visibility: 'inlineshidden',
   pic: true,
 )

@@ -39,6 +39,9 @@ public:
         return std::exchange(free_, free_->next);
     }
 
+    /// Whether `get` has a block without growing.
+    bool has_spare() const noexcept { return free_ != nullptr; }
+
     void put(void* block) noexcept { free_ = new (block) FreeBlock{free_}; }
 
     bool owns(const void* block) const noexcept;

@@ -21,6 +21,7 @@ struct Attributes {
     double bandwidth = 0;           ///< bytes a second, through messages
     std::size_t max_payload = 0;    ///< of one message
     std::size_t least_fragment = 0; ///< cutting a message any finer slows it down
+    bool maps_memory = false;       ///< peers can load from and store to what it allocates
 
     /// The name of the `BulkCopy` capability, or empty without it.
     std::string_view bulk;

@@ -14,21 +14,23 @@ struct Window {
     std::array<std::uint64_t, 3> words;
 };
 
-/// An optional capability of a channel: moving bytes straight from the peer's memory to ours,
+enum class Direction : bool { read, write };
+
+/// An optional capability of a channel: moving bytes straight between the peer's memory and ours,
 /// without the peer's help. Copies are not ordered with messages or with each other.
 class BulkCopy {
 public:
     enum class Sharing : bool { alone, assisted };
 
-    /// Lets the peer read `source`, once. Nothing if too many windows are open.
+    /// Opens `source` to the peer for one transfer. Nothing if too many windows are open.
     virtual std::optional<Window> expose(const Region& source) noexcept = 0;
 
     /// After this, the source may be reused: a read that overlaps the call or follows it ends with
     /// `UCS_ERR_CANCELED`. Every window is withdrawn exactly once.
     virtual void withdraw(const Window& window) noexcept = 0;
 
-    /// False once reads are known to be refused.
-    virtual bool can_read() const noexcept = 0;
+    /// False once copies are known to be refused.
+    virtual bool usable() const noexcept = 0;
 
     /// Fills `target` from `offset` to its end with the same bytes of the peer's window, which is
     /// as long as the target. Gives posted, busy or an error. When the completion runs, with any
@@ -46,6 +48,20 @@ public:
     /// progress. There is no completion: the reader does whatever this side doesn't.
     virtual void assist(const Window& window, const Region& source,
                         const Window& target) noexcept = 0;
+
+    /// Copies between `local` and memory that the peer has registered, inside the call. After an
+    /// error, some of the bytes may have been copied.
+    virtual Status copy_now(Direction direction, const Region& local,
+                            std::uint64_t address) noexcept = 0;
+
+    /// The same as a posted operation, which ends like a read. The peer may assist if it is told of
+    /// `shared`, a window that we have exposed over `local`.
+    virtual Status copy(Direction direction, const Region& local, std::uint64_t address,
+                        const std::optional<Window>& shared, Completion& completion) noexcept = 0;
+
+    /// Offers to do part of the peer's `copy`, between `local` and its window.
+    virtual void assist_copy(Direction direction, const Region& local,
+                             const Window& window) noexcept = 0;
 
 protected:
     ~BulkCopy() = default;

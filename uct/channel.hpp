@@ -1,8 +1,10 @@
 #pragma once
 
 #include "ucs/bytes.hpp"
+#include "ucs/copy.hpp"
 #include "uct/attributes.hpp"
 #include "uct/bulk_copy.hpp"
+#include "uct/memory.hpp"
 #include "uct/result.hpp"
 
 #include <cstdint>
@@ -51,11 +53,31 @@ public:
     /// again or exits.
     virtual void commit(Kind kind, std::size_t header_size, std::size_t payload_size) noexcept = 0;
 
+    /// Reserve and commit in one call, for a header of one word. False when busy. A transport
+    /// overrides it only to be faster.
+    [[gnu::noinline]] virtual bool send(Kind kind, std::uint64_t header,
+                                        ucs::Bytes payload) noexcept {
+        const Reservation room = reserve(sizeof header, payload.size());
+        if (!room)
+            return false;
+        ucs::copy(room.payload, payload.data(), payload.size());
+        std::memcpy(room.header, &header, sizeof header);
+        commit(kind, sizeof header, payload.size());
+        return true;
+    }
+
     /// Null without the capability.
     virtual BulkCopy* bulk() noexcept { return nullptr; }
 
+    /// Opens what the peer registered with this transport, `length` bytes at its `address`. A key
+    /// that is of no use here gives no access. Throws `std::bad_alloc`.
+    virtual RemoteMemory open_key(ucs::Bytes /*key*/, std::uint64_t /*address*/,
+                                  std::size_t /*length*/) {
+        return {};
+    }
+
     /// Remote completion: ends when every message committed so far is where the peer's progress
-    /// will find it, and every read posted so far has ended. Gives done, posted or busy. It needs
+    /// will find it, and every copy posted so far has ended. Gives done, posted or busy. It needs
     /// no progress from the peer.
     virtual Status flush(Completion& completion) noexcept = 0;
 

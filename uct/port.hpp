@@ -38,11 +38,14 @@ public:
     /// many things it did. Never called from inside itself.
     virtual unsigned progress() noexcept = 0;
 
+    /// Delivers only messages, and to another receiver: for a thread that has borrowed the port.
+    virtual unsigned deliver(Receiver& receiver) noexcept = 0;
+
     /// Slow upkeep such as noticing dead peers. The owner calls it about every `tick_interval`.
     virtual void tick(ucs::Time /*now*/) noexcept {}
     static constexpr ucs::Duration tick_interval = std::chrono::milliseconds(100);
 
-    /// Becomes readable when a message arrives after `arm`; -1 if only this thread can send one.
+    /// Becomes readable when a message arrives after `arm`; -1 without `PortOptions::wakeup`.
     virtual int event_fd() const noexcept { return -1; }
 
     /// Gives done if the owner may sleep on `event_fd`, or busy if it must call progress first.
@@ -66,6 +69,18 @@ public:
     /// Throws `ucs::Error` with the cause and the fix. Safe to call from several threads.
     virtual std::unique_ptr<Port> open_port(Receiver& receiver,
                                             const PortOptions& options) const = 0;
+
+    /// Both give null if the transport has no such access to offer, and may throw
+    /// `std::bad_alloc`. Neither touches the memory. Safe to call from several threads.
+    virtual std::unique_ptr<Registration> register_memory(std::span<std::byte> /*memory*/) const {
+        return nullptr;
+    }
+
+    /// Zeroed memory that peers reach faster than any other. With `fixed`, it replaces whatever is
+    /// mapped there.
+    virtual std::unique_ptr<Registration> allocate(std::size_t /*length*/, void* /*fixed*/) const {
+        return nullptr;
+    }
 };
 
 } // namespace weft::uct

@@ -163,7 +163,7 @@ TEST_CASE("an armed port is quiet until a message comes, and can't be armed over
         REQUIRE(port.arm() == uct::done);
         REQUIRE(!readable(port.event_fd()));
         send_numbered(link, i, 8);
-        REQUIRE((port.event_fd() < 0 || readable(port.event_fd())));
+        REQUIRE(readable(port.event_fd()));
         REQUIRE(port.arm() == uct::busy);
         REQUIRE(eventually([&] { return port.progress(), link.b().received.size() > i; }));
     }

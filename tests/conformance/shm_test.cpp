@@ -236,6 +236,6 @@ TEST_CASE("a PID that names the wrong process is never read") {
                     waiter) == uct::posted);
     REQUIRE(eventually([&] { return reader.port->progress(), waiter.calls != 0; }));
     CHECK(waiter.status == UCS_ERR_UNSUPPORTED);
-    CHECK(!to.can_read());
+    CHECK(!to.usable());
     CHECK((target == Data(source.size())));
 }

@@ -11,7 +11,6 @@ using namespace weft::test;
 
 namespace {
 
-constexpr ucp_datatype_t bytes = ucp_dt_make_contig(1);
 constexpr Options eager{.flags = UCP_AM_SEND_FLAG_EAGER};
 constexpr Options rendezvous{.flags = UCP_AM_SEND_FLAG_RNDV};
 
@@ -58,7 +57,7 @@ void check_order(const Link& link, bool crossed) {
         const void* data = outs.emplace_back(Buffer::pattern(size, i)).data();
         const unsigned id = ids.emplace_back(random() % 2);
         sends.push_back((id == 0) != crossed
-                            ? ucp_am_send_nb(link.endpoint, id, data, size, bytes, nullptr, 0)
+                            ? ucp_am_send_nb(link.endpoint, id, data, size, byte_type, nullptr, 0)
                             : ucp_am_send_nbx(link.endpoint, id, nullptr, 0, data, size, &none));
         if (random() % 4 == 0)
             link.step();
@@ -170,7 +169,7 @@ TEST_CASE("Either generation of send reaches either generation of handler") {
         inbox.listen(3, generation);
         const Buffer out = Buffer::pattern(size, 1);
         if (older_send)
-            CHECK(link.finish(ucp_am_send_nb(link.endpoint, 3, out.data(), size, bytes, nullptr,
+            CHECK(link.finish(ucp_am_send_nb(link.endpoint, 3, out.data(), size, byte_type, nullptr,
                                              0)) == UCS_OK);
         else
             CHECK(link.finish(send_am(link.endpoint, 3, "", out)) == UCS_OK);
@@ -235,7 +234,7 @@ TEST_CASE("Each sender has one reply endpoint, which lasts beyond the handler") 
     CHECK(inbox[0].reply_endpoint == inbox[2].reply_endpoint);
     REQUIRE(inbox[1].reply_endpoint != inbox[0].reply_endpoint);
 
-    CHECK(all.finish(ucp_tag_send_nb(inbox[1].reply_endpoint, nullptr, 0, bytes, 5, nullptr)) ==
+    CHECK(all.finish(ucp_tag_send_nb(inbox[1].reply_endpoint, nullptr, 0, byte_type, 5, nullptr)) ==
           UCS_OK);
     CHECK(all.finish(receive(third, {}, 5)) == UCS_OK);
 }

@@ -10,7 +10,6 @@ using namespace weft::test;
 
 namespace {
 
-constexpr ucp_datatype_t bytes = ucp_dt_make_contig(1);
 constexpr Options never_null{.attributes = UCP_OP_ATTR_FLAG_NO_IMM_CMPL};
 constexpr Options now_or_never{.attributes = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL};
 
@@ -51,8 +50,9 @@ TEST_CASE("A short send on a connected endpoint returns null and has no callback
 
     CHECK(send(link.endpoint, out, 2).request() == nullptr);
     CHECK(send_am(link.endpoint, 0, "header", out).request() == nullptr);
-    CHECK(ucp_tag_send_nb(link.endpoint, out.data(), out.size(), bytes, 2, on_send) == nullptr);
-    CHECK(ucp_am_send_nb(link.endpoint, 0, out.data(), out.size(), bytes, on_send, 0) == nullptr);
+    CHECK(ucp_tag_send_nb(link.endpoint, out.data(), out.size(), byte_type, 2, on_send) == nullptr);
+    CHECK(ucp_am_send_nb(link.endpoint, 0, out.data(), out.size(), byte_type, on_send, 0) ==
+          nullptr);
 
     Inbox inbox(link.receiver);
     inbox.listen(0);
@@ -125,9 +125,10 @@ TEST_CASE("The older receives always return a request, and may call back first")
     const Arrived link(variant);
 
     void* request =
-        claimed ? ucp_tag_msg_recv_nb(link.receiver, link.in.data(), room, bytes,
-                                      claim(link.receiver, 1).value().message, on_receive)
-                : ucp_tag_recv_nb(link.receiver, link.in.data(), room, bytes, 1, exact, on_receive);
+        claimed
+            ? ucp_tag_msg_recv_nb(link.receiver, link.in.data(), room, byte_type,
+                                  claim(link.receiver, 1).value().message, on_receive)
+            : ucp_tag_recv_nb(link.receiver, link.in.data(), room, byte_type, 1, exact, on_receive);
     REQUIRE(UCS_PTR_IS_PTR(request));
     CHECK(seen.calls == 1);
     CHECK(seen.request == request);

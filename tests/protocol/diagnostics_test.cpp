@@ -222,37 +222,20 @@ TEST_CASE("The parts of the API that are not built say so") {
     const Link link({}, params);
     ucp_ep_h ep = link.endpoint;
     const ucp_request_param_t none{};
-    const ucp_mem_map_params_t mapping{.field_mask = UCP_MEM_MAP_PARAM_FIELD_LENGTH};
     const ucp_listener_params_t listening{};
     constexpr ucp_datatype_t bytes = ucp_dt_make_contig(1);
     std::uint64_t word = 0;
     std::size_t length = 0;
-    ucp_mem_h memory = nullptr;
-    ucp_rkey_h key = nullptr;
     ucp_listener_h listener = nullptr;
     ucp_stream_poll_ep_t ready{};
 
     std::vector<ucs_status_t> statuses;
     const std::string text = stderr_of([&] {
         statuses = {
-            ucp_mem_map(link.context, &mapping, &memory),
-            ucp_ep_rkey_unpack(ep, &word, &key),
-            ucp_put(ep, &word, 8, 0, key),
-            ucp_get(ep, &word, 8, 0, key),
-            ucp_put_nbi(ep, &word, 8, 0, key),
-            ucp_get_nbi(ep, &word, 8, 0, key),
-            ucp_atomic_post(ep, UCP_ATOMIC_POST_OP_ADD, 1, 8, 0, key),
-            ucp_atomic_fadd64(ep, 1, 0, key, &word),
             ucp_listener_create(link.sender, &listening, &listener),
             static_cast<ucs_status_t>(ucp_stream_worker_poll(link.sender, &ready, 1, 0)),
         };
         for (void* result : {
-                 ucp_put_nbx(ep, &word, 8, 0, key, &none),
-                 ucp_get_nbx(ep, &word, 8, 0, key, &none),
-                 ucp_put_nb(ep, &word, 8, 0, key, nullptr),
-                 ucp_get_nb(ep, &word, 8, 0, key, nullptr),
-                 ucp_atomic_op_nbx(ep, UCP_ATOMIC_OP_ADD, &word, 1, 0, key, &none),
-                 ucp_atomic_fetch_nb(ep, UCP_ATOMIC_FETCH_OP_FADD, 1, &word, 8, 0, key, nullptr),
                  ucp_stream_send_nbx(ep, &word, 8, &none),
                  ucp_stream_recv_nbx(ep, &word, 8, &length, &none),
                  ucp_stream_send_nb(ep, &word, 8, bytes, nullptr, 0),
@@ -263,8 +246,7 @@ TEST_CASE("The parts of the API that are not built say so") {
     });
     CAPTURE(text);
     CHECK(statuses == std::vector(statuses.size(), UCS_ERR_UNSUPPORTED));
-    CHECK(mentions(text, "ucp_mem_map"));
-    CHECK(ucp_worker_fence(link.sender) == UCS_OK);
+    CHECK(mentions(text, "ucp_listener_create"));
     CHECK(link.works());
 }
 

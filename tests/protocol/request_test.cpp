@@ -11,8 +11,6 @@ using namespace weft::test;
 
 namespace {
 
-constexpr ucp_datatype_t bytes = ucp_dt_make_contig(1);
-
 /// What a client keeps in each request.
 struct Area {
     std::size_t uses;
@@ -140,7 +138,7 @@ TEST_CASE("Released active message sends get their callbacks") {
 
     for (int i = 0; i < 20; ++i) {
         void* request = ucp_am_send_nb(
-            link.endpoint, 0, out.data(), out.size(), bytes,
+            link.endpoint, 0, out.data(), out.size(), byte_type,
             [](void*, ucs_status_t status) { unfinished -= status == UCS_OK; }, 0);
         REQUIRE_FALSE(UCS_PTR_IS_ERR(request));
         if (request) {
@@ -216,7 +214,7 @@ TEST_CASE("A caller-owned receive holds its outcome, whatever the call returned"
 
         const ucp_request_param_t param = own.param();
         if (older_call)
-            ucp_tag_recv_nbr(link.receiver, in.data(), in.size(), bytes, 0x70, 0xf0, own.get());
+            ucp_tag_recv_nbr(link.receiver, in.data(), in.size(), byte_type, 0x70, 0xf0, own.get());
         else
             ucp_tag_recv_nbx(link.receiver, in.data(), in.size(), 0x70, 0xf0, &param);
         link.until([&] { return own.done(); });
@@ -245,7 +243,7 @@ TEST_CASE("A caller-owned send is left alone once it is seen to be complete") {
     const ucp_request_param_t param = own.param();
     const auto start = [&](const Buffer& out) {
         if (call == "nbr")
-            return ucp_tag_send_nbr(link.endpoint, out.data(), out.size(), bytes, 1, own.get());
+            return ucp_tag_send_nbr(link.endpoint, out.data(), out.size(), byte_type, 1, own.get());
         const auto function = call == "nbx" ? ucp_tag_send_nbx : ucp_tag_send_sync_nbx;
         void* result = function(link.endpoint, out.data(), out.size(), 1, &param);
         CHECK((result == nullptr || result == own.get()));
@@ -330,7 +328,7 @@ TEST_CASE("Requests from ucp_request_alloc go back to the pool, used or not") {
     const auto cycle = [&] {
         void* request = ucp_request_alloc(link.receiver);
         if (used) {
-            ucp_tag_recv_nbr(link.receiver, nullptr, 0, bytes, 1, exact, request);
+            ucp_tag_recv_nbr(link.receiver, nullptr, 0, byte_type, 1, exact, request);
             ucp_request_cancel(link.receiver, request);
         }
         ucp_request_free(request);

@@ -238,10 +238,8 @@ private:
                 REQUIRE(ucp_request_check_status(request) == UCS_OK);
         for (std::size_t rank = 0; rank < ranks; ++rank)
             if (cluster_.alive(rank))
-                ucp::Worker::from(cluster_.worker(rank)).peers.for_each([](const ucp::Peer& peer) {
-                    REQUIRE(!peer.has_requests());
-                    REQUIRE(peer.status() == UCS_OK);
-                });
+                for (const ucp::Peer& peer : ucp::Worker::from(cluster_.worker(rank)).unflushed)
+                    REQUIRE((!peer.has_requests() && peer.status() == UCS_OK));
     }
 
     void check_stream(const Stream& stream, bool both_alive) const {

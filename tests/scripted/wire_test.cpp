@@ -102,7 +102,8 @@ TEST_CASE("a length alone makes the receiver allocate little") {
 
 TEST_CASE("random messages never reach outside a buffer, and other peers go on") {
     const Quiet quiet;
-    constexpr std::size_t header_words[] = {2, 1, 1, 1, 3, 7, 1, 2, 7, 1, 1, 3, 2, 4, 1, 2};
+    constexpr std::size_t header_words[] = {2, 1, 1, 1, 3, 7, 1, 2, 7, 1, 1, 3,
+                                            2, 4, 2, 2, 2, 4, 6, 1, 7, 2, 2};
     for (std::uint64_t seed = 0; seed < 300; ++seed) {
         INFO("seed " << seed);
         std::mt19937_64 random(seed);
@@ -116,7 +117,7 @@ TEST_CASE("random messages never reach outside a buffer, and other peers go on")
             ucp_tag_send_nbx(back, buffers[i + 1].data(), 2000, i, &plain);
         }
         for (int i = 0; i < 12; ++i) {
-            const auto kind = static_cast<uct::Kind>(2 + random() % 14);
+            const auto kind = static_cast<uct::Kind>(2 + random() % (std::size(header_words) - 2));
             std::vector<std::uint64_t> header(header_words[kind]);
             // Mostly numbers that could be real tags, lengths, offsets and ids.
             for (std::uint64_t& word : header) {

@@ -7,8 +7,6 @@
 
 namespace weft::test {
 
-namespace {
-
 using States = std::vector<local::StateWord>;
 
 struct Packet {
@@ -81,8 +79,6 @@ private:
     Packet draft_;
 };
 
-} // namespace
-
 class ScriptedPort final : public uct::Port {
 public:
     ScriptedPort(ScriptedNetwork& network, uct::Receiver& receiver)
@@ -117,13 +113,7 @@ public:
         for (auto next = channels_.begin(); next != channels_.end();) {
             const std::uint64_t peer = next->first;
             ScriptedChannel& channel = *next->second;
-            while (!channel.in->empty() && !network_.chance(network_.script.delay)) {
-                const Packet& packet = channel.in->front();
-                if (!receiver_.on_message(channel, {packet.kind, packet.header, packet.payload}))
-                    break;
-                channel.in->pop_front();
-                ++events;
-            }
+            events += deliver(channel, receiver_);
             if (channel.in->empty() && !network_.ports.contains(peer)) {
                 const auto departed = channels_.extract(peer);
                 receiver_.on_failure(channel, UCS_ERR_CONNECTION_RESET);
@@ -134,12 +124,30 @@ public:
         return events + (network_.chance(network_.script.delay) ? 0 : engine_.progress());
     }
 
+    unsigned deliver(uct::Receiver& receiver) noexcept override {
+        unsigned events = 0;
+        for (const auto& [peer, channel] : channels_)
+            events += deliver(*channel, receiver);
+        return events;
+    }
+
     // Nothing could wake its owner.
     uct::Status arm() noexcept override { return uct::busy; }
 
     std::deque<Packet>& queue_to(std::uint64_t peer) { return *channels_.at(peer)->out; }
 
 private:
+    unsigned deliver(ScriptedChannel& channel, uct::Receiver& receiver) {
+        unsigned count = 0;
+        for (; !channel.in->empty() && !network_.chance(network_.script.delay); ++count) {
+            const Packet& packet = channel.in->front();
+            if (!receiver.on_message(channel, {packet.kind, packet.header, packet.payload}))
+                break;
+            channel.in->pop_front();
+        }
+        return count;
+    }
+
     ScriptedChannel& add_channel(const ScriptedPort& peer) {
         return *(channels_[peer.id_] =
                      std::make_unique<ScriptedChannel>(network_, peer.id_, engine_, peer.states_));

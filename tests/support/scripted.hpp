@@ -22,7 +22,7 @@ class ScriptedPort;
 /// An in-memory transport that is busy, slow and cuts finely, all from one seed.
 class ScriptedNetwork {
 public:
-    explicit ScriptedNetwork(const Script& script);
+    explicit ScriptedNetwork(const Script& chosen);
 
     /// The network outlives the domain and its ports.
     std::unique_ptr<uct::Domain> make_domain();

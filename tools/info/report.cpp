@@ -48,6 +48,8 @@ void add_domain(Json& list, const uct::Domain& domain) {
     entry["capabilities"] = {"messages", "wake-up"};
     if (attributes.bulk == attributes.transport)
         entry["capabilities"].push_back("bulk read");
+    if (attributes.maps_memory)
+        entry["capabilities"].push_back("mapped memory");
     entry["limits"] = {{"header", uct::max_header}, {"payload", attributes.max_payload}};
     entry["model"] = {{"latency_ns", std::lround(attributes.latency * 1e9)},
                       {"bandwidth_mb_s", std::lround(attributes.bandwidth / 1e6)}};
@@ -55,9 +57,9 @@ void add_domain(Json& list, const uct::Domain& domain) {
     if (!separate_bulk)
         return;
     entry = usable(attributes.bulk, attributes);
-    entry["capabilities"] = Json::array({"bulk read"});
+    entry["capabilities"] = {"bulk read", "put", "get"};
     if (attributes.bulk_assist)
-        entry["capabilities"].push_back("assisting write");
+        entry["capabilities"].push_back("both sides copy");
     entry["limits"] = {{"transfer", attributes.max_bulk}};
     list.push_back(entry);
 }
@@ -88,6 +90,7 @@ Json version() {
     return {{"weft", WEFT_VERSION},
             {"ucp_api", ucs::format("{}.{}", UCP_API_MAJOR, UCP_API_MINOR)},
             {"address_format", ucp::Address::version},
+            {"key_format", ucp::Key::version},
             {"wire_format", ucp::wire::version},
             {"compiler", __VERSION__},
             {"libraries", ucs::installation::library_folder()}};

@@ -63,8 +63,9 @@ void print_transport(const Json& entry) {
 
 void print_version(const Json& version) {
     line("Weft {}, with the UCP API of UCX {}", text(version["weft"]), text(version["ucp_api"]));
-    line("Address format {}, wire format {}; compiler {}", text(version["address_format"]),
-         text(version["wire_format"]), text(version["compiler"]));
+    line("Address format {}, key format {}, wire format {}; compiler {}",
+         text(version["address_format"]), text(version["key_format"]), text(version["wire_format"]),
+         text(version["compiler"]));
     line("Libraries in {}", text(version["libraries"]));
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "uct/result.hpp"
+#include "uct/bulk_copy.hpp"
 
 #include <sys/uio.h>
 
@@ -8,7 +8,7 @@
 
 namespace weft::local {
 
-enum class Direction : bool { read, write };
+using uct::Direction;
 
 /// The memory at the other end of a single copy.
 class AddressSpace {

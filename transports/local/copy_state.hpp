@@ -25,18 +25,18 @@ struct Extent {
 /// Either side's handle on the word that they share for one single-copy transfer. A copy by
 /// another process can't be recalled, so the word settles who may touch what:
 ///
-/// - The owner of the source changes the ticket before it reuses the source. A reader that finds
-///   the ticket unchanged after a copy therefore has the right bytes.
-/// - The first half of the bytes is the reader's. The second half is claimed in extents, by the
-///   reader or by the assisting owner.
-/// - The owner holds `writing` from its claim until its copy has returned, all within one call.
-///   The reader gives up its buffer only when nothing is left to claim and `writing` is clear.
+/// - The word's owner changes the ticket before it reuses its buffer. A reader that finds the
+///   ticket unchanged after a copy therefore has the right bytes.
+/// - One side leads, and the other may assist. The first half of the bytes is the leader's. The
+///   second half is claimed in extents, by either.
+/// - The assistant holds `assisting` from its claim until its copy has returned, all within one
+///   call. The leader gives up its buffer only when nothing is left to claim and that is clear.
 class CopyState {
     static constexpr std::size_t unit = 4 * ucs::KiB;
     static constexpr std::uint64_t next_mask = (1U << 29) - 1; // first unclaimed unit
-    static constexpr std::uint64_t writing = 1U << 29;
+    static constexpr std::uint64_t assisting = 1U << 29;
     static constexpr std::uint64_t closed = 1U << 30;
-    static constexpr std::uint64_t write_failed = 1U << 31;
+    static constexpr std::uint64_t assistance_failed = 1U << 31;
 
 public:
     static constexpr std::size_t max_length = std::size_t{1} << 40;
@@ -45,8 +45,8 @@ public:
     struct Snapshot {
         bool withdrawn;
         bool claimable;
-        bool being_written;
-        bool has_hole; ///< the owner claimed bytes and failed to write them
+        bool being_assisted;
+        bool has_hole; ///< the assistant claimed bytes and failed to copy them
     };
 
     CopyState() = default;
@@ -69,26 +69,30 @@ public:
         std::atomic_thread_fence(std::memory_order_release);
     }
 
+    /// A transfer without a word is never withdrawn or assisted.
     Snapshot look() const noexcept {
+        if (word_ == nullptr)
+            return {};
         // Orders the loads of a copy that has just returned before the load of the ticket.
         std::atomic_thread_fence(std::memory_order_acquire);
         const std::uint64_t state = word_->load(std::memory_order_acquire);
         if (ticket_of(state) != ticket_)
             return {true, false, false, false};
-        return {false, claimable(state), (state & writing) != 0, (state & write_failed) != 0};
+        return {false, claimable(state), (state & assisting) != 0,
+                (state & assistance_failed) != 0};
     }
 
     /// Both claim about `limit` bytes, or none if none are left.
-    Extent claim_to_read(std::size_t limit) noexcept { return claim(limit, 0); }
-    Extent claim_to_write(std::size_t limit) noexcept { return claim(limit, writing); }
+    Extent claim_to_lead(std::size_t limit) noexcept { return claim(limit, 0); }
+    Extent claim_to_assist(std::size_t limit) noexcept { return claim(limit, assisting); }
 
-    void end_write(bool succeeded) noexcept {
+    void end_assistance(bool succeeded) noexcept {
         if (!succeeded)
-            word_->fetch_or(write_failed | closed, std::memory_order_relaxed);
-        word_->fetch_and(~writing, std::memory_order_release);
+            word_->fetch_or(assistance_failed | closed, std::memory_order_relaxed);
+        word_->fetch_and(~assisting, std::memory_order_release);
     }
 
-    /// The reader allows no more claims.
+    /// The leader allows no more claims.
     void close() noexcept {
         std::uint64_t state = word_->load(std::memory_order_relaxed);
         while (ticket_of(state) == ticket_ &&

@@ -3,6 +3,7 @@
 #include "ucs/copy.hpp"
 #include "uct/channel.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <bit>
 
@@ -15,14 +16,16 @@ struct alignas(ucs::cache_line) Cell {
     static constexpr std::uint8_t outside = 0x40; ///< the payload is in the data area
     static constexpr std::uint8_t wrapped = 0x80; ///< ... at its start, as the end was too short
 
-    struct Info {
-        uct::Kind kind;
-        std::uint8_t layout; ///< the header's size and the flags above
-        std::uint16_t payload_size;
-    };
+    /// Makes the cell at this position readable, with one store.
+    void publish(std::uint32_t position, uct::Kind kind, std::uint64_t layout,
+                 std::uint64_t payload_size) noexcept {
+        label.store((position + 1) | std::uint64_t{kind} << 32 | layout << 40 | payload_size << 48,
+                    std::memory_order_release);
+    }
 
-    std::atomic<std::uint32_t> stamp; ///< the cell's position plus one; written last
-    Info info;
+    /// From the low end: the position plus one (32 bits), the kind (8), the header's size with the
+    /// flags above (8), and the payload's size (16).
+    std::atomic<std::uint64_t> label;
     std::byte bytes[uct::max_header];
 };
 static_assert(sizeof(Cell) == ucs::cache_line);
@@ -30,9 +33,27 @@ static_assert(sizeof(Cell) == ucs::cache_line);
 constexpr std::size_t max_ring_payload = 32 * ucs::KiB;
 
 /// Cells and data bytes since the ring was made. Both wrap around.
-struct alignas(8) Position {
-    std::uint32_t cell = 0;
-    std::uint32_t data = 0;
+///
+/// It is one word, and so is always stored and loaded whole. A load that spans two recent stores
+/// waits for every earlier store, and here one of those is usually to the other core's cache.
+class Position {
+public:
+    Position() = default;
+    Position(std::uint32_t cell, std::uint32_t data) noexcept
+        : word_(std::uint64_t{cell} << 32 | data) {}
+
+    std::uint32_t cell() const noexcept { return static_cast<std::uint32_t>(word_ >> 32); }
+    std::uint32_t data() const noexcept { return static_cast<std::uint32_t>(word_); }
+
+    /// Behind one more cell that uses no data.
+    Position after_cell() const noexcept {
+        Position next = *this;
+        next.word_ += std::uint64_t{1} << 32;
+        return next;
+    }
+
+private:
+    std::uint64_t word_ = 0;
 };
 static_assert(std::atomic<Position>::is_always_lock_free);
 
@@ -44,8 +65,8 @@ struct RingView {
     std::uint32_t cell_count = 0; ///< a power of two
     std::uint32_t data_size = 0;  ///< a power of two, at least twice `max_ring_payload`
 
-    Cell& cell_at(Position position) const noexcept {
-        return cells[position.cell & (cell_count - 1)];
+    Cell& cell_at(std::uint32_t position) const noexcept {
+        return cells[position & (cell_count - 1)];
     }
 
     std::uint32_t data_offset(std::uint32_t position) const noexcept {
@@ -54,8 +75,8 @@ struct RingView {
 
     /// Whether a writer may fill the ring up to `end` while the reader is at `read`.
     bool has_room(Position end, Position read) const noexcept {
-        return static_cast<std::int32_t>(end.cell - read.cell - cell_count) <= 0 &&
-               static_cast<std::int32_t>(end.data - read.data - data_size) <= 0;
+        return static_cast<std::int32_t>(end.cell() - read.cell() - cell_count) <= 0 &&
+               static_cast<std::int32_t>(end.data() - read.data() - data_size) <= 0;
     }
 };
 
@@ -70,38 +91,35 @@ public:
 
     Draft(const RingView& ring, Position at, std::size_t header_size,
           std::size_t payload_size) noexcept
-        : at_(at), data_start_(at.data) {
+        : start_(at) {
         if (header_size + payload_size <= uct::max_header)
             return;
         flags_ = Cell::outside;
-        if (ring.data_offset(at.data) + payload_size > ring.data_size) {
+        if (ring.data_offset(at.data()) + payload_size > ring.data_size) {
             flags_ |= Cell::wrapped;
-            data_start_ = ucs::align_up(at.data, ring.data_size);
+            start_ = {at.cell(), ucs::align_up(at.data(), ring.data_size)};
         }
     }
 
     Position end(std::size_t payload_size) const noexcept {
-        return {at_.cell + 1, data_start_ + (flags_ != 0 ? whole_lines(payload_size) : 0)};
+        return {start_.cell() + 1, start_.data() + (flags_ != 0 ? whole_lines(payload_size) : 0)};
     }
 
     uct::Reservation room(const RingView& ring, std::size_t header_size) const noexcept {
-        std::byte* header = ring.cell_at(at_).bytes;
+        std::byte* header = ring.cell_at(start_.cell()).bytes;
         return {header,
-                flags_ != 0 ? ring.data + ring.data_offset(data_start_) : header + header_size};
+                flags_ != 0 ? ring.data + ring.data_offset(start_.data()) : header + header_size};
     }
 
     void publish(const RingView& ring, uct::Kind kind, std::size_t header_size,
                  std::size_t payload_size) const noexcept {
-        Cell& cell = ring.cell_at(at_);
-        cell.info = {kind, static_cast<std::uint8_t>(header_size | flags_),
-                     static_cast<std::uint16_t>(payload_size)};
-        cell.stamp.store(at_.cell + 1, std::memory_order_release);
+        ring.cell_at(start_.cell())
+            .publish(start_.cell(), kind, header_size | flags_, payload_size);
     }
 
 private:
-    Position at_;
-    std::uint32_t data_start_ = 0;
-    std::uint8_t flags_ = 0;
+    Position start_;
+    std::uint64_t flags_ = 0;
 };
 
 /// The only writer of a ring. It reads the reader's cache line only when its credit runs out.
@@ -114,18 +132,61 @@ public:
         : ring_(ring), next_(ring.consumed->load(std::memory_order_acquire)), read_(next_) {}
 
     uct::Reservation reserve(std::size_t header_size, std::size_t payload_size) noexcept {
-        draft_ = Draft(ring_, next_, header_size, payload_size);
-        if (!ring_.has_room(draft_.end(payload_size), read_)) [[unlikely]] {
+        const Draft draft(ring_, next_, header_size, payload_size);
+        if (!ring_.has_room(draft.end(payload_size), read_)) [[unlikely]] {
             read_ = ring_.consumed->load(std::memory_order_acquire);
-            if (!ring_.has_room(draft_.end(payload_size), read_))
+            if (!ring_.has_room(draft.end(payload_size), read_))
                 return {};
         }
-        return draft_.room(ring_, header_size);
+        draft_ = draft;
+        return draft.room(ring_, header_size);
     }
 
     void commit(uct::Kind kind, std::size_t header_size, std::size_t payload_size) noexcept {
+        const Position end = draft_.end(payload_size);
         draft_.publish(ring_, kind, header_size, payload_size);
-        next_ = draft_.end(payload_size);
+        next_ = end;
+    }
+
+    /// Sends a message that fits one cell, if there is known to be room. Otherwise false.
+    [[gnu::always_inline]] bool send_in_cell(uct::Kind kind, std::uint64_t header,
+                                             ucs::Bytes payload) noexcept {
+        const Position at = next_;
+        if (payload.size() > uct::max_header - sizeof header ||
+            at.cell() - read_.cell() >= ring_.cell_count) [[unlikely]]
+            return false;
+        next_ = at.after_cell();
+        Cell& cell = ring_.cell_at(at.cell());
+        std::memcpy(cell.bytes, &header, sizeof header);
+        ucs::copy_short(cell.bytes + sizeof header, payload.data(), payload.size());
+        cell.publish(at.cell(), kind, sizeof header, payload.size());
+        return true;
+    }
+
+    /// Starts taking the next cell from its reader, for a message that is expected at once.
+    void prepare_cell() const noexcept {
+        ucs::prefetch_for_write(ring_.cell_at(next_.cell()).bytes);
+    }
+
+    /// For a writer that is idle: starts taking back a few of the lines that its next payloads will
+    /// go to, which the reader's cache still shares. It expects as many bytes as the last burst
+    /// had, and returns false once it has that many.
+    bool prepare() noexcept {
+        constexpr std::uint32_t most_bytes = 32 * ucs::KiB;
+        constexpr int lines_per_call = 8;
+        const std::uint32_t next = next_.data();
+        if (next != burst_start_) {
+            prepare_to_ = next + std::min({next - burst_start_, most_bytes, ring_.data_size / 4});
+            burst_start_ = next;
+            if (static_cast<std::int32_t>(prepared_ - next) < 0)
+                prepared_ = next;
+        }
+        for (int i = 0; i < lines_per_call; ++i, prepared_ += ucs::cache_line) {
+            if (static_cast<std::int32_t>(prepare_to_ - prepared_) <= 0)
+                return false;
+            ucs::prefetch_for_write(ring_.data + ring_.data_offset(prepared_));
+        }
+        return true;
     }
 
     Position position() const noexcept { return next_; }
@@ -134,6 +195,9 @@ private:
     RingView ring_;
     Position next_;
     Position read_;
+    std::uint32_t burst_start_ = next_.data();
+    std::uint32_t prepared_ = next_.data();
+    std::uint32_t prepare_to_ = next_.data();
     Draft draft_;
 };
 
@@ -146,30 +210,32 @@ public:
         : ring_(ring), next_(ring.consumed->load(std::memory_order_relaxed)) {}
 
     bool ready() const noexcept {
-        return ring_.cell_at(next_).stamp.load(std::memory_order_acquire) == next_.cell + 1;
+        const std::uint32_t cell = next_.cell();
+        return static_cast<std::uint32_t>(
+                   ring_.cell_at(cell).label.load(std::memory_order_acquire)) == cell + 1;
     }
 
     /// The message that is ready, and in `end` the position behind it. Sizes that point outside
     /// the ring give a message with neither header nor payload.
     uct::Message peek(Position& end) const noexcept {
-        const Cell& cell = ring_.cell_at(next_);
-        const Cell::Info info = cell.info;
-        const std::size_t header_size = info.layout & Cell::header_size_mask;
-        const ucs::Bytes header(cell.bytes, header_size);
-        end = {next_.cell + 1, next_.data};
-        if ((info.layout & Cell::outside) == 0) {
-            if (header_size + info.payload_size > uct::max_header) [[unlikely]]
-                return {info.kind, {}, {}};
-            return {info.kind, header, {cell.bytes + header_size, info.payload_size}};
-        }
-        if ((info.layout & Cell::wrapped) != 0)
-            end.data = ucs::align_up(end.data, ring_.data_size);
-        const std::uint32_t offset = ring_.data_offset(end.data);
-        if (header_size > uct::max_header || offset + info.payload_size > ring_.data_size)
-            [[unlikely]]
-            return {info.kind, {}, {}};
-        end.data += whole_lines(info.payload_size);
-        return {info.kind, header, {ring_.data + offset, info.payload_size}};
+        const Cell& cell = ring_.cell_at(next_.cell());
+        const std::uint64_t label = cell.label.load(std::memory_order_relaxed);
+        const auto kind = static_cast<uct::Kind>(label >> 32);
+        const std::size_t layout = label >> 40 & 0xff;
+        const std::size_t size = label >> 48;
+        end = next_.after_cell();
+        // With a flag set, the sum is too large as well.
+        if (layout + size <= uct::max_header) [[likely]]
+            return {kind, {cell.bytes, layout}, {cell.bytes + layout, size}};
+
+        const std::size_t header_size = layout & Cell::header_size_mask;
+        const std::uint32_t start =
+            (layout & Cell::wrapped) != 0 ? ucs::align_up(end.data(), ring_.data_size) : end.data();
+        if ((layout & Cell::outside) == 0 || header_size > uct::max_header ||
+            ring_.data_offset(start) + size > ring_.data_size) [[unlikely]]
+            return {kind, {}, {}};
+        end = {end.cell(), start + whole_lines(size)};
+        return {kind, {cell.bytes, header_size}, {ring_.data + ring_.data_offset(start), size}};
     }
 
     /// Gives everything before `end` back to the writers. They rarely look, so the line stays in

@@ -27,6 +27,14 @@ uct::Window window_over(const uct::Region& region, std::uint32_t index,
         WindowFields{index, ticket, ucs::address_of(region.base), region.pieces});
 }
 
+CopyEnds ends_of(const uct::Region& local, const uct::Window& remote) noexcept {
+    return {local, {}, RemoteRegion(fields_of(remote).base, fields_of(remote).pieces)};
+}
+
+bool next_goes(const ucs::List<CopyJob>& jobs, Direction direction) noexcept {
+    return !jobs.empty() && jobs.front().direction == direction;
+}
+
 } // namespace
 
 CopyEngine::CopyEngine(const CopyLimits& limits, std::span<StateWord> own_states)
@@ -34,7 +42,7 @@ CopyEngine::CopyEngine(const CopyLimits& limits, std::span<StateWord> own_states
       jobs_(ucs::PoolLimits{limits.pool_grow, limits.pool_limit}), batch_(limits.max_iov) {}
 
 CopyQueue::~CopyQueue() {
-    for (Jobs* jobs : {&reading_, &settling_, &ended_, &writing_, &flushes_}) {
+    for (Jobs* jobs : {&leading_, &settling_, &ended_, &assisting_, &flushes_}) {
         while (CopyJob* job = jobs->first()) {
             stop_assistance(*job);
             discard(*job);
@@ -51,7 +59,7 @@ std::optional<uct::Window> CopyQueue::expose(const uct::Region& source) noexcept
 }
 
 void CopyQueue::withdraw(const uct::Window& window) noexcept {
-    // A write job for this window stays queued. It can claim nothing, so it touches nothing.
+    // A job that assists for this window stays queued. It can claim nothing, so it touches nothing.
     const WindowFields fields = fields_of(window);
     CopyState::withdraw(engine_.states_[fields.state_index], fields.ticket);
     engine_.states_.give_back(fields.state_index);
@@ -61,41 +69,85 @@ uct::Window CopyQueue::describe(const uct::Region& target) const noexcept {
     return window_over(target, 0, 0);
 }
 
+CopyState CopyQueue::own_state(const uct::Window& window, std::size_t length) const noexcept {
+    const WindowFields fields = fields_of(window);
+    return {engine_.states_[fields.state_index], fields.ticket, length};
+}
+
+std::optional<CopyState> CopyQueue::peer_state(const uct::Window& window,
+                                               std::size_t length) const noexcept {
+    const WindowFields fields = fields_of(window);
+    if (fields.state_index >= peer_states_.size() || length > CopyState::max_length)
+        return std::nullopt;
+    return CopyState(peer_states_[fields.state_index], fields.ticket, length);
+}
+
 uct::Status CopyQueue::read(const uct::Window& source, const uct::Region& target,
                             std::size_t offset, Sharing sharing,
                             uct::Completion& completion) noexcept {
-    const WindowFields fields = fields_of(source);
-    if (fields.state_index >= peer_states_.size() || target.length > CopyState::max_length)
+    const std::optional<CopyState> state = peer_state(source, target.length);
+    if (!state)
         return UCS_ERR_INVALID_PARAM;
-    CopyJob* job = start(CopyJob::Role::read, reading_, &completion);
-    if (job == nullptr)
-        return uct::busy;
-    job->assisted = sharing == Sharing::assisted;
-    job->state = CopyState(peer_states_[fields.state_index], fields.ticket, target.length);
-    job->ends = {target, {}, RemoteRegion(fields.base, fields.pieces)};
-    job->todo = {offset, job->assisted ? CopyState::midpoint(target.length) : target.length};
-    ++reads_;
-    return uct::posted;
+    return lead(Direction::read, *state, ends_of(target, source), offset,
+                sharing == Sharing::assisted, completion);
 }
 
 void CopyQueue::assist(const uct::Window& window, const uct::Region& source,
                        const uct::Window& target) noexcept {
-    CopyJob* job = space_.refused() ? nullptr : start(CopyJob::Role::write, writing_, nullptr);
+    help(Direction::write, own_state(window, source.length), ends_of(source, target));
+}
+
+uct::Status CopyQueue::copy_now(Direction direction, const uct::Region& local,
+                                std::uint64_t address) noexcept {
+    CopyEnds ends{local, {}, RemoteRegion(address, 0)};
+    engine_.batch_.begin(space_, direction);
+    engine_.batch_.add(ends, {0, local.length});
+    return engine_.batch_.end();
+}
+
+uct::Status CopyQueue::copy(Direction direction, const uct::Region& local, std::uint64_t address,
+                            const std::optional<uct::Window>& shared,
+                            uct::Completion& completion) noexcept {
+    return lead(direction, shared ? own_state(*shared, local.length) : CopyState(),
+                {local, {}, RemoteRegion(address, 0)}, 0, shared.has_value(), completion);
+}
+
+void CopyQueue::assist_copy(Direction direction, const uct::Region& local,
+                            const uct::Window& window) noexcept {
+    if (const std::optional<CopyState> state = peer_state(window, local.length))
+        help(direction, *state, ends_of(local, window));
+}
+
+uct::Status CopyQueue::lead(Direction direction, CopyState state, CopyEnds ends, std::size_t offset,
+                            bool assisted, uct::Completion& completion) noexcept {
+    CopyJob* job = start(CopyJob::Role::lead, leading_, &completion);
+    if (job == nullptr)
+        return uct::busy;
+    job->direction = direction;
+    job->assisted = assisted;
+    job->state = state;
+    job->todo = {offset, assisted ? CopyState::midpoint(ends.local.length) : ends.local.length};
+    job->ends = std::move(ends);
+    ++led_;
+    return uct::posted;
+}
+
+void CopyQueue::help(Direction direction, CopyState state, CopyEnds ends) noexcept {
+    CopyJob* job = space_.refused() ? nullptr : start(CopyJob::Role::assist, assisting_, nullptr);
     if (job == nullptr)
         return;
-    const WindowFields own = fields_of(window);
-    const WindowFields theirs = fields_of(target);
-    job->state = CopyState(engine_.states_[own.state_index], own.ticket, source.length);
-    job->ends = {source, {}, RemoteRegion(theirs.base, theirs.pieces)};
+    job->direction = direction;
+    job->state = state;
+    job->ends = std::move(ends);
 }
 
 uct::Status CopyQueue::flush(uct::Completion& completion) noexcept {
-    if (reads_ == 0)
+    if (led_ == 0)
         return uct::done;
     CopyJob* job = start(CopyJob::Role::flush, flushes_, &completion);
     if (job == nullptr)
         return uct::busy;
-    job->reads_ahead = reads_;
+    job->copies_ahead = led_;
     return uct::posted;
 }
 
@@ -120,10 +172,10 @@ CopyJob* CopyQueue::start(CopyJob::Role role, Jobs& queue, uct::Completion* comp
 }
 
 Step CopyQueue::serve() noexcept {
-    const bool copied = read_segment() || write_segment() || take_over_segment();
+    const bool copied = lead_segment() || assist_segment() || take_over_segment();
     if (reap() || copied)
         return Step::worked;
-    return reads_ == 0 && writing_.empty() && flushes_.empty() ? Step::idle : Step::blocked;
+    return led_ == 0 && assisting_.empty() && flushes_.empty() ? Step::idle : Step::blocked;
 }
 
 // The cost of a copy grows with its pieces as well as its bytes, so finely cut data gets fewer.
@@ -135,13 +187,15 @@ std::size_t CopyQueue::share_of_turn(const CopyJob& job, std::size_t budget) con
     return std::min(budget, average * engine_.limits_.max_iov);
 }
 
-bool CopyQueue::read_segment() noexcept {
-    if (reading_.empty())
+bool CopyQueue::lead_segment() noexcept {
+    if (leading_.empty())
         return false;
     Jobs batched;
-    engine_.batch_.begin(space_, Direction::read);
-    for (std::size_t budget = engine_.limits_.segment_size; budget > 0 && !reading_.empty();) {
-        CopyJob& job = reading_.front();
+    const Direction direction = leading_.front().direction;
+    engine_.batch_.begin(space_, direction);
+    for (std::size_t budget = engine_.limits_.segment_size;
+         budget > 0 && next_goes(leading_, direction);) {
+        CopyJob& job = leading_.front();
         batched.push_back(job);
         if (job.state.look().withdrawn)
             continue;
@@ -157,19 +211,23 @@ bool CopyQueue::read_segment() noexcept {
         if (job->status != UCS_OK && job->assisted)
             job->state.close();
         if (job->status == UCS_OK && !job->todo.empty())
-            reading_.push_front(*job);
+            leading_.push_front(*job);
         else
             (job->assisted ? settling_ : ended_).push_back(*job);
     }
     return true;
 }
 
-bool CopyQueue::write_segment() noexcept {
+bool CopyQueue::assist_segment() noexcept {
+    if (assisting_.empty())
+        return false;
     Jobs batched;
-    engine_.batch_.begin(space_, Direction::write);
-    for (std::size_t budget = engine_.limits_.segment_size; budget > 0 && !writing_.empty();) {
-        CopyJob& job = writing_.front();
-        const Extent extent = job.state.claim_to_write(share_of_turn(job, budget));
+    const Direction direction = assisting_.front().direction;
+    engine_.batch_.begin(space_, direction);
+    for (std::size_t budget = engine_.limits_.segment_size;
+         budget > 0 && next_goes(assisting_, direction);) {
+        CopyJob& job = assisting_.front();
+        const Extent extent = job.state.claim_to_assist(share_of_turn(job, budget));
         if (extent.empty()) {
             discard(job);
             continue;
@@ -184,9 +242,9 @@ bool CopyQueue::write_segment() noexcept {
     const bool succeeded = engine_.batch_.end() == UCS_OK;
 
     while (CopyJob* job = batched.first()) {
-        job->state.end_write(succeeded);
+        job->state.end_assistance(succeeded);
         if (succeeded && !job->todo.empty())
-            writing_.push_front(*job);
+            assisting_.push_front(*job);
         else
             discard(*job);
     }
@@ -195,27 +253,28 @@ bool CopyQueue::write_segment() noexcept {
 
 bool CopyQueue::take_over_segment() noexcept {
     for (CopyJob& job : settling_) {
-        job.todo = job.state.claim_to_read(engine_.limits_.segment_size);
+        job.todo = job.state.claim_to_lead(engine_.limits_.segment_size);
         if (!job.todo.empty()) {
-            reading_.push_back(job);
-            return read_segment();
+            leading_.push_back(job);
+            return lead_segment();
         }
     }
     return false;
 }
 
 bool CopyQueue::reap() noexcept {
-    // The peer assists in the order of our reads, so the first one that is unsettled ends the scan.
+    // The peer assists in the order of our copies, so the first one that is unsettled ends the
+    // scan.
     while (CopyJob* job = settling_.first()) {
         const CopyState::Snapshot state = job->state.look();
-        if (state.claimable || state.being_written)
+        if (state.claimable || state.being_assisted)
             break;
         if (state.withdrawn)
             job->status = UCS_ERR_CANCELED;
         if (state.has_hole && job->status == UCS_OK) {
             job->assisted = false;
             job->todo = {CopyState::midpoint(job->ends.local.length), job->ends.local.length};
-            reading_.push_back(*job);
+            leading_.push_back(*job);
         } else {
             ended_.push_back(*job);
         }
@@ -224,7 +283,7 @@ bool CopyQueue::reap() noexcept {
     bool completed = false;
     for (; !ended_.empty(); completed = true)
         complete(ended_.front(), ended_.front().status);
-    for (; !flushes_.empty() && flushes_.front().reads_ahead == 0; completed = true)
+    for (; !flushes_.empty() && flushes_.front().copies_ahead == 0; completed = true)
         complete(flushes_.front(), UCS_OK);
     return completed;
 }
@@ -236,10 +295,10 @@ void CopyQueue::complete(CopyJob& job, uct::Status status) noexcept {
 }
 
 void CopyQueue::discard(CopyJob& job) noexcept {
-    if (job.role == CopyJob::Role::read) {
-        --reads_;
+    if (job.role == CopyJob::Role::lead) {
+        --led_;
         for (CopyJob& flush : flushes_)
-            flush.reads_ahead -= flush.serial > job.serial ? 1 : 0;
+            flush.copies_ahead -= flush.serial > job.serial ? 1 : 0;
     }
     job.unlink();
     engine_.jobs_.destroy(job);
@@ -249,7 +308,7 @@ void CopyQueue::stop_assistance(CopyJob& job) noexcept {
     if (!job.assisted)
         return;
     job.state.close();
-    while (job.state.look().being_written && space_.alive())
+    while (job.state.look().being_assisted && space_.alive())
         ::sched_yield();
 }
 

@@ -15,15 +15,16 @@ struct CopyLimits {
     unsigned pool_limit = 65536;
 };
 
-/// A read, an assisting write or a flush that is waiting for its turn.
+/// A copy that we lead, one that we assist, or a flush that is waiting for its turn.
 struct CopyJob : ucs::ListHook<> {
-    enum class Role : std::uint8_t { read, write, flush };
+    enum class Role : std::uint8_t { lead, assist, flush };
 
-    Role role = Role::read;
+    Role role = Role::lead;
+    Direction direction = Direction::read;
     bool assisted = false;
     uct::Status status = UCS_OK;
     std::uint64_t serial = 0;
-    std::size_t reads_ahead = 0; ///< of a flush: earlier reads that have not ended
+    std::size_t copies_ahead = 0; ///< of a flush: earlier copies that have not ended
     uct::Completion* completion = nullptr;
     CopyState state;
     CopyEnds ends;
@@ -50,7 +51,7 @@ private:
 
 /// Single copy to and from one peer. Each turn copies one segment, which may span several
 /// transfers: first what only this side can do, then assistance, and only then the halves that
-/// the peer was expected to write. So each half of a buffer tends to stay with one core.
+/// the peer was expected to do. So each half of a buffer tends to stay with one core.
 class CopyQueue final : public uct::BulkCopy, private ucs::Arbiter::Group {
 public:
     /// The engine, the address space and the peer's state words outlive the queue.
@@ -60,12 +61,19 @@ public:
 
     std::optional<uct::Window> expose(const uct::Region& source) noexcept override;
     void withdraw(const uct::Window& window) noexcept override;
-    bool can_read() const noexcept override { return !space_.refused(); }
+    bool usable() const noexcept override { return !space_.refused(); }
     uct::Status read(const uct::Window& source, const uct::Region& target, std::size_t offset,
                      Sharing sharing, uct::Completion& completion) noexcept override;
     uct::Window describe(const uct::Region& target) const noexcept override;
     void assist(const uct::Window& window, const uct::Region& source,
                 const uct::Window& target) noexcept override;
+    uct::Status copy_now(Direction direction, const uct::Region& local,
+                         std::uint64_t address) noexcept override;
+    uct::Status copy(Direction direction, const uct::Region& local, std::uint64_t address,
+                     const std::optional<uct::Window>& shared,
+                     uct::Completion& completion) noexcept override;
+    void assist_copy(Direction direction, const uct::Region& local,
+                     const uct::Window& window) noexcept override;
 
     /// As in `uct::Channel`.
     uct::Status flush(uct::Completion& completion) noexcept;
@@ -76,9 +84,15 @@ private:
 
     ucs::Arbiter::Step serve() noexcept override;
     CopyJob* start(CopyJob::Role role, Jobs& queue, uct::Completion* completion) noexcept;
+    uct::Status lead(Direction direction, CopyState state, CopyEnds ends, std::size_t offset,
+                     bool assisted, uct::Completion& completion) noexcept;
+    void help(Direction direction, CopyState state, CopyEnds ends) noexcept;
+    CopyState own_state(const uct::Window& window, std::size_t length) const noexcept;
+    std::optional<CopyState> peer_state(const uct::Window& window,
+                                        std::size_t length) const noexcept;
     std::size_t share_of_turn(const CopyJob& job, std::size_t budget) const noexcept;
-    bool read_segment() noexcept;
-    bool write_segment() noexcept;
+    bool lead_segment() noexcept;
+    bool assist_segment() noexcept;
     bool take_over_segment() noexcept;
     bool reap() noexcept;
     void complete(CopyJob& job, uct::Status status) noexcept;
@@ -88,13 +102,13 @@ private:
     CopyEngine& engine_;
     AddressSpace& space_;
     std::span<StateWord> peer_states_;
-    Jobs reading_;  ///< reads with bytes of their own to copy
-    Jobs settling_; ///< assisted reads whose second half is claimed by the peer, or by nobody yet
-    Jobs ended_;    ///< reads whose completion is due
-    Jobs writing_;
+    Jobs leading_;  ///< led copies with bytes of their own to copy
+    Jobs settling_; ///< those whose second half is claimed by the peer, or by nobody yet
+    Jobs ended_;    ///< those whose completion is due
+    Jobs assisting_;
     Jobs flushes_;
     std::uint64_t next_serial_ = 0;
-    std::size_t reads_ = 0;
+    std::size_t led_ = 0;
 };
 
 } // namespace weft::local

@@ -3,11 +3,11 @@
 #include "transports/local/own_space.hpp"
 #include "transports/local/ring.hpp"
 #include "transports/local/single_copy.hpp"
+#include "ucs/fd.hpp"
 #include "ucs/host.hpp"
+#include "ucs/mapping.hpp"
 
-#include <sys/mman.h>
-
-#include <cerrno>
+#include <sys/eventfd.h>
 
 namespace weft::self {
 
@@ -38,25 +38,17 @@ struct Memory {
     }
 };
 
-struct Unmap {
-    void operator()(Memory* memory) const noexcept { ::munmap(memory, sizeof *memory); }
+/// Wakes a thread that sleeps on the worker when another thread sends to it.
+struct Bell {
+    ucs::Fd fd;
+    bool armed = false;
 };
-
-// Mapped rather than allocated: it is zeroed, and costs nothing until a worker talks to itself.
-std::unique_ptr<Memory, Unmap> map_memory() {
-    void* memory =
-        ::mmap(nullptr, sizeof(Memory), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED)
-        throw ucs::Error(UCS_ERR_NO_MEMORY, "mapping {} bytes failed: {}", sizeof(Memory),
-                         ucs::errno_text(errno));
-    return std::unique_ptr<Memory, Unmap>(static_cast<Memory*>(memory));
-}
 
 /// Messages wait in a ring for progress, as on any transport, so no callback runs inside a send.
 class SelfChannel final : public uct::Channel {
 public:
-    SelfChannel()
-        : memory_(map_memory()), writer_(memory_->ring()), reader_(memory_->ring()),
+    explicit SelfChannel(Bell& bell)
+        : bell_(bell), writer_(memory_->ring()), reader_(memory_->ring()),
           engine_({}, memory_->states), copies_(engine_, space_, memory_->states) {}
 
     const uct::Attributes& attributes() const noexcept override { return self_attributes; }
@@ -69,6 +61,8 @@ public:
     void commit(uct::Kind kind, std::size_t header_size,
                 std::size_t payload_size) noexcept override {
         writer_.commit(kind, header_size, payload_size);
+        if (std::exchange(bell_.armed, false))
+            ::eventfd_write(bell_.fd.get(), 1);
     }
 
     uct::BulkCopy* bulk() noexcept override { return &copies_; }
@@ -81,16 +75,21 @@ public:
 
     bool has_work() const noexcept { return reader_.ready() || !engine_.idle(); }
 
+    unsigned deliver(uct::Receiver& receiver) noexcept {
+        return reader_.drain(messages_per_poll, [&](const uct::Message& message) {
+            return receiver.on_message(*this, message);
+        });
+    }
+
     [[gnu::noinline]] unsigned progress(uct::Receiver& receiver) noexcept {
-        const unsigned delivered =
-            reader_.drain(messages_per_poll, [&](const uct::Message& message) {
-                return receiver.on_message(*this, message);
-            });
+        const unsigned delivered = deliver(receiver);
         return delivered + engine_.progress();
     }
 
 private:
-    std::unique_ptr<Memory, Unmap> memory_;
+    Bell& bell_;
+    ucs::Mapping mapping_{sizeof(Memory)};
+    Memory* memory_ = reinterpret_cast<Memory*>(mapping_.base());
     local::RingWriter writer_;
     local::RingReader reader_;
     local::OwnSpace space_;
@@ -100,7 +99,13 @@ private:
 
 class SelfPort final : public uct::Port {
 public:
-    explicit SelfPort(uct::Receiver& receiver) noexcept : receiver_(receiver) {}
+    SelfPort(uct::Receiver& receiver, const uct::PortOptions& options) : receiver_(receiver) {
+        if (!options.wakeup)
+            return;
+        bell_.fd = ucs::Fd(::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC));
+        if (!bell_.fd)
+            throw ucs::descriptor_error("eventfd", errno);
+    }
 
     ucs::Bytes address() const noexcept override { return ucs::bytes_of(id_); }
 
@@ -108,17 +113,28 @@ public:
         if (ucs::read_as<std::uint64_t>(address) != id_)
             throw ucs::Error(UCS_ERR_UNREACHABLE, "the peer is another worker");
         if (!channel_)
-            channel_.emplace();
+            channel_.emplace(bell_);
         return *channel_;
     }
 
     unsigned progress() noexcept override { return has_work() ? channel_->progress(receiver_) : 0; }
-    uct::Status arm() noexcept override { return has_work() ? uct::busy : uct::done; }
+    unsigned deliver(uct::Receiver& receiver) noexcept override {
+        return channel_ ? channel_->deliver(receiver) : 0;
+    }
+
+    int event_fd() const noexcept override { return bell_.fd.get(); }
+
+    uct::Status arm() noexcept override {
+        if (eventfd_t rings = 0; !std::exchange(bell_.armed, true))
+            ::eventfd_read(bell_.fd.get(), &rings);
+        return has_work() ? uct::busy : uct::done;
+    }
 
 private:
     bool has_work() const noexcept { return channel_ && channel_->has_work(); }
 
     uct::Receiver& receiver_;
+    Bell bell_;
     std::uint64_t id_ = ucs::random_id();
     std::optional<SelfChannel> channel_;
 };
@@ -128,8 +144,8 @@ public:
     const uct::Attributes& attributes() const noexcept override { return self_attributes; }
 
     std::unique_ptr<uct::Port> open_port(uct::Receiver& receiver,
-                                         const uct::PortOptions& /*options*/) const override {
-        return std::make_unique<SelfPort>(receiver);
+                                         const uct::PortOptions& options) const override {
+        return std::make_unique<SelfPort>(receiver, options);
     }
 };
 

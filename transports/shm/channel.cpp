@@ -15,6 +15,11 @@ constexpr unsigned idle_ticks_before_leaving = 10;
 ShmChannel::ShmChannel(Home& home, const PortAddress& peer) noexcept
     : home_(home), peer_(peer), attributes_(home.attributes) {}
 
+ShmChannel::~ShmChannel() {
+    if (home_.last_writer == &ring_)
+        home_.last_writer = nullptr;
+}
+
 void ShmChannel::attach() {
     Segment segment = Segment::attach(peer_);
     const PortCard& card = segment.card();
@@ -43,12 +48,23 @@ uct::Reservation ShmChannel::reserve(std::size_t header_size, std::size_t payloa
 
 void ShmChannel::commit(uct::Kind kind, std::size_t header_size,
                         std::size_t payload_size) noexcept {
-    if (in_ring_) [[likely]]
+    if (in_ring_) [[likely]] {
         ring_.commit(kind, header_size, payload_size);
-    else
+        if (payload_size > uct::max_header)
+            home_.last_writer = &ring_;
+    } else {
         queue_.commit(kind, header_size, payload_size);
+    }
     if (peer_wakeable_) [[unlikely]]
         wake_peer();
+}
+
+bool ShmChannel::send(uct::Kind kind, std::uint64_t header, ucs::Bytes payload) noexcept {
+    if (!in_ring_ || !ring_.send_in_cell(kind, header, payload)) [[unlikely]]
+        return Channel::send(kind, header, payload);
+    if (peer_wakeable_) [[unlikely]]
+        wake_peer();
+    return true;
 }
 
 [[gnu::noinline]] uct::Reservation
@@ -103,7 +119,7 @@ void ShmChannel::tick() noexcept {
     queued_messages_ = 0;
     if (!in_ring_)
         return;
-    const std::uint32_t cell = ring_.position().cell;
+    const std::uint32_t cell = ring_.position().cell();
     idle_ticks_ = cell == std::exchange(cell_at_last_tick_, cell) ? idle_ticks_ + 1 : 0;
     if (idle_ticks_ >= idle_ticks_before_leaving && send_control(leave_ring, {})) {
         in_ring_ = false;
@@ -125,6 +141,14 @@ uct::BulkCopy* ShmChannel::bulk() noexcept {
     if (!single_copy_ && attached() && !attributes_.bulk.empty())
         single_copy_.reset(new (std::nothrow) SingleCopy(home_.copies, *segment_, peer_.token));
     return single_copy_ ? &single_copy_->queue : nullptr;
+}
+
+uct::RemoteMemory ShmChannel::open_key(ucs::Bytes key, std::uint64_t address, std::size_t length) {
+    if (!attached())
+        return {};
+    if (!memory_)
+        memory_ = std::make_unique<PeerMemory>();
+    return memory_->open(key, peer_card().process, address, length);
 }
 
 uct::Status ShmChannel::flush(uct::Completion& completion) noexcept {

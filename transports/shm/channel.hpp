@@ -2,6 +2,7 @@
 
 #include "transports/local/single_copy.hpp"
 #include "transports/shm/doorbell.hpp"
+#include "transports/shm/memory.hpp"
 #include "transports/shm/peer_process.hpp"
 #include "transports/shm/segment.hpp"
 #include "uct/channel.hpp"
@@ -24,6 +25,7 @@ struct Home {
     PortAddress address;
     local::CopyEngine copies;
     Doorbell doorbell;
+    local::RingWriter* last_writer = nullptr; ///< of a payload, while it has lines to prepare
 };
 
 /// The sending side of a pair of ports. It starts on the peer's shared queue, takes one of the
@@ -31,6 +33,7 @@ struct Home {
 class ShmChannel final : public uct::Channel {
 public:
     ShmChannel(Home& home, const PortAddress& peer) noexcept;
+    ~ShmChannel();
 
     /// Maps the peer's segment. Until that has worked the channel only receives. Throws
     /// `ucs::Error` with the reason.
@@ -42,6 +45,12 @@ public:
     /// Only once attached.
     const PortCard& peer_card() const noexcept { return segment_->card(); }
 
+    /// A message to the peer is likely to follow at once.
+    void expect_send() const noexcept {
+        if (in_ring_)
+            ring_.prepare_cell();
+    }
+
     void tick() noexcept;
 
     const uct::Attributes& attributes() const noexcept override { return attributes_; }
@@ -49,7 +58,9 @@ public:
     uct::Reservation reserve(std::size_t header_size, std::size_t payload_size) noexcept override;
     void commit(uct::Kind kind, std::size_t header_size,
                 std::size_t payload_size) noexcept override;
+    bool send(uct::Kind kind, std::uint64_t header, ucs::Bytes payload) noexcept override;
     uct::BulkCopy* bulk() noexcept override;
+    uct::RemoteMemory open_key(ucs::Bytes key, std::uint64_t address, std::size_t length) override;
     uct::Status flush(uct::Completion& completion) noexcept override;
     void cancel(uct::Completion& completion) noexcept override;
 
@@ -83,6 +94,7 @@ private:
     uct::Attributes attributes_;
     std::optional<Segment> segment_;
     std::unique_ptr<SingleCopy> single_copy_; ///< made at first use; reads the segment's words
+    std::unique_ptr<PeerMemory> memory_;      ///< made at first use
 };
 
 } // namespace weft::shm

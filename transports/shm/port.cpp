@@ -19,12 +19,10 @@ constexpr unsigned ticks_per_sweep = 4;
 
 PortCard make_card(const Settings& settings, const uct::Attributes& attributes,
                    const uct::PortOptions& options, std::uint64_t cookie, const LifeToken& token) {
-    // The PID tells a forked child from its parent; the random part, PID namespaces apart.
-    static const std::uint64_t image = ucs::random_id();
     PortCard card{
         .cookie = cookie,
         .cookie_address = ucs::address_of(token.cookie_address()),
-        .process = image + static_cast<std::uint64_t>(::getpid()),
+        .process = ucs::process_id(),
         .pid = ::getpid(),
         .ring_count = settings.max_rings,
         .ring_data_size = static_cast<std::uint32_t>(settings.ring_size),
@@ -44,7 +42,7 @@ bool differ(std::uint64_t ours, std::uint64_t theirs) noexcept {
 
 ShmPort::ShmPort(const Settings& settings, const uct::Attributes& attributes,
                  uct::Receiver& receiver, const uct::PortOptions& options)
-    : receiver_(receiver), cookie_(ucs::random_id()), token_(cookie_),
+    : receiver_(&receiver), cookie_(ucs::random_id()), token_(cookie_),
       segment_(Segment::create(make_card(settings, attributes, options, cookie_, token_))),
       queue_(segment_.queue()), home_{attributes,
                                       {cookie_, ucs::boot_id(), ucs::namespace_id("ipc"),
@@ -93,21 +91,66 @@ void ShmPort::count_process(const PortCard& card, int change) {
     crowded_ = ports_by_process_.size() > static_cast<std::size_t>(CPU_COUNT(&cpus_));
 }
 
+inline bool ShmPort::has_other_work() const noexcept {
+    return queue_.ready() || !home_.copies.idle() || !departures_.empty();
+}
+
+// Most polls find nothing, and how soon they return decides how soon a message is seen.
 unsigned ShmPort::progress() noexcept {
-    unsigned events = 0;
-    for (OpenRing& ring : rings_)
-        events += drain(ring, messages_per_poll);
-    if (queue_.ready())
-        events += drain_queue();
+    if (!working_) [[likely]] {
+        for (OpenRing& ring : rings_)
+            if (ring.reader.ready())
+                return take_lone_message(ring);
+        if (!has_other_work()) [[likely]]
+            return home_.last_writer == nullptr ? 0 : prepare_to_send();
+    }
+    return work();
+}
+
+// A message after a silence is usually alone and is usually answered. So this doesn't look for a
+// second one, which could cost a cache miss, and it starts on the answer's miss early.
+[[gnu::noinline]] unsigned ShmPort::take_lone_message(OpenRing& ring) noexcept {
+    working_ = true;
+    ring.from->expect_send();
+    local::Position end;
+    if (!receiver_->on_message(*ring.from, ring.reader.peek(end))) [[unlikely]]
+        return 0;
+    ring.reader.consume(end);
+    return 1;
+}
+
+[[gnu::noinline]] unsigned ShmPort::prepare_to_send() noexcept {
+    if (!home_.last_writer->prepare())
+        home_.last_writer = nullptr;
+    return 0;
+}
+
+[[gnu::noinline]] unsigned ShmPort::work() noexcept {
+    unsigned events = drain_all();
     events += home_.copies.progress();
     if (!departures_.empty()) [[unlikely]]
         events += report_departures();
+    working_ = events != 0;
     return events;
+}
+
+unsigned ShmPort::deliver(uct::Receiver& receiver) noexcept {
+    uct::Receiver* owner = std::exchange(receiver_, &receiver);
+    const unsigned events = drain_all();
+    receiver_ = owner;
+    return events;
+}
+
+inline unsigned ShmPort::drain_all() noexcept {
+    unsigned events = 0;
+    for (OpenRing& ring : rings_)
+        events += drain(ring, messages_per_poll);
+    return queue_.ready() ? events + drain_queue() : events;
 }
 
 inline unsigned ShmPort::drain(OpenRing& ring, unsigned limit) noexcept {
     return ring.reader.drain(limit, [&](const uct::Message& message) {
-        return receiver_.on_message(*ring.from, message);
+        return receiver_->on_message(*ring.from, message);
     });
 }
 
@@ -133,7 +176,7 @@ bool ShmPort::on_queue_message(SysvId writer, const uct::Message& message) {
     case introduce: return true;
     case enter_ring: open_ring(from, message.header); return true;
     case leave_ring: return close_ring(from);
-    default: return receiver_.on_message(from, message);
+    default: return receiver_->on_message(from, message);
     }
 }
 
@@ -223,7 +266,7 @@ void ShmPort::recover_abandoned_claims() noexcept {
         departures_.erase(departures_.begin());
         if (channel.attached())
             count_process(channel.peer_card(), -1);
-        receiver_.on_failure(channel, UCS_ERR_CONNECTION_RESET);
+        receiver_->on_failure(channel, UCS_ERR_CONNECTION_RESET);
         ++reported;
     }
     return reported;
@@ -234,10 +277,8 @@ uct::Status ShmPort::arm() noexcept {
     sleeps_ = sleeps_ % std::numeric_limits<std::uint32_t>::max() + 1;
     segment_.armed().store(sleeps_, std::memory_order_relaxed);
     std::atomic_thread_fence(std::memory_order_seq_cst);
-    const bool has_work =
-        queue_.ready() || !home_.copies.idle() || !departures_.empty() ||
-        std::ranges::any_of(rings_, [](const OpenRing& ring) { return ring.reader.ready(); });
-    return has_work ? uct::busy : uct::done;
+    const auto ready = [](const OpenRing& ring) { return ring.reader.ready(); };
+    return has_other_work() || std::ranges::any_of(rings_, ready) ? uct::busy : uct::done;
 }
 
 } // namespace weft::shm

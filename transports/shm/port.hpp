@@ -19,6 +19,7 @@ public:
     ucs::Bytes address() const noexcept override { return ucs::bytes_of(home_.address); }
     uct::Channel& connect(ucs::Bytes address) override;
     unsigned progress() noexcept override;
+    unsigned deliver(uct::Receiver& receiver) noexcept override;
     void tick(ucs::Time now) noexcept override;
     int event_fd() const noexcept override { return home_.doorbell.fd(); }
     uct::Status arm() noexcept override;
@@ -40,6 +41,11 @@ private:
     ShmChannel& adopt(std::unique_ptr<ShmChannel> channel);
     void count_process(const PortCard& card, int change);
 
+    bool has_other_work() const noexcept;
+    unsigned take_lone_message(OpenRing& ring) noexcept;
+    unsigned prepare_to_send() noexcept;
+    unsigned work() noexcept;
+    unsigned drain_all() noexcept;
     unsigned drain(OpenRing& ring, unsigned limit) noexcept;
     unsigned drain_queue() noexcept;
     bool on_queue_message(SysvId writer, const uct::Message& message);
@@ -51,9 +57,10 @@ private:
     void recover_abandoned_claims() noexcept;
     unsigned report_departures() noexcept;
 
-    uct::Receiver& receiver_;
+    uct::Receiver* receiver_;     ///< the owner's, except inside `deliver`
     std::vector<OpenRing> rings_; ///< never reallocated
     std::vector<Departure> departures_;
+    bool working_ = false; ///< the last poll found something
     std::uint64_t cookie_;
     LifeToken token_;
     Segment segment_;

@@ -23,7 +23,7 @@ struct SharedQueueView {
         std::uint64_t writer : 31;    ///< the writer's life token
 
         local::Position end(local::Position at) const noexcept {
-            return {at.cell + 1, at.data + static_cast<std::uint32_t>(lines * ucs::cache_line)};
+            return {at.cell() + 1, at.data() + static_cast<std::uint32_t>(lines * ucs::cache_line)};
         }
     };
     static_assert(std::atomic<Claim>::is_always_lock_free);
@@ -32,7 +32,7 @@ struct SharedQueueView {
     static std::uint32_t lap_of(std::uint32_t cell) noexcept { return cell / cell_count; }
 
     std::atomic<Claim>& claim_at(local::Position position) const noexcept {
-        return claims[position.cell % cell_count];
+        return claims[position.cell() % cell_count];
     }
 
     local::RingView ring;
@@ -57,10 +57,10 @@ public:
                 return {};
 
             const SharedQueueView::Claim mine{
-                SharedQueueView::lap_of(at.cell + SharedQueueView::cell_count),
-                (end.data - at.data) / ucs::cache_line, static_cast<std::uint32_t>(writer_)};
+                SharedQueueView::lap_of(at.cell() + SharedQueueView::cell_count),
+                (end.data() - at.data()) / ucs::cache_line, static_cast<std::uint32_t>(writer_)};
             SharedQueueView::Claim seen = queue_.claim_at(at).load(std::memory_order_acquire);
-            if (seen.lap_after == SharedQueueView::lap_of(at.cell) &&
+            if (seen.lap_after == SharedQueueView::lap_of(at.cell()) &&
                 queue_.claim_at(at).compare_exchange_strong(seen, mine)) {
                 queue_.tail->compare_exchange_strong(at, end);
                 return draft_.room(queue_.ring, header_size);
@@ -104,7 +104,7 @@ public:
     /// The writer that has claimed the next cell and not yet published it, if any.
     std::optional<SysvId> awaited_writer() const noexcept {
         const SharedQueueView::Claim claim = head_claim();
-        const std::uint32_t next_lap = reader_.position().cell + SharedQueueView::cell_count;
+        const std::uint32_t next_lap = reader_.position().cell() + SharedQueueView::cell_count;
         if (claim.lap_after != SharedQueueView::lap_of(next_lap) || ready())
             return std::nullopt;
         return writer_of(claim);
@@ -118,11 +118,11 @@ public:
 
     /// A mark behind every message published so far.
     std::uint32_t mark() const noexcept {
-        return queue_.tail->load(std::memory_order_acquire).cell;
+        return queue_.tail->load(std::memory_order_acquire).cell();
     }
 
     bool has_passed(std::uint32_t mark) const noexcept {
-        return static_cast<std::int32_t>(reader_.position().cell - mark) >= 0;
+        return static_cast<std::int32_t>(reader_.position().cell() - mark) >= 0;
     }
 
 private:

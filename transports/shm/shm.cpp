@@ -17,7 +17,8 @@ public:
                                    .latency = 200e-9,
                                    .bandwidth = 10e9,
                                    .max_payload = local::max_ring_payload,
-                                   .least_fragment = 2 * ucs::KiB,
+                                   .least_fragment = 4 * ucs::KiB,
+                                   .maps_memory = true,
                                    .bulk = single_copy ? "cma" : "",
                                    .bulk_assist = single_copy,
                                    // Two copies win while source and target fit a core's cache.
@@ -34,7 +35,16 @@ public:
         return std::make_unique<ShmPort>(settings_, attributes_, receiver, options);
     }
 
+    std::unique_ptr<uct::Registration> register_memory(std::span<std::byte> memory) const override {
+        return registry_.add(memory);
+    }
+
+    std::unique_ptr<uct::Registration> allocate(std::size_t length, void* fixed) const override {
+        return registry_.allocate(length, fixed);
+    }
+
 private:
+    mutable MemoryRegistry registry_;
     Settings settings_;
     uct::Attributes attributes_;
 };

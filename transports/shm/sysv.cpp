@@ -33,11 +33,11 @@ ucs::Error creation_error(std::size_t size, int error) {
 
 } // namespace
 
-SysvMapping SysvMapping::create(std::size_t size) {
+SysvMapping SysvMapping::create(std::size_t size, void* fixed) {
     const int id = ::shmget(IPC_PRIVATE, size, IPC_CREAT | SHM_NORESERVE | 0600);
     if (id < 0)
         throw creation_error(size, errno);
-    void* base = ::shmat(id, nullptr, 0);
+    void* base = ::shmat(id, fixed, fixed != nullptr ? SHM_REMAP : 0);
     const int error = errno;
     ::shmctl(id, IPC_RMID, nullptr);
     if (base == attach_failed)

@@ -12,8 +12,9 @@ enum class SysvId : std::int32_t {};
 /// its last attachment, however the processes end. Only its owner's user can attach it.
 class SysvMapping {
 public:
-    /// Both throw `ucs::Error`. New memory is zeroed, and takes room only once it is touched.
-    static SysvMapping create(std::size_t size);
+    /// Both throw `ucs::Error`. New memory is zeroed, and takes room only once it is touched. With
+    /// `fixed`, it replaces whatever is there.
+    static SysvMapping create(std::size_t size, void* fixed = nullptr);
     static SysvMapping attach(SysvId id);
 
     /// Whether any process still has the segment attached.

@@ -40,7 +40,7 @@ WEFT_API void ucp_get_version(unsigned* major_version, unsigned* minor_version,
 }
 
 WEFT_API const char* ucp_get_version_string(void) {
-    static_assert(UCP_API_VERSION == UCP_VERSION(1, 22));
+    static_assert(UCP_API_MAJOR * 100 + UCP_API_MINOR == 122);
     return "1.22.0";
 }
 
@@ -73,7 +73,7 @@ WEFT_API void ucp_cleanup(ucp_context_h context) {
 
 WEFT_API ucs_status_t ucp_context_query(ucp_context_h context, ucp_context_attr_t* attr) {
     if ((attr->field_mask & UCP_ATTR_FIELD_REQUEST_SIZE) != 0)
-        attr->request_size = sizeof(Request);
+        attr->request_size = request_footprint;
     if ((attr->field_mask & UCP_ATTR_FIELD_THREAD_MODE) != 0)
         attr->thread_mode = UCS_THREAD_MODE_MULTI;
     if ((attr->field_mask & UCP_ATTR_FIELD_MEMORY_TYPES) != 0)

@@ -41,7 +41,18 @@ ucs_status_ptr_t close_endpoint(ucp_ep_h handle, bool force, const Reporting& re
     return force ? endpoint.force_close(reporting) : endpoint.close(reporting);
 }
 
-ucs_status_ptr_t flush_endpoint(ucp_ep_h handle, const Reporting& reporting) noexcept {
+/// Spares a flush with nothing to wait for, on a worker without a lock, its request.
+bool flushed_at_once(ucp_ep_h handle) noexcept {
+    const Endpoint& endpoint = Endpoint::from(handle);
+    if (endpoint.worker().locking() || endpoint.peer().status() != UCS_OK ||
+        !flush::is_flushed(endpoint.peer()))
+        return false;
+    flush::drain_stores();
+    return true;
+}
+
+[[gnu::noinline]] ucs_status_ptr_t flush_endpoint(ucp_ep_h handle,
+                                                  const Reporting& reporting) noexcept {
     Endpoint& endpoint = Endpoint::from(handle);
     const Worker::Guard guard(endpoint.worker());
     return flush::endpoint(endpoint, reporting);
@@ -49,7 +60,7 @@ ucs_status_ptr_t flush_endpoint(ucp_ep_h handle, const Reporting& reporting) noe
 
 } // namespace
 
-WEFT_API ucs_status_t ucp_ep_create(ucp_worker_h handle, const ucp_ep_params_t* params,
+WEFT_API ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t* params,
                                     ucp_ep_h* ep_p) {
     return abi::guarded(__func__, [&] {
         abi::require(params, "params");
@@ -66,9 +77,8 @@ WEFT_API ucs_status_t ucp_ep_create(ucp_worker_h handle, const ucp_ep_params_t* 
                                 .name = abi::name_field(*params, UCP_EP_PARAM_FIELD_NAME)};
         apply(*params, options);
         const Address address = Address::unpack(params->address);
-        Worker& worker = Worker::from(handle);
-        const Worker::Guard guard(worker);
-        *ep_p = worker.peers.open(address, std::move(options)).handle();
+        const Worker::Guard guard(Worker::from(worker));
+        *ep_p = Worker::from(worker).peers.open(address, std::move(options)).handle();
     });
 }
 
@@ -135,14 +145,17 @@ WEFT_API void ucp_ep_destroy(ucp_ep_h ep) {
 }
 
 WEFT_API ucs_status_ptr_t ucp_ep_flush_nbx(ucp_ep_h ep, const ucp_request_param_t* param) {
-    return flush_endpoint(ep, abi::Parameters(param).reporting(Callback::Shape::send_nbx));
+    const abi::Parameters parameters(param);
+    if (!parameters.has(UCP_OP_ATTR_FLAG_NO_IMM_CMPL) && flushed_at_once(ep))
+        return nullptr;
+    return flush_endpoint(ep, parameters.reporting(Callback::Shape::send_nbx));
 }
 
 WEFT_API ucs_status_ptr_t ucp_ep_flush_nb(ucp_ep_h ep, unsigned /*flags*/, ucp_send_callback_t cb) {
-    return flush_endpoint(ep, abi::legacy_reporting(cb));
+    return flushed_at_once(ep) ? nullptr : flush_endpoint(ep, abi::legacy_reporting(cb));
 }
 
 WEFT_API ucs_status_t ucp_ep_flush(ucp_ep_h ep) {
     Worker& worker = Endpoint::from(ep).worker();
-    return worker.wait_for(flush_endpoint(ep, {}));
+    return flushed_at_once(ep) ? UCS_OK : worker.wait_for(flush_endpoint(ep, {}));
 }

@@ -16,7 +16,19 @@ ucs_status_t test(void* request, ucp_tag_recv_info_t* info) noexcept {
     return status;
 }
 
-void release(void* handle, bool keep_callback) noexcept {
+/// The usual case of `release`: a request of ours that has ended, on a worker without a lock.
+[[gnu::always_inline]] inline bool recycled_at_once(void* handle) noexcept {
+    if (!UCS_PTR_IS_PTR(handle))
+        return false;
+    Request& request = Request::from(handle);
+    if (request.pool->worker().locking() || request.external ||
+        request.status.load(std::memory_order_relaxed) == UCS_INPROGRESS)
+        return false;
+    request.pool->release(request);
+    return true;
+}
+
+[[gnu::noinline]] void release(void* handle, bool keep_callback) noexcept {
     if (!UCS_PTR_IS_PTR(handle))
         return;
     Request& request = Request::from(handle);
@@ -46,11 +58,13 @@ WEFT_API ucs_status_t ucp_request_test(void* request, ucp_tag_recv_info_t* info)
 }
 
 WEFT_API void ucp_request_free(void* request) {
-    release(request, false);
+    if (!recycled_at_once(request))
+        release(request, false);
 }
 
 WEFT_API void ucp_request_release(void* request) {
-    release(request, true);
+    if (!recycled_at_once(request))
+        release(request, true);
 }
 
 WEFT_API void ucp_request_cancel(ucp_worker_h worker, void* request) {
@@ -65,20 +79,20 @@ WEFT_API void* ucp_request_alloc(ucp_worker_h worker) {
     return UCS_PTR_IS_PTR(request) ? request : nullptr;
 }
 
-WEFT_API ucs_status_t ucp_request_query(void* handle, ucp_request_attr_t* attr) {
+WEFT_API ucs_status_t ucp_request_query(void* request, ucp_request_attr_t* attr) {
     return abi::guarded(__func__, [&] {
-        const Request& request = Request::from(handle);
-        const Worker::Guard guard(request.pool->worker());
+        const Request& queried = Request::from(request);
+        const Worker::Guard guard(queried.pool->worker());
         if ((attr->field_mask & UCP_REQUEST_ATTR_FIELD_STATUS) != 0)
-            attr->status = status_of(handle);
+            attr->status = status_of(request);
         if ((attr->field_mask & UCP_REQUEST_ATTR_FIELD_MEM_TYPE) != 0)
-            attr->mem_type = request.data.memory();
+            attr->mem_type = queried.data.memory();
         if ((attr->field_mask & UCP_REQUEST_ATTR_FIELD_INFO_STRING) == 0)
             return;
         if ((attr->field_mask & UCP_REQUEST_ATTR_FIELD_INFO_STRING_SIZE) == 0)
             throw weft::ucs::Error(UCS_ERR_INVALID_PARAM,
                                    "the string has no size; set "
                                    "UCP_REQUEST_ATTR_FIELD_INFO_STRING_SIZE as well");
-        abi::copy_name({attr->debug_string, attr->debug_string_size}, request.describe());
+        abi::copy_name({attr->debug_string, attr->debug_string_size}, queried.describe());
     });
 }

@@ -30,7 +30,16 @@ ucs_status_ptr_t send(ucp_ep_h ep, const Buffer& buffer, ucp_tag_t tag, tag::Mod
 [[gnu::always_inline]] inline bool sent_at_once(ucp_ep_h ep, const Buffer& buffer,
                                                 ucp_tag_t tag) noexcept {
     Endpoint& endpoint = Endpoint::from(ep);
-    return !endpoint.worker().locking() && tag::try_send(endpoint, buffer, tag);
+    return endpoint.worker().has_short_paths() && tag::try_send(endpoint, buffer, tag);
+}
+
+[[gnu::noinline]] ucs_status_ptr_t receive_nbx(ucp_worker_h worker, void* buffer, size_t count,
+                                               ucp_tag_t tag, ucp_tag_t tag_mask,
+                                               const ucp_request_param_t* param) noexcept {
+    const abi::Parameters parameters(param);
+    const Worker::Guard guard(Worker::from(worker));
+    return tag::receive(Worker::from(worker), parameters.buffer(buffer, count), tag, tag_mask,
+                        parameters.reporting(Shape::tag_nbx));
 }
 
 ucs_status_ptr_t receive_probed(ucp_worker_h handle, const Buffer& buffer,
@@ -41,7 +50,7 @@ ucs_status_ptr_t receive_probed(ucp_worker_h handle, const Buffer& buffer,
     }
     Worker& worker = Worker::from(handle);
     const Worker::Guard guard(worker);
-    return tag::receive_probed(worker, buffer, message_of(message), reporting);
+    return tag::receive_message(worker, buffer, message_of(message), reporting);
 }
 
 Reporting legacy_receive(ucp_tag_recv_callback_t callback) noexcept {
@@ -53,7 +62,7 @@ Reporting legacy_receive(ucp_tag_recv_callback_t callback) noexcept {
 WEFT_API ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void* buffer, size_t count,
                                            ucp_tag_t tag, const ucp_request_param_t* param) {
     const abi::Parameters parameters(param);
-    if (!parameters.has(UCP_OP_ATTR_FLAG_NO_IMM_CMPL) &&
+    if (!parameters.has(UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_MEMORY_TYPE) &&
         sent_at_once(ep, parameters.buffer(buffer, count), tag)) [[likely]]
         return nullptr;
     return send_nbx(ep, buffer, count, tag, tag::Mode::standard, param);
@@ -90,9 +99,15 @@ WEFT_API ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void* buffer, si
                                            ucp_tag_t tag, ucp_tag_t tag_mask,
                                            const ucp_request_param_t* param) {
     const abi::Parameters parameters(param);
-    const Worker::Guard guard(Worker::from(worker));
-    return tag::receive(Worker::from(worker), parameters.buffer(buffer, count), tag, tag_mask,
-                        parameters.reporting(Shape::tag_nbx));
+    if (!Worker::from(worker).locking() &&
+        !parameters.has(UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL | UCP_OP_ATTR_FIELD_MEMORY_TYPE))
+        [[likely]] {
+        if (void* request = tag::try_post(Worker::from(worker), parameters.buffer(buffer, count),
+                                          tag, tag_mask, parameters.reporting(Shape::tag_nbx)))
+            [[likely]]
+            return request;
+    }
+    return receive_nbx(worker, buffer, count, tag, tag_mask, param);
 }
 
 WEFT_API ucs_status_ptr_t ucp_tag_recv_nb(ucp_worker_h worker, void* buffer, size_t count,

@@ -1,5 +1,7 @@
 #include "ucp/abi/translate.hpp"
 
+#include <cstdlib>
+
 namespace weft::ucp::abi {
 
 void require(const void* pointer, const char* name) {
@@ -12,6 +14,13 @@ Status unsupported(const char* function) noexcept {
         ucs::log::warn_once(ucs::format("{} is not supported by Weft " WEFT_VERSION, function));
     });
     return UCS_ERR_UNSUPPORTED;
+}
+
+void* copy_for_client(ucs::Bytes bytes, std::size_t size) {
+    void* copy = std::calloc(1, size);
+    if (copy == nullptr)
+        throw std::bad_alloc();
+    return std::memcpy(copy, bytes.data(), bytes.size());
 }
 
 void copy_name(std::span<char> target, std::string_view name) noexcept {

@@ -45,6 +45,9 @@ void require(const void* pointer, const char* name);
 /// For a function that this version lacks: says so once, and gives `UCS_ERR_UNSUPPORTED`.
 Status unsupported(const char* function) noexcept;
 
+/// A copy for the client to `free`, padded with zeros to `size`. Throws `std::bad_alloc`.
+void* copy_for_client(ucs::Bytes bytes, std::size_t size);
+
 void copy_name(std::span<char> target, std::string_view name) noexcept;
 
 /// Prints lines as comments, which is how clients expect the `print_info` functions to look.

@@ -36,11 +36,7 @@ WorkerOptions options_from(const ucp_worker_params_t& params) {
 void export_address(const Worker& worker, bool network_only, ucp_address_t*& address,
                     std::size_t& length) {
     const std::vector<std::byte> packed = worker.address(network_only).pack();
-    void* copy = std::calloc(1, Address::max_size);
-    if (copy == nullptr)
-        throw std::bad_alloc();
-    std::memcpy(copy, packed.data(), packed.size());
-    address = static_cast<ucp_address_t*>(copy);
+    address = static_cast<ucp_address_t*>(abi::copy_for_client(packed, Address::max_size));
     length = packed.size();
 }
 
@@ -80,22 +76,22 @@ WEFT_API void ucp_worker_destroy(ucp_worker_h worker) {
     delete reinterpret_cast<Worker*>(worker);
 }
 
-WEFT_API ucs_status_t ucp_worker_query(ucp_worker_h handle, ucp_worker_attr_t* attr) {
+WEFT_API ucs_status_t ucp_worker_query(ucp_worker_h worker, ucp_worker_attr_t* attr) {
     return abi::guarded(__func__, [&] {
         abi::require(attr, "attr");
-        const Worker& worker = Worker::from(handle);
+        const Worker& self = Worker::from(worker);
         if ((attr->field_mask & UCP_WORKER_ATTR_FIELD_THREAD_MODE) != 0)
-            attr->thread_mode = worker.options().thread_mode;
+            attr->thread_mode = self.options().thread_mode;
         if ((attr->field_mask & UCP_WORKER_ATTR_FIELD_MAX_AM_HEADER) != 0)
-            attr->max_am_header = worker.am.max_header;
+            attr->max_am_header = self.am.max_header;
         if ((attr->field_mask & UCP_WORKER_ATTR_FIELD_NAME) != 0)
-            abi::copy_name(attr->name, worker.options().name);
+            abi::copy_name(attr->name, self.options().name);
         if ((attr->field_mask & UCP_WORKER_ATTR_FIELD_MAX_INFO_STRING) != 0)
             attr->max_debug_string = Request::max_description;
         if ((attr->field_mask & UCP_WORKER_ATTR_FIELD_ADDRESS) != 0) {
             const std::uint32_t flags =
                 abi::field(*attr, UCP_WORKER_ATTR_FIELD_ADDRESS_FLAGS, attr->address_flags);
-            export_address(worker, (flags & UCP_WORKER_ADDRESS_FLAG_NET_ONLY) != 0, attr->address,
+            export_address(self, (flags & UCP_WORKER_ADDRESS_FLAG_NET_ONLY) != 0, attr->address,
                            attr->address_length);
         }
     });
@@ -133,7 +129,12 @@ WEFT_API unsigned ucp_worker_progress(ucp_worker_h worker) {
 }
 
 WEFT_API ucs_status_t ucp_worker_get_efd(ucp_worker_h worker, int* fd) {
-    return with_wakeup(__func__, worker, [&](Worker&, Wakeup& wakeup) {
+    return with_wakeup(__func__, worker, [&](Worker& self, Wakeup& wakeup) {
+        if (self.options().wakeup.client_epoll >= 0) {
+            WEFT_LOG(error, "ucp_worker_get_efd: the worker reports to the event_fd that it was "
+                            "created with; wait on that");
+            return UCS_ERR_UNSUPPORTED;
+        }
         *fd = wakeup.fd();
         return UCS_OK;
     });
@@ -158,9 +159,15 @@ WEFT_API ucs_status_t ucp_worker_signal(ucp_worker_h worker) {
     });
 }
 
-// Everything that a worker sends to one peer is in order already.
-WEFT_API ucs_status_t ucp_worker_fence(ucp_worker_h /*worker*/) {
+WEFT_API ucs_status_t ucp_worker_fence(ucp_worker_h worker) {
+    const Worker::Guard guard(Worker::from(worker));
+    flush::fence(Worker::from(worker));
     return UCS_OK;
+}
+
+// A peer's store wakes nobody, so all that can be done is to let the peer run.
+WEFT_API void ucp_worker_wait_mem(ucp_worker_h worker, void* /*address*/) {
+    Worker::from(worker).relax();
 }
 
 WEFT_API ucs_status_ptr_t ucp_worker_flush_nbx(ucp_worker_h worker,

@@ -10,8 +10,7 @@ static_assert(sizeof(ucp_dt_iov_t) == sizeof(iovec) &&
                   offsetof(ucp_dt_iov_t, length) == offsetof(iovec, iov_len),
               "the client's IOV list is used in place");
 
-Status Cursor::open_other(Buffer buffer, Use use) noexcept {
-    region_ = {};
+Status Cursor::open_other(const Buffer& buffer, Use use) noexcept {
     if (!buffer.on_host()) {
         WEFT_LOG(error, "memory type {} is not supported; pass a buffer in host memory",
                  static_cast<int>(buffer.memory));

@@ -40,9 +40,22 @@ public:
     enum class Use : bool { pack, unpack };
 
     /// On an error, one message has been logged and the cursor is empty.
-    Status open(const Buffer& buffer, Use use) noexcept {
-        region_.base = buffer.base;
-        return buffer.is_plain(region_.length) ? UCS_OK : open_other(buffer, use);
+    [[gnu::always_inline]] Status open(const Buffer& buffer, Use use) noexcept {
+        std::size_t length = 0;
+        if (!buffer.is_plain(length)) [[unlikely]]
+            return open_other({buffer.base, buffer.count, buffer.datatype, buffer.memory}, use);
+        open_plain(buffer.base, length);
+        return UCS_OK;
+    }
+
+    void open_plain(void* base, std::size_t length) noexcept {
+        region_.base = base;
+        region_.length = length;
+    }
+
+    /// Whether `size` bytes can be unpacked by copying them to the start of the region.
+    bool is_plain_with_room(std::size_t size) const noexcept {
+        return contiguous() && size <= region_.length;
     }
 
     /// Tells a generic datatype that its state is no longer needed. Later calls do nothing.
@@ -97,7 +110,7 @@ public:
 private:
     bool contiguous() const noexcept { return generic_ == nullptr && region_.pieces == 0; }
 
-    Status open_other(Buffer buffer, Use use) noexcept;
+    Status open_other(const Buffer& buffer, Use use) noexcept;
     Status open_iov(const Buffer& buffer) noexcept;
     void close_generic(bool tell_client) noexcept;
     std::size_t pack_other(std::byte* target, std::size_t size) noexcept;

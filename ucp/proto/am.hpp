@@ -49,7 +49,7 @@ void on_whole(Peer& peer, const wire::AmWhole& header, ucs::Bytes payload);
 void on_first(Peer& peer, const wire::AmFirst& header, ucs::Bytes payload);
 void on_offer(Peer& peer, const wire::AmOffer& header, ucs::Bytes payload);
 
-/// Gives a message whose last fragment has come to its handler.
-void deliver_assembled(Peer& peer, HeldMessage& message) noexcept;
+/// Gives a held message to its handler, after the peer's earlier ones.
+void deliver_in_turn(Peer& peer, HeldMessage& message) noexcept;
 
 } // namespace weft::ucp::am

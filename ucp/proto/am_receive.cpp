@@ -64,61 +64,84 @@ void call_with_held(Worker& worker, const Call& call, ucs::Bytes header,
         discard(worker, message, status);
 }
 
-/// Holds a message whose data is still to come, with its header.
-HeldMessage& hold_incomplete(Peer& peer, const wire::AmEnvelope& envelope, ucs::Bytes header,
-                             std::size_t length) {
-    Worker& worker = peer.worker();
+/// Holds a message with all that its handler will need later. `hold` makes it.
+template <class Hold>
+HeldMessage& hold_with_header(const wire::AmEnvelope& envelope, ucs::Bytes header, Hold&& hold) {
     auto header_copy = std::make_unique_for_overwrite<std::byte[]>(header.size());
     ucs::copy(header_copy.get(), header.data(), header.size());
-    HeldMessage& message = worker.messages.hold(length, {}, worker.am.alignment);
+    HeldMessage& message = hold();
     message.is_am = true;
     message.envelope = envelope;
     message.am_header = std::move(header_copy);
     return message;
 }
 
+void deliver_waiting(Peer& peer) noexcept;
+
 void on_fetched(void* /*request*/, Status status, std::size_t /*length*/, void* held) noexcept {
     auto& message = *static_cast<HeldMessage*>(held);
-    Peer& peer = *message.peer;
-    if (status == UCS_OK) {
-        message.received = message.length;
-        deliver_assembled(peer, message);
-    } else {
-        peer.worker().messages.destroy(message);
-    }
+    const std::shared_ptr<Peer> peer = message.peer;
+    message.received = message.length;
+    if (status != UCS_OK)
+        peer->worker().messages.destroy(message);
+    deliver_waiting(*peer);
 }
 
-/// A handler of the older API knows no rendezvous, so the data is fetched for it first.
-void fetch_for_legacy_handler(Peer& peer, const wire::AmOffer& header) {
+/// A handler of the older API knows no rendezvous, so the data is fetched for it first. The
+/// message returns to the front of the line meanwhile, and holds up those behind it.
+void fetch_for_legacy_handler(Peer& peer, HeldMessage& message) {
     Worker& worker = peer.worker();
     const std::size_t limit = worker.context().settings().unexpected_limit;
-    if (header.offer.length > limit) {
+    if (message.length > limit) {
         WEFT_LOG(error,
                  "dropped active message {} of {} bytes from {}; receive it with "
                  "ucp_worker_set_am_recv_handler, or raise WEFT_UNEXPECTED_LIMIT ({})",
-                 header.envelope.id, header.offer.length, peer.describe(), limit);
-        rendezvous::decline(peer, header.offer, UCS_ERR_EXCEEDS_LIMIT);
+                 message.envelope.id, message.length, peer.describe(), limit);
+        discard(worker, message, UCS_ERR_EXCEEDS_LIMIT);
         return;
     }
-    wire::AmEnvelope envelope = header.envelope;
-    envelope.header_size = 0;
-    HeldMessage& message = hold_incomplete(peer, envelope, {}, header.offer.length);
-    const Reporting reporting{.callback = {Callback::Shape::am_nbx, on_fetched, &message}};
-    Request* request = nullptr;
-    try {
-        worker.messages.reserve_all(message, worker.am.alignment);
-        request = worker.requests.create(reporting);
-        if (request == nullptr)
-            throw std::bad_alloc();
-    } catch (const std::bad_alloc&) {
-        worker.messages.destroy(message);
-        throw;
-    }
-    message.peer = peer.shared_from_this();
-    request->posting = false;
-    request->released = true;
+    const wire::Offer offer = message.offer();
+    worker.messages.reserve_all(message, worker.am.alignment);
+    Request* request =
+        worker.requests.create_internal({Callback::Shape::am_nbx, on_fetched, &message});
+    if (request == nullptr)
+        throw std::bad_alloc();
+    message.is_offer = false;
+    peer.active_messages.waiting.push_front(message);
     request->data.open({message.data, message.length}, Cursor::Use::unpack);
-    rendezvous::receive(*request, peer, header.offer);
+    rendezvous::receive(*request, peer, offer);
+}
+
+void deliver(Peer& peer, HeldMessage& message) noexcept {
+    Worker& worker = peer.worker();
+    try {
+        const Call call(peer, message.envelope, message.length);
+        if (!call.has_handler())
+            discard(worker, message, UCS_OK);
+        else if (message.is_offer && call.handler.callback == nullptr)
+            fetch_for_legacy_handler(peer, message);
+        else
+            call_with_held(worker, call, {message.am_header.get(), message.envelope.header_size},
+                           message);
+    } catch (const std::bad_alloc&) {
+        peer.condemn(UCS_ERR_NO_MEMORY, "out of memory for an active message");
+        worker.messages.destroy(message);
+    }
+}
+
+/// Runs the handlers of the peer's held messages in order, up to one that is being fetched.
+void deliver_waiting(Peer& peer) noexcept {
+    auto& [waiting, delivering] = peer.active_messages;
+    if (std::exchange(delivering, true))
+        return;
+    while (!waiting.empty() && (waiting.front().is_offer || waiting.front().complete())) {
+        HeldMessage& message = waiting.front();
+        peer.worker().messages.keep(message);
+        // A worker that is being destroyed runs no more handlers.
+        if (peer.status() != UCS_ERR_CANCELED)
+            deliver(peer, message);
+    }
+    delivering = false;
 }
 
 bool check_header_size(Peer& peer, bool valid) noexcept {
@@ -172,13 +195,19 @@ void on_whole(Peer& peer, const wire::AmWhole& header, ucs::Bytes payload) {
     Worker& worker = peer.worker();
     const ucs::Bytes user_header = payload.last(header.envelope.header_size);
     const ucs::Bytes data = payload.first(payload.size() - user_header.size());
+    const auto hold = [&]() -> HeldMessage& {
+        return worker.messages.hold(data.size(), data, worker.am.alignment);
+    };
+    if (!peer.active_messages.waiting.empty()) [[unlikely]] {
+        deliver_in_turn(peer, hold_with_header(header.envelope, user_header, hold));
+        return;
+    }
     const Call call(peer, header.envelope, data.size());
     if (!call.has_handler())
         return;
     if (call.handler.keeps_data ||
         (ucs::address_of(data.data()) & (worker.am.alignment - 1)) != 0) {
-        call_with_held(worker, call, user_header,
-                       worker.messages.hold(data.size(), data, worker.am.alignment));
+        call_with_held(worker, call, user_header, hold());
         return;
     }
     worker.am.lent = data;
@@ -194,9 +223,12 @@ void on_whole(Peer& peer, const wire::AmWhole& header, ucs::Bytes payload) {
 void on_first(Peer& peer, const wire::AmFirst& header, ucs::Bytes payload) {
     if (!check_header_size(peer, header.envelope.header_size == payload.size()))
         return;
-    HeldMessage& message = hold_incomplete(peer, header.envelope, payload, header.length);
+    Worker& worker = peer.worker();
+    HeldMessage& message = hold_with_header(header.envelope, payload, [&]() -> HeldMessage& {
+        return worker.messages.hold(header.length, {}, worker.am.alignment);
+    });
     if (header.length == 0)
-        deliver_assembled(peer, message);
+        deliver_in_turn(peer, message);
     else
         peer.assembly = {0, header.length, nullptr, &message};
 }
@@ -204,31 +236,16 @@ void on_first(Peer& peer, const wire::AmFirst& header, ucs::Bytes payload) {
 void on_offer(Peer& peer, const wire::AmOffer& header, ucs::Bytes payload) {
     if (!check_header_size(peer, header.envelope.header_size == payload.size()))
         return;
-    const Call call(peer, header.envelope, header.offer.length);
-    if (!call.has_handler()) {
-        rendezvous::decline(peer, header.offer, UCS_OK);
-    } else if (call.handler.callback == nullptr) {
-        fetch_for_legacy_handler(peer, header);
-    } else {
-        HeldMessage& message = peer.worker().messages.hold_offer(header.offer);
-        message.peer = peer.shared_from_this();
-        call_with_held(peer.worker(), call, payload, message);
-    }
+    HeldMessage& message = hold_with_header(header.envelope, payload, [&]() -> HeldMessage& {
+        return peer.worker().messages.hold_offer(header.offer);
+    });
+    message.peer = peer.shared_from_this();
+    deliver_in_turn(peer, message);
 }
 
-void deliver_assembled(Peer& peer, HeldMessage& message) noexcept {
-    Worker& worker = peer.worker();
-    try {
-        const Call call(peer, message.envelope, message.length);
-        if (call.has_handler()) {
-            call_with_held(worker, call, {message.am_header.get(), message.envelope.header_size},
-                           message);
-            return;
-        }
-    } catch (const std::bad_alloc&) {
-        peer.condemn(UCS_ERR_NO_MEMORY, "out of memory for a reply endpoint");
-    }
-    worker.messages.destroy(message);
+void deliver_in_turn(Peer& peer, HeldMessage& message) noexcept {
+    peer.active_messages.waiting.push_back(message);
+    deliver_waiting(peer);
 }
 
 } // namespace weft::ucp::am

@@ -88,7 +88,7 @@ void on_more(Peer& peer, const wire::More& header, ucs::Bytes payload) {
         if (const Status status = request->data.unpack(payload); status != UCS_OK || last)
             peer.finish(*request, status);
     } else if (message != nullptr && message->is_am && last) {
-        am::deliver_assembled(peer, *message);
+        am::deliver_in_turn(peer, *message);
     }
 }
 

@@ -1,47 +1,79 @@
 #include "ucp/proto/flush.hpp"
 
 #include "ucp/worker.hpp"
+#include "ucs/log.hpp"
 
 namespace weft::ucp::flush {
 
 namespace {
 
-void on_flushed(uct::Completion& completion, Status status) noexcept {
-    auto& request = static_cast<Request&>(completion);
-    request.transfer.posted = false;
-    request.peer->finish(request, status);
+/// Asks the peer to confirm all that has been sent, unless it has been asked already.
+void ask_for_confirmation(Peer& peer) noexcept {
+    OneSidedState& state = peer.one_sided;
+    if (std::exchange(state.asked, state.sent) != state.sent)
+        peer.send_control(wire::Confirm{state.sent});
 }
 
-bool flush_channel(Request& request) noexcept {
-    request.notify = on_flushed;
-    const Status status = request.peer->channel().flush(request);
-    if (status == uct::busy)
-        return false;
-    if (status == uct::posted) {
-        request.transfer.posted = true;
-        request.leave_queue();
-    } else {
-        request.peer->finish(request, status);
+// A flush passes through the queue of messages, the channel and the queue of data, in that order:
+// a bulk copy that fails goes on in the last of them. Then it may need a confirmation.
+
+void succeed(Request& request) noexcept {
+    Peer& peer = *request.peer;
+    peer.finish(request, std::exchange(peer.one_sided.unreported, UCS_OK));
+}
+
+bool await_confirmation(Request& request) noexcept {
+    Peer& peer = *request.peer;
+    OneSidedState& state = peer.one_sided;
+    // A confirmation also comes behind the answers that are outstanding.
+    state.sent += state.under_way != 0 ? 1 : 0;
+    if (state.under_way == 0 && (state.confirmed == state.sent || request.transfer.forgiving)) {
+        succeed(request);
+        return true;
     }
+    request.serial = state.sent;
+    state.flushes.push_back(request);
+    ask_for_confirmation(peer);
     return true;
 }
 
-/// Runs when the messages ahead have gone. The data that is queued must go too.
-bool follow_data(Request& request) noexcept {
-    if (!request.peer->has_queued_data())
-        return flush_channel(request);
-    request.transfer.advance = flush_channel;
-    request.peer->queue_data(request);
+void follow_data(Request& request) noexcept {
+    request.transfer.advance = await_confirmation;
+    if (request.peer->has_queued_data())
+        request.peer->queue_data(request);
+    else
+        await_confirmation(request);
+}
+
+void on_channel_flushed(uct::Completion& completion, Status status) noexcept {
+    auto& request = static_cast<Request&>(completion);
+    request.transfer.posted = false;
+    if (status == UCS_OK)
+        follow_data(request);
+    else
+        request.peer->finish(request, status);
+}
+
+bool flush_channel(Request& request) noexcept {
+    request.notify = on_channel_flushed;
+    const Status status = request.peer->channel().flush(request);
+    if (status == uct::busy)
+        return false;
+    request.leave_queue();
+    request.transfer.posted = status == uct::posted;
+    if (status != uct::posted)
+        on_channel_flushed(request, status);
     return true;
 }
 
 void start(Request& request) noexcept {
-    request.transfer.advance = follow_data;
+    request.transfer.advance = flush_channel;
     request.peer->queue_message(request);
 }
 
 template <class Start>
 ucs_status_ptr_t post(Worker& worker, const Reporting& reporting, Start&& begin) noexcept {
+    drain_stores();
     return worker.requests.post({}, Cursor::Use::pack, reporting, begin);
 }
 
@@ -55,16 +87,52 @@ void on_part_end(void* /*part*/, Status status, void* whole) noexcept {
 }
 
 void flush_part(Request& whole, Peer& peer) noexcept {
-    const Reporting reporting{.callback = {Callback::Shape::send_nbx, on_part_end, &whole}};
     ++whole.info.length;
-    ucs_status_ptr_t part = post(peer.worker(), reporting, [&](Request& request) {
-        if (peer.attach(request))
-            start(request);
-    });
-    if (UCS_PTR_IS_PTR(part))
-        peer.worker().requests.release(Request::from(part));
-    else
-        on_part_end(nullptr, UCS_PTR_RAW_STATUS(part), &whole);
+    Request* part =
+        peer.worker().requests.create_internal({Callback::Shape::send_nbx, on_part_end, &whole});
+    if (part == nullptr)
+        on_part_end(nullptr, UCS_ERR_NO_MEMORY, &whole);
+    else if (peer.attach(*part))
+        start(*part);
+}
+
+/// A fence that is first in the queue of messages holds back all that is behind it, so what it
+/// waits for can only shrink.
+bool pass_fence(Request& request) noexcept {
+    Peer& peer = *request.peer;
+    if (peer.one_sided.under_way != 0)
+        return false;
+    if (peer.one_sided.confirmed != peer.one_sided.sent) {
+        ask_for_confirmation(peer);
+        return false;
+    }
+    peer.finish(request, UCS_OK);
+    return true;
+}
+
+void queue_fence(Peer& peer) noexcept {
+    peer.one_sided.fenced = false;
+    Request* request = peer.worker().requests.create_internal({});
+    if (request == nullptr) {
+        peer.condemn(UCS_ERR_NO_MEMORY, "out of memory for a fence");
+    } else if (peer.attach(*request)) {
+        request->transfer.forgiving = request->transfer.hinders = true;
+        ++peer.one_sided.hindrances;
+        request->transfer.advance = pass_fence;
+        peer.queue_message(*request);
+    }
+}
+
+/// Visits the peers that may have something unfinished, and forgets the rest.
+template <class Visit>
+void for_each_unflushed(Worker& worker, Visit&& visit) noexcept {
+    for (Peer* next = worker.unflushed.first(); next != nullptr;) {
+        Peer& peer = *std::exchange(next, worker.unflushed.after(*next));
+        if (is_flushed(peer))
+            peer.ucs::ListHook<Unflushed>::unlink();
+        else
+            visit(peer);
+    }
 }
 
 } // namespace
@@ -78,10 +146,10 @@ ucs_status_ptr_t endpoint(Endpoint& endpoint, const Reporting& reporting) noexce
 
 ucs_status_ptr_t worker(Worker& worker, const Reporting& reporting) noexcept {
     return post(worker, reporting, [&](Request& whole) {
-        whole.serial = 0;
+        whole.serial = static_cast<std::uint64_t>(-std::exchange(worker.unreported_loss, UCS_OK));
         whole.info.length = 1; // keeps it open until every part has been posted
-        worker.peers.for_each([&](Peer& peer) {
-            if (peer.status() == UCS_OK && (peer.scheduled() || peer.has_requests()))
+        for_each_unflushed(worker, [&](Peer& peer) {
+            if (peer.status() == UCS_OK)
                 flush_part(whole, peer);
         });
         on_part_end(nullptr, UCS_OK, &whole);
@@ -96,6 +164,44 @@ ucs_status_ptr_t before_close(Peer& peer, const Reporting& reporting) noexcept {
         request.transfer.forgiving = true;
         start(request);
     });
+}
+
+void fence(Worker& worker) noexcept {
+    drain_stores();
+    for_each_unflushed(worker, [](Peer& peer) {
+        OneSidedState& state = peer.one_sided;
+        if (peer.status() != UCS_OK)
+            return;
+        // Operations that are still queued could turn out to be of any kind.
+        if (state.under_way != 0 || state.requests != 0)
+            queue_fence(peer);
+        else if (state.confirmed != state.sent)
+            state.fenced = true;
+    });
+}
+
+void resolve_fence(Peer& peer) noexcept {
+    if (peer.one_sided.fenced)
+        queue_fence(peer);
+}
+
+void on_confirmed(Peer& peer, const wire::Confirmed& header) noexcept {
+    OneSidedState& state = peer.one_sided;
+    if (header.count < state.confirmed || header.count > state.asked) {
+        peer.condemn(UCS_ERR_IO_ERROR, "it confirmed operations that it was not asked about");
+        return;
+    }
+    state.confirmed = header.count;
+    state.fenced = state.fenced && state.confirmed != state.sent;
+    if (const Status status = wire::status_from(header.status); status != UCS_OK) {
+        WEFT_LOG(error,
+                 "{} refused a put or an atomic: it has unmapped that memory, or the key is "
+                 "another worker's",
+                 peer.describe());
+        state.unreported = status;
+    }
+    while (!state.flushes.empty() && state.flushes.front().serial <= state.confirmed)
+        succeed(state.flushes.front());
 }
 
 } // namespace weft::ucp::flush

@@ -72,7 +72,7 @@ void MessageStore::append(HeldMessage& message, ucs::Bytes bytes, std::size_t al
 }
 
 void MessageStore::reserve_all(HeldMessage& message, std::size_t alignment) {
-    if (message.length > message.capacity)
+    if (message.length > message.capacity || ucs::address_of(message.data) % alignment != 0)
         reserve(message, message.length, alignment);
 }
 

@@ -6,6 +6,9 @@ namespace weft::ucp {
 
 namespace {
 
+// Empty tables stay for reuse up to this many, since each costs every later match a look.
+constexpr std::size_t tables_kept = 8;
+
 // A match this close to the front is found faster by walking than by hashing.
 constexpr std::size_t walk_limit = 8;
 
@@ -18,27 +21,75 @@ HeldMessage& owner_of(KeyLink& link, std::size_t index) noexcept {
 
 } // namespace
 
-PostedTable& PostedReceives::add_table(std::uint64_t mask) {
-    const auto unused =
-        std::ranges::find_if(tables_, [](const auto& table) { return table->receives.empty(); });
+Request* PostedReceives::take(std::uint64_t tag) {
+    Request* request = in_tables_ != 0 ? find_in_tables(tag) : nullptr;
+    while (request == nullptr && !line_.empty()) {
+        if (matches(line_.front(), tag))
+            request = &line_.front();
+        else
+            move_to_table(line_.front());
+    }
+    if (request != nullptr) {
+        remove(*request);
+        request->info.sender_tag = tag;
+    }
+    return request;
+}
+
+Request* PostedReceives::find_in_tables(std::uint64_t tag) const noexcept {
+    Request* earliest = nullptr;
+    for (const auto& table : tables_) {
+        auto* request = static_cast<Request*>(table->receives.front(tag & table->mask));
+        if (request != nullptr && (earliest == nullptr || request->serial < earliest->serial))
+            earliest = request;
+    }
+    return earliest;
+}
+
+void PostedReceives::move_to_table(Request& request) {
+    PostedTable& table = table_for(request.info.length);
+    table.receives.push(request.info.sender_tag, request);
+    request.leave_queue();
+    request.table = &table;
+    request.serial = next_serial_++;
+    ++in_tables_;
+}
+
+PostedTable& PostedReceives::table_for(std::uint64_t mask) {
+    PostedTable* unused = nullptr;
+    for (const auto& table : tables_) {
+        if (table->mask == mask)
+            return *table;
+        unused = table->receives.empty() ? table.get() : unused;
+    }
     PostedTable& table =
-        unused != tables_.end() ? **unused : *tables_.emplace_back(std::make_unique<PostedTable>());
+        unused != nullptr ? *unused : *tables_.emplace_back(std::make_unique<PostedTable>());
     table.mask = mask;
     return table;
 }
 
-void PostedReceives::drop(const PostedTable& table) noexcept {
-    std::erase_if(tables_, [&](const auto& candidate) { return candidate.get() == &table; });
+void PostedReceives::remove(Request& request) noexcept {
+    if (request.ucs::ListHook<InQueue>::linked()) {
+        remove_from_line(request);
+        return;
+    }
+    request.awaits_match = false;
+    --in_tables_;
+    PostedTable* table = request.table;
+    table->receives.remove(request.info.sender_tag, request);
+    if (tables_.size() > tables_kept && table->receives.empty())
+        std::erase_if(tables_, [&](const auto& candidate) { return candidate.get() == table; });
 }
 
 void PostedReceives::disown_all() noexcept {
-    for (const auto& table : tables_) {
-        table->receives.clear([](KeyLink& link) {
-            auto& request = static_cast<Request&>(link);
-            request.posted_in = nullptr;
-            request.disown();
-            request.complete(UCS_ERR_CANCELED);
-        });
+    for (const auto& table : tables_)
+        table->receives.clear([&](KeyLink& link) { line_.push_back(static_cast<Request&>(link)); });
+    in_tables_ = 0;
+    while (Request* request = line_.first()) {
+        remove_from_line(*request);
+        request->disown();
+        request->info = {};
+        request->complete(UCS_ERR_CANCELED);
     }
 }
 

@@ -11,58 +11,53 @@ struct PostedTable {
     KeyIndex receives;
 };
 
-/// Receives that await a message. A tag is looked up once per mask in use, and serial numbers
-/// pick the earliest of the candidates, so wildcards cost the same as exact tags.
+/// Receives that await a message.
+///
+/// They wait in a line, and a message that matches the first takes it. One that a message passes
+/// over moves to its mask's table. There a tag is looked up once per mask in use, and serial
+/// numbers pick the earliest of the candidates, so wildcards cost the same as exact tags.
 class PostedReceives {
 public:
-    /// Throws `std::bad_alloc`, and then has changed nothing.
-    void post(Request& request, std::uint64_t tag, std::uint64_t mask) {
-        PostedTable& table = table_for(mask);
+    /// The request keeps its tag and its mask in `info` until it is matched.
+    [[gnu::always_inline]] void post(Request& request, std::uint64_t tag,
+                                     std::uint64_t mask) noexcept {
         request.info.sender_tag = tag & mask;
-        table.receives.push(tag & mask, request);
-        request.posted_in = &table;
-        request.serial = next_serial_++;
+        request.info.length = mask;
+        request.awaits_match = true;
+        line_.push_new(request);
+    }
+
+    /// The oldest receive, if it is in the line and the tag matches it.
+    Request* first_if_matched(std::uint64_t tag) const noexcept {
+        return in_tables_ == 0 && !line_.empty() && matches(line_.front(), tag) ? &line_.front()
+                                                                                : nullptr;
+    }
+
+    void remove_from_line(Request& request) noexcept {
+        request.awaits_match = false;
+        request.leave_queue();
     }
 
     /// Removes and returns the earliest receive that the tag matches, with the tag noted in it.
-    Request* take(std::uint64_t tag) noexcept {
-        Request* earliest = nullptr;
-        for (const auto& table : tables_) {
-            auto* request = static_cast<Request*>(table->receives.front(tag & table->mask));
-            if (request != nullptr && (earliest == nullptr || request->serial < earliest->serial))
-                earliest = request;
-        }
-        if (earliest != nullptr) {
-            remove(*earliest);
-            earliest->info.sender_tag = tag;
-        }
-        return earliest;
-    }
+    /// Throws `std::bad_alloc`, and then has removed nothing.
+    Request* take(std::uint64_t tag);
 
-    void remove(Request& request) noexcept {
-        PostedTable& table = *std::exchange(request.posted_in, nullptr);
-        table.receives.remove(request.info.sender_tag, request);
-        if (tables_.size() > tables_kept && table.receives.empty()) [[unlikely]]
-            drop(table);
-    }
+    void remove(Request& request) noexcept;
 
     /// Ends every receive as cancelled, without running client code.
     void disown_all() noexcept;
 
 private:
-    // Empty tables stay for reuse up to this many, since each costs every later match a look.
-    static constexpr std::size_t tables_kept = 8;
-
-    PostedTable& table_for(std::uint64_t mask) {
-        for (const auto& table : tables_)
-            if (table->mask == mask)
-                return *table;
-        return add_table(mask);
+    static bool matches(const Request& request, std::uint64_t tag) noexcept {
+        return (tag & request.info.length) == request.info.sender_tag;
     }
 
-    PostedTable& add_table(std::uint64_t mask);
-    void drop(const PostedTable& table) noexcept;
+    Request* find_in_tables(std::uint64_t tag) const noexcept;
+    void move_to_table(Request& request);
+    PostedTable& table_for(std::uint64_t mask);
 
+    ucs::List<Request, InQueue> line_; ///< all of them newer than those in the tables
+    std::size_t in_tables_ = 0;
     std::vector<std::unique_ptr<PostedTable>> tables_;
     std::uint64_t next_serial_ = 0;
 };

@@ -79,7 +79,7 @@ bool can_read(Peer& peer, const Cursor& data, const wire::Offer& offer) noexcept
         peer.channels.size() != 1)
         return false;
     const uct::BulkCopy* bulk = peer.channel().bulk();
-    return bulk != nullptr && bulk->can_read();
+    return bulk != nullptr && bulk->usable();
 }
 
 /// How to read a readable offer; nothing if fragments would be faster.
@@ -157,8 +157,16 @@ void on_data(Peer& peer, const wire::Data& header, ucs::Bytes payload) noexcept 
 }
 
 void on_revoke(Peer& peer, const wire::Revoke& header) noexcept {
-    if (Request* request = peer.find(header.receive, false))
-        peer.finish(*request, UCS_ERR_CONNECTION_RESET);
+    const Status status = wire::status_from(header.status);
+    Request* request = peer.find(header.receive, false);
+    if (request == nullptr)
+        return;
+    if (request->transfer.one_sided)
+        WEFT_LOG(error,
+                 "{} refused a get or an atomic: it has unmapped that memory, or the key is "
+                 "another worker's",
+                 peer.describe());
+    peer.finish(*request, status != UCS_OK ? status : UCS_ERR_IO_ERROR);
 }
 
 void watch(Watched& watched, ucs::Time polled_at) noexcept {

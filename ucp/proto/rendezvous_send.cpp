@@ -6,7 +6,7 @@ namespace weft::ucp::rendezvous {
 namespace {
 
 void tell_revoke(Request& request) noexcept {
-    request.peer->send_control(wire::Revoke{request.transfer.remote_id});
+    request.peer->send_control(wire::Revoke{request.transfer.remote_id, UCS_ERR_CONNECTION_RESET});
 }
 
 bool push(Request& request) noexcept {
@@ -43,8 +43,9 @@ bool prepare_offer(Request& request, wire::Offer& offer) noexcept {
             transfer.exposed = true;
         }
     }
-    offer = {transfer.id, data.length(), 0, transfer.window};
+    offer = {transfer.id, data.length(), 0, {}};
     if (transfer.exposed) {
+        offer.window = transfer.window;
         offer.flags = wire::Offer::has_window |
                       (transfer.plan->assist ? wire::Offer::may_assist : 0) |
                       (peer.rendezvous.open_offers != 0 ? wire::Offer::queued : 0) |
@@ -63,7 +64,7 @@ void offer_sent(Request& request) noexcept {
 void on_accept(Peer& peer, const wire::Accept& header) noexcept {
     Request* request = peer.find(header.send, true);
     if (request == nullptr) {
-        peer.send_control(wire::Revoke{header.receive});
+        peer.send_control(wire::Revoke{header.receive, UCS_ERR_CONNECTION_RESET});
         return;
     }
     Transfer& transfer = request->transfer;

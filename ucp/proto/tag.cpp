@@ -11,7 +11,7 @@ bool send_offer(Request& request) noexcept {
     wire::TagOffer header{request.info.sender_tag, {}};
     if (!rendezvous::prepare_offer(request, header.offer))
         return true;
-    if (!request.peer->try_send(header, 0, [](std::byte*) { return std::size_t{0}; }))
+    if (!request.peer->try_send(header))
         return false;
     WEFT_LOG(data, "sent tag {:#x}, {} bytes, to {}: rendezvous", header.tag, request.data.length(),
              request.peer->describe());
@@ -61,12 +61,54 @@ void acknowledge(Peer& peer, ucs::SlotId sync) noexcept {
         peer.send_control(wire::Done{sync, UCS_OK});
 }
 
+/// Returns the credit that a peer is owed, or throttles it.
+void settle_credit(Peer& peer) noexcept {
+    Worker& worker = peer.worker();
+    if (peer.incoming.throttled)
+        return;
+    if (worker.messages.bytes_held() > worker.context().settings().unexpected_limit) {
+        try {
+            worker.throttled.push_back(peer.weak_from_this());
+            peer.incoming.throttled = true;
+            WEFT_LOG(diag, "holding {} bytes of unexpected messages, so {} now keeps its payloads",
+                     worker.messages.bytes_held(), peer.describe());
+        } catch (const std::bad_alloc&) {
+            // A throttle that could never be lifted would be worse than none.
+        }
+    }
+    const std::int64_t owed = std::exchange(peer.incoming.owed, 0);
+    peer.send_control(wire::Credit{static_cast<std::uint32_t>(std::min(owed, 4 * credit::window)),
+                                   peer.incoming.throttled});
+}
+
+/// Lets throttled peers send eagerly again, if enough memory has been freed.
+void lift_throttles(Worker& worker) noexcept {
+    if (worker.messages.bytes_held() > worker.context().settings().unexpected_limit / 2)
+        return;
+    for (const std::weak_ptr<Peer>& entry : std::exchange(worker.throttled, {})) {
+        if (const std::shared_ptr<Peer> peer = entry.lock()) {
+            peer->incoming.throttled = false;
+            settle_credit(*peer);
+        }
+    }
+}
+
+void charge(Peer& peer, std::size_t length) noexcept {
+    peer.incoming.owed += credit::cost_of(length);
+    if (peer.incoming.owed >= credit::batch)
+        settle_credit(peer);
+}
+
 } // namespace
 
 ucs_status_ptr_t send(Endpoint& endpoint, const Buffer& buffer, std::uint64_t tag, Mode mode,
                       const Reporting& reporting) noexcept {
-    if (mode == Mode::standard && try_send(endpoint, buffer, tag))
+    if (mode == Mode::standard && try_send(endpoint, buffer, tag)) {
+        WEFT_LOG(data, "sent tag {:#x}, {} bytes, to {}: eager", tag,
+                 buffer.count * (buffer.datatype >> UCP_DATATYPE_SHIFT),
+                 endpoint.peer().describe());
         return endpoint.worker().requests.succeed(reporting);
+    }
     return endpoint.post_send(buffer, reporting, [&](Request& request) {
         request.info.sender_tag = tag;
         request.transfer.awaits_done = mode == Mode::synchronous;
@@ -97,9 +139,14 @@ void deliver(Worker& worker, Request& request, HeldMessage& message) noexcept {
         lift_throttles(worker);
 }
 
-void fail_to_post(Request& request) noexcept {
-    WEFT_LOG(error, "out of memory for a posted receive");
-    request.complete(UCS_ERR_NO_MEMORY);
+ucs_status_ptr_t receive(Worker& worker, const Buffer& buffer, std::uint64_t tag,
+                         std::uint64_t mask, const Reporting& reporting) noexcept {
+    if (HeldMessage* message = worker.unexpected.find(tag, mask))
+        return receive_message(worker, buffer, *message, reporting);
+    if (reporting.immediate_only)
+        return UCS_STATUS_PTR(UCS_ERR_NO_RESOURCE);
+    return worker.requests.post(buffer, Cursor::Use::unpack, reporting,
+                                [&](Request& request) { worker.posted.post(request, tag, mask); });
 }
 
 HeldMessage* probe(Worker& worker, std::uint64_t tag, std::uint64_t mask, bool remove) noexcept {
@@ -112,8 +159,8 @@ HeldMessage* probe(Worker& worker, std::uint64_t tag, std::uint64_t mask, bool r
     return message;
 }
 
-ucs_status_ptr_t receive_probed(Worker& worker, const Buffer& buffer, HeldMessage& message,
-                                const Reporting& reporting) noexcept {
+ucs_status_ptr_t receive_message(Worker& worker, const Buffer& buffer, HeldMessage& message,
+                                 const Reporting& reporting) noexcept {
     if (reporting.immediate_only && !message.complete())
         return UCS_STATUS_PTR(UCS_ERR_NO_RESOURCE);
     return worker.requests.post(buffer, Cursor::Use::unpack, reporting, [&](Request& request) {
@@ -124,47 +171,25 @@ ucs_status_ptr_t receive_probed(Worker& worker, const Buffer& buffer, HeldMessag
 }
 
 void cancel(Worker& worker, Request& request) noexcept {
-    if (request.posted_in == nullptr)
+    if (!request.awaits_match)
         return;
     worker.posted.remove(request);
     request.info = {};
     request.complete(UCS_ERR_CANCELED);
 }
 
-void settle_credit(Peer& peer) noexcept {
+void on_whole(Peer& peer, const wire::TagWhole& header, ucs::Bytes payload) {
     Worker& worker = peer.worker();
-    if (peer.incoming.throttled)
-        return;
-    if (worker.messages.bytes_held() > worker.context().settings().unexpected_limit) {
-        try {
-            worker.throttled.push_back(peer.weak_from_this());
-            peer.incoming.throttled = true;
-            WEFT_LOG(diag, "holding {} bytes of unexpected messages, so {} now keeps its payloads",
-                     worker.messages.bytes_held(), peer.describe());
-        } catch (const std::bad_alloc&) {
-            // A throttle that could never be lifted would be worse than none.
-        }
+    WEFT_LOG(data, "got tag {:#x}, {} bytes, from {}: eager", header.tag, payload.size(),
+             peer.describe());
+    if (Request* request = worker.posted.take(header.tag)) {
+        request->fill(payload);
+    } else {
+        HeldMessage& message = worker.messages.hold(payload.size(), payload);
+        message.tag = header.tag;
+        worker.unexpected.push(message);
     }
-    const std::int64_t owed = std::exchange(peer.incoming.owed, 0);
-    peer.send_control(wire::Credit{static_cast<std::uint32_t>(std::min(owed, 4 * credit::window)),
-                                   peer.incoming.throttled});
-}
-
-void lift_throttles(Worker& worker) noexcept {
-    if (worker.messages.bytes_held() > worker.context().settings().unexpected_limit / 2)
-        return;
-    for (const std::weak_ptr<Peer>& entry : std::exchange(worker.throttled, {})) {
-        if (const std::shared_ptr<Peer> peer = entry.lock()) {
-            peer->incoming.throttled = false;
-            settle_credit(*peer);
-        }
-    }
-}
-
-void hold_whole(Worker& worker, std::uint64_t tag, ucs::Bytes payload) {
-    HeldMessage& message = worker.messages.hold(payload.size(), payload);
-    message.tag = tag;
-    worker.unexpected.push(message);
+    charge(peer, payload.size());
 }
 
 void on_first(Peer& peer, const wire::TagFirst& header, ucs::Bytes payload) {

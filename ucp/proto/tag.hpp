@@ -16,15 +16,13 @@ enum class Mode : bool { standard, synchronous };
     if (!buffer.is_plain(length) || !endpoint.can_send_whole(length)) [[unlikely]]
         return false;
     Peer& peer = endpoint.peer();
-    const bool sent = peer.send_now(wire::TagWhole{tag}, length, [&](std::byte* payload) {
-        ucs::copy(payload, buffer.base, length);
-        return length;
-    });
-    if (!sent) [[unlikely]]
+    const ucs::Bytes payload(static_cast<const std::byte*>(buffer.base), length);
+    static_assert(sizeof(wire::TagWhole) == sizeof tag);
+    if (!peer.channel().send(static_cast<uct::Kind>(wire::TagWhole::kind), tag, payload))
+        [[unlikely]]
         return false;
     peer.credit.spend(length);
     peer.traffic->add(1, length);
-    WEFT_LOG(data, "sent tag {:#x}, {} bytes, to {}: eager", tag + 0, length + 0, peer.describe());
     return true;
 }
 
@@ -34,64 +32,55 @@ ucs_status_ptr_t send(Endpoint& endpoint, const Buffer& buffer, std::uint64_t ta
 /// Gives a held message, which is on no matcher's list, to a receive, and destroys it.
 void deliver(Worker& worker, Request& request, HeldMessage& message) noexcept;
 
-[[gnu::cold]] void fail_to_post(Request& request) noexcept;
+ucs_status_ptr_t receive(Worker& worker, const Buffer& buffer, std::uint64_t tag,
+                         std::uint64_t mask, const Reporting& reporting) noexcept;
 
-[[gnu::always_inline]] inline ucs_status_ptr_t receive(Worker& worker, const Buffer& buffer,
-                                                       std::uint64_t tag, std::uint64_t mask,
-                                                       const Reporting& reporting) noexcept {
-    HeldMessage* message = worker.unexpected.find(tag, mask);
-    if (reporting.immediate_only && (message == nullptr || !message->complete())) [[unlikely]]
-        return UCS_STATUS_PTR(UCS_ERR_NO_RESOURCE);
-    return worker.requests.post(buffer, Cursor::Use::unpack, reporting, [&](Request& request) {
-        if (message != nullptr) {
-            worker.unexpected.remove(*message);
-            deliver(worker, request, *message);
-            return;
-        }
-        try {
-            worker.posted.post(request, tag, mask);
-        } catch (const std::bad_alloc&) {
-            fail_to_post(request);
-        }
-    });
+/// Posts a receive of plain bytes, if no message is waiting and a request is at hand. Else null.
+[[gnu::always_inline]] inline void* try_post(Worker& worker, const Buffer& buffer,
+                                             std::uint64_t tag, std::uint64_t mask,
+                                             const Reporting& reporting) noexcept {
+    std::size_t length = 0;
+    if (worker.unexpected.oldest() != nullptr || !buffer.is_plain(length) ||
+        !worker.requests.has_spare(reporting)) [[unlikely]]
+        return nullptr;
+    Request& request = *worker.requests.create(reporting);
+    request.posting = false;
+    request.data.open_plain(buffer.base, length);
+    worker.posted.post(request, tag, mask);
+    return request.client_handle();
 }
 
 /// With `remove`, no other receive can match the message, and it stays until it is received.
 HeldMessage* probe(Worker& worker, std::uint64_t tag, std::uint64_t mask, bool remove) noexcept;
 
-ucs_status_ptr_t receive_probed(Worker& worker, const Buffer& buffer, HeldMessage& message,
-                                const Reporting& reporting) noexcept;
+ucs_status_ptr_t receive_message(Worker& worker, const Buffer& buffer, HeldMessage& message,
+                                 const Reporting& reporting) noexcept;
 
 /// Ends a receive that nothing has matched yet. Any other request goes on.
 void cancel(Worker& worker, Request& request) noexcept;
 
-/// Returns the credit that a peer is owed, or throttles it.
-void settle_credit(Peer& peer) noexcept;
-
-/// Lets throttled peers send eagerly again, if enough memory has been freed.
-void lift_throttles(Worker& worker) noexcept;
-
-inline void charge(Peer& peer, std::size_t length) noexcept {
-    peer.incoming.owed += credit::cost_of(length);
-    if (peer.incoming.owed >= credit::batch) [[unlikely]]
-        settle_credit(peer);
+/// The usual case of `on_whole`, with nothing to call but the client: a short message for the
+/// oldest receive. False if this is not that case.
+[[gnu::always_inline]] inline bool try_deliver(Worker& worker, Peer& peer, std::uint64_t tag,
+                                               ucs::Bytes payload) noexcept {
+    Request* request = worker.posted.first_if_matched(tag);
+    const std::int64_t owed = peer.incoming.owed + credit::cost_of(payload.size());
+    if (request == nullptr || payload.size() > ucs::cache_line ||
+        !request->data.is_plain_with_room(payload.size()) || owed >= credit::batch ||
+        ucs::log::enabled(ucs::log::Level::data)) [[unlikely]]
+        return false;
+    peer.incoming.owed = owed;
+    worker.posted.remove_from_line(*request);
+    ucs::copy_short(request->data.region().base, payload.data(), payload.size());
+    request->info.sender_tag = tag;
+    request->info.length = payload.size();
+    request->announce(UCS_OK);
+    return true;
 }
 
 // The handlers throw `std::bad_alloc`, and then have changed nothing.
 
-void hold_whole(Worker& worker, std::uint64_t tag, ucs::Bytes payload);
-
-[[gnu::always_inline]] inline void on_whole(Worker& worker, Peer& peer, wire::TagWhole header,
-                                            ucs::Bytes payload) {
-    WEFT_LOG(data, "got tag {:#x}, {} bytes, from {}: eager", header.tag + 0, payload.size(),
-             peer.describe());
-    if (Request* request = worker.posted.take(header.tag)) [[likely]]
-        request->fill(payload);
-    else
-        hold_whole(worker, header.tag, payload);
-    charge(peer, payload.size());
-}
-
+void on_whole(Peer& peer, const wire::TagWhole& header, ucs::Bytes payload);
 void on_first(Peer& peer, const wire::TagFirst& header, ucs::Bytes payload);
 void on_offer(Peer& peer, const wire::TagOffer& header);
 

@@ -15,11 +15,13 @@ enum class Layout { contiguous, iov, generic };
 inline constexpr std::array layouts{Layout::contiguous, Layout::iov, Layout::generic};
 std::ostream& operator<<(std::ostream& out, Layout layout);
 
+inline constexpr ucp_datatype_t byte_type = ucp_dt_make_contig(1);
+
 /// Memory as a UCP call takes it.
 struct View {
     void* data = nullptr;
     std::size_t count = 0;
-    ucp_datatype_t datatype = ucp_dt_make_contig(1);
+    ucp_datatype_t datatype = byte_type;
 };
 
 /// Whether `data` is the start of the pattern that `seed` names.

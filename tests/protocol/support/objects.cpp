@@ -25,7 +25,8 @@ namespace {
 
 ucp_params_t context_params() {
     return {.field_mask = UCP_PARAM_FIELD_FEATURES,
-            .features = UCP_FEATURE_TAG | UCP_FEATURE_AM | UCP_FEATURE_WAKEUP};
+            .features = UCP_FEATURE_TAG | UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_AMO32 |
+                        UCP_FEATURE_AMO64 | UCP_FEATURE_WAKEUP};
 }
 
 Context::Context(const Settings& settings, const ucp_params_t& params) {

@@ -14,7 +14,7 @@
 
 namespace weft::test {
 
-/// Asks for tags, active messages and wake-up.
+/// Asks for tags, active messages, one-sided operations and wake-up.
 ucp_params_t context_params();
 
 class Context {

@@ -1,0 +1,35 @@
+#include "ucp/memory/key.hpp"
+
+#include "ucp/worker.hpp"
+
+namespace weft::ucp {
+
+namespace {
+constexpr envelope::Format key_format{
+    {'W', 'K', 'E', 'Y'}, Key::version, Key::max_size, "remote key"};
+} // namespace
+
+std::vector<std::byte> Key::pack() const {
+    envelope::Writer writer;
+    writer.value(region);
+    writer.value(extent);
+    return std::move(writer).finish(key_format, parts);
+}
+
+Key Key::unpack(const void* packed) {
+    envelope::Reader reader(key_format, packed);
+    return {reader.value<RegionId>(), reader.value<Extent>(), reader.parts()};
+}
+
+RemoteKey::RemoteKey(Peer& peer, const Key& key)
+    : extent(key.extent), region(key.region), peer_id(peer.id()) {
+    if (peer.status() != UCS_OK || extent.length == 0)
+        return;
+    if (peer_id == peer.worker().id())
+        memory = peer.worker().context().memory().open_own(region);
+    for (const envelope::Part& part : key.parts)
+        if (memory.state == nullptr && part.transport == peer.plan().lane.transport)
+            memory = peer.channel().open_key(part.bytes, extent.address, extent.length);
+}
+
+} // namespace weft::ucp

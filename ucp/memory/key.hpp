@@ -1,0 +1,57 @@
+#pragma once
+
+#include "ucp/envelope.hpp"
+#include "ucp/memory/region_table.hpp"
+#include "uct/memory.hpp"
+
+#include <ucp/api/ucp.h>
+
+namespace weft::ucp {
+
+class Peer;
+
+/// What a packed key says.
+struct Key {
+    static constexpr std::uint16_t version = 1;
+
+    /// Open MPI's dynamic windows have room for this much.
+    static constexpr std::size_t max_size = 1024;
+
+    /// Both throw `ucs::Error`.
+    std::vector<std::byte> pack() const;
+    static Key unpack(const void* packed);
+
+    RegionId region = RegionId::none;
+    Extent extent;
+    std::vector<envelope::Part> parts;
+};
+
+/// A key, unpacked for one peer. It refers to no worker or endpoint, and so may outlive them. The
+/// client holds one reference, and each operation that has to wait with it another.
+struct RemoteKey {
+    RemoteKey(Peer& peer, const Key& key);
+
+    void retain() const noexcept { references.fetch_add(1, std::memory_order_relaxed); }
+
+    void release() const noexcept {
+        if (references.fetch_sub(1, std::memory_order_acq_rel) == 1)
+            delete this;
+    }
+
+    static RemoteKey& from(ucp_rkey_h handle) noexcept {
+        return *reinterpret_cast<RemoteKey*>(handle);
+    }
+
+    /// Where an address of the owner's is in this process. Only if `memory.mapped`.
+    std::byte* local_address(std::uint64_t address) const noexcept {
+        return memory.mapped + (address - extent.address);
+    }
+
+    Extent extent;
+    RegionId region;
+    std::uint64_t peer_id; ///< `memory` is good for this worker alone
+    uct::RemoteMemory memory;
+    mutable std::atomic<std::size_t> references{1};
+};
+
+} // namespace weft::ucp

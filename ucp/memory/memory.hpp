@@ -1,0 +1,53 @@
+#pragma once
+
+#include "ucp/memory/key.hpp"
+#include "uct/inventory.hpp"
+
+#include <mutex>
+#include <unordered_map>
+
+namespace weft::ucp {
+
+struct MapRequest {
+    void* address = nullptr; ///< with `allocate`, where it must be, or null
+    std::size_t length = 0;
+    bool allocate = false;
+    std::uint32_t access = remote_read | remote_write;
+};
+
+/// Memory that a client has mapped. Nothing is touched or pinned, so its size costs nothing.
+struct MappedRegion {
+    static MappedRegion& from(ucp_mem_h handle) noexcept {
+        return *reinterpret_cast<MappedRegion*>(handle);
+    }
+
+    void* address() const noexcept { return reinterpret_cast<void*>(key.extent.address); }
+
+    Key key;
+    std::string_view allocator; ///< the transport whose memory it is, if any
+    std::optional<ucs::Mapping> own_memory;
+    std::vector<std::unique_ptr<uct::Registration>> registrations;
+};
+
+/// All the memory that a context has mapped. Any thread may use it.
+class Memory {
+public:
+    explicit Memory(const uct::Inventory& inventory) noexcept : inventory_(inventory) {}
+
+    /// Both throw `ucs::Error`. `unmap` checks that the region is one of its own.
+    MappedRegion& map(const MapRequest& request);
+    void unmap(const MappedRegion* region);
+
+    const RegionTable& regions() const noexcept { return *table_; }
+
+    /// A worker's access to a region of its own context, whatever the transport.
+    uct::RemoteMemory open_own(RegionId id) const;
+
+private:
+    const uct::Inventory& inventory_;
+    std::mutex mutex_;
+    std::shared_ptr<RegionTable> table_ = std::make_shared<RegionTable>();
+    std::unordered_map<const MappedRegion*, std::unique_ptr<MappedRegion>> mapped_;
+};
+
+} // namespace weft::ucp

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <ucp/api/ucp.h>
+
+#include <atomic>
+#include <cstdint>
+#include <cstring>
+
+namespace weft::ucp {
+
+/// One atomic operation on a word of 4 or 8 bytes. Whichever path it takes, it ends as a CPU
+/// atomic, so operations on one word are atomic with each other.
+struct AtomicOp {
+    std::uint64_t operand;     ///< of a compare-and-swap, what is compared
+    std::uint64_t replacement; ///< of a compare-and-swap
+    std::uint32_t opcode;      ///< a `ucp_atomic_op_t`
+    std::uint32_t size;
+
+    bool fits(std::uint64_t address) const noexcept {
+        return (size == 4 || size == 8) && (address & (size - 1)) == 0 &&
+               opcode < UCP_ATOMIC_OP_LAST;
+    }
+
+    /// Returns the old value.
+    std::uint64_t apply(void* word) const noexcept {
+        return size == 8 ? apply_to(*static_cast<std::uint64_t*>(word))
+                         : apply_to(*static_cast<std::uint32_t*>(word));
+    }
+
+    static std::uint64_t load(const void* from, std::size_t size) noexcept {
+        std::uint64_t wide = 0;
+        std::uint32_t narrow = 0;
+        if (size == 8)
+            std::memcpy(&wide, from, sizeof wide);
+        else
+            std::memcpy(&narrow, from, sizeof narrow);
+        return wide | narrow;
+    }
+
+    void store(void* to, std::uint64_t value) const noexcept {
+        if (size == 8)
+            std::memcpy(to, &value, 8);
+        else
+            std::memcpy(to, &value, 4);
+    }
+
+private:
+    template <class Word>
+    Word apply_to(Word& memory) const noexcept {
+        const std::atomic_ref word(memory);
+        auto value = static_cast<Word>(operand);
+        switch (opcode) {
+        case UCP_ATOMIC_OP_ADD: return word.fetch_add(value);
+        case UCP_ATOMIC_OP_SWAP: return word.exchange(value);
+        case UCP_ATOMIC_OP_AND: return word.fetch_and(value);
+        case UCP_ATOMIC_OP_OR: return word.fetch_or(value);
+        case UCP_ATOMIC_OP_XOR: return word.fetch_xor(value);
+        default: word.compare_exchange_strong(value, static_cast<Word>(replacement)); return value;
+        }
+    }
+};
+
+} // namespace weft::ucp

@@ -1,0 +1,322 @@
+#include "ucp/proto/rma.hpp"
+
+#include "ucp/proto/eager.hpp"
+#include "ucp/proto/flush.hpp"
+#include "ucp/worker.hpp"
+#include "ucs/log.hpp"
+
+namespace weft::ucp::rma {
+
+namespace {
+
+using uct::Direction;
+
+// A shorter copy is done inside the call. A longer one takes turns with other work, and is worth
+// sharing with the target.
+constexpr std::size_t longest_inline_copy = 64 * ucs::KiB;
+
+const char* name_of(const OneSided& operation) noexcept {
+    return operation.is_atomic ? "atomic" : operation.direction == Direction::write ? "put" : "get";
+}
+
+void trace(const Request& request, std::string_view path) noexcept {
+    const OneSided& operation = request.transfer.rma;
+    WEFT_LOG(data, "{} of {} bytes at {:#x} in {}: {}", name_of(operation),
+             operation.is_atomic ? operation.atomic.size : request.data.length(), operation.address,
+             request.peer->describe(), path);
+}
+
+// The path by messages.
+
+bool put_fragment(Request& request) noexcept {
+    const OneSided& put = request.transfer.rma;
+    Peer& peer = *request.peer;
+    bool stuck = false;
+    if (!eager::send_fragment(request, wire::Put{put.region, put.address + request.data.offset()},
+                              stuck))
+        return false;
+    ++peer.one_sided.sent;
+    if (stuck) {
+        eager::fail_stuck(request);
+    } else if (request.data.remaining() == 0) {
+        peer.traffic->add(1, 0);
+        peer.finish(request, UCS_OK);
+    }
+    return true;
+}
+
+template <class Header>
+bool send_question(Request& request, const Header& header) noexcept {
+    Peer& peer = *request.peer;
+    if (!peer.try_send(header))
+        return false;
+    peer.traffic->add(1, 0);
+    request.leave_queue();
+    if (header.receive == ucs::SlotId::none) {
+        ++peer.one_sided.sent;
+        peer.finish(request, UCS_OK);
+    }
+    return true;
+}
+
+bool ask(Request& request) noexcept {
+    Transfer& transfer = request.transfer;
+    const OneSided& operation = transfer.rma;
+    if (request.data.length() != 0 && transfer.id == ucs::SlotId::none &&
+        !request.peer->name(request))
+        return true;
+    if (operation.is_atomic)
+        return send_question(request, wire::Atomic{operation.region, operation.address, transfer.id,
+                                                   operation.atomic});
+    return send_question(request, wire::Get{operation.region, operation.address, transfer.id,
+                                            request.data.length()});
+}
+
+void use_messages(Request& request) noexcept {
+    const OneSided& operation = request.transfer.rma;
+    trace(request, "messages");
+    request.transfer.advance =
+        !operation.is_atomic && operation.direction == Direction::write ? put_fragment : ask;
+}
+
+/// From here on, a later fence or flush must wait for the request itself.
+void set_out(Request& request) noexcept {
+    request.transfer.under_way = true;
+    ++request.peer->one_sided.under_way;
+}
+
+bool start_by_messages(Request& request) noexcept {
+    use_messages(request);
+    // A write is ordered by the channel alone.
+    if (request.transfer.advance == ask && request.data.length() != 0)
+        set_out(request);
+    return true;
+}
+
+// The path by bulk copy.
+
+void on_copy_end(uct::Completion& completion, Status status) noexcept {
+    auto& request = static_cast<Request&>(completion);
+    Peer& peer = *request.peer;
+    request.transfer.posted = false;
+    if (status == UCS_OK) {
+        peer.rendezvous.bulk_traffic->add(1, request.data.length());
+        peer.finish(request, UCS_OK);
+        return;
+    }
+    // Not in the queue of messages, where a fence that is waiting for this may be ahead.
+    use_messages(request);
+    peer.queue_data(request);
+}
+
+void start_copy(Request& request) noexcept {
+    Transfer& transfer = request.transfer;
+    const OneSided& operation = transfer.rma;
+    Peer& peer = *request.peer;
+    uct::BulkCopy& bulk = *peer.channel().bulk();
+    const uct::Region& local = request.data.region();
+    trace(request, peer.plan().lane.bulk);
+    request.leave_queue();
+    set_out(request);
+    if (local.length <= longest_inline_copy) {
+        on_copy_end(request, bulk.copy_now(operation.direction, local, operation.address));
+        return;
+    }
+
+    const bool share =
+        transfer.plan->assist && !rendezvous::is_scattered(local) && !peer.worker().crowded();
+    const std::optional<uct::Window> window = share ? bulk.expose(local) : std::nullopt;
+    transfer.exposed = window.has_value();
+    transfer.window = window.value_or(uct::Window{});
+    request.notify = on_copy_end;
+    if (const Status status =
+            bulk.copy(operation.direction, local, operation.address, window, request);
+        status != uct::posted) {
+        on_copy_end(request, status);
+        return;
+    }
+    transfer.posted = true;
+    // Only an offer of work, so it is not worth queueing.
+    if (window)
+        peer.try_send(wire::Share{operation.region, operation.address, local.length,
+                                  operation.direction == Direction::write ? 1U : 0U, *window});
+}
+
+// The path through mapped memory.
+
+Status access_mapped(Request& request, std::byte* there) noexcept {
+    const OneSided& operation = request.transfer.rma;
+    Cursor& data = request.data;
+    trace(request, "mapped memory");
+    request.peer->traffic->add(1, operation.is_atomic ? operation.atomic.size : data.length());
+    if (operation.is_atomic) {
+        const std::uint64_t before = operation.atomic.apply(there);
+        return data.unpack(ucs::bytes_of(before).first(data.length()));
+    }
+    if (operation.direction == Direction::read)
+        return data.unpack({there, data.length()});
+    while (data.remaining() != 0)
+        if (data.pack(there + data.offset(), data.remaining()) == 0)
+            return UCS_ERR_INVALID_PARAM;
+    return UCS_OK;
+}
+
+// Choosing.
+
+[[gnu::cold]] Status refuse_closed(const char* what, const Peer& peer) noexcept {
+    WEFT_LOG(error, "a {} failed: {} has unmapped that memory; don't use its key any more", what,
+             peer.describe());
+    return UCS_ERR_INVALID_ADDR;
+}
+
+bool can_copy(Request& request) noexcept {
+    const uct::BulkCopy* bulk =
+        request.transfer.plan->bulk ? request.peer->channel().bulk() : nullptr;
+    return bulk != nullptr && bulk->usable() && !request.data.is_generic();
+}
+
+void start_direct(Request& request, const RemoteKey& key) noexcept {
+    Peer& peer = *request.peer;
+    if (!key.memory.is_open())
+        peer.finish(request, refuse_closed(name_of(request.transfer.rma), peer));
+    else if (key.memory.mapped != nullptr)
+        peer.finish(request,
+                    access_mapped(request, key.local_address(request.transfer.rma.address)));
+    else
+        start_copy(request);
+}
+
+/// Runs when the fence that held a direct access back has passed.
+bool resume_direct(Request& request) noexcept {
+    request.transfer.hinders = false;
+    --request.peer->one_sided.hindrances;
+    start_direct(request, *request.transfer.rma.key);
+    return true;
+}
+
+void start(Request& request, const RemoteKey& key) noexcept {
+    Transfer& transfer = request.transfer;
+    Peer& peer = *request.peer;
+    const bool direct =
+        key.peer_id == peer.id() && key.memory.state != nullptr &&
+        (key.memory.mapped != nullptr || (!transfer.rma.is_atomic && can_copy(request)));
+    if (direct && !peer.one_sided.unhindered())
+        flush::resolve_fence(peer);
+    if (direct && peer.one_sided.unhindered()) {
+        start_direct(request, key);
+        return;
+    }
+    transfer.advance = direct ? resume_direct : start_by_messages;
+    if (direct) {
+        transfer.rma.key = &key;
+        key.retain();
+        transfer.holds_key = transfer.hinders = true;
+        ++peer.one_sided.hindrances;
+    }
+    peer.queue_message(request);
+}
+
+Status check(const char* what, const Peer& peer, const Target& target, std::size_t length,
+             std::uint32_t access) noexcept {
+    if (target.key == nullptr) {
+        WEFT_LOG(error, "a {} has a null key; unpack one with ucp_ep_rkey_unpack", what);
+        return UCS_ERR_INVALID_PARAM;
+    }
+    const Extent& extent = target.key->extent;
+    if (!extent.covers(target.address, length)) {
+        WEFT_LOG(error,
+                 "a {} of {} bytes at {:#x} is outside its key, which covers {} bytes at {:#x}",
+                 what, length, target.address, extent.length, extent.address);
+        return UCS_ERR_OUT_OF_RANGE;
+    }
+    if (!extent.allows(target.address, length, access)) {
+        WEFT_LOG(error,
+                 "a {} is not allowed by its key; map the memory with UCP_MEM_MAP_PROT_REMOTE_{}",
+                 what, (access & ~extent.access & remote_write) != 0 ? "WRITE" : "READ");
+        return UCS_ERR_REJECTED;
+    }
+    const uct::RemoteMemory& memory = target.key->memory;
+    return memory.state != nullptr && !memory.is_open() ? refuse_closed(what, peer) : UCS_OK;
+}
+
+/// Whether an operation would end inside its call. Messages might, but nothing promises it.
+bool is_immediate(const Peer& peer, const Target& target) noexcept {
+    return target.key != nullptr && target.key->peer_id == peer.id() &&
+           target.key->memory.mapped != nullptr && peer.one_sided.unhindered();
+}
+
+ucs_status_ptr_t post(Endpoint& endpoint, OneSided operation, const Buffer& buffer,
+                      const Target& target, const Reporting& reporting) noexcept {
+    Peer& peer = endpoint.peer();
+    const bool packs = !operation.is_atomic && operation.direction == Direction::write;
+    const auto use = packs ? Cursor::Use::pack : Cursor::Use::unpack;
+    return peer.worker().requests.post(buffer, use, reporting, [&](Request& request) {
+        const std::size_t length =
+            operation.is_atomic ? operation.atomic.size : request.data.length();
+        if (length == 0) {
+            request.complete(UCS_OK);
+            return UCS_OK;
+        }
+        const std::uint32_t access = operation.is_atomic ? access_for_atomic(buffer.count != 0)
+                                     : packs             ? remote_write
+                                                         : remote_read;
+        if (const Status status = check(name_of(operation), peer, target, length, access);
+            status != UCS_OK)
+            return status;
+        if (reporting.immediate_only && peer.status() == UCS_OK && !is_immediate(peer, target))
+            return UCS_ERR_NO_RESOURCE;
+        if (!endpoint.attach(request))
+            return peer.status();
+        operation.region = target.key->region;
+        operation.address = target.address;
+        request.transfer.one_sided = true;
+        ++peer.one_sided.requests;
+        request.transfer.rma = operation;
+        request.info.length = request.data.length();
+        start(request, *target.key);
+        return UCS_OK;
+    });
+}
+
+} // namespace
+
+ucs_status_ptr_t copy(Endpoint& endpoint, Direction direction, const Buffer& buffer,
+                      const Target& target, const Reporting& reporting) noexcept {
+    return post(endpoint, {.direction = direction}, buffer, target, reporting);
+}
+
+ucs_status_ptr_t atomic(Endpoint& endpoint, const AtomicOp& op, void* result, const Target& target,
+                        const Reporting& reporting) noexcept {
+    if (!op.fits(target.address)) {
+        WEFT_LOG(error,
+                 "atomic operation {} on {} bytes at {:#x} is not possible; use one of the "
+                 "API's operations on an aligned word of 4 or 8 bytes",
+                 op.opcode, op.size, target.address);
+        return UCS_STATUS_PTR(UCS_ERR_INVALID_PARAM);
+    }
+    const OneSided operation{.atomic = op, .is_atomic = true};
+    if (result != nullptr)
+        return post(endpoint, operation, {result, op.size}, target, reporting);
+
+    RequestPool& requests = endpoint.worker().requests;
+    ucs_status_ptr_t posted =
+        post(endpoint, operation, {}, target, {.immediate_only = reporting.immediate_only});
+    if (UCS_PTR_IS_ERR(posted))
+        return posted;
+    if (posted != nullptr)
+        requests.release(Request::from(posted));
+    return requests.succeed(reporting);
+}
+
+void on_fetched(Peer& peer, const wire::Fetched& header) noexcept {
+    Request* request = peer.find(header.receive, false);
+    if (request == nullptr)
+        return;
+    if (request->data.remaining() > sizeof header.value)
+        peer.condemn(UCS_ERR_IO_ERROR, "it answered an atomic that was never sent");
+    else
+        peer.finish(*request, request->data.unpack(
+                                  ucs::bytes_of(header.value).first(request->data.remaining())));
+}
+
+} // namespace weft::ucp::rma

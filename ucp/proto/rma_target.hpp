@@ -1,0 +1,17 @@
+#pragma once
+
+#include "ucp/peer.hpp"
+
+/// One-sided operations that come as messages. Each is checked against the mapped regions, and
+/// none runs client code, so the progress thread may serve them.
+namespace weft::ucp::rma {
+
+void on_put(Peer& peer, const wire::Put& header, ucs::Bytes payload) noexcept;
+void on_atomic(Peer& peer, const wire::Atomic& header) noexcept;
+void on_share(Peer& peer, const wire::Share& header) noexcept;
+
+/// These throw `std::bad_alloc`, and then have changed nothing.
+void on_get(Peer& peer, const wire::Get& header);
+void on_confirm(Peer& peer, const wire::Confirm& header);
+
+} // namespace weft::ucp::rma

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "ucs/bytes.hpp"
+
+#include <atomic>
+#include <memory>
+
+namespace weft::uct {
+
+/// Memory that a domain has opened to its peers. Destroying it closes the memory to every access
+/// that begins later, and frees it if the domain allocated it.
+class Registration {
+public:
+    virtual ~Registration() = default;
+
+    virtual std::span<std::byte> memory() const noexcept = 0;
+
+    /// What a peer needs for `Channel::open_key`. It never changes.
+    virtual ucs::Bytes key() const noexcept = 0;
+};
+
+/// A peer's registered memory, as far as this side can reach it without the peer's help. It may
+/// outlive its channel.
+struct RemoteMemory {
+    /// False if there is no such access at all, or once the owner has closed the memory.
+    bool is_open() const noexcept {
+        return state != nullptr && state->load(std::memory_order_acquire) == open_state;
+    }
+
+    /// Its first byte in this process, for loads, stores and CPU atomics. If null, the memory is
+    /// reached by bulk copy at the owner's addresses.
+    std::byte* mapped = nullptr;
+
+    const std::atomic<std::uint64_t>* state = nullptr;
+    std::uint64_t open_state = 0;
+    std::shared_ptr<const void> keep_state;
+    std::shared_ptr<const void> keep_mapped;
+};
+
+} // namespace weft::uct
