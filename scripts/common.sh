@@ -58,7 +58,8 @@ need_build_packages() {
 
 # The same for a build with tests, and for linting it.
 need_test_packages() {
-    need_build_packages catch2 libucx-dev hpcc clang clang-format clang-tidy shellcheck jq python3
+    need_build_packages catch2 libucx-dev hpcc clang clang-format clang-tidy shellcheck jq python3 \
+        mpich libmpich-dev python3-mpi4py
 }
 
 # configure FOLDER [OPTION...]: sets up a build folder, or changes the options of one.

@@ -46,6 +46,40 @@ mpi_jobs += [
   {'name': 'the example', 'ranks': 2, 'command': mpi_pingpong, 'options': '--foreign'},
 ]
 
+# Under weft_run, Open MPI gives allocated windows to its `sm` component unless told otherwise.
+foreach path, env : {'': [], ' by messages': ['WEFT_TLS=posix,self'],
+                     ' with a progress thread': ['WEFT_PROGRESS_THREAD=y']}
+  mpi_jobs += {'name': 'all windows' + path, 'ranks': 4,
+               'command': [mpi_programs['windows'], 'all'], 'env': env + ['OMPI_MCA_osc=ucx']}
+endforeach
+
+symmetric = executable('symmetric', 'shmem/symmetric.c', dependencies: openshmem)
+oshrun = ['--launcher', 'oshrun']
+mpi_jobs += [
+  {'name': 'OpenSHMEM', 'ranks': 2, 'command': symmetric, 'options': oshrun},
+  {'name': 'OpenSHMEM', 'ranks': 4, 'command': symmetric, 'options': oshrun},
+  {'name': 'OpenSHMEM without single copy', 'ranks': 2, 'command': symmetric, 'options': oshrun,
+   'env': ['WEFT_TLS=posix,self']},
+  {'name': 'the OpenSHMEM example', 'ranks': 2, 'command': shmem_counter,
+   'options': oshrun + ['--foreign']},
+  {'name': 'mpi4py', 'ranks': 2, 'command': ['/usr/bin/python3', files('mpi4py_check.py')]},
+]
+
+mpich = dependency('mpich', required: get_option('tests'), include_type: 'system')
+if mpich.found()
+  foreach name : ['point_to_point', 'outstanding', 'datatypes', 'wildcards', 'collectives',
+                  'threads', 'windows']
+    program = executable('mpich_' + name, 'mpi' / name + '.c', 'mpi/harness.c',
+      dependencies: [mpich, threads],
+      override_options: ['unity=off'],
+      # GCC takes MPICH's MPI_STATUSES_IGNORE for an empty array.
+      c_args: meson.get_compiler('c').get_supported_arguments('-Wno-stringop-overflow'),
+    )
+    mpi_jobs += {'name': name + ' on MPICH', 'ranks': name == 'windows' ? 4 : 2,
+                 'command': program, 'options': ['--hydra', 'mpiexec.mpich']}
+  endforeach
+endif
+
 # The driver's own time limit comes first, and says more.
 client_test = {'suite': 'clients', 'is_parallel': false, 'timeout': 150,
                'depends': [libucp, libucs, libuct, libucm]}
@@ -65,3 +99,6 @@ foreach grid : [[1, 2], [2, 2], [4, 4]]
     kwargs: client_test,
   )
 endforeach
+
+test('the UCP example', find_program('ucp_example_job'), args: [weft_run, ucp_put],
+  kwargs: client_test)

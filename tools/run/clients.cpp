@@ -60,8 +60,8 @@ void configure_open_mpi(std::span<char* const> command, Warnings& warnings) {
         keep_or_set({"opal_common_ucx_tls", "pml_ucx_tls", "osc_ucx_tls"}, "any", command);
     const auto devices = keep_or_set(
         {"opal_common_ucx_devices", "pml_ucx_devices", "osc_ucx_devices"}, "any", command);
-    // Weft has no one-sided operations, so windows are left to Open MPI's own components.
-    const auto osc = keep_or_set({"osc"}, "^ucx", command);
+    // The UCX component refuses shared windows, which `sm` serves.
+    keep_or_set({"osc"}, "ucx,sm", command);
 
     const auto warn = [&](const Choice& choice, const char* consequence) {
         warnings.push_back("keeping " + choice.as_typed + ", so " + consequence);
@@ -72,8 +72,26 @@ void configure_open_mpi(std::span<char* const> command, Warnings& warnings) {
         warn(*tls, "Open MPI may refuse Weft; remove it to use Weft");
     else if (pml && pml->value != "ucx" && devices && devices->value != "any")
         warn(*devices, "Open MPI may prefer another layer; remove it to use Weft");
-    if (osc && allows_ucx(osc->value))
-        warn(*osc, "MPI windows may fail: Weft has no one-sided operations; remove it to use them");
+}
+
+void configure_mpich(bool all_traffic, Warnings& warnings) {
+    // MPICH reads each setting under three prefixes.
+    const auto keep_or_set_cvar = [&](const std::string& name, const std::string& value,
+                                      const char* consequence) {
+        for (const char* prefix : {"MPIR_CVAR_", "MPIR_PARAM_", "MPICH_"}) {
+            const std::string chosen = get_variable((prefix + name).c_str());
+            if (chosen.empty())
+                continue;
+            if (chosen != value)
+                warnings.push_back("keeping " + (prefix + name) + "=" + chosen + ", so " +
+                                   consequence + "; remove it to use Weft");
+            return;
+        }
+        set_variable("MPIR_CVAR_" + name, value);
+    };
+    keep_or_set_cvar("CH4_NETMOD", "ucx", "MPICH will not send through Weft");
+    if (all_traffic)
+        keep_or_set_cvar("NOLOCAL", "1", "MPICH may keep traffic within a host to itself");
 }
 
 bool is_later_rank() {

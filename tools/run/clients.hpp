@@ -10,6 +10,10 @@ namespace weft::run {
 /// in the environment or on the launcher's command line. `command` is only read.
 void configure_open_mpi(std::span<char* const> command, Warnings& warnings);
 
+/// The same for MPICH. From version 5 it serves ranks on one host itself, unless `all_traffic`
+/// makes it take each rank for a host of its own.
+void configure_mpich(bool all_traffic, Warnings& warnings);
+
 /// Whether a launcher started this process as a rank other than the first.
 bool is_later_rank();
 

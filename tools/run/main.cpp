@@ -23,9 +23,9 @@ constexpr const char* footer = R"(It works outside the launcher and inside it:
   weft_run mpirun -n 4 ./app
   mpirun -n 4 weft_run ./app
 
-Weft's libraries are added to LD_PRELOAD, and OMPI_MCA_* variables that are not set yet
-select Open MPI's UCX layer. WEFT_PROTO_INFO=y shows what carried the traffic.
-MPICH and OpenSHMEM need one-sided operations, which Weft does not have.
+Weft's libraries are added to LD_PRELOAD, and OMPI_MCA_* and MPIR_CVAR_* variables that
+are not set yet select the UCX layer of Open MPI, its OpenSHMEM, and MPICH.
+WEFT_PROTO_INFO=y shows what carried the traffic.
 
 The exit status is the command's, or 125 if weft_run itself fails, 126 if the command
 cannot be run, and 127 if it is not found.)";
@@ -40,10 +40,11 @@ void say(const std::string& text) {
 }
 
 /// `command` is a tail of `argv`, and so ends in a null pointer. Returns only on failure.
-int become(std::span<char* const> command) {
+int become(std::span<char* const> command, bool all_traffic) {
     Warnings warnings;
     preload_libraries(find_library_folder(), warnings);
     configure_open_mpi(command, warnings);
+    configure_mpich(all_traffic, warnings);
     if (!is_later_rank())
         std::for_each(warnings.begin(), warnings.end(), say);
 
@@ -71,6 +72,8 @@ int run(int argc, char** argv) {
     app.set_version_flag("--version", "weft_run " WEFT_VERSION, "Print the version and exit");
     bool print_libdir = false;
     app.add_flag("--libdir", print_libdir, "Print the folder of Weft's libraries and exit");
+    bool all_traffic = false;
+    app.add_flag("--all-traffic", all_traffic, "Make MPICH 5 use Weft within a host too");
     try {
         app.parse(options_end, argv);
     } catch (const CLI::Success& request) {
@@ -88,7 +91,7 @@ int run(int argc, char** argv) {
     }
     if (command.empty())
         throw std::runtime_error("no command given; try weft_run mpirun -n 2 ./app, or --help");
-    return become(command);
+    return become(command, all_traffic);
 }
 
 } // namespace

@@ -1,85 +1,206 @@
-/*
- * A program with MPI windows works under weft_run. Open MPI's own components serve the windows,
- * so only the messages between the epochs count as Weft's traffic.
- */
+/* MPI windows of every flavour, in every mode of synchronisation. */
 
 #include "harness.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { SIZE = 96 * KIB };
+enum { SIZE = 96 * KIB, SUMS = 600, ROUNDS = 20 };
 
 typedef struct {
     int64_t counter;
+    int64_t owner;
+    int64_t guarded;
+    int sums[SUMS];
     uint8_t data[SIZE];
 } Exposed;
 
-static int serial;
-
-/* `at_right` and `at_first` are the displacements of those two ranks' Exposed. */
-static void use_window(MPI_Win window, Exposed* mine, MPI_Aint at_right, MPI_Aint at_first) {
-    const MPI_Aint data_at_right = at_right + (MPI_Aint)offsetof(Exposed, data);
-    uint8_t* out = message_new(SIZE, ++serial);
-    uint8_t* in = buffer_new(SIZE);
-    memset(mine, 0, sizeof *mine);
-
-    MPI_Win_fence(0, window);
-    MPI_Put(out, SIZE, MPI_BYTE, right, data_at_right, SIZE, MPI_BYTE, window);
-    MPI_Win_fence(MPI_MODE_NOSUCCEED, window);
-    check_pattern(mine->data, SIZE, left, serial);
-
-    MPI_Win_lock(MPI_LOCK_SHARED, right, 0, window);
-    MPI_Get(in, SIZE, MPI_BYTE, right, data_at_right, SIZE, MPI_BYTE, window);
-    MPI_Win_unlock(right, window);
-    check_pattern(in, SIZE, rank, serial);
-
-    const int64_t one = 1;
-    int64_t before;
-    MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, window);
-    MPI_Fetch_and_op(&one, &before, MPI_INT64_T, 0, at_first, MPI_SUM, window);
-    MPI_Win_unlock(0, window);
-    MPI_Allreduce(MPI_IN_PLACE, &before, 1, MPI_INT64_T, MPI_SUM, MPI_COMM_WORLD);
-    CHECK(before == ranks * (ranks - 1) / 2);
-
-    MPI_Sendrecv(out, SIZE, MPI_BYTE, right, 0, in, SIZE, MPI_BYTE, left, 0, MPI_COMM_WORLD,
-                 MPI_STATUS_IGNORE);
-    check_message(in, SIZE, left, serial);
-    buffer_free(in, SIZE);
-    message_free(out, SIZE, serial);
-}
-
-int main(void) {
-    test_begin(MPI_THREAD_SINGLE);
+typedef struct {
     MPI_Win window;
     Exposed* mine;
+    const MPI_Aint* bases; /* each rank's displacement of its Exposed */
+    bool dynamic;
+} Window;
 
-    describe("MPI_Win_allocate");
-    MPI_Win_allocate(sizeof *mine, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &mine, &window);
-    use_window(window, mine, 0, 0);
-    MPI_Win_free(&window);
+#define AT(w, target, member) ((w)->bases[target] + (MPI_Aint)offsetof(Exposed, member))
 
-    describe("MPI_Win_allocate_shared");
-    MPI_Win_allocate_shared(sizeof *mine, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &mine, &window);
-    use_window(window, mine, 0, 0);
-    MPI_Win_free(&window);
+/* Open MPI 4's UCX component looks up the wrong address for them, and so fails on UCX too. */
+#if defined(OMPI_MAJOR_VERSION) && OMPI_MAJOR_VERSION < 5
+static const bool requests_on_dynamic_windows = false;
+#else
+static const bool requests_on_dynamic_windows = true;
+#endif
 
-    describe("MPI_Win_create");
-    mine = malloc(sizeof *mine);
-    CHECK(mine != NULL);
-    MPI_Win_create(mine, sizeof *mine, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
-    use_window(window, mine, 0, 0);
-    MPI_Win_free(&window);
+static int serial;
 
-    describe("MPI_Win_create_dynamic");
-    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &window);
-    MPI_Win_attach(window, mine, sizeof *mine);
-    MPI_Aint address, addresses[ranks];
-    MPI_Get_address(mine, &address);
-    MPI_Allgather(&address, 1, MPI_AINT, addresses, 1, MPI_AINT, MPI_COMM_WORLD);
-    use_window(window, mine, addresses[right], addresses[0]);
-    MPI_Win_detach(window, mine);
-    MPI_Win_free(&window);
-    free(mine);
+static void put_right(const Window* w, const uint8_t* out, int size) {
+    MPI_Put(out, size, MPI_BYTE, right, AT(w, right, data), size, MPI_BYTE, w->window);
+}
+
+static void with_fence(const Window* w, int size) {
+    uint8_t* out = message_new(size, ++serial);
+    uint8_t* in = buffer_new(size);
+    MPI_Win_fence(MPI_MODE_NOPRECEDE, w->window);
+    put_right(w, out, size);
+    MPI_Win_fence(0, w->window);
+    check_pattern(w->mine->data, size, left, serial);
+    MPI_Get(in, size, MPI_BYTE, right, AT(w, right, data), size, MPI_BYTE, w->window);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, w->window);
+    check_pattern(in, size, rank, serial);
+    buffer_free(in, size);
+    message_free(out, size, serial);
+}
+
+static void with_post_and_start(const Window* w, int size) {
+    MPI_Group all, origin, target;
+    MPI_Comm_group(MPI_COMM_WORLD, &all);
+    MPI_Group_incl(all, 1, &left, &origin);
+    MPI_Group_incl(all, 1, &right, &target);
+    uint8_t* out = message_new(size, ++serial);
+    MPI_Win_post(origin, 0, w->window);
+    MPI_Win_start(target, 0, w->window);
+    put_right(w, out, size);
+    MPI_Win_complete(w->window);
+    MPI_Win_wait(w->window);
+    check_pattern(w->mine->data, size, left, serial);
+    message_free(out, size, serial);
+    MPI_Group_free(&origin);
+    MPI_Group_free(&target);
+    MPI_Group_free(&all);
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+static void with_requests(const Window* w, int size) {
+    uint8_t* out = message_new(size, ++serial);
+    uint8_t* in = buffer_new(size);
+    MPI_Request request;
+    MPI_Win_lock_all(0, w->window);
+    MPI_Rput(out, size, MPI_BYTE, right, AT(w, right, data), size, MPI_BYTE, w->window, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Win_flush(right, w->window);
+    MPI_Rget(in, size, MPI_BYTE, right, AT(w, right, data), size, MPI_BYTE, w->window, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    check_pattern(in, size, rank, serial);
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Win_sync(w->window);
+    check_pattern(w->mine->data, size, left, serial);
+    MPI_Win_unlock_all(w->window);
+    MPI_Barrier(MPI_COMM_WORLD);
+    buffer_free(in, size);
+    message_free(out, size, serial);
+}
+
+/* A read, then a write, that lose counts unless the lock really excludes. */
+static void with_exclusive_lock(const Window* w) {
+    for (int round = 0; round < ROUNDS; ++round) {
+        int64_t value;
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, w->window);
+        MPI_Get(&value, 1, MPI_INT64_T, 0, AT(w, 0, guarded), 1, MPI_INT64_T, w->window);
+        MPI_Win_flush(0, w->window);
+        ++value;
+        MPI_Put(&value, 1, MPI_INT64_T, 0, AT(w, 0, guarded), 1, MPI_INT64_T, w->window);
+        MPI_Win_unlock(0, w->window);
+    }
+}
+
+static void accumulate(const Window* w) {
+    int terms[SUMS / 2];
+    for (int i = 0; i < SUMS / 2; ++i)
+        terms[i] = i + 1;
+    MPI_Datatype even;
+    MPI_Type_vector(SUMS / 2, 1, 2, MPI_INT, &even);
+    MPI_Type_commit(&even);
+    const int64_t one = 1, nobody = 0, me = rank + 1;
+    int64_t tickets = 0, ticket, previous_owner;
+
+    MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, w->window);
+    MPI_Accumulate(terms, SUMS / 2, MPI_INT, 0, AT(w, 0, sums), 1, even, MPI_SUM, w->window);
+    for (int round = 0; round < ROUNDS; ++round) {
+        MPI_Fetch_and_op(&one, &ticket, MPI_INT64_T, 0, AT(w, 0, counter), MPI_SUM, w->window);
+        MPI_Win_flush(0, w->window);
+        tickets += ticket;
+    }
+    MPI_Compare_and_swap(&me, &nobody, &previous_owner, MPI_INT64_T, 0, AT(w, 0, owner), w->window);
+    MPI_Win_unlock(0, w->window);
+    MPI_Type_free(&even);
+
+    int64_t totals[] = {tickets, previous_owner == nobody};
+    MPI_Allreduce(MPI_IN_PLACE, totals, 2, MPI_INT64_T, MPI_SUM, MPI_COMM_WORLD);
+    const int64_t drawn = (int64_t)ranks * ROUNDS;
+    CHECK(totals[0] == drawn * (drawn - 1) / 2);
+    CHECK(totals[1] == 1);
+
+    int sums[SUMS];
+    int64_t guarded;
+    MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, w->window);
+    MPI_Get_accumulate(NULL, 0, MPI_INT, sums, SUMS, MPI_INT, 0, AT(w, 0, sums), SUMS, MPI_INT,
+                       MPI_NO_OP, w->window);
+    MPI_Get(&guarded, 1, MPI_INT64_T, 0, AT(w, 0, guarded), 1, MPI_INT64_T, w->window);
+    MPI_Win_unlock(0, w->window);
+    for (int i = 0; i < SUMS; ++i)
+        CHECK(sums[i] == (i % 2 == 0 ? ranks * (i / 2 + 1) : 0));
+    CHECK(guarded == drawn);
+}
+
+static void use_window(const Window* w, const char* flavour) {
+    memset(w->mine, 0, sizeof *w->mine);
+    MPI_Barrier(MPI_COMM_WORLD);
+    const int sizes[] = {1, 3000, SIZE};
+    for (int i = 0; i < LENGTH(sizes); ++i) {
+        describe("%s, %d bytes", flavour, sizes[i]);
+        with_fence(w, sizes[i]);
+        with_post_and_start(w, sizes[i]);
+        if (!w->dynamic || requests_on_dynamic_windows)
+            with_requests(w, sizes[i]);
+    }
+    describe("%s, locks and accumulation", flavour);
+    with_exclusive_lock(w);
+    accumulate(w);
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+/* Three sizes, each put at least twice and got at least once. */
+static void count_window_traffic(void) {
+    count_bytes(left, (size_t)3 * (1 + 3000 + SIZE));
+}
+
+/* With an argument, the MPI library is known to serve allocated windows through UCP too. */
+int main(int argc, char** argv) {
+    (void)argv;
+    test_begin(MPI_THREAD_SINGLE);
+    MPI_Aint bases[ranks];
+    memset(bases, 0, sizeof bases);
+    Window w = {.bases = bases};
+
+    MPI_Win_allocate(sizeof(Exposed), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &w.mine, &w.window);
+    use_window(&w, "MPI_Win_allocate");
+    MPI_Win_free(&w.window);
+    if (argc > 1) {
+        count_window_traffic();
+    } else {
+        MPI_Win_allocate_shared(sizeof(Exposed), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &w.mine,
+                                &w.window);
+        use_window(&w, "MPI_Win_allocate_shared");
+        MPI_Win_free(&w.window);
+    }
+
+    w.mine = malloc(sizeof(Exposed));
+    CHECK(w.mine != NULL);
+    MPI_Win_create(w.mine, sizeof(Exposed), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &w.window);
+    use_window(&w, "MPI_Win_create");
+    MPI_Win_free(&w.window);
+    count_window_traffic();
+
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &w.window);
+    w.dynamic = true;
+    MPI_Win_attach(w.window, w.mine, sizeof(Exposed));
+    MPI_Aint address;
+    MPI_Get_address(w.mine, &address);
+    MPI_Allgather(&address, 1, MPI_AINT, bases, 1, MPI_AINT, MPI_COMM_WORLD);
+    use_window(&w, "MPI_Win_create_dynamic");
+    MPI_Win_detach(w.window, w.mine);
+    MPI_Win_free(&w.window);
+    count_window_traffic();
+    free(w.mine);
     return test_end();
 }
