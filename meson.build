@@ -26,6 +26,8 @@ add_project_arguments(
 
 # Skylake and its successors decode a jump that crosses a 32-byte boundary afresh every time.
 data_path_args = cpp.get_supported_arguments('-Wa,-mbranches-within-32B-boundaries')
+# A square root is then one instruction, and needs no libm.
+data_path_args += '-fno-math-errno'
 
 # A folder of its own, so that an installed UCX is never disturbed.
 private_libdir = get_option('libdir') / 'weft'

@@ -2,6 +2,7 @@
 
 #include "ucs/format.hpp"
 
+#include <bit>
 #include <limits>
 
 namespace weft::ucp {

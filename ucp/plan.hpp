@@ -1,10 +1,11 @@
 #pragma once
 
 #include "ucp/settings.hpp"
+#include "ucs/bytes.hpp"
 #include "uct/attributes.hpp"
 
 #include <algorithm>
-#include <bit>
+#include <cmath>
 #include <string>
 #include <vector>
 
@@ -25,11 +26,14 @@ struct Plan {
     /// handles peer failure.
     static Plan choose(const uct::Attributes& lane, const Settings& settings, bool guarded);
 
-    /// Short messages are cut finely so that both sides copy at once; long ones, coarsely so that
-    /// the cost of a fragment vanishes.
+    /// The size of a message's fragments. More of them let both sides copy at once for longer, but
+    /// each has a cost, and the two balance at the square root of the length.
     std::size_t fragment_for(std::size_t length, bool generic) const noexcept {
         const std::size_t least = generic ? least_generic_fragment : lane.least_fragment;
-        return std::min(std::max(std::bit_floor(length / 8), least), lane.max_payload);
+        const auto balanced = static_cast<std::size_t>(
+            std::sqrt(static_cast<double>(length) * static_cast<double>(least) / 2));
+        return std::min(std::max(ucs::align_up(balanced, ucs::cache_line), least),
+                        lane.max_payload);
     }
 
     /// Seconds for one message, by the model.
