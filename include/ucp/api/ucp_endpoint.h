@@ -36,8 +36,9 @@ enum ucp_ep_params_flags_field {
 ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t* params, ucp_ep_h* ep_p);
 
 /**
- * Completes when every operation started earlier on the endpoint is complete at both ends. That
- * includes gets, and operations whose requests were freed.
+* Completes when every one-sided operation started earlier on the endpoint is complete at both
+ * ends, those whose requests were freed included, and every earlier message has been delivered. It
+ * does not wait for a message to be matched.
  */
 ucs_status_ptr_t ucp_ep_flush_nbx(ucp_ep_h ep, const ucp_request_param_t* param);
 

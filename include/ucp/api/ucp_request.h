@@ -72,7 +72,10 @@ typedef struct {
     size_t remote_count;            /**< How many elements it has. */
 } ucp_request_param_t;
 
-/** UCS_INPROGRESS, or the status that the operation ended with. Makes no progress. */
+/**
+ * UCS_INPROGRESS, or the status that the operation ended with. Makes no progress. The status shows
+ * after the data and the receive's info, and just before the callback runs.
+ */
 ucs_status_t ucp_request_check_status(void* request);
 
 /**
