@@ -164,7 +164,7 @@ static void count_window_traffic(void) {
     count_bytes(left, (size_t)3 * (1 + 3000 + SIZE));
 }
 
-/* With an argument, the MPI library is known to serve allocated windows through UCP too. */
+/* An argument says that allocated windows go through UCP too, and that there are no shared ones. */
 int main(int argc, char** argv) {
     (void)argv;
     test_begin(MPI_THREAD_SINGLE);
