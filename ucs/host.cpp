@@ -28,7 +28,10 @@ std::uint64_t random_id() noexcept {
 std::uint64_t process_id() {
     // The kernel zeroes this page in a child, however that was forked.
     static auto& id = *[] {
-        std::byte* page = (new Mapping(sizeof(std::uint64_t)))->base();
+        // Never destroyed, as threads may ask during exit, and not on the heap, where it would
+        // leak.
+        alignas(Mapping) static std::byte storage[sizeof(Mapping)];
+        std::byte* page = (new (storage) Mapping(sizeof(std::uint64_t)))->base();
         ::madvise(page, sizeof(std::uint64_t), MADV_WIPEONFORK);
         return new (page) std::atomic<std::uint64_t>;
     }();
