@@ -65,6 +65,8 @@ private:
             if (!computing)
                 self.until([&] { return test.has_news(); });
             const std::string text = test.hear();
+            // Takes the worker's lock, which orders what follows behind the progress thread.
+            expect_ok(ucp_worker_fence(self.worker));
             std::string answer;
             if (text == "compute") {
                 computing = true;

@@ -79,12 +79,14 @@ void configure_mpich(bool all_traffic, Warnings& warnings) {
     const auto keep_or_set_cvar = [&](const std::string& name, const std::string& value,
                                       const char* consequence) {
         for (const char* prefix : {"MPIR_CVAR_", "MPIR_PARAM_", "MPICH_"}) {
-            const std::string chosen = get_variable((prefix + name).c_str());
+            const std::string chosen = get_variable(prefix + name);
             if (chosen.empty())
                 continue;
-            if (chosen != value)
-                warnings.push_back("keeping " + (prefix + name) + "=" + chosen + ", so " +
-                                   consequence + "; remove it to use Weft");
+            if (chosen != value) {
+                std::string warning = "keeping " + (prefix + name);
+                warning.append("=").append(chosen).append(", so ").append(consequence);
+                warnings.push_back(warning + "; remove it to use Weft");
+            }
             return;
         }
         set_variable("MPIR_CVAR_" + name, value);

@@ -36,7 +36,7 @@ enum ucp_ep_params_flags_field {
 ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t* params, ucp_ep_h* ep_p);
 
 /**
-* Completes when every one-sided operation started earlier on the endpoint is complete at both
+ * Completes when every one-sided operation started earlier on the endpoint is complete at both
  * ends, those whose requests were freed included, and every earlier message has been delivered. It
  * does not wait for a message to be matched.
  */

@@ -39,7 +39,7 @@ private:
 /// What `MappedMemory::pack` gave, unpacked. Offsets are from the start of the memory.
 class RemoteMemory {
 public:
-    RemoteMemory(const Endpoint& endpoint, const std::string& packed);
+    RemoteMemory(const Endpoint& to, const std::string& packed);
     ~RemoteMemory() { ucp_rkey_destroy(key); }
     RemoteMemory(const RemoteMemory&) = delete;
     RemoteMemory& operator=(const RemoteMemory&) = delete;
