@@ -1,10 +1,6 @@
 #pragma once
 
-#include "ucs/clock.hpp"
-#include "ucs/fd.hpp"
-
-#include <cstdint>
-#include <optional>
+#include "ucs/events.hpp"
 
 namespace weft::ucp {
 
@@ -22,22 +18,22 @@ public:
     explicit Wakeup(const WakeupOptions& options);
     void watch(int fd);
 
-    int fd() const noexcept { return epoll_.get(); }
+    int fd() const noexcept { return set_.fd(); }
 
     /// From any thread, without the worker's lock.
-    void signal() const noexcept;
+    void signal() const noexcept { signal_.ring(); }
     void wait() const noexcept;
 
     /// Clears the signal, and tells whether there was one.
-    bool take_signal() const noexcept;
+    bool take_signal() const noexcept { return signal_.clear(); }
 
     /// Replaces the timer, and clears one that has fired.
-    void set_timer(std::optional<ucs::Duration> delay) noexcept;
+    void set_timer(ucs::Time time) noexcept;
 
 private:
-    ucs::Fd epoll_;
-    ucs::Fd signal_;
-    ucs::Fd timer_;
+    ucs::EventSet set_;
+    ucs::Bell signal_;
+    ucs::Timer timer_;
     std::uint32_t events_;
     bool timer_set_ = false;
 };

@@ -8,6 +8,13 @@ namespace weft::ucs {
 using Duration = std::chrono::nanoseconds;
 using Time = std::chrono::steady_clock::time_point;
 
+constexpr Time never = Time::max();
+
+/// `time + delay`, or `never` if that is out of range.
+constexpr Time later(Time time, Duration delay) noexcept {
+    return delay < never - time ? time + delay : never;
+}
+
 inline Time now() noexcept {
     return std::chrono::steady_clock::now();
 }

@@ -2,7 +2,6 @@
 
 #include "ucs/bytes.hpp"
 #include "ucs/clock.hpp"
-#include "ucs/fd.hpp"
 #include "ucs/mapping.hpp"
 
 #include <fcntl.h>
@@ -75,6 +74,12 @@ Error descriptor_error(const char* call, int error) {
                 "{} failed: this process is at its limit of {} open files; raise `ulimit -n`", call,
                 limit.rlim_cur};
     return {UCS_ERR_IO_ERROR, "{} failed: {}", call, errno_text(error)};
+}
+
+Fd checked_descriptor(const char* call, int fd) {
+    if (fd < 0)
+        throw descriptor_error(call, errno);
+    return Fd(fd);
 }
 
 } // namespace weft::ucs

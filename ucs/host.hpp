@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ucs/error.hpp"
+#include "ucs/fd.hpp"
 
 #include <cstddef>
 #include <cstdint>
@@ -28,5 +29,8 @@ std::string read_line(const char* path);
 
 /// The error for a call that failed to make a descriptor, naming the limit if that was the cause.
 Error descriptor_error(const char* call, int error);
+
+/// Takes what such a call has just returned, or throws that error.
+Fd checked_descriptor(const char* call, int fd);
 
 } // namespace weft::ucs

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <string>
 #include <string_view>
 
 namespace weft::uct {
@@ -12,15 +13,18 @@ constexpr std::size_t max_header = 56;
 constexpr std::size_t least_max_payload = 256;
 
 /// What a transport can do and roughly how fast. A domain gives what this side offers; a channel,
-/// what both sides do. The strings are static.
+/// what both sides do. The strings last as long as the domain, and end in a null.
 struct Attributes {
     std::string_view transport;
     std::string_view device;
     bool on_host = false;           ///< it reaches this host only
+    bool dials = false;             ///< a new channel takes time to connect, and may fail to
     double latency = 0;             ///< seconds, for a short message
     double bandwidth = 0;           ///< bytes a second, through messages
     std::size_t max_payload = 0;    ///< of one message
     std::size_t least_fragment = 0; ///< cutting a message any finer slows it down
+    bool buffers = false;           ///< a committed message may stay on this host for a while
+    bool gathers = false;           ///< it has `Channel::send_from`
     bool maps_memory = false;       ///< peers can load from and store to what it allocates
 
     /// The name of the `BulkCopy` capability, or empty without it.
@@ -28,6 +32,11 @@ struct Attributes {
     bool bulk_assist = false;  ///< the owner of a window can share the work of reading it
     std::size_t bulk_from = 0; ///< below this size, messages beat bulk copy while both sides poll
     std::size_t max_bulk = 0;  ///< the longest window
+
+    /// For people: with the device, if the transport can have several.
+    std::string label() const {
+        return dials ? std::string(transport).append("/").append(device) : std::string(transport);
+    }
 
     bool operator==(const Attributes&) const = default;
 };

@@ -44,13 +44,17 @@ public:
     /// Names the peer, for people.
     virtual std::string describe_peer() const = 0;
 
+    /// While its failure is being reported: the cause, if the status doesn't say it all.
+    virtual std::string_view failure_reason() const noexcept { return {}; }
+
     /// Gets room for a message. The caller fills it and commits it, with no other call on the port
-    /// between. A channel that is failing stays busy until the port reports the failure.
+    /// between. A channel that is failing stays busy until the port reports the failure. One that
+    /// `dials` begins to at the first call.
     virtual Reservation reserve(std::size_t header_size, std::size_t payload_size) noexcept = 0;
 
     /// Sends the reserved message, whose payload may have turned out shorter. That is its local
     /// completion: it will arrive, after all earlier ones, even if this side never calls progress
-    /// again or exits.
+    /// again or exits. But see `has_sent`.
     virtual void commit(Kind kind, std::size_t header_size, std::size_t payload_size) noexcept = 0;
 
     /// Reserve and commit in one call, for a header of one word. False when busy. A transport
@@ -66,6 +70,37 @@ public:
         return true;
     }
 
+    /// With `Attributes::gathers`: sends the first bytes of `payload` from where they lie, as a
+    /// message that is locally complete on return. Gives their number, or zero when busy.
+    ///
+    /// The header ends in a 64-bit position. The message may arrive cut into several, each with
+    /// that position advanced to its own first byte, and see `Receiver::place`.
+    virtual std::size_t send_from(Kind /*kind*/, ucs::Bytes /*header*/,
+                                  const Slice& /*payload*/) noexcept {
+        return 0;
+    }
+
+    /// Promises that the next message is followed at once by an attempt to send another.
+    virtual void expect_more() noexcept {}
+
+    /// True until a channel that dials has connected. It has room for a few messages meanwhile,
+    /// and sends them as soon as it can, without progress.
+    virtual bool connecting() const noexcept { return false; }
+
+    /// Moves those messages to a new channel, also while the failure to connect is reported. Gives
+    /// done, busy if they have left after all, or an error if the other has no room.
+    virtual Status hand_over(Channel& /*successor*/) noexcept { return busy; }
+
+    /// With `Attributes::buffers`: how far the channel has got in committing, and whether all
+    /// before such a position has left this host. Until then it could die with the process. It
+    /// leaves without progress, as soon as the peer has room.
+    virtual std::uint64_t position() const noexcept { return 0; }
+    virtual bool has_sent(std::uint64_t /*position*/) noexcept { return true; }
+
+    /// Begins to end the channel, for both sides. True if a failure will be reported, after
+    /// whatever the peer has sent by the time that it notices.
+    virtual bool hang_up() noexcept { return false; }
+
     /// Null without the capability.
     virtual BulkCopy* bulk() noexcept { return nullptr; }
 
@@ -78,7 +113,7 @@ public:
 
     /// Remote completion: ends when every message committed so far is where the peer's progress
     /// will find it, and every copy posted so far has ended. Gives done, posted or busy. It needs
-    /// no progress from the peer.
+    /// no progress from a peer that has room. Only a channel with `bulk` gives posted.
     virtual Status flush(Completion& completion) noexcept = 0;
 
     /// Ends a posted operation without its completion. On return nobody touches its buffer, so it

@@ -3,23 +3,51 @@
 #include "ucs/clock.hpp"
 #include "uct/channel.hpp"
 
+#include <atomic>
 #include <memory>
+#include <vector>
 
 namespace weft::uct {
 
-/// What a port delivers to. Both calls come only from `Port::progress`, and may use any channel.
+/// What a port delivers to. The calls come from `Port::progress`, and may use any channel.
 class Receiver {
 public:
     /// The channel may be new: the peer connected first. Returning false leaves the message with
     /// the transport, to be delivered again.
     virtual bool on_message(Channel& from, const Message& message) noexcept = 0;
 
-    /// The remote port is gone, and everything that it sent has been delivered. The receiver
-    /// cancels what it has posted and withdraws its windows; the channel is destroyed on return.
+    /// Where the next `size` bytes of a message from `send_from` belong, or the first of them, so
+    /// that they need no buffer on their way. An empty answer gets them through `on_message`.
+    /// Asking changes nothing.
+    virtual Slice place(Channel& /*from*/, Kind /*kind*/, ucs::Bytes /*header*/,
+                        std::size_t /*size*/) noexcept {
+        return {};
+    }
+
+    /// In place of `on_message`: `size` bytes are where `place` has just said.
+    virtual void on_placed(Channel& /*from*/, Kind /*kind*/, ucs::Bytes /*header*/,
+                           std::size_t /*size*/) noexcept {}
+
+    /// The one call from inside a send: the channel has committed something that its `flush` may
+    /// wait for. It says so once, until a flush is done.
+    virtual void on_unflushed(Channel& /*channel*/) noexcept {}
+
+    /// The remote port is gone or out of reach, and everything that it sent has been delivered. The
+    /// receiver cancels what it has posted and withdraws its windows; the channel is destroyed on
+    /// return.
     virtual void on_failure(Channel& channel, Status status) noexcept = 0;
 
 protected:
     ~Receiver() = default;
+};
+
+/// How well a port would reach a remote one, as far as can be told without sending anything.
+struct Reach {
+    enum class Way { none, detour, routed, direct };
+
+    Way way = Way::direct;
+    double bandwidth = 0;      ///< of the slower end, in bytes a second; zero if it is this one
+    const char* obstacle = ""; ///< why there is no way
 };
 
 /// One worker's presence on one device. One thread uses it at a time.
@@ -30,8 +58,10 @@ public:
     /// What a peer needs to connect. It is complete from the start, and never changes.
     virtual ucs::Bytes address() const noexcept = 0;
 
-    /// Gets the channel to a remote port of the same transport, without that port's help. Throws
-    /// `ucs::Error` with the reason if it is out of reach.
+    virtual Reach reach(ucs::Bytes /*address*/) const noexcept { return {}; }
+
+    /// Gets the channel to a remote port of the same transport, without waiting for that port.
+    /// Throws `ucs::Error` with the reason if it is known to be out of reach.
     virtual Channel& connect(ucs::Bytes address) = 0;
 
     /// Delivers messages, completions and failures, a bounded amount of each, and returns how
@@ -41,11 +71,16 @@ public:
     /// Delivers only messages, and to another receiver: for a thread that has borrowed the port.
     virtual unsigned deliver(Receiver& receiver) noexcept = 0;
 
+    /// For a port that costs system calls to poll. After a no, the owner may leave it alone until
+    /// it raises `PortOptions::attention`. `others_busy` says that polling would slow other ports.
+    virtual bool needs_polling(bool /*others_busy*/) noexcept { return true; }
+
     /// Slow upkeep such as noticing dead peers. The owner calls it about every `tick_interval`.
     virtual void tick(ucs::Time /*now*/) noexcept {}
     static constexpr ucs::Duration tick_interval = std::chrono::milliseconds(100);
 
-    /// Becomes readable when a message arrives after `arm`; -1 without `PortOptions::wakeup`.
+    /// Becomes readable when a message or a failure comes after `arm`; -1 without
+    /// `PortOptions::wakeup`.
     virtual int event_fd() const noexcept { return -1; }
 
     /// Gives done if the owner may sleep on `event_fd`, or busy if it must call progress first.
@@ -56,7 +91,8 @@ public:
 };
 
 struct PortOptions {
-    bool wakeup = false; ///< the owner will use `event_fd` and `arm`
+    bool wakeup = false;                    ///< the owner will use `event_fd` and `arm`
+    std::atomic<bool>* attention = nullptr; ///< set from any thread; see `needs_polling`
 };
 
 /// One transport on one device, shared by the workers of a context.
@@ -65,6 +101,9 @@ public:
     virtual ~Domain() = default;
 
     virtual const Attributes& attributes() const noexcept = 0;
+
+    /// Where peers find the device, for people. Empty if that needs no saying.
+    virtual std::vector<std::string> addresses() const { return {}; }
 
     /// Throws `ucs::Error` with the cause and the fix. Safe to call from several threads.
     virtual std::unique_ptr<Port> open_port(Receiver& receiver,

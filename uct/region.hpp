@@ -18,17 +18,17 @@ struct Region {
     std::size_t average_piece() const noexcept { return pieces == 0 ? length : length / pieces; }
 };
 
-/// Finds the byte at an offset of a region. Offsets that only rise cost O(1) each; going back
-/// starts again from the first piece.
+/// Finds the byte at an offset of a region. The cost is the number of pieces between one offset
+/// and the next.
 class RegionWalker {
 public:
     /// The longest contiguous run at `offset`, which is less than the region's length.
     std::span<std::byte> run_at(const Region& region, std::size_t offset) noexcept {
         if (region.pieces == 0)
             return {static_cast<std::byte*>(region.base) + offset, region.length - offset};
-        if (offset < piece_start_)
-            *this = {};
         const auto* list = static_cast<const iovec*>(region.base);
+        while (offset < piece_start_)
+            piece_start_ -= list[--piece_].iov_len;
         while (offset - piece_start_ >= list[piece_].iov_len)
             piece_start_ += list[piece_++].iov_len;
         const std::size_t skip = offset - piece_start_;
@@ -39,6 +39,28 @@ public:
 private:
     std::size_t piece_ = 0;
     std::size_t piece_start_ = 0;
+};
+
+/// Part of a region, lent for one call.
+struct Slice {
+    /// Lists its first bytes, as far as `room` and `limit` allow, and counts the entries used.
+    /// `limit` becomes the number of bytes listed.
+    std::size_t list(std::span<iovec> room, std::size_t& limit) const noexcept {
+        RegionWalker fresh;
+        RegionWalker& finder = walker != nullptr ? *walker : fresh;
+        const std::size_t wanted = std::min(length, limit);
+        std::size_t count = 0;
+        for (limit = 0; limit < wanted && count < room.size(); limit += room[count++].iov_len) {
+            const std::span<std::byte> run = finder.run_at(region, offset + limit);
+            room[count] = {run.data(), std::min(run.size(), wanted - limit)};
+        }
+        return count;
+    }
+
+    Region region;
+    std::size_t offset = 0;
+    std::size_t length = 0;
+    RegionWalker* walker = nullptr; ///< the owner's, which remembers its place in a long list
 };
 
 } // namespace weft::uct

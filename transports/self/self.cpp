@@ -3,11 +3,9 @@
 #include "transports/local/own_space.hpp"
 #include "transports/local/ring.hpp"
 #include "transports/local/single_copy.hpp"
-#include "ucs/fd.hpp"
+#include "ucs/events.hpp"
 #include "ucs/host.hpp"
 #include "ucs/mapping.hpp"
-
-#include <sys/eventfd.h>
 
 namespace weft::self {
 
@@ -39,16 +37,16 @@ struct Memory {
 };
 
 /// Wakes a thread that sleeps on the worker when another thread sends to it.
-struct Bell {
-    ucs::Fd fd;
+struct Alarm {
+    std::optional<ucs::Bell> bell;
     bool armed = false;
 };
 
 /// Messages wait in a ring for progress, as on any transport, so no callback runs inside a send.
 class SelfChannel final : public uct::Channel {
 public:
-    explicit SelfChannel(Bell& bell)
-        : bell_(bell), writer_(memory_->ring()), reader_(memory_->ring()),
+    explicit SelfChannel(Alarm& alarm)
+        : alarm_(alarm), writer_(memory_->ring()), reader_(memory_->ring()),
           engine_({}, memory_->states), copies_(engine_, space_, memory_->states) {}
 
     const uct::Attributes& attributes() const noexcept override { return self_attributes; }
@@ -61,8 +59,8 @@ public:
     void commit(uct::Kind kind, std::size_t header_size,
                 std::size_t payload_size) noexcept override {
         writer_.commit(kind, header_size, payload_size);
-        if (std::exchange(bell_.armed, false))
-            ::eventfd_write(bell_.fd.get(), 1);
+        if (std::exchange(alarm_.armed, false))
+            alarm_.bell->ring();
     }
 
     uct::BulkCopy* bulk() noexcept override { return &copies_; }
@@ -87,7 +85,7 @@ public:
     }
 
 private:
-    Bell& bell_;
+    Alarm& alarm_;
     ucs::Mapping mapping_{sizeof(Memory)};
     Memory* memory_ = reinterpret_cast<Memory*>(mapping_.base());
     local::RingWriter writer_;
@@ -100,11 +98,8 @@ private:
 class SelfPort final : public uct::Port {
 public:
     SelfPort(uct::Receiver& receiver, const uct::PortOptions& options) : receiver_(receiver) {
-        if (!options.wakeup)
-            return;
-        bell_.fd = ucs::Fd(::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC));
-        if (!bell_.fd)
-            throw ucs::descriptor_error("eventfd", errno);
+        if (options.wakeup)
+            alarm_.bell.emplace();
     }
 
     ucs::Bytes address() const noexcept override { return ucs::bytes_of(id_); }
@@ -113,7 +108,7 @@ public:
         if (ucs::read_as<std::uint64_t>(address) != id_)
             throw ucs::Error(UCS_ERR_UNREACHABLE, "the peer is another worker");
         if (!channel_)
-            channel_.emplace(bell_);
+            channel_.emplace(alarm_);
         return *channel_;
     }
 
@@ -122,11 +117,11 @@ public:
         return channel_ ? channel_->deliver(receiver) : 0;
     }
 
-    int event_fd() const noexcept override { return bell_.fd.get(); }
+    int event_fd() const noexcept override { return alarm_.bell ? alarm_.bell->fd() : -1; }
 
     uct::Status arm() noexcept override {
-        if (eventfd_t rings = 0; !std::exchange(bell_.armed, true))
-            ::eventfd_read(bell_.fd.get(), &rings);
+        if (alarm_.bell && !std::exchange(alarm_.armed, true))
+            alarm_.bell->clear();
         return has_work() ? uct::busy : uct::done;
     }
 
@@ -134,7 +129,7 @@ private:
     bool has_work() const noexcept { return channel_ && channel_->has_work(); }
 
     uct::Receiver& receiver_;
-    Bell bell_;
+    Alarm alarm_;
     std::uint64_t id_ = ucs::random_id();
     std::optional<SelfChannel> channel_;
 };

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "ucs/bytes.hpp"
+#include "ucs/clock.hpp"
+#include "ucs/error.hpp"
+#include "ucs/fd.hpp"
+#include "ucs/net/socket_address.hpp"
+
+/// TCP sockets. None blocks, raises `SIGPIPE`, waits for Nagle's timer or survives `exec`.
+namespace weft::ucs::net {
+
+/// Throws `ucs::Error`, with `UCS_ERR_BUSY` if the port is taken and `UCS_ERR_INVALID_ADDR` if the
+/// address is not this host's.
+Fd listen_on(const SocketAddress& address);
+
+/// The next connection, if there is one. Throws `ucs::Error` if it can't be taken now.
+Fd accept_from(int listener);
+
+/// Begins to connect, from `from` if that is given. The socket becomes writable when the attempt
+/// has ended. Throws `ucs::Error` if there is no such socket to be had; `error` gets the `errno`
+/// of an attempt that failed at once, or zero.
+Fd start_connecting(const SocketAddress& from, const SocketAddress& to, int& error);
+
+/// The `errno` that a socket has failed with, or zero. Asking clears it.
+int take_error(int socket) noexcept;
+
+/// Has the kernel probe a silent peer, and fail the socket if its host doesn't answer. That takes
+/// about twice `interval`.
+void keep_alive(int socket, Duration interval) noexcept;
+
+void set_option(int socket, int level, int name, int value) noexcept;
+
+/// For handshakes, whose records always fit the buffer of a new socket.
+bool send_record(int socket, Bytes record) noexcept;
+
+enum class Reading { whole, partial, ended };
+
+/// Reads more of a record, and nothing beyond it. `filled` counts its bytes between calls, and is
+/// zero again once it is whole. After `ended`, `errno` is the cause, or zero for an orderly end.
+Reading read_record(int socket, std::span<std::byte> record, std::size_t& filled) noexcept;
+
+template <Plain T>
+Reading read_record(int socket, T& record, std::size_t& filled) noexcept {
+    return read_record(socket, std::as_writable_bytes(std::span(&record, 1)), filled);
+}
+
+} // namespace weft::ucs::net

@@ -1,0 +1,145 @@
+#include "ucs/service.hpp"
+
+#include "ucs/events.hpp"
+#include "ucs/host.hpp"
+#include "ucs/thread.hpp"
+
+#include <array>
+#include <mutex>
+#include <unordered_map>
+
+namespace weft::ucs {
+
+/// Locks are taken in the order `services_mutex_`, a client's own, `timer_mutex_`.
+class ServiceThread {
+public:
+    static std::shared_ptr<ServiceThread> get() {
+        static std::mutex mutex;
+        static std::weak_ptr<ServiceThread> running;
+        const std::lock_guard lock(mutex);
+        std::shared_ptr<ServiceThread> thread = running.lock();
+        if (!thread || thread->inherited())
+            running = thread = std::make_shared<ServiceThread>();
+        return thread;
+    }
+
+    ServiceThread() {
+        if (!watch(own, stop_.fd(), EPOLLIN) || !watch(own, timer_.fd(), EPOLLIN))
+            throw descriptor_error("epoll_ctl", errno);
+        thread_ = start_thread("weft-service", [this] { run(); });
+    }
+
+    ~ServiceThread() {
+        if (inherited()) {
+            thread_.detach();
+            return;
+        }
+        stop_.ring();
+        thread_.join();
+    }
+
+    std::uint32_t add(Service& service) {
+        const std::lock_guard lock(services_mutex_);
+        while (++last_number_ == own || !services_.emplace(last_number_, &service).second) {
+        }
+        return last_number_;
+    }
+
+    void remove(std::uint32_t number) noexcept {
+        if (inherited())
+            return;
+        const std::lock_guard lock(services_mutex_);
+        services_.erase(number);
+    }
+
+    bool watch(std::uint32_t number, int fd, std::uint32_t events) const noexcept {
+        return events_.watch(fd, events,
+                             {.u64 = std::uint64_t{number} << 32 | static_cast<unsigned>(fd)});
+    }
+
+    void unwatch(int fd) const noexcept {
+        if (!inherited())
+            events_.unwatch(fd);
+    }
+
+    void call_by(Service& service, Time time) noexcept {
+        const std::lock_guard lock(timer_mutex_);
+        service.due_ = std::min(service.due_.load(), time);
+        if (time < timer_due_)
+            timer_.set(timer_due_ = time);
+    }
+
+private:
+    static constexpr std::uint32_t own = 0;
+
+    /// A forked child has this object but not the thread, and shares the set with its parent.
+    bool inherited() const noexcept { return process_ != process_id(); }
+
+    void run() noexcept {
+        prefer_short_turns();
+        for (std::array<epoll_event, 32> room{};;) {
+            for (const epoll_event& event : events_.wait(room)) {
+                const auto number = static_cast<std::uint32_t>(event.data.u64 >> 32);
+                const auto fd = static_cast<int>(event.data.u64);
+                if (number == own && fd == stop_.fd())
+                    return;
+                const std::lock_guard lock(services_mutex_);
+                if (number == own)
+                    serve_timer();
+                else if (const auto found = services_.find(number); found != services_.end())
+                    found->second->client_.on_ready(fd);
+            }
+        }
+    }
+
+    void serve_timer() noexcept {
+        const Time time = now();
+        for (const auto& [number, service] : services_) {
+            if (service->due_.load() > time)
+                continue;
+            service->due_ = never;
+            service->client_.on_time(time);
+        }
+        const std::lock_guard lock(timer_mutex_);
+        timer_due_ = never;
+        for (const auto& [number, service] : services_)
+            timer_due_ = std::min(timer_due_, service->due_.load());
+        timer_.set(timer_due_);
+    }
+
+    std::uint64_t process_ = process_id();
+    EventSet events_;
+    Bell stop_;
+
+    std::mutex timer_mutex_;
+    Timer timer_;
+    Time timer_due_ = never;
+
+    std::mutex services_mutex_; ///< held while a client runs
+    std::unordered_map<std::uint32_t, Service*> services_;
+    std::uint32_t last_number_ = own;
+
+    std::thread thread_;
+};
+
+Service::Service(Client& client)
+    : thread_(ServiceThread::get()), client_(client), number_(thread_->add(*this)) {}
+
+Service::~Service() {
+    thread_->remove(number_);
+}
+
+bool Service::watch(int fd, std::uint32_t events) const noexcept {
+    return thread_->watch(number_, fd, events);
+}
+
+void Service::unwatch(int fd) const noexcept {
+    thread_->unwatch(fd);
+}
+
+void Service::call_by(Time time) noexcept {
+    if (time < due_.load())
+        thread_->call_by(*this, time);
+}
+
+} // namespace weft::ucs
