@@ -2,6 +2,7 @@
 
 #include "transports/self/self.hpp"
 #include "transports/shm/shm.hpp"
+#include "transports/tcp/tcp.hpp"
 #include "ucs/config/source.hpp"
 #include "ucs/config/table.hpp"
 #include "ucs/log.hpp"
@@ -42,7 +43,7 @@ constexpr Alias aliases[] = {
 };
 // clang-format on
 
-constexpr Alias absent_transports[] = {{"tcp", tcp}, {"rc", rc}, {"ud", ud}, {"ofi", ofi}};
+constexpr Alias absent_transports[] = {{"rc", rc}, {"ud", ud}, {"ofi", ofi}};
 
 struct Selection {
     config::NameList transports;
@@ -91,6 +92,11 @@ unsigned parts_selected(const config::NameList& list) {
     return list.negated ? ~parts : parts;
 }
 
+std::string cite(const config::Source& source, const std::string& name) {
+    const config::Entry* typed = source.find(name);
+    return typed != nullptr ? typed->cite() : "WEFT_" + name + "=all";
+}
+
 } // namespace
 
 Inventory take_inventory(const config::Source& source) {
@@ -99,8 +105,7 @@ Inventory take_inventory(const config::Source& source) {
     const unsigned selected = parts_selected(selection.transports);
 
     Inventory inventory;
-    const config::Entry* typed = source.find("TLS");
-    inventory.selection = typed != nullptr ? typed->cite() : "WEFT_TLS=all";
+    inventory.selection = cite(source, "TLS");
     const auto wanted = [&](const char* name, unsigned part) {
         if ((selected & part) == 0)
             inventory.refusals.push_back({name, "left out by " + inventory.selection});
@@ -115,6 +120,9 @@ Inventory take_inventory(const config::Source& source) {
         shm::add_domain(inventory, shm_settings, want_cma);
     else if (want_cma)
         inventory.refusals.push_back({"cma", "it works only with shm, which is left out"});
+    if (wanted("tcp", tcp))
+        tcp::add_domains(inventory, tcp::Settings::read(source), selection.net_devices,
+                         cite(source, "NET_DEVICES"));
     for (const Alias& absent : absent_transports)
         if (wanted(absent.name, absent.parts))
             inventory.refusals.push_back({absent.name, "not in this version of Weft"});
@@ -124,6 +132,7 @@ Inventory take_inventory(const config::Source& source) {
 std::vector<const config::TableBase*> transport_settings() {
     std::vector<const config::TableBase*> tables = shm::Settings::tables();
     tables.insert(tables.begin(), &selection_table());
+    tables.push_back(&tcp::Settings::table());
     return tables;
 }
 

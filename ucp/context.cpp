@@ -1,6 +1,7 @@
 #include "ucp/context.hpp"
 
 #include "ucp/lanes.hpp"
+#include "ucp/paths.hpp"
 #include "ucs/log.hpp"
 
 namespace weft::ucp {
@@ -20,7 +21,7 @@ Context::~Context() {
         return;
     try {
         for (const auto& [transport, traffic] : traffic_)
-            if (traffic.messages != 0)
+            if (traffic.messages != 0 || traffic.bytes != 0)
                 ucs::log::report(ucs::format("traffic {} {} messages {} bytes", transport,
                                              traffic.messages, traffic.bytes));
     } catch (const std::bad_alloc&) {
@@ -33,7 +34,7 @@ const Plan& Context::plan_for(const uct::Attributes& lane, bool guarded) {
     const std::lock_guard lock(mutex_);
     if (const auto known = std::ranges::find(plans_, plan); known != plans_.end())
         return *known;
-    if (settings_.proto_info)
+    if (settings_.proto_info && lane != no_channel().attributes())
         for (const std::string& line : plan.describe())
             ucs::log::report(line);
     return plans_.emplace_back(plan);

@@ -1,9 +1,11 @@
 // Checks each arriving message and hands it to its protocol.
 
+#include "ucp/connect/server.hpp"
 #include "ucp/proto/eager.hpp"
 #include "ucp/proto/flush.hpp"
 #include "ucp/proto/rma.hpp"
 #include "ucp/proto/rma_target.hpp"
+#include "ucp/proto/stream.hpp"
 #include "ucp/proto/tag.hpp"
 #include "ucp/worker.hpp"
 #include "ucs/log.hpp"
@@ -41,7 +43,8 @@ void on_quit(Peer& peer, const wire::Quit& quit) {
 }
 
 void on_credit(Peer& peer, const wire::Credit& credit) noexcept {
-    peer.credit.grant(credit.bytes, credit.throttled != 0);
+    if (!peer.ending())
+        peer.credit.grant(credit.bytes, credit.throttled != 0);
 }
 
 void on_abort(Peer& peer, const wire::Abort& /*abort*/) noexcept {
@@ -54,12 +57,10 @@ bool starts_message(Kind kind) noexcept {
 
 void dispatch(Worker& worker, uct::Channel& from, const uct::Message& message) {
     const auto kind = static_cast<Kind>(message.kind);
-    if (from.user == nullptr) {
-        const auto hello = ucs::read_as<wire::Hello>(message.header);
-        if (kind != Kind::hello || !hello)
-            return;
-        worker.peers.identify(from, hello->worker);
-    }
+    if (const auto hello = ucs::read_as<wire::Hello>(message.header); hello && kind == Kind::hello)
+        worker.peers.identify(from, hello->worker).on_hello(from);
+    if (from.user == nullptr)
+        return;
     Peer& peer = *static_cast<Peer*>(from.user);
     if (peer.assembly.active() && starts_message(kind))
         peer.condemn(UCS_ERR_IO_ERROR, "it began a message in the middle of another");
@@ -90,6 +91,11 @@ void dispatch(Worker& worker, uct::Channel& from, const uct::Message& message) {
     case Kind::share: return with_header<wire::Share>(peer, message, rma::on_share);
     case Kind::fetched: return with_header<wire::Fetched>(peer, message, rma::on_fetched);
     case Kind::confirmed: return with_header<wire::Confirmed>(peer, message, flush::on_confirmed);
+    case Kind::stream: return with_header<wire::Stream>(peer, message, stream::on_bytes);
+    case Kind::stream_credit:
+        return with_header<wire::StreamCredit>(peer, message, stream::on_credit);
+    case Kind::join: return with_header<wire::Join>(peer, message, on_join);
+    case Kind::hangup: return with_header<wire::Hangup>(peer, message, Endpoint::on_hangup);
     }
     peer.condemn(UCS_ERR_IO_ERROR, "it sent a message of an unknown kind");
 }

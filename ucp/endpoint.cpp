@@ -1,58 +1,155 @@
 #include "ucp/endpoint.hpp"
 
+#include "ucp/connect/switchboard.hpp"
 #include "ucp/proto/flush.hpp"
+#include "ucp/proto/stream.hpp"
 #include "ucp/worker.hpp"
 
 namespace weft::ucp {
 
-Endpoint::Endpoint(std::shared_ptr<Peer> peer, std::uint32_t ordinal, EndpointOptions options)
-    : peer_(std::move(peer)), worker_(peer_->worker()),
-      plan_(worker_.context().plan_for(peer_->plan().lane, options.guarded)),
-      whole_below_(plan_.whole_below), ordinal_(ordinal), options_(std::move(options)) {
-    peer_->endpoints.emplace(ordinal_, this);
+namespace {
+
+bool send_hangup(Request& request) noexcept {
+    if (stream::stall_behind_sends(request))
+        return true;
+    if (!request.peer->try_send(wire::Hangup{request.transfer.partner}))
+        return false;
+    request.peer->finish(request, UCS_OK);
+    return true;
+}
+
+/// Behind the endpoint's messages.
+void queue_hangup(Peer& peer, std::uint32_t partner) noexcept {
+    Request* request = peer.worker().requests.create_internal({});
+    if (request == nullptr)
+        return peer.send_control(wire::Hangup{partner});
+    peer.attach(*request);
+    request->transfer.forgiving = true;
+    request->transfer.partner = partner;
+    request->transfer.advance = send_hangup;
+    peer.queue_message(*request);
+}
+
+void call_off_introduction(Peer& stand_in) noexcept {
+    Switchboard* board = stand_in.worker().switchboard_if_any();
+    if (Line* line = board != nullptr ? board->find(stand_in.line) : nullptr)
+        line->close();
+    stand_in.fail_explained(UCS_ERR_CANCELED);
+    stand_in.retire();
+}
+
+} // namespace
+
+Endpoint::Endpoint(std::shared_ptr<Peer> peer, Pairing pairing, EndpointOptions options)
+    : peer_(std::move(peer)), worker_(peer_->worker()), pairing_(pairing),
+      options_(std::move(options)) {
+    follow(worker_.context().plan_for(peer_->plan().lane, options_.guarded));
+    peer_->endpoints.emplace(ordinal(), this);
     peer_->guarded = peer_->guarded || options_.guarded;
+    stream::on_open(*this);
 }
 
 Endpoint::~Endpoint() {
-    peer_->endpoints.erase(ordinal_);
     unlink();
+    peer_->endpoints.erase(ordinal());
+    stream::discard(*peer_, ordinal());
 }
 
 RequestPool& Endpoint::requests() const noexcept {
     return worker_.requests;
 }
 
+void Endpoint::follow(const Plan& plan) noexcept {
+    plan_ = &plan;
+    whole_below_ = hung_up_ ? 0 : plan.whole_below;
+    at_once_below_ = plan.lane.buffers ? 0 : whole_below_;
+}
+
+void Endpoint::move_to(std::shared_ptr<Peer> peer, const Plan& plan,
+                       std::uint32_t partner) noexcept {
+    peer_ = std::move(peer);
+    pairing_.partner = partner;
+    follow(plan);
+}
+
 bool Endpoint::attach(Request& request) const noexcept {
+    if (hung_up_) [[unlikely]] {
+        request.complete(status());
+        return false;
+    }
     if (!peer_->attach(request))
         return false;
-    request.transfer.plan = &plan_;
-    request.transfer.endpoint = ordinal_;
+    request.transfer.plan = plan_;
+    request.transfer.endpoint = ordinal();
+    request.transfer.partner = partner();
     return true;
 }
 
+ucs_status_ptr_t Endpoint::await_departure(const Reporting& reporting) noexcept {
+    // A caller that can't take a request gets the best that can be done at once.
+    if (reporting.immediate_only) {
+        uct::Completion unused{};
+        peer_->channel().flush(unused);
+        return requests().succeed(reporting);
+    }
+    return post_send({}, reporting,
+                     [&](Request& request) { peer_->finish_when_departed(request); });
+}
+
+bool Endpoint::must_say_goodbye() const noexcept {
+    return options_.sockets != nullptr && status() == UCS_OK;
+}
+
 ucs_status_ptr_t Endpoint::close(const Reporting& reporting) noexcept {
+    // Nothing is gained by waiting for a server only to say goodbye.
+    if (hung_up_ || (peer_->is_stand_in() && !peer_->has_queued_messages()))
+        return force_close(reporting);
     const std::shared_ptr<Peer> peer = peer_;
+    if (must_say_goodbye())
+        queue_hangup(*peer, partner());
     delete this;
     return flush::before_close(*peer, reporting);
 }
 
 ucs_status_ptr_t Endpoint::force_close(const Reporting& reporting) noexcept {
     const std::shared_ptr<Peer> peer = peer_;
-    const std::uint32_t ordinal = ordinal_;
+    const Pairing pairing = pairing_;
+    const bool goodbye = must_say_goodbye();
     delete this;
-    peer->cancel_requests_of(ordinal);
+    peer->end_requests_of(pairing.ordinal, UCS_ERR_CANCELED);
+    if (peer->is_stand_in())
+        call_off_introduction(*peer);
+    else if (goodbye)
+        peer->send_control(wire::Hangup{pairing.partner});
     return peer->worker().requests.succeed(reporting);
 }
 
+void Endpoint::on_hangup(Peer& peer, const wire::Hangup& hangup) noexcept {
+    peer.departures.settle(peer);
+    const auto ordinal = static_cast<std::uint32_t>(hangup.endpoint);
+    auto open = peer.endpoints.find(ordinal);
+    if (open == peer.endpoints.end() || !open->second->must_say_goodbye())
+        return;
+    open->second->hung_up_ = true;
+    open->second->follow(open->second->plan());
+    peer.end_requests_of(ordinal, UCS_ERR_CONNECTION_RESET);
+    // A callback may have closed it.
+    if (open = peer.endpoints.find(ordinal); open != peer.endpoints.end())
+        open->second->report_failure(UCS_ERR_CONNECTION_RESET);
+}
+
 void Endpoint::report_failure(Status status) noexcept {
-    if (options_.on_failure.cb != nullptr)
+    if (options_.on_failure.cb != nullptr && !std::exchange(failure_reported_, true))
         options_.on_failure.cb(options_.on_failure.arg, handle(), status);
 }
 
 std::vector<std::string> Endpoint::describe() const {
-    std::vector<std::string> lines = plan_.describe();
+    std::vector<std::string> lines = plan_->describe();
     lines.insert(lines.begin(),
                  ucs::format("endpoint {} to {}", ucs::quoted(options_.name), peer_->describe()));
+    for (const Paths::Path& path : peer_->paths.all())
+        if (Paths::is_ready(path) && path.channel != &peer_->channel())
+            lines.push_back("  rail: " + path.channel->attributes().label());
     return lines;
 }
 

@@ -1,14 +1,29 @@
 #pragma once
 
 #include "ucp/peer.hpp"
+#include "ucs/net/socket_address.hpp"
 
 namespace weft::ucp {
 
+/// The socket that introduced a client to a server.
+struct SocketEnds {
+    ucs::net::SocketAddress local;
+    ucs::net::SocketAddress remote;
+};
+
+/// An endpoint's ordinal, and that of its partner at the peer.
+struct Pairing {
+    std::uint32_t ordinal;
+    std::uint32_t partner;
+};
+
 struct EndpointOptions {
-    bool guarded = false; ///< the client handles the peer's failure
+    bool guarded = false;     ///< the client handles the peer's failure
+    bool no_loopback = false; ///< to its own worker, it pairs with the next such, not with itself
     ucp_err_handler_t on_failure{};
     void* user_data = nullptr;
     std::string name;
+    std::unique_ptr<SocketEnds> sockets; ///< only if it was made through a listener
 };
 
 /// A client's handle on a peer. Its worker owns it, from `Peers::open` to `close`.
@@ -17,7 +32,11 @@ public:
     /// Of the endpoint that a peer gets when it asks for a reply and has no partner here.
     static constexpr std::uint32_t reply_ordinal = Transfer::no_endpoint - 1;
 
-    Endpoint(std::shared_ptr<Peer> peer, std::uint32_t ordinal, EndpointOptions options);
+    /// Endpoints that are made from an address count from zero for each peer, and so pair by
+    /// themselves. Those that are paired explicitly count from here, for the whole worker.
+    static constexpr std::uint32_t first_unique_ordinal = 1U << 31;
+
+    Endpoint(std::shared_ptr<Peer> peer, Pairing pairing, EndpointOptions options);
     ~Endpoint();
 
     static Endpoint& from(ucp_ep_h handle) noexcept { return *reinterpret_cast<Endpoint*>(handle); }
@@ -25,13 +44,31 @@ public:
 
     Peer& peer() const noexcept { return *peer_; }
     Worker& worker() const noexcept { return worker_; }
-    const Plan& plan() const noexcept { return plan_; }
-    std::uint32_t ordinal() const noexcept { return ordinal_; }
+    const Plan& plan() const noexcept { return *plan_; }
+    std::uint32_t ordinal() const noexcept { return pairing_.ordinal; }
+    std::uint32_t partner() const noexcept { return pairing_.partner; }
     EndpointOptions& options() noexcept { return options_; }
+
+    /// `UCS_OK` until the peer fails, or closes its end of a connection through a listener.
+    Status status() const noexcept { return hung_up_ ? UCS_ERR_CONNECTION_RESET : peer_->status(); }
+
+    /// For its peer, whose lane has changed or who has taken over from a stand-in.
+    void follow(const Plan& plan) noexcept;
+    void move_to(std::shared_ptr<Peer> peer, const Plan& plan, std::uint32_t partner) noexcept;
 
     /// Whether a plain message of this length can go straight to the channel, in one piece.
     bool can_send_whole(std::size_t length) const noexcept {
         return length < whole_below_ && peer_->clear_to_send();
+    }
+
+    /// The same, if the message is then complete too.
+    bool can_send_at_once(std::size_t length) const noexcept {
+        return length < at_once_below_ && peer_->clear_to_send();
+    }
+
+    /// What the posting call of a message that went whole returns.
+    ucs_status_ptr_t report_sent(const Reporting& reporting) noexcept {
+        return peer_->holds_unsent() ? await_departure(reporting) : requests().succeed(reporting);
     }
 
     /// As `Peer::attach`, for a request posted on this endpoint.
@@ -47,18 +84,25 @@ public:
     ucs_status_ptr_t close(const Reporting& reporting) noexcept;
     ucs_status_ptr_t force_close(const Reporting& reporting) noexcept;
 
+    /// Tells the client, once.
     void report_failure(Status status) noexcept;
+    static void on_hangup(Peer& peer, const wire::Hangup& hangup) noexcept;
 
     std::vector<std::string> describe() const;
 
 private:
     RequestPool& requests() const noexcept;
+    ucs_status_ptr_t await_departure(const Reporting& reporting) noexcept;
+    bool must_say_goodbye() const noexcept;
 
     std::shared_ptr<Peer> peer_;
     Worker& worker_;
-    const Plan& plan_;
-    std::size_t whole_below_;
-    std::uint32_t ordinal_;
+    const Plan* plan_ = nullptr;
+    std::size_t whole_below_ = 0;
+    std::size_t at_once_below_ = 0;
+    Pairing pairing_;
+    bool hung_up_ = false;
+    bool failure_reported_ = false;
     EndpointOptions options_;
 };
 
@@ -66,10 +110,10 @@ template <class Start>
 ucs_status_ptr_t Endpoint::post_send(const Buffer& buffer, const Reporting& reporting,
                                      Start&& start) noexcept {
     if (reporting.immediate_only)
-        return UCS_STATUS_PTR(peer_->status() != UCS_OK ? peer_->status() : UCS_ERR_NO_RESOURCE);
+        return UCS_STATUS_PTR(status() != UCS_OK ? status() : UCS_ERR_NO_RESOURCE);
     return requests().post(buffer, Cursor::Use::pack, reporting, [&](Request& request) {
         if (!attach(request))
-            return peer_->status();
+            return status();
         request.transfer.sending = true;
         start(request);
         return UCS_OK;

@@ -7,6 +7,15 @@
 
 namespace weft::ucp {
 
+namespace {
+
+namespace topology = ucs::topology;
+
+constexpr const char* not_offered =
+    "not in the peer's address; check the peer's WEFT_TLS and WEFT_NET_DEVICES";
+
+} // namespace
+
 Lanes::Lanes(const uct::Inventory& inventory, uct::Receiver& receiver,
              const uct::PortOptions& options)
     : refusals_(inventory.refusals) {
@@ -23,7 +32,7 @@ Lanes::Lanes(const uct::Inventory& inventory, uct::Receiver& receiver,
             ports_.push_back(domain->open_port(receiver, options));
             attributes_.push_back(&domain->attributes());
         } catch (const ucs::Error& error) {
-            failures.push_back({std::string(domain->attributes().transport), error.what()});
+            failures.push_back({domain->attributes().label(), error.what()});
             status = error.status();
         }
     }
@@ -32,6 +41,7 @@ Lanes::Lanes(const uct::Inventory& inventory, uct::Receiver& receiver,
     if (!failures.empty())
         ucs::log::warn_once("going on without " + explain(failures));
     refusals_.insert(refusals_.begin(), failures.begin(), failures.end());
+    polled_.reserve(ports_.size());
 }
 
 std::vector<Address::Port> Lanes::addresses(bool network_only) const {
@@ -44,24 +54,77 @@ std::vector<Address::Port> Lanes::addresses(bool network_only) const {
     return all;
 }
 
-uct::Channel& Lanes::connect(const Address& peer) const {
-    std::vector<uct::Refusal> refused;
+void Lanes::review(bool busy) noexcept {
+    polled_.clear();
+    for (const auto& port : ports_)
+        if (port->needs_polling(busy))
+            polled_.push_back(port.get());
+}
+
+uct::Channel* Lanes::connect_at_once(const Address& peer,
+                                     std::vector<uct::Refusal>& refused) const {
     for (std::size_t i = 0; i < ports_.size(); ++i) {
-        std::string reason = "not in the peer's address; check the peer's WEFT_TLS";
+        if (attributes_[i]->dials)
+            continue;
+        std::string reason = "not in the peer's address, which is for other hosts or was made with "
+                             "another WEFT_TLS";
         for (const Address::Port& remote : peer.ports) {
             if (remote.transport != attributes_[i]->transport)
                 continue;
             try {
-                return ports_[i]->connect(remote.bytes);
+                return &ports_[i]->connect(remote.bytes);
             } catch (const ucs::Error& error) {
                 reason = error.what();
             }
         }
-        refused.push_back({std::string(attributes_[i]->transport), std::move(reason)});
+        refused.push_back({attributes_[i]->label(), std::move(reason)});
     }
+    return nullptr;
+}
+
+std::vector<Route> Lanes::routes_to(const Address& peer, bool leads,
+                                    std::vector<uct::Refusal>& refused) const {
+    std::vector<Route> routes;
+    for (std::size_t i = 0; i < ports_.size(); ++i) {
+        const uct::Attributes& own = *attributes_[i];
+        if (!own.dials)
+            continue;
+        const char* obstacle = not_offered;
+        const std::size_t before = routes.size();
+        // The last port gives the reason: the peer's loopback comes first, and says least.
+        for (std::size_t k = 0; k < peer.ports.size(); ++k) {
+            if (peer.ports[k].transport != own.transport)
+                continue;
+            const uct::Reach reach = ports_[i]->reach(peer.ports[k].bytes);
+            obstacle = reach.obstacle;
+            if (reach.way != Route::Way::none)
+                routes.push_back({own.latency,
+                                  reach.bandwidth > 0 ? reach.bandwidth : own.bandwidth, reach.way,
+                                  topology::Distance::same_host, static_cast<std::uint16_t>(i),
+                                  static_cast<std::uint16_t>(k)});
+        }
+        if (routes.size() == before)
+            refused.push_back({own.label(), obstacle});
+    }
+    rank_routes(routes, leads);
+    // Finding the devices' places takes milliseconds, so it is done only to break a tie.
+    if (routes.size() > 1 && routes[1].way > Route::Way::detour &&
+        routes[0].local != routes[1].local && routes[0].latency == routes[1].latency &&
+        routes[0].bandwidth == routes[1].bandwidth) {
+        const topology::Topology& host = topology::host(topology::Scope::cpus_and_devices);
+        const topology::CpuSet cpus = topology::CpuSet::of_process();
+        for (Route& route : routes)
+            route.distance = host.distance(cpus, attributes_[route.local]->device);
+        rank_routes(routes, leads);
+    }
+    return routes;
+}
+
+std::string Lanes::explain_unreachable(const Address& peer,
+                                       std::vector<uct::Refusal> refused) const {
     refused.insert(refused.end(), refusals_.begin(), refusals_.end());
-    throw ucs::Error(UCS_ERR_UNREACHABLE, "no transport reaches worker {}. {}",
-                     ucs::quoted(peer.name), explain(refused));
+    return ucs::format("no transport reaches worker {}. {}", ucs::quoted(peer.name),
+                       explain(refused));
 }
 
 std::size_t Lanes::common_payload() const noexcept {

@@ -1,11 +1,12 @@
 #pragma once
 
 #include "ucp/address.hpp"
+#include "ucp/routes.hpp"
 #include "uct/inventory.hpp"
 
 namespace weft::ucp {
 
-/// A worker's ports, and the choice among them.
+/// A worker's ports, and which of them reach a peer.
 class Lanes {
 public:
     /// Opens a port on each domain that lets it. Throws `ucs::Error` if none does.
@@ -14,18 +15,33 @@ public:
 
     /// The ports, from the lowest latency up.
     std::span<const std::unique_ptr<uct::Port>> ports() const noexcept { return ports_; }
+    const uct::Attributes& attributes(std::size_t port) const noexcept {
+        return *attributes_[port];
+    }
+
+    /// The ports that need polling, as of the last `review`.
+    std::span<uct::Port* const> polled() const noexcept { return polled_; }
+    void review(bool busy) noexcept;
 
     /// What goes into the worker's address.
     std::vector<Address::Port> addresses(bool network_only) const;
 
-    /// The channel of lowest latency that really reaches the peer. Throws `ucs::Error` with each
-    /// candidate and why it was refused.
-    uct::Channel& connect(const Address& peer) const;
+    /// The channel of lowest latency that is known at once to reach the peer, if any. Both this
+    /// and `routes_to` add each port that doesn't reach it to `refused`.
+    uct::Channel* connect_at_once(const Address& peer, std::vector<uct::Refusal>& refused) const;
+
+    /// The routes that have to be dialled to find out, the best first.
+    std::vector<Route> routes_to(const Address& peer, bool leads,
+                                 std::vector<uct::Refusal>& refused) const;
+
+    /// The message for a peer that nothing reaches, with each candidate and why it was refused.
+    std::string explain_unreachable(const Address& peer, std::vector<uct::Refusal> refused) const;
 
     /// The payload that fits one message on every port.
     std::size_t common_payload() const noexcept;
 
 private:
+    std::vector<uct::Port*> polled_; ///< never reallocated
     std::vector<std::unique_ptr<uct::Port>> ports_;
     std::vector<const uct::Attributes*> attributes_; ///< parallel to `ports_`
     std::vector<uct::Refusal> refusals_;

@@ -3,6 +3,7 @@
 #include "ucp/endpoint.hpp"
 #include "ucp/memory/key.hpp"
 #include "ucp/proto/eager.hpp"
+#include "ucp/proto/stream.hpp"
 #include "ucp/worker.hpp"
 #include "ucs/log.hpp"
 
@@ -20,20 +21,14 @@ bool advance_first(ucs::List<Request, InQueue>& queue) noexcept {
 
 } // namespace
 
-Peer::Peer(Worker& worker, std::uint64_t id, uct::Channel& channel)
-    : traffic(&worker.traffic[channel.attributes().transport]), channel_(&channel), worker_(worker),
-      plan_(worker.context().plan_for(channel.attributes(), false)), id_(id),
-      name_(channel.describe_peer()) {
-    if (plan_.bulk)
-        rendezvous.bulk_traffic = &worker.traffic[plan_.lane.bulk];
-}
+Peer::Peer(Worker& worker, std::uint64_t id, std::string description)
+    : channel_(&no_channel()), worker_(worker),
+      plan_(&worker.context().plan_for(channel_->attributes(), false)), id_(id),
+      name_(std::move(description)) {}
 
-bool Peer::greet() noexcept {
-    greeted_ = send_now(wire::Hello{worker_.id(), wire::version, 0}, 0,
-                        [](std::byte*) { return std::size_t{0}; });
-    if (greeted_ && status_ == UCS_OK)
-        credit.grant(0, false);
-    return greeted_;
+void Peer::schedule() noexcept {
+    if (!is_stand_in())
+        worker_.schedule(*this);
 }
 
 void Peer::send_control(wire::Kind kind, ucs::Bytes header) noexcept {
@@ -48,7 +43,7 @@ void Peer::send_control(wire::Kind kind, ucs::Bytes header) noexcept {
     message->size = static_cast<std::uint8_t>(header.size());
     std::memcpy(message->header, header.data(), header.size());
     control_.push_back(*message);
-    worker_.backlog.schedule(*this);
+    schedule();
     note_unflushed();
 }
 
@@ -83,7 +78,7 @@ bool Peer::attach(Request& request) noexcept {
         return false;
     }
     request.peer = this;
-    static_cast<TransferState&>(request.transfer) = {.plan = &plan_,
+    static_cast<TransferState&>(request.transfer) = {.plan = plan_,
                                                      .endpoint = Transfer::no_endpoint};
     requests_.push_back(request);
     note_unflushed();
@@ -93,20 +88,29 @@ bool Peer::attach(Request& request) noexcept {
 void Peer::queue_message(Request& request) noexcept {
     messages_.push_back(request);
     // Only a request that is still being posted runs here: no callback can come of it.
-    while (control_.empty() && messages_.first() == &request && request.transfer.advance(request)) {
+    while (control_.empty() && messages_.first() == &request && !is_stand_in() &&
+           request.transfer.advance(request)) {
     }
     if (!messages_.empty())
-        worker_.backlog.schedule(*this);
+        schedule();
+}
+
+void Peer::resume_messages(ucs::List<Request, InQueue>& requests) noexcept {
+    if (requests.empty())
+        return;
+    requests.splice(messages_);
+    messages_.splice(requests);
+    schedule();
 }
 
 void Peer::queue_data(Request& request) noexcept {
     data_.push_back(request);
-    worker_.backlog.schedule(*this);
+    schedule();
 }
 
 void Peer::queue_reply(Request& request) noexcept {
     replies_.push_back(request);
-    worker_.backlog.schedule(*this);
+    schedule();
 }
 
 bool Peer::send_answers(unsigned& count) noexcept {
@@ -122,10 +126,14 @@ Step Peer::serve() noexcept {
         fail(status_);
         return Step::idle;
     }
+    if (connecting_) [[unlikely]]
+        go_on_connecting();
+    if (!departures.empty() && departures.settle(*this))
+        return Step::worked;
     if (!control_.empty())
         return send_queued_control() ? Step::worked : Step::blocked;
     const std::array queues{&messages_, &data_, &replies_};
-    Step step = Step::idle;
+    Step step = connecting_ || !departures.empty() ? Step::blocked : Step::idle;
     for (std::size_t i = 0; i < queues.size(); ++i) {
         turn_ = (turn_ + 1) % queues.size();
         if (advance_first(*queues[turn_]))
@@ -157,6 +165,11 @@ void Peer::finish(Request& request, Status status) noexcept {
              ucs_status_string(status));
     request.peer = nullptr;
     request.complete(transfer.forgiving && status != UCS_ERR_CANCELED ? UCS_OK : status);
+}
+
+void Peer::finish_when_departed(Request& request) noexcept {
+    departures.add(request);
+    schedule();
 }
 
 void Peer::end_one_sided(const Request& request, Status status) noexcept {
@@ -196,7 +209,7 @@ Request* Peer::find(ucs::SlotId id, bool sending) const noexcept {
                : nullptr;
 }
 
-void Peer::cancel_requests_of(std::uint32_t endpoint) noexcept {
+void Peer::end_requests_of(std::uint32_t endpoint, Status status) noexcept {
     // Gathered first, as a callback may post or cancel others.
     ucs::List<Request, OfPeer> doomed;
     for (Request* request = requests_.first(); request != nullptr;) {
@@ -211,7 +224,7 @@ void Peer::cancel_requests_of(std::uint32_t endpoint) noexcept {
             abandon(request);
     }
     while (Request* request = doomed.first())
-        finish(*request, UCS_ERR_CANCELED);
+        finish(*request, status);
 }
 
 void Peer::stop_sending(Status status) noexcept {
@@ -232,7 +245,7 @@ void Peer::condemn(Status status, std::string_view reason) noexcept {
     loss_reported_ = true;
     try_send_control(wire::Kind::quit, ucs::bytes_of(wire::Quit{status}));
     stop_sending(status);
-    worker_.backlog.schedule(*this);
+    schedule();
 }
 
 void Peer::fail(Status status) noexcept {
@@ -249,6 +262,7 @@ void Peer::fail(Status status) noexcept {
     }
     if (!one_sided.settled())
         worker_.unreported_loss = status_;
+    paths.hang_up();
     // By ordinal, as a handler may close any endpoint.
     for (auto next = endpoints.begin(); next != endpoints.end();) {
         const auto [ordinal, endpoint] = *next;
@@ -267,6 +281,9 @@ void Peer::report_loss() noexcept {
 }
 
 bool Peer::flush_acknowledgements() noexcept {
+    // Without progress, no connection will come about or end.
+    if (ending() || channel_->connecting())
+        return true;
     while (!control_.empty() && send_queued_control()) {
     }
     return control_.empty();
@@ -288,6 +305,12 @@ void Peer::shut_down() noexcept {
 void Peer::retire() noexcept {
     ucs::Arbiter::Group::unlink();
     ucs::ListHook<Unflushed>::unlink();
+    if (paths.all().end() == std::ranges::find(paths.all(), channel_, &Paths::Path::channel))
+        channel_ = &no_channel();
+    // An open endpoint can still read what has come.
+    for (auto next = streams.by_ordinal.begin(); next != streams.by_ordinal.end();)
+        if (const auto& [ordinal, incoming_bytes] = *next++; incoming_bytes.endpoint == nullptr)
+            stream::discard(*this, std::uint32_t{ordinal});
 }
 
 } // namespace weft::ucp

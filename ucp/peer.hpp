@@ -1,8 +1,11 @@
 #pragma once
 
+#include "ucp/departures.hpp"
+#include "ucp/paths.hpp"
 #include "ucp/plan.hpp"
 #include "ucp/proto/credit.hpp"
 #include "ucp/proto/one_sided.hpp"
+#include "ucp/proto/stream_state.hpp"
 #include "ucp/request.hpp"
 #include "ucp/traffic.hpp"
 #include "ucs/arbiter.hpp"
@@ -46,18 +49,42 @@ class Peer final : public ucs::Arbiter::Group,
                    public ucs::ListHook<Unflushed>,
                    public std::enable_shared_from_this<Peer> {
 public:
-    Peer(Worker& worker, std::uint64_t id, uct::Channel& channel);
+    /// Of a stand-in for a worker that a listener has yet to introduce. It sends nothing.
+    static constexpr std::uint64_t no_id = 0;
+
+    /// It has no lane yet.
+    Peer(Worker& worker, std::uint64_t id, std::string description = {});
 
     Worker& worker() const noexcept { return worker_; }
     std::uint64_t id() const noexcept { return id_; }
     const std::string& describe() const noexcept { return name_; }
-    const Plan& plan() const noexcept { return plan_; }
+    const Plan& plan() const noexcept { return *plan_; }
+    bool is_stand_in() const noexcept { return id_ == no_id; }
 
     /// `UCS_OK` until the peer fails.
     Status status() const noexcept { return status_; }
 
-    /// Only while the peer has not failed.
+    /// Whether it has failed, or will once its channels have been read to their ends.
+    bool ending() const noexcept { return status_ != UCS_OK || leaving_ != UCS_OK; }
+
+    // The lane; see peer_lane.cpp.
+
     uct::Channel& channel() const noexcept { return *channel_; }
+
+    /// Makes a channel the lane. Both throw `std::bad_alloc`, and then have changed nothing.
+    void use(uct::Channel& channel);
+
+    /// Gets a stand-in's endpoint and operations, and pairs that endpoint with `partner`.
+    void take_over(Peer& stand_in, std::uint32_t partner);
+
+    /// Connects without waiting for something to send.
+    void connect_now() noexcept;
+
+    /// A channel of its has brought its hello, and so works.
+    void on_hello(uct::Channel& channel) noexcept;
+
+    /// Gives the status to `fail` with, if that was the end.
+    std::optional<Status> lose(uct::Channel& channel, Status status) noexcept;
 
     // Sending.
 
@@ -88,6 +115,23 @@ public:
         return true;
     }
 
+    /// Sends the next of `data` from where it lies. Only if the lane gathers.
+    template <wire::Divisible Header>
+    bool try_send_from(const Header& header, Cursor& data) noexcept {
+        return (greeted_ || greet()) && send_from(*channel_, *traffic, header, data, SIZE_MAX) != 0;
+    }
+
+    /// The same on any of the peer's channels that has been greeted. Gives the bytes sent.
+    template <wire::Divisible Header>
+    static std::size_t send_from(uct::Channel& channel, Traffic& counts, const Header& header,
+                                 Cursor& data, std::size_t limit) noexcept {
+        const std::size_t size = channel.send_from(static_cast<uct::Kind>(Header::kind),
+                                                   ucs::bytes_of(header), data.next(limit));
+        data.skip(size);
+        counts.add(0, size);
+        return size;
+    }
+
     /// Sends now or later, and never fails or calls back.
     template <wire::Header Header>
     void send_control(const Header& header) noexcept {
@@ -103,6 +147,9 @@ public:
     /// Runs an attached request's `advance` behind all earlier messages, at once if it can.
     void queue_message(Request& request) noexcept;
 
+    /// Puts requests that were taken out of that queue back, at its front.
+    void resume_messages(ucs::List<Request, InQueue>& requests) noexcept;
+
     /// Runs it during progress, behind all earlier data.
     void queue_data(Request& request) noexcept;
 
@@ -115,6 +162,19 @@ public:
     /// The one way that an attached request ends.
     void finish(Request& request, Status status) noexcept;
 
+    /// Ends a send whose last bytes have been committed, once they can't die with this process.
+    void finish_sent(Request& request) noexcept {
+        if (holds_unsent()) [[unlikely]]
+            finish_when_departed(request);
+        else
+            finish(request, UCS_OK);
+    }
+
+    bool holds_unsent() noexcept {
+        return plan_->lane.buffers && (!departures.empty() || !paths.has_sent_all());
+    }
+    void finish_when_departed(Request& request) noexcept;
+
     /// Gives an attached request a name on the wire, in place of any that it had. If there is no
     /// memory for that, ends it and returns false.
     bool name(Request& request) noexcept;
@@ -123,12 +183,16 @@ public:
     /// The request of this peer's that has the name, if any.
     Request* find(ucs::SlotId id, bool sending) const noexcept;
 
+    bool has_queued_messages() const noexcept { return !messages_.empty(); }
     bool has_queued_data() const noexcept { return !data_.empty(); }
     bool has_queued_replies() const noexcept { return !replies_.empty(); }
     bool has_requests() const noexcept { return !requests_.empty(); }
 
-    /// Ends everything that was posted on an endpoint as cancelled.
-    void cancel_requests_of(std::uint32_t endpoint) noexcept;
+    /// Ends everything that was posted on an endpoint.
+    void end_requests_of(std::uint32_t endpoint, Status status) noexcept;
+
+    /// Puts it on the list that a flush of the worker goes through.
+    void note_unflushed() noexcept;
 
     // Failure.
 
@@ -141,15 +205,22 @@ public:
     /// The one way that a peer ends: each request ends exactly once, and each endpoint is told.
     void fail(Status status) noexcept;
 
+    /// The same, for a caller that has logged the cause.
+    void fail_explained(Status status) noexcept {
+        loss_reported_ = true;
+        fail(status);
+    }
+
     /// As the worker goes away: sends what acknowledgements it can, and cancels the rest.
     bool flush_acknowledgements() noexcept;
     void shut_down() noexcept;
 
     SendCredit credit;
-    Traffic* traffic;
+    Traffic* traffic = nullptr;
     ReceiveCredit incoming;
     Assembly assembly;
     OneSidedState one_sided;
+    bool channels_unflushed = false;
 
     /// Rendezvous state; see proto/rendezvous.cpp.
     struct {
@@ -170,7 +241,10 @@ public:
     std::uint32_t next_ordinal = 0;
     bool guarded = false; ///< some endpoint has asked for peer error handling
 
-    std::vector<uct::Channel*> channels; ///< those whose `user` is this peer
+    Paths paths{*this};
+    Departures departures;
+    Streams streams;
+    std::uint64_t line = 0; ///< a stand-in's, in the switchboard
 
 private:
     ucs::Arbiter::Step serve() noexcept override;
@@ -178,19 +252,25 @@ private:
     void send_control(wire::Kind kind, ucs::Bytes header) noexcept;
     bool try_send_control(wire::Kind kind, ucs::Bytes header) noexcept;
     bool send_queued_control() noexcept;
-    void note_unflushed() noexcept;
+    void go_on_connecting() noexcept;
+    void change_lane(uct::Channel& channel) noexcept;
+    std::optional<Status> lose_attempt(const uct::Channel& channel) noexcept;
+    std::optional<Status> lose_connection(const uct::Channel& channel, Status status) noexcept;
+    void schedule() noexcept;
     void end_one_sided(const Request& request, Status status) noexcept;
     void stop_sending(Status status) noexcept;
     void report_loss() noexcept;
 
     uct::Channel* channel_;
     Worker& worker_;
-    const Plan& plan_;
+    const Plan* plan_;
     std::uint64_t id_;
     std::string name_;
 
     Status status_ = UCS_OK;
+    Status leaving_ = UCS_OK; ///< why a channel was lost
     bool greeted_ = false;
+    bool connecting_ = false; ///< it is to stay on the backlog until its lane has connected
     unsigned turn_ = 0;
     bool failed_ = false;
     bool loss_reported_ = false;

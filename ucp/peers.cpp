@@ -12,25 +12,111 @@ Peers::~Peers() {
         delete endpoint;
 }
 
-Endpoint& Peers::open(const Address& address, EndpointOptions options) {
+void Peers::check_open() const {
     if (shut_down_)
         throw ucs::Error(UCS_ERR_CANCELED, "the worker is being destroyed");
-    const auto known = by_worker_id_.find(address.worker);
-    Peer& peer = known != by_worker_id_.end()
-                     ? *known->second
-                     : identify(worker_.lanes.connect(address), address.worker);
-    if (peer.status() != UCS_OK)
-        throw ucs::Error(UCS_ERR_UNREACHABLE, "the connection to worker {} has failed: {}",
-                         ucs::quoted(address.name), ucs_status_string(peer.status()));
+}
+
+Peer& Peers::add_peer(std::uint64_t worker_id) {
+    return *by_worker_id_.emplace(worker_id, std::make_shared<Peer>(worker_, worker_id))
+                .first->second;
+}
+
+Peer& Peers::reach(const Address& address) {
+    check_open();
+    const Lanes& lanes = worker_.lanes;
+    std::vector<uct::Refusal> refused;
+    const auto directions = [&] {
+        return Paths::Directions{address,
+                                 lanes.routes_to(address, worker_.id() < address.worker, refused)};
+    };
+    if (const auto known = by_worker_id_.find(address.worker); known != by_worker_id_.end()) {
+        Peer& peer = *known->second;
+        if (peer.status() != UCS_OK)
+            throw ucs::Error(UCS_ERR_UNREACHABLE, "the connection to worker {} has failed: {}",
+                             ucs::quoted(address.name), ucs_status_string(peer.status()));
+        if (peer.plan().lane.dials && !peer.paths.has_directions())
+            peer.paths.follow(directions());
+        return peer;
+    }
+
+    uct::Channel* channel = lanes.connect_at_once(address, refused);
+    if (channel != nullptr && channel->user != nullptr)
+        return *static_cast<Peer*>(channel->user);
+    Peer& peer = add_peer(address.worker);
+    try {
+        if (channel != nullptr)
+            peer.paths.add(*channel);
+        else
+            peer.paths.follow(directions());
+        if (peer.paths.all().empty())
+            throw ucs::Error(UCS_ERR_UNREACHABLE, "{}",
+                             lanes.explain_unreachable(address, std::move(refused)));
+        peer.use(*peer.paths.all().front().channel);
+    } catch (...) {
+        for (const Paths::Path& path : peer.paths.all())
+            path.channel->user = nullptr;
+        by_worker_id_.erase(address.worker);
+        throw;
+    }
+    return peer;
+}
+
+Endpoint& Peers::open(const Address& address, EndpointOptions options) {
+    Peer& peer = reach(address);
     if (options.name.empty())
         options.name = address.name;
-    Endpoint& endpoint = add_endpoint(peer, peer.next_ordinal, std::move(options));
-    do
-        peer.next_ordinal = (peer.next_ordinal + 1) % Endpoint::reply_ordinal;
-    while (peer.endpoints.contains(peer.next_ordinal));
+    const bool with_another = options.no_loopback && address.worker == worker_.id();
+    Endpoint& endpoint = add_endpoint(peer, next_pairing(peer, with_another), std::move(options));
+    // Only a connection tells of an idle peer's death.
+    if (peer.guarded && peer.plan().lane.dials)
+        peer.connect_now();
     WEFT_LOG(debug, "endpoint {} to {} over {}", endpoint.ordinal(), peer.describe(),
-             peer.plan().lane.transport);
+             peer.plan().lane.label());
     return endpoint;
+}
+
+Pairing Peers::next_pairing(Peer& peer, bool with_another) noexcept {
+    if (with_another && awaited_twin_)
+        return *std::exchange(awaited_twin_, std::nullopt);
+    if (with_another) {
+        awaited_twin_ = {next_unique_ordinal(), next_unique_ordinal()};
+        return {awaited_twin_->partner, awaited_twin_->ordinal};
+    }
+    const std::uint32_t ordinal = peer.next_ordinal;
+    do
+        peer.next_ordinal = (peer.next_ordinal + 1) % Endpoint::first_unique_ordinal;
+    while (peer.endpoints.contains(peer.next_ordinal));
+    return {ordinal, ordinal};
+}
+
+std::uint32_t Peers::next_unique_ordinal() noexcept {
+    // Once the count has come round, some are still taken.
+    const auto is_taken = [this](const Endpoint& open) {
+        return open.ordinal() == last_unique_ordinal_;
+    };
+    for (bool taken = true; taken;) {
+        if (++last_unique_ordinal_ == Endpoint::reply_ordinal) {
+            last_unique_ordinal_ = Endpoint::first_unique_ordinal;
+            came_round_ = true;
+        }
+        taken = false;
+        for (auto open = endpoints_.begin(); came_round_ && !taken && open != endpoints_.end();
+             ++open)
+            taken = is_taken(*open);
+    }
+    return last_unique_ordinal_;
+}
+
+Endpoint& Peers::open_unintroduced(std::string description, const SocketEnds& ends,
+                                   EndpointOptions options) {
+    check_open();
+    const auto stand_in = std::make_shared<Peer>(worker_, Peer::no_id, std::move(description));
+    if (options.name.empty())
+        options.name = ends.remote.to_string();
+    options.sockets = std::make_unique<SocketEnds>(ends);
+    return add_endpoint(*stand_in, {next_unique_ordinal(), Endpoint::reply_ordinal},
+                        std::move(options));
 }
 
 Endpoint& Peers::reply_endpoint(Peer& peer, std::uint32_t ordinal) {
@@ -42,11 +128,18 @@ Endpoint& Peers::reply_endpoint(Peer& peer, std::uint32_t ordinal) {
         partner = peer.endpoints.find(Endpoint::reply_ordinal);
     if (partner != peer.endpoints.end())
         return *partner->second;
-    return add_endpoint(peer, Endpoint::reply_ordinal, {.name = "reply"});
+    return add_endpoint(peer, {Endpoint::reply_ordinal, Endpoint::reply_ordinal},
+                        {.name = "reply"});
 }
 
-Endpoint& Peers::add_endpoint(Peer& peer, std::uint32_t ordinal, EndpointOptions options) {
-    auto* endpoint = new Endpoint(peer.shared_from_this(), ordinal, std::move(options));
+bool Peers::awaits(const Peer& peer, std::uint32_t ordinal) const noexcept {
+    return peer.endpoints.contains(ordinal) ||
+           (ordinal >= peer.next_ordinal && ordinal < Endpoint::first_unique_ordinal) ||
+           (awaited_twin_ && ordinal == awaited_twin_->ordinal && peer.id() == worker_.id());
+}
+
+Endpoint& Peers::add_endpoint(Peer& peer, Pairing pairing, EndpointOptions options) {
+    auto* endpoint = new Endpoint(peer.shared_from_this(), pairing, std::move(options));
     endpoints_.push_back(*endpoint);
     return *endpoint;
 }
@@ -54,15 +147,20 @@ Endpoint& Peers::add_endpoint(Peer& peer, std::uint32_t ordinal, EndpointOptions
 Peer& Peers::identify(uct::Channel& channel, std::uint64_t worker_id) {
     if (channel.user != nullptr)
         return *static_cast<Peer*>(channel.user);
-    auto known = by_worker_id_.find(worker_id);
-    if (known == by_worker_id_.end()) {
-        auto peer = std::make_shared<Peer>(worker_, worker_id, channel);
-        peer->channels.reserve(1);
-        known = by_worker_id_.emplace(worker_id, std::move(peer)).first;
+    const auto known = by_worker_id_.find(worker_id);
+    const bool is_new = known == by_worker_id_.end();
+    Peer& peer = is_new ? add_peer(worker_id) : *known->second;
+    try {
+        peer.paths.add(channel);
+        if (is_new)
+            peer.use(channel);
+    } catch (const std::bad_alloc&) {
+        if (is_new) {
+            channel.user = nullptr;
+            by_worker_id_.erase(worker_id);
+        }
+        throw;
     }
-    Peer& peer = *known->second;
-    peer.channels.push_back(&channel);
-    channel.user = &peer;
     return peer;
 }
 
@@ -70,18 +168,14 @@ void Peers::lose(uct::Channel& channel, Status status) noexcept {
     if (channel.user == nullptr)
         return;
     const std::shared_ptr<Peer> peer = static_cast<Peer*>(channel.user)->weak_from_this().lock();
-    std::erase(peer->channels, &channel);
-    if (peer->channels.empty())
+    const std::optional<Status> failure = peer->lose(channel, status);
+    // First, so that a handler can connect afresh.
+    if (peer->paths.all().empty())
         by_worker_id_.erase(peer->id());
-    peer->fail(status);
-    peer->retire();
-}
-
-bool Peers::failures_matter() const noexcept {
-    return std::ranges::any_of(by_worker_id_, [](const auto& entry) {
-        const Peer& peer = *entry.second;
-        return peer.has_requests() || (peer.guarded && !peer.endpoints.empty());
-    });
+    if (failure)
+        peer->fail(*failure);
+    if (peer->status() != UCS_OK && (failure || peer->paths.all().empty()))
+        peer->retire();
 }
 
 bool Peers::flush_acknowledgements() noexcept {

@@ -13,32 +13,47 @@ public:
     explicit Peers(Worker& worker) noexcept : worker_(worker) {}
     ~Peers();
 
-    /// Makes the next endpoint to a worker, without that worker's help. Throws `ucs::Error`.
+    /// The peer with this address, found without its help. Throws `ucs::Error`.
+    Peer& reach(const Address& address);
+
+    /// Makes the next endpoint to a worker. Throws `ucs::Error`.
     Endpoint& open(const Address& address, EndpointOptions options);
+
+    /// Makes an endpoint whose peer is known only by a socket so far. It gets a stand-in, which
+    /// queues whatever is posted. Throws `ucs::Error`.
+    Endpoint& open_unintroduced(std::string description, const SocketEnds& ends,
+                                EndpointOptions options);
 
     /// The endpoint that pairs with the peer's endpoint of this ordinal, or else one that stands
     /// in for it. Throws `std::bad_alloc`.
     Endpoint& reply_endpoint(Peer& peer, std::uint32_t ordinal);
 
+    /// Whether that endpoint is open, or is still to be made.
+    bool awaits(const Peer& peer, std::uint32_t ordinal) const noexcept;
+
     /// The peer behind a channel that has just said hello. Throws `std::bad_alloc`.
     Peer& identify(uct::Channel& channel, std::uint64_t worker_id);
 
-    /// Fails the peer behind a channel that the transport is about to destroy.
+    /// The transport is about to destroy a channel.
     void lose(uct::Channel& channel, Status status) noexcept;
-
-    /// Whether some client is waiting to hear of a peer's death.
-    bool failures_matter() const noexcept;
 
     /// The two steps of closing down; see `Peer`.
     bool flush_acknowledgements() noexcept;
     void shut_down() noexcept;
 
 private:
-    Endpoint& add_endpoint(Peer& peer, std::uint32_t ordinal, EndpointOptions options);
+    Peer& add_peer(std::uint64_t worker_id);
+    Endpoint& add_endpoint(Peer& peer, Pairing pairing, EndpointOptions options);
+    std::uint32_t next_unique_ordinal() noexcept;
+    Pairing next_pairing(Peer& peer, bool with_another) noexcept;
+    void check_open() const;
 
     Worker& worker_;
     std::unordered_map<std::uint64_t, std::shared_ptr<Peer>> by_worker_id_;
     ucs::List<Endpoint> endpoints_;
+    std::uint32_t last_unique_ordinal_ = Endpoint::first_unique_ordinal;
+    bool came_round_ = false;
+    std::optional<Pairing> awaited_twin_; ///< of an endpoint to this worker itself
     bool shut_down_ = false;
 };
 

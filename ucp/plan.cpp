@@ -15,7 +15,10 @@ constexpr std::size_t unlimited = std::numeric_limits<std::size_t>::max();
 // where the round trip is about a tenth of the transfer.
 std::size_t modelled_threshold(const uct::Attributes& lane) {
     const double bytes_per_round_trip = 2 * lane.latency * lane.bandwidth;
-    return std::bit_ceil(static_cast<std::size_t>(10 * bytes_per_round_trip));
+    const std::size_t modelled = std::bit_ceil(static_cast<std::size_t>(10 * bytes_per_round_trip));
+    // A link's nominal speed may be far too low, and its eager data needs no copy if it is
+    // expected.
+    return lane.gathers ? std::clamp(modelled, 256 * ucs::KiB, 512 * ucs::KiB) : modelled;
 }
 
 } // namespace
@@ -50,9 +53,14 @@ std::vector<Plan::Range> Plan::ranges() const {
         first = end;
     };
     add(whole_below, "eager, one piece", lane.transport);
-    add(rendezvous_from, "eager, pipelined fragments", lane.transport);
+    add(rendezvous_from,
+        lane.gathers ? "eager, from buffer to buffer" : "eager, pipelined fragments",
+        lane.transport);
     if (scheme == Scheme::messages) {
-        add(unlimited, "rendezvous, pipelined fragments", lane.transport);
+        add(unlimited,
+            lane.gathers ? "rendezvous, from buffer to buffer, striped over rails"
+                         : "rendezvous, pipelined fragments",
+            lane.transport);
         return all;
     }
     if (scheme == Scheme::automatic && lane.bulk_from > 0)

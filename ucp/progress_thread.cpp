@@ -1,8 +1,7 @@
 #include "ucp/progress_thread.hpp"
 
 #include "ucp/worker.hpp"
-
-#include <csignal>
+#include "ucs/thread.hpp"
 
 namespace weft::ucp {
 
@@ -13,33 +12,11 @@ constexpr ucs::Duration nap = std::chrono::milliseconds(1);
 // After a message, more tend to follow. Polling for this long spares each of them a wake-up.
 constexpr ucs::Duration poll_after_message = std::chrono::microseconds(50);
 
-/// A thread that starts while this lives takes none of the host program's signals.
-class SignalsBlocked {
-public:
-    SignalsBlocked() noexcept {
-        sigset_t all;
-        ::sigfillset(&all);
-        ::pthread_sigmask(SIG_SETMASK, &all, &before_);
-    }
-    ~SignalsBlocked() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
-private:
-    sigset_t before_{};
-};
-
 } // namespace
 
 ProgressThread::ProgressThread(Worker& worker) : worker_(worker) {
     worker.watch_ports(wakeup_);
-    const SignalsBlocked blocked;
-    try {
-        thread_ = std::thread([this] { run(); });
-    } catch (const std::system_error& error) {
-        throw ucs::Error(UCS_ERR_NO_RESOURCE,
-                         "the progress thread can't start ({}); raise `ulimit -u`, or set "
-                         "WEFT_PROGRESS_THREAD=n",
-                         error.what());
-    }
+    thread_ = ucs::start_thread("weft-progress", [this] { run(); });
 }
 
 ProgressThread::~ProgressThread() {
@@ -49,7 +26,6 @@ ProgressThread::~ProgressThread() {
 }
 
 void ProgressThread::run() noexcept {
-    ::pthread_setname_np(::pthread_self(), "weft-progress");
     while (!stopping_) {
         switch (take_turn()) {
         case Next::work: std::this_thread::yield(); break;
@@ -104,6 +80,14 @@ bool ProgressThread::on_message(uct::Channel& from, const uct::Message& message)
     }
     bytes_set_aside_ += sizeof(Letter) + set_aside_.back().bytes.size();
     return true;
+}
+
+// A put is done once its bytes are in place.
+uct::Slice ProgressThread::place(uct::Channel& from, uct::Kind kind, ucs::Bytes header,
+                                 std::size_t size) noexcept {
+    return static_cast<wire::Kind>(kind) == wire::Kind::put
+               ? worker_.place(from, kind, header, size)
+               : uct::Slice{};
 }
 
 unsigned ProgressThread::hand_over() noexcept {

@@ -20,7 +20,7 @@ struct Request;
 
 /// A client's completion callback, in any of the API's shapes.
 struct Callback {
-    enum class Shape : std::uint8_t { none, send, send_nbx, tag, tag_nbx, am_nbx };
+    enum class Shape : std::uint8_t { none, send, send_nbx, tag, tag_nbx, am_nbx, stream };
 
     Callback() = default;
     template <class Function>
@@ -36,6 +36,7 @@ struct Callback {
         case Shape::send: as<ucp_send_callback_t>()(request, status); break;
         case Shape::send_nbx: as<ucp_send_nbx_callback_t>()(request, status, user_data); break;
         case Shape::tag: as<ucp_tag_recv_callback_t>()(request, status, &info); break;
+        case Shape::stream: as<ucp_stream_recv_callback_t>()(request, status, info.length); break;
         case Shape::am_nbx:
             as<ucp_am_recv_data_nbx_callback_t>()(request, status, info.length, user_data);
             break;
@@ -86,6 +87,7 @@ struct TransferState {
 
     const Plan* plan;
     std::uint32_t endpoint; ///< the ordinal of the endpoint that it was posted on
+    std::uint32_t partner;  ///< ... and of that endpoint's partner
 
     bool sending : 1;
     bool awaits_done : 1;
@@ -99,6 +101,7 @@ struct TransferState {
     bool under_way : 1; ///< ... among `under_way`
     bool hinders : 1;   ///< ... among `hindrances`
     bool holds_key : 1;
+    bool any_order : 1; ///< of rendezvous data: its fragments may overtake each other
 
     ucs::SlotId id; ///< our name for it on the wire
     ucs::SlotId remote_id;
@@ -117,6 +120,11 @@ struct Transfer : TransferState {
             std::int64_t since; ///< nanoseconds on the steady clock, or zero
             std::uint64_t fragments;
         } silence;
+        std::size_t missing; ///< bytes, with `any_order`
+        struct {
+            std::size_t element; ///< it takes multiples of this many bytes
+            bool wait_all;
+        } stream;
         OneSided rma;
     };
 };

@@ -30,6 +30,11 @@ const config::Table<Settings>& protocol_table() {
                             {"put_zcopy", Scheme::assisted},
                             {"put_ppln", Scheme::assisted},
                             {"am", Scheme::messages}}),
+            config::count("MAX_RNDV_RAILS", &Settings::max_rails, "2",
+                          "Network devices that one such message is striped over, in proportion "
+                          "to their speed.",
+                          {1, most_rails})
+                .inherits("MAX_RNDV_LANES"),
             config::size("UNEXPECTED_LIMIT", &Settings::unexpected_limit, "512M",
                          "Memory that a worker spends on messages that nobody has asked for yet. "
                          "Past it, payloads stay with their senders."),

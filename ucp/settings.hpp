@@ -16,11 +16,14 @@ enum class Scheme {
     messages, ///< the sender sends fragments
 };
 
+constexpr unsigned most_rails = 16;
+
 /// The protocol layer's settings.
 struct Settings {
     ucs::config::Threshold rendezvous_from;
     Scheme scheme = Scheme::automatic;
     std::size_t unexpected_limit = 0;
+    unsigned max_rails = 1;
     unsigned quota = 0;
     std::optional<bool> yield;
     bool progress_thread = false;

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 #include <map>
-#include <string_view>
+#include <string>
 
 namespace weft::ucp {
 
@@ -17,7 +17,7 @@ struct Traffic {
     }
 };
 
-/// By transport name. Entries never move, so a peer can count without a lookup.
-using TrafficTable = std::map<std::string_view, Traffic>;
+/// By `uct::Attributes::label`. Entries never move, so a peer can count without a lookup.
+using TrafficTable = std::map<std::string, Traffic>;
 
 } // namespace weft::ucp

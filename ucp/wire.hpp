@@ -11,7 +11,7 @@ namespace weft::ucp::wire {
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
 
-constexpr std::uint32_t version = 1;
+constexpr std::uint32_t version = 2;
 
 enum class Kind : uct::Kind {
     hello,
@@ -37,6 +37,10 @@ enum class Kind : uct::Kind {
     share,
     fetched,
     confirmed,
+    stream,
+    stream_credit,
+    join,
+    hangup,
 };
 
 /// The first message on a channel, in each direction. Its layout holds for every version.
@@ -77,7 +81,7 @@ struct TagFirst {
 };
 
 struct AmEnvelope {
-    /// `reply_to` names the sender's endpoint as its ordinal plus one, or else:
+    /// `reply_to` names the receiver's endpoint as its ordinal plus one, or else:
     static constexpr std::uint32_t no_reply = 0;
 
     std::uint16_t id;
@@ -142,6 +146,7 @@ struct Accept {
     ucs::SlotId send;
     ucs::SlotId receive;
     std::uint64_t offset;
+    std::uint64_t any_order; ///< nonzero if the data may be striped over several channels
 };
 
 struct Data {
@@ -224,6 +229,38 @@ struct Confirmed {
     std::uint64_t count;
     std::int64_t status;
 };
+
+// Streams. An endpoint is always named by its ordinal at the receiver of the message.
+
+struct Stream {
+    static constexpr Kind kind = Kind::stream;
+    std::uint64_t endpoint;
+    std::uint64_t offset; ///< in the send; the receiver has no use for it
+};
+
+struct StreamCredit {
+    static constexpr Kind kind = Kind::stream_credit;
+    std::uint64_t bytes;
+};
+
+// Connections through a listener; see connect/introduction.hpp.
+
+struct Join {
+    static constexpr Kind kind = Kind::join;
+    std::uint64_t ticket;
+    std::uint64_t endpoint; ///< the client's, for once
+};
+
+/// That endpoint's partner has been closed.
+struct Hangup {
+    static constexpr Kind kind = Kind::hangup;
+    std::uint64_t endpoint;
+};
+
+/// These end in the position of their payload, so a transport may cut them anywhere.
+template <class T>
+concept Divisible = std::same_as<T, More> || std::same_as<T, Data> || std::same_as<T, Put> ||
+    std::same_as<T, Stream>;
 
 template <class T>
 concept Header = ucs::Plain<T> && sizeof(T) <= uct::max_header&& requires {

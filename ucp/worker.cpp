@@ -1,5 +1,6 @@
 #include "ucp/worker.hpp"
 
+#include "ucp/connect/switchboard.hpp"
 #include "ucs/host.hpp"
 #include "ucs/log.hpp"
 
@@ -22,9 +23,12 @@ constexpr std::size_t largest_am_header = 16 * ucs::KiB;
 // How long destruction waits for room to acknowledge what was received.
 constexpr ucs::Duration linger = 1s;
 
-// Nothing wakes a sleeper when a peer makes room or dies, so it looks after these times.
-constexpr ucs::Duration nap_while_blocked = 1ms;
-constexpr ucs::Duration nap_while_dependent = 3 * uct::Port::tick_interval;
+// After this many upkeeps with nothing done, no port is in another's way.
+constexpr unsigned upkeeps_until_idle = 8;
+
+// Not everything wakes a sleeper when a peer makes room, so it looks, at growing intervals.
+constexpr ucs::Duration shortest_nap = 100us;
+constexpr ucs::Duration longest_nap = 20ms;
 
 std::string default_name() {
     std::array<char, 256> host{};
@@ -50,7 +54,8 @@ Worker::Worker(Context& context, WorkerOptions options)
       quota_(context.settings().quota), id_(ucs::random_id()), options_(std::move(options)),
       requests(*this, context.options().client_area),
       lanes(context.inventory(), *this,
-            {.wakeup = wants_wakeup(context) || context.settings().progress_thread}),
+            {.wakeup = wants_wakeup(context) || context.settings().progress_thread,
+             .attention = &attention_}),
       peers(*this) {
     if (options_.name.empty())
         options_.name = default_name();
@@ -73,6 +78,7 @@ Worker::~Worker() {
     polling_ = true; // the callbacks below must not drive progress
     send_last_acknowledgements();
     peers.shut_down();
+    switchboard_.reset();
     posted.disown_all();
     while (HeldMessage* message = unexpected.oldest()) {
         unexpected.remove(*message);
@@ -98,15 +104,15 @@ Address Worker::address(bool network_only) const {
 
 [[gnu::always_inline]] inline unsigned Worker::poll_ports() noexcept {
     unsigned events = 0;
-    for (const auto& port : lanes.ports())
+    for (uct::Port* port : lanes.polled())
         events += port->progress();
     return events;
 }
 
 // Most calls have only the ports to poll. Everything else is out of line, to keep those short.
 unsigned Worker::progress() noexcept {
-    if (locking_ || polling_ || polls_until_upkeep_ == 0 || !backlog.empty() || !watched.empty())
-        [[unlikely]]
+    if (locking_ || polling_ || polls_until_upkeep_ == 0 || !backlog.empty() || !watched.empty() ||
+        attention_.load(std::memory_order_relaxed)) [[unlikely]]
         return progress_fully();
     --polls_until_upkeep_;
     polling_ = true;
@@ -123,27 +129,55 @@ unsigned Worker::progress() noexcept {
         const Guard guard(*this);
         if (std::exchange(polling_, true))
             return 0;
-        const bool upkeep = polls_until_upkeep_ == 0;
+        const bool upkeep = polls_until_upkeep_ == 0 || attention_.load(std::memory_order_relaxed);
         polls_until_upkeep_ = upkeep ? polls_per_upkeep : polls_until_upkeep_ - 1;
         if (upkeep)
-            tick_if_due();
+            events += keep_up();
         const ucs::Time polled_at = watched.empty() ? ucs::Time{} : ucs::now();
-        events = thread_ ? thread_->hand_over() : 0;
+        events += thread_ ? thread_->hand_over() : 0;
         if (!thread_ || !thread_->has_set_aside())
             events += poll_ports();
-        if (!backlog.empty())
+        if (!backlog.empty()) {
             events += backlog.dispatch(quota_);
+            nap_ = events != 0 || backlog.empty() ? ucs::Duration{} : nap_;
+        }
         if (!watched.empty())
             rendezvous::watch(watched, polled_at);
         polling_ = false;
         recent_events_ |= events;
-        yield = upkeep && std::exchange(recent_events_, 0) == 0 && should_yield();
+        if (upkeep) {
+            const bool idle = std::exchange(recent_events_, 0) == 0;
+            idle_upkeeps_ = idle ? std::min(idle_upkeeps_ + 1, upkeeps_until_idle) : 0;
+            yield = idle && should_yield();
+        }
         if (yield)
             polls_until_upkeep_ = 0;
     }
     if (yield)
         ::sched_yield();
     return events;
+}
+
+unsigned Worker::keep_up() noexcept {
+    // Cleared first, so that a call that comes during the review is not lost.
+    if (attention_.load(std::memory_order_relaxed))
+        attention_.exchange(false);
+    asleep_ = false;
+    tick_if_due();
+    const unsigned events = switchboard_ && switchboard_->has_work() ? switchboard_->progress() : 0;
+    lanes.review(idle_upkeeps_ < upkeeps_until_idle);
+    return events;
+}
+
+Switchboard& Worker::switchboard() {
+    if (!switchboard_) {
+        auto board = std::make_unique<Switchboard>(
+            *this, uct::PortOptions{.wakeup = wakeup_.has_value(), .attention = &attention_});
+        if (wakeup_)
+            wakeup_->watch(board->event_fd());
+        switchboard_ = std::move(board);
+    }
+    return *switchboard_;
 }
 
 void Worker::tick_if_due() noexcept {
@@ -189,31 +223,36 @@ Status Worker::wait_for(ucs_status_ptr_t operation) noexcept {
     }
 }
 
+void Worker::on_unflushed(uct::Channel& channel) noexcept {
+    if (auto* peer = static_cast<Peer*>(channel.user)) {
+        peer->channels_unflushed = true;
+        peer->note_unflushed();
+    }
+}
+
 void Worker::on_failure(uct::Channel& channel, Status status) noexcept {
     peers.lose(channel, status);
 }
 
 Status Worker::arm() noexcept {
     polls_until_upkeep_ = 0;
-    if (wakeup_->take_signal() || !watched.empty() || (thread_ && thread_->has_set_aside()))
+    if (wakeup_->take_signal() || !watched.empty() || (thread_ && thread_->has_set_aside()) ||
+        (switchboard_ && switchboard_->has_work()))
         return UCS_ERR_BUSY;
     for (const auto& port : lanes.ports())
         if (port->arm() != uct::done)
             return UCS_ERR_BUSY;
-    if (!backlog.empty())
-        wakeup_->set_timer(nap_while_blocked);
-    else if (peers.failures_matter())
-        wakeup_->set_timer(nap_while_dependent);
-    else
-        wakeup_->set_timer(std::nullopt);
+    asleep_ = backlog.empty();
+    nap_ = std::clamp(2 * nap_, shortest_nap, longest_nap);
+    wakeup_->set_timer(asleep_ ? ucs::never : ucs::now() + nap_);
     return UCS_OK;
 }
 
 std::vector<std::string> Worker::describe() const {
     const Address own = address(false);
     std::string transports;
-    for (const Address::Port& port : own.ports)
-        transports += " " + port.transport;
+    for (std::size_t i = 0; i < lanes.ports().size(); ++i)
+        transports.append(" ").append(lanes.attributes(i).label());
     return {ucs::format("worker {}", ucs::quoted(options_.name)),
             ucs::format("  address: {} bytes", own.pack().size()), "  transports:" + transports};
 }

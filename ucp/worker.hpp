@@ -14,10 +14,13 @@
 
 namespace weft::ucp {
 
+class Switchboard;
+
 struct WorkerOptions {
     ucs_thread_mode_t thread_mode = UCS_THREAD_MODE_SINGLE;
     std::size_t am_alignment = 1;
     WakeupOptions wakeup;
+    std::uint64_t client_id = 0; ///< for listeners
     std::string name;
 };
 
@@ -87,17 +90,34 @@ public:
     /// `UCS_OK` if the owner may sleep on the descriptor, or `UCS_ERR_BUSY` if it must progress.
     Status arm() noexcept;
 
+    /// Has the backlog serve a peer, and wakes an owner that sleeps without knowing of that.
+    void schedule(Peer& peer) noexcept {
+        backlog.schedule(peer);
+        if (std::exchange(asleep_, false)) [[unlikely]]
+            wakeup_->signal();
+    }
+
+    /// Made at its first use, which throws `ucs::Error` if that fails.
+    Switchboard& switchboard();
+    Switchboard* switchboard_if_any() const noexcept { return switchboard_.get(); }
+
     /// Adds the ports' descriptors to a set. Throws `ucs::Error`.
     void watch_ports(Wakeup& set) const;
 
     std::vector<std::string> describe() const;
 
     bool on_message(uct::Channel& from, const uct::Message& message) noexcept override;
+    uct::Slice place(uct::Channel& from, uct::Kind kind, ucs::Bytes header,
+                     std::size_t size) noexcept override;
+    void on_placed(uct::Channel& from, uct::Kind kind, ucs::Bytes header,
+                   std::size_t size) noexcept override;
+    void on_unflushed(uct::Channel& channel) noexcept override;
     void on_failure(uct::Channel& channel, Status status) noexcept override;
 
 private:
     unsigned progress_fully() noexcept;
     unsigned poll_ports() noexcept;
+    unsigned keep_up() noexcept;
     void tick_if_due() noexcept;
     bool should_yield() const noexcept;
     void send_last_acknowledgements() noexcept;
@@ -105,16 +125,21 @@ private:
     Context& context_;
     bool locking_;
     bool polling_ = false;
+    std::atomic<bool> attention_ = false; ///< something that is not being polled needs it
+    bool asleep_ = false;                 ///< armed with no timer, and not polled since
     bool crowded_by_estimate_;
     unsigned quota_;
     unsigned polls_until_upkeep_ = 0;
     unsigned recent_events_ = 0; ///< nonzero if any poll since the last upkeep did something
+    unsigned idle_upkeeps_ = 0;  ///< in a row
+    ucs::Duration nap_{};
     ucs::Time next_tick_{};
     std::uint64_t id_;
     WorkerOptions options_;
     std::recursive_mutex mutex_;
     std::optional<Wakeup> wakeup_;
     std::unique_ptr<ProgressThread> thread_;
+    std::unique_ptr<Switchboard> switchboard_;
 
 public:
     RequestPool requests;
@@ -127,6 +152,7 @@ public:
     ucs::SlotMap<Request> transfers;
     ucs::ObjectPool<ControlMessage> control_messages;
     std::vector<std::weak_ptr<Peer>> throttled;
+    ucs::List<Stream> ready_streams;
     am::State am;
     TrafficTable traffic;
     Lanes lanes;

@@ -1,5 +1,5 @@
 conformance_tests = executable('conformance_tests',
-  'bulk_test.cpp', 'messages_test.cpp', 'shm_test.cpp', 'station.cpp',
+  'bulk_test.cpp', 'gather_test.cpp', 'messages_test.cpp', 'shm_test.cpp', 'station.cpp',
   dependencies: [catch_dep, scripted_dep],
   override_options: test_options,
 )

@@ -79,14 +79,16 @@ TEST_CASE("a channel that nobody drains turns busy, and recovers") {
     const Link link(subject);
     const std::size_t size = GENERATE(0, 200);
     std::size_t sent = 0;
-    for (int refusals = 0; refusals < 100 && sent < 100'000;)
+    for (int refusals = 0; refusals < 100 && sent < 4'000'000;)
         try_send(link.forward(), 1, {}, pattern(size, sent)) ? ++sent : ++refusals;
-    REQUIRE(sent < 100'000);
+    REQUIRE(sent < 4'000'000);
     REQUIRE(eventually([&] { return link.progress(), link.b().received.size() == sent; }));
     send_numbered(link, sent, size);
     REQUIRE(eventually([&] { return link.progress(), link.b().received.size() > sent; }));
+    std::size_t wrong = 0;
     for (std::size_t i = 0; i <= sent; ++i)
-        REQUIRE(same(link.b().received[i], 1, {}, pattern(size, i)));
+        wrong += same(link.b().received[i], 1, {}, pattern(size, i)) ? 0 : 1;
+    CHECK(wrong == 0);
 }
 
 TEST_CASE("a refused message is delivered again, and nothing overtakes it") {
@@ -119,7 +121,7 @@ TEST_CASE("a pair of ports has one channel, which the side that didn't connect c
     CHECK(link.a().received.front().from == &link.forward());
     CHECK(&link.backward() == &back);
     Waiter flushed;
-    CHECK(back.flush(flushed) == uct::done);
+    CHECK(eventually([&] { return back.flush(flushed) == uct::done; }));
 }
 
 TEST_CASE("an address that is malformed, or whose port is gone, is refused") {
@@ -130,7 +132,13 @@ TEST_CASE("an address that is malformed, or whose port is gone, is refused") {
         const Station gone(link.domain());
         stale.assign(gone.port->address().begin(), gone.port->address().end());
     }
-    CHECK_THROWS_AS(link.a().port->connect(stale), ucs::Error);
+    if (link.domain().attributes().dials) {
+        CHECK(try_send(link.a().port->connect(stale), 1, {}, {}));
+        CHECK(eventually([&] { return link.progress(), !link.a().failures.empty(); }));
+        CHECK(link.a().failures == std::vector{UCS_ERR_UNREACHABLE});
+    } else {
+        CHECK_THROWS_AS(link.a().port->connect(stale), ucs::Error);
+    }
     CHECK_THROWS_AS(link.a().port->connect(pattern(3, 0)), ucs::Error);
     CHECK_THROWS_AS(link.a().port->connect(pattern(stale.size(), 0)), ucs::Error);
 }
@@ -160,10 +168,10 @@ TEST_CASE("an armed port is quiet until a message comes, and can't be armed over
     const Link link(subject, {}, {.wakeup = true});
     uct::Port& port = *link.b().port;
     for (std::size_t i = 0; i < 40; ++i) {
-        REQUIRE(port.arm() == uct::done);
+        REQUIRE(eventually([&] { return port.progress() == 0 && port.arm() == uct::done; }));
         REQUIRE(!readable(port.event_fd()));
         send_numbered(link, i, 8);
-        REQUIRE(readable(port.event_fd()));
+        REQUIRE(eventually([&] { return readable(port.event_fd()); }));
         REQUIRE(port.arm() == uct::busy);
         REQUIRE(eventually([&] { return port.progress(), link.b().received.size() > i; }));
     }

@@ -77,6 +77,8 @@ std::vector<Subject> all_subjects() {
          {{"TLS", "shm"}, {"SHM_RING_SIZE", "64K"}, {"CMA_SEG_SIZE", "4K"}, {"CMA_MAX_IOV", "1"}},
          false,
          true},
+        {"tcp", {{"TLS", "tcp"}, {"NET_DEVICES", "lo"}}, false, true},
+        {"tcp to itself", {{"TLS", "tcp"}, {"NET_DEVICES", "lo"}}, true, true},
         {"scripted", {}, false, false},
     };
 }
@@ -94,6 +96,12 @@ Link::Link(const Subject& subject, const std::vector<Setting>& more,
     if (!subject.loopback)
         second_ = std::make_unique<Station>(*domain_, options);
     forward_ = &a().port->connect(b().port->address());
+    if (!forward_->connecting())
+        return;
+    if (!try_send(*forward_, 0, {}, {}) ||
+        !eventually([&] { return progress(), !b().received.empty() && !forward_->connecting(); }))
+        throw std::runtime_error("the channel did not connect");
+    b().received.clear();
 }
 
 void Link::progress() const {

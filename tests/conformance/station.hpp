@@ -28,6 +28,14 @@ public:
         : port(domain.open_port(*this, options)) {}
 
     bool on_message(uct::Channel& from, const uct::Message& message) noexcept override;
+    uct::Slice place(uct::Channel& /*from*/, uct::Kind /*kind*/, ucs::Bytes header,
+                     std::size_t size) noexcept override {
+        return placer ? placer(header, size) : uct::Slice{};
+    }
+    void on_placed(uct::Channel& /*from*/, uct::Kind /*kind*/, ucs::Bytes header,
+                   std::size_t size) noexcept override {
+        after_placing(header, size);
+    }
     void on_failure(uct::Channel& channel, uct::Status status) noexcept override;
 
     /// Progress, with a tick as if a long time had passed.
@@ -37,6 +45,8 @@ public:
     std::vector<uct::Status> failures;
     std::size_t received_before_failure = 0;
     bool refusing = false;
+    std::function<uct::Slice(ucs::Bytes header, std::size_t size)> placer;
+    std::function<void(ucs::Bytes header, std::size_t size)> after_placing;
     std::unique_ptr<uct::Port> port;
 
 private:

@@ -47,15 +47,21 @@ TEST_CASE("A short send on a connected endpoint returns null and has no callback
     FOR_EACH_OF(transports());
     const Arrived link(variant);
     const Buffer& out = link.out;
-
-    CHECK(send(link.endpoint, out, 2).request() == nullptr);
-    CHECK(send_am(link.endpoint, 0, "header", out).request() == nullptr);
-    CHECK(ucp_tag_send_nb(link.endpoint, out.data(), out.size(), byte_type, 2, on_send) == nullptr);
-    CHECK(ucp_am_send_nb(link.endpoint, 0, out.data(), out.size(), byte_type, on_send, 0) ==
-          nullptr);
-
     Inbox inbox(link.receiver);
     inbox.listen(0);
+    // On a network, the later sends of a burst wait to leave together.
+    const auto ends_at_once = [&](const void* result) {
+        if (variant.is_network())
+            link.settle();
+        return result == nullptr;
+    };
+
+    CHECK(ends_at_once(send(link.endpoint, out, 2).request()));
+    CHECK(ends_at_once(send_am(link.endpoint, 0, "header", out).request()));
+    CHECK(ends_at_once(
+        ucp_tag_send_nb(link.endpoint, out.data(), out.size(), byte_type, 2, on_send)));
+    CHECK(ends_at_once(
+        ucp_am_send_nb(link.endpoint, 0, out.data(), out.size(), byte_type, on_send, 0)));
     link.until([&] { return inbox.has(2); });
     CHECK(seen.calls == 0);
 }

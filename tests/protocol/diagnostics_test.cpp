@@ -215,41 +215,6 @@ TEST_CASE("Bad parameters of an operation are refused by name, and later message
     CHECK_FALSE(probe(link.receiver, 0, 0));
 }
 
-TEST_CASE("The parts of the API that are not built say so") {
-    Link::Params params;
-    params.context.features |=
-        UCP_FEATURE_RMA | UCP_FEATURE_AMO32 | UCP_FEATURE_AMO64 | UCP_FEATURE_STREAM;
-    const Link link({}, params);
-    ucp_ep_h ep = link.endpoint;
-    const ucp_request_param_t none{};
-    const ucp_listener_params_t listening{};
-    constexpr ucp_datatype_t bytes = ucp_dt_make_contig(1);
-    std::uint64_t word = 0;
-    std::size_t length = 0;
-    ucp_listener_h listener = nullptr;
-    ucp_stream_poll_ep_t ready{};
-
-    std::vector<ucs_status_t> statuses;
-    const std::string text = stderr_of([&] {
-        statuses = {
-            ucp_listener_create(link.sender, &listening, &listener),
-            static_cast<ucs_status_t>(ucp_stream_worker_poll(link.sender, &ready, 1, 0)),
-        };
-        for (void* result : {
-                 ucp_stream_send_nbx(ep, &word, 8, &none),
-                 ucp_stream_recv_nbx(ep, &word, 8, &length, &none),
-                 ucp_stream_send_nb(ep, &word, 8, bytes, nullptr, 0),
-                 ucp_stream_recv_nb(ep, &word, 8, bytes, nullptr, &length, 0),
-                 ucp_stream_recv_data_nb(ep, &length),
-             })
-            statuses.push_back(UCS_PTR_STATUS(result));
-    });
-    CAPTURE(text);
-    CHECK(statuses == std::vector(statuses.size(), UCS_ERR_UNSUPPORTED));
-    CHECK(mentions(text, "ucp_listener_create"));
-    CHECK(link.works());
-}
-
 TEST_CASE("Ordinary use prints nothing") {
     FOR_EACH_OF(variants());
     const auto [out, errors] =

@@ -110,7 +110,7 @@ TEST_CASE("An idle peer's death reaches each endpoint's handler, which may close
 
 TEST_CASE("A receive fails when its sender is killed before or during the transfer") {
     FOR_EACH_OF(remote(variants()));
-    constexpr std::size_t size = 16 * MiB;
+    const std::size_t size = (variant.is_network() ? 128 : 16) * MiB;
     Child peer([&](const SideChannel& parent) {
         const Rank rank(parent, variant.settings);
         const Buffer out = Buffer::pattern(size, 1);
@@ -166,6 +166,37 @@ TEST_CASE("A send that was reported complete arrives, although its sender is kil
         CHECK(rank.finish(receive(rank.worker, in, 1)) == UCS_OK);
         CHECK(in.holds(size));
     }
+}
+
+TEST_CASE("That holds for a flood that the receiver has not read, and has written to") {
+    FOR_EACH_OF(remote(transports()));
+    const std::size_t size = GENERATE(8, 1000, 40'000);
+    CAPTURE(size);
+    Child peer([&](const SideChannel& parent) {
+        const Rank rank(parent, variant.settings);
+        const Buffer out = Buffer::pattern(size, 1);
+        expect_ok(rank.finish(send_sync(rank.endpoint, {}, 1)));
+        parent.hear();
+        Operations sends;
+        while (sends.size() * (size + 256) < 2 * MiB)
+            sends.push_back(send(rank.endpoint, out, 0));
+        rank.settle();
+        parent.tell(std::to_string(count_with(sends, UCS_OK)));
+        parent.hear();
+    });
+    const Rank rank(peer, variant.settings, handled);
+    REQUIRE(rank.finish(receive(rank.worker, {}, 1)) == UCS_OK);
+    peer.tell();
+    const std::size_t completed = std::stoul(peer.hear());
+    // A socket that is closed with this unread is reset, and loses what it has not sent.
+    const Operation unread = send(rank.endpoint, {}, 2);
+    peer.kill();
+
+    CHECK(completed > 0);
+    const Buffer in = Buffer::blank(size);
+    for (std::size_t i = 0; i < completed; ++i)
+        REQUIRE(rank.finish(receive(rank.worker, in, 0)) == UCS_OK);
+    CHECK(in.holds(1));
 }
 
 TEST_CASE("Without an error handler too, nothing waits for ever on a dead peer") {

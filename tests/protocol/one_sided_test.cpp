@@ -24,9 +24,13 @@ const Path copy_path{"single copy", Owner::caller, {}};
 const Path message_path{"messages", Owner::caller, {{"TLS", "posix"}}};
 const Path thread_path{
     "the progress thread", Owner::caller, {{"TLS", "posix"}, {"PROGRESS_THREAD", "y"}}};
+const Path tcp_path{"TCP", Owner::caller, over_tcp()};
+const Path tcp_thread_path{"the progress thread on TCP", Owner::caller,
+                           Variant{{}, over_tcp()}.with({{"PROGRESS_THREAD", "y"}}).settings};
 
 #define FOR_EACH_PATH                                                                              \
-    const Path path = GENERATE(mapped_path, copy_path, message_path, thread_path);                 \
+    const Path path =                                                                              \
+        GENERATE(mapped_path, copy_path, message_path, thread_path, tcp_path, tcp_thread_path);    \
     INFO("through " << path.name)
 
 constexpr std::size_t exposed_size = 3 * MiB;
@@ -249,7 +253,7 @@ TEST_CASE("Remote atomics are atomic with the target's own") {
 }
 
 TEST_CASE("Operations complete while the target computes") {
-    const Path path = GENERATE(mapped_path, copy_path, thread_path);
+    const Path path = GENERATE(mapped_path, copy_path, thread_path, tcp_thread_path);
     INFO("through " << path.name);
     if (path.name == copy_path.name && !single_copy_allowed()) {
         WARN("skipped: this machine denies single copy");
@@ -367,6 +371,8 @@ TEST_CASE("Operations on a target that has died end with an error") {
 
 TEST_CASE("A worker reaches its own context's memory on any transport") {
     FOR_EACH_OF(transports());
+    if (variant.is_network() && !variant.to_self)
+        return; // Another worker of the context is then a peer like any other.
     const Link link(variant);
     const MappedMemory memory(link.context, GENERATE(Owner::caller, Owner::library), MiB);
     const RemoteMemory remote(link.endpoint, memory.pack());

@@ -340,3 +340,13 @@ TEST_CASE("Requests from ucp_request_alloc go back to the pool, used or not") {
         cycle();
     CHECK(inits.size() == slots);
 }
+
+TEST_CASE("Cancelling something that is no request does nothing") {
+    const Link link;
+    const Operation receiving = receive(link.receiver, {}, 1);
+    OwnRequest junk(link.context);
+    junk.scribble();
+    ucp_request_cancel(link.receiver, junk.get());
+    CHECK(junk.scribbled());
+    CHECK_FALSE(receiving.done());
+}

@@ -1,5 +1,6 @@
 // Sleeping until a worker has something to do.
 
+#include "tests/protocol/support/listener.hpp"
 #include "tests/protocol/support/output.hpp"
 #include "tests/protocol/support/process.hpp"
 #include "tests/support/catch.hpp"
@@ -60,17 +61,12 @@ TEST_CASE("An armed descriptor is quiet until a message comes") {
         const Buffer out = Buffer::pattern(size, 1);
         const Buffer in = Buffer::blank(size);
         link.settle();
-        // A timer may go off at any moment, but not each time.
-        int quiet = 0;
-        for (int attempt = 0; attempt < 20; ++attempt) {
-            arm(link.receiver);
-            quiet += !readable(fd);
-        }
-        CHECK(quiet >= 10);
+        arm(link.receiver);
+        CHECK_FALSE(readable(fd));
 
         const Operation sending = send(link.endpoint, out, 1);
         Driver{&link.sender}.settle();
-        CHECK(readable(fd));
+        CHECK(readable(fd, patience));
         CHECK(link.finish(receive(link.receiver, in, 1)) == UCS_OK);
         CHECK(link.finish(sending) == UCS_OK);
     }
@@ -131,14 +127,23 @@ TEST_CASE("A sender that sleeps on a full transport wakes when there is room") {
     CHECK(receiver.succeeded());
 }
 
-TEST_CASE("A sleeping worker learns of a peer's death") {
-    Child peer([](const SideChannel& parent) {
-        const Rank rank(parent, {});
+TEST_CASE("An armed, idle worker stays quiet and uses under 1% of a core, until its peer dies") {
+    FOR_EACH_OF(remote(transports()));
+    Child peer([&](const SideChannel& parent) {
+        const Rank rank(parent, variant.settings);
+        expect_ok(rank.finish(receive(rank.worker, {}, 1)));
         parent.hear();
     });
-    const Rank rank(peer, {}, UCP_ERR_HANDLING_MODE_PEER);
+    const Rank rank(peer, variant.settings, UCP_ERR_HANDLING_MODE_PEER);
+    const Listener listener(rank.worker);
     const int fd = descriptor_of(rank.worker);
+    REQUIRE(sleep_on(rank.worker, send_sync(rank.endpoint, {}, 1)) == UCS_OK);
     arm(rank.worker);
+
+    // This clock counts the library's threads too.
+    const std::clock_t before = std::clock();
+    CHECK_FALSE(readable(fd, std::chrono::seconds(1)));
+    CHECK(std::clock() - before < CLOCKS_PER_SEC / 100);
     peer.kill();
     CHECK(readable(fd, patience));
     sleep_until(rank.worker, [&] { return !rank.endpoint.errors().empty(); });
@@ -202,6 +207,59 @@ TEST_CASE("A worker that one thread has armed is woken by another thread's send"
     auto sent = std::async(std::launch::async, [&] { return send(link.endpoint, {}, 1).status(); });
     REQUIRE(sent.get() == UCS_OK);
     CHECK(readable(fd));
+}
+
+TEST_CASE("A send that another thread can't finish wakes the sleeper to see to it") {
+    FOR_EACH_OF(remote(transports()));
+    const Link link(variant, {.worker = in_thread_mode(UCS_THREAD_MODE_MULTI)});
+    REQUIRE(link.carries(8));
+    link.settle();
+    arm(link.sender);
+    const Buffer out = Buffer::pattern(KiB, 1);
+    const Operations queued = congest(link.endpoint, out, 2000);
+    CHECK(readable(descriptor_of(link.sender)));
+}
+
+TEST_CASE("An edge-triggered client and server in the caller's epoll sets lose no wake-up") {
+    FOR_EACH_OF(remote(transports()));
+    const auto play = [&](const SideChannel& channel, bool serves) {
+        const int set = ::epoll_create1(EPOLL_CLOEXEC);
+        const Context context(variant.settings);
+        const Worker worker(
+            context, {.field_mask = UCP_WORKER_PARAM_FIELD_EVENT_FD | UCP_WORKER_PARAM_FIELD_EVENTS,
+                      .events = UCP_WAKEUP_RX | UCP_WAKEUP_TX | UCP_WAKEUP_EDGE,
+                      .event_fd = set});
+        const auto await = [&](const std::function<bool()>& condition) {
+            for (epoll_event event{}; !condition();)
+                if (ucp_worker_progress(worker) == 0 && !condition() &&
+                    ucp_worker_arm(worker) == UCS_OK)
+                    expect(TEMP_FAILURE_RETRY(
+                               ::epoll_wait(set, &event, 1, 1000 * patience.count())) == 1,
+                           "a wake-up");
+        };
+        Listener listener(worker);
+        if (serves) {
+            channel.tell(std::to_string(listener.address().port()));
+            await([&] { return !listener.requests.empty(); });
+        }
+        const Loopback server(serves ? 0 : std::stoi(channel.hear()));
+        const Endpoint endpoint(worker,
+                                serves ? accepting(listener.requests.front()) : calling(server));
+        for (std::size_t turn = 0; turn < 400; ++turn) {
+            Buffer buffer = Buffer::blank(turn < 20 ? typical_sizes[turn % 5] * 9 : 1 + turn);
+            const bool sends = (turn % 2 == 0) == serves;
+            if (sends)
+                buffer.fill(turn);
+            const Operation moving =
+                sends ? send_bytes(endpoint, buffer) : receive_bytes(endpoint, buffer, wait_all);
+            await([&] { return moving.done(); });
+            expect(moving.status() == UCS_OK && buffer.holds(turn), "the bytes");
+        }
+        ::close(set);
+    };
+    Child peer([&](const SideChannel& parent) { play(parent, false); });
+    play(peer, true);
+    CHECK(peer.succeeded());
 }
 
 TEST_CASE("Wake-ups can go to the caller's epoll set") {

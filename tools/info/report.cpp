@@ -22,13 +22,16 @@ Json unusable(std::string_view transport, std::string_view reason) {
 }
 
 Json usable(std::string_view transport, const uct::Attributes& attributes) {
-    const topology::Topology& machine = topology::host();
+    const topology::Topology& machine = topology::host(
+        attributes.on_host ? topology::Scope::cpus : topology::Scope::cpus_and_devices);
     // Memory has no place of its own: pages go to the node of whoever touches them first.
+    const std::optional<unsigned> node = machine.numa_node_of(attributes.device);
     return {{"transport", transport},
             {"usable", true},
             {"device", attributes.device},
             {"reach", attributes.on_host ? "host" : "network"},
-            {"numa_nodes", machine.numa_nodes_of(topology::CpuSet::of_process())}};
+            {"numa_nodes",
+             node ? std::vector{*node} : machine.numa_nodes_of(topology::CpuSet::of_process())}};
 }
 
 void add_domain(Json& list, const uct::Domain& domain) {
@@ -38,7 +41,7 @@ void add_domain(Json& list, const uct::Domain& domain) {
         Deaf receiver;
         domain.open_port(receiver, {});
     } catch (const ucs::Error& error) {
-        list.push_back(unusable(attributes.transport, error.what()));
+        list.push_back(unusable(attributes.label(), error.what()));
         if (separate_bulk)
             list.push_back(unusable(attributes.bulk,
                                     ucs::format("it works only with {}", attributes.transport)));
@@ -50,6 +53,10 @@ void add_domain(Json& list, const uct::Domain& domain) {
         entry["capabilities"].push_back("bulk read");
     if (attributes.maps_memory)
         entry["capabilities"].push_back("mapped memory");
+    if (attributes.gathers)
+        entry["capabilities"].push_back("buffer to buffer");
+    if (const std::vector<std::string> addresses = domain.addresses(); !addresses.empty())
+        entry["addresses"] = addresses;
     entry["limits"] = {{"header", uct::max_header}, {"payload", attributes.max_payload}};
     entry["model"] = {{"latency_ns", std::lround(attributes.latency * 1e9)},
                       {"bandwidth_mb_s", std::lround(attributes.bandwidth / 1e6)}};

@@ -48,6 +48,8 @@ void print_transport(const Json& entry) {
     line("");
     line("{}/{}", text(entry["transport"]), text(entry["device"]));
     line("  reach:        {}", text(entry["reach"]));
+    if (entry.contains("addresses"))
+        line("  addresses:    {}", joined(entry["addresses"]));
     line("  NUMA nodes:   {}", joined(entry["numa_nodes"]));
     line("  capabilities: {}", joined(entry["capabilities"]));
     line("  limits:       {}",

@@ -23,9 +23,11 @@ ShmChannel::~ShmChannel() {
 void ShmChannel::attach() {
     Segment segment = Segment::attach(peer_);
     const PortCard& card = segment.card();
-    if (card.wakeable != 0 && peer_.net_namespace != home_.address.net_namespace)
-        throw ucs::Error(UCS_ERR_UNREACHABLE, "the peer may sleep, and can't be woken from "
-                                              "another network namespace; share one with it");
+    // Each side must be able to answer the other, so both refuse if either would have to.
+    if ((card.wakeable != 0 || home_.doorbell.fd() >= 0) &&
+        peer_.net_namespace != home_.address.net_namespace)
+        throw ucs::Error(UCS_ERR_UNREACHABLE, "a worker that may sleep can't be woken from "
+                                              "another network namespace; share one with the peer");
     peer_wakeable_ = card.wakeable != 0;
     if (card.single_copy == 0) {
         attributes_.bulk = {};

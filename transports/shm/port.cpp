@@ -50,8 +50,10 @@ ShmPort::ShmPort(const Settings& settings, const uct::Attributes& attributes,
                                       local::CopyEngine(settings.copy, segment_.copy_states())} {
     rings_.reserve(settings.max_rings);
     count_process(segment_.card(), +1);
-    if (options.wakeup)
+    if (options.wakeup) {
         home_.doorbell.listen(cookie_);
+        lookout_.emplace(cookie_);
+    }
 }
 
 uct::Channel& ShmPort::connect(ucs::Bytes address) {
@@ -81,6 +83,8 @@ ShmChannel& ShmPort::adopt(std::unique_ptr<ShmChannel> channel) {
     if (channel->attached())
         count_process(channel->peer_card(), +1);
     const SysvId token = channel->peer().token;
+    if (lookout_)
+        lookout_->add(token);
     return *channels_.emplace(token, std::move(channel)).first->second;
 }
 
@@ -219,11 +223,16 @@ bool ShmPort::close_ring(const ShmChannel& from) noexcept {
 void ShmPort::tick(ucs::Time now) noexcept {
     // An owner that rarely calls progress gets a whole sweep each time.
     const bool overdue = now - std::exchange(last_tick_, now) > 2 * tick_interval;
+    for (auto& [token, channel] : channels_)
+        channel->tick();
+    sweep(overdue ? 1 : ticks_per_sweep);
+}
+
+void ShmPort::sweep(unsigned every) noexcept {
     unsigned turn = ticks_++;
     for (auto& [token, channel] : channels_) {
-        channel->tick();
         try {
-            if (turn++ % ticks_per_sweep == 0 || overdue)
+            if (turn++ % every == 0)
                 check_liveness(*channel);
         } catch (const std::exception&) {
             // Tried again in the next sweep.
@@ -264,6 +273,8 @@ void ShmPort::recover_abandoned_claims() noexcept {
         // Out of the map first, so that the receiver can't connect to it again.
         const auto departed = channels_.extract(token);
         departures_.erase(departures_.begin());
+        if (lookout_)
+            lookout_->remove(token);
         if (channel.attached())
             count_process(channel.peer_card(), -1);
         receiver_->on_failure(channel, UCS_ERR_CONNECTION_RESET);
@@ -274,9 +285,13 @@ void ShmPort::recover_abandoned_claims() noexcept {
 
 uct::Status ShmPort::arm() noexcept {
     home_.doorbell.clear();
+    if (lookout_ && lookout_->take_alarm())
+        sweep(1);
     sleeps_ = sleeps_ % std::numeric_limits<std::uint32_t>::max() + 1;
     segment_.armed().store(sleeps_, std::memory_order_relaxed);
     std::atomic_thread_fence(std::memory_order_seq_cst);
+    if (lookout_)
+        lookout_->stand_watch(queue_.awaited_writer());
     const auto ready = [](const OpenRing& ring) { return ring.reader.ready(); };
     return has_other_work() || std::ranges::any_of(rings_, ready) ? uct::busy : uct::done;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "transports/shm/channel.hpp"
+#include "transports/shm/lookout.hpp"
 #include "transports/shm/settings.hpp"
 #include "uct/port.hpp"
 
@@ -53,6 +54,7 @@ private:
     void open_ring(ShmChannel& from, ucs::Bytes header) noexcept;
     bool close_ring(const ShmChannel& from) noexcept;
 
+    void sweep(unsigned every) noexcept;
     void check_liveness(ShmChannel& channel);
     void recover_abandoned_claims() noexcept;
     unsigned report_departures() noexcept;
@@ -75,6 +77,7 @@ private:
     ucs::Time last_tick_{};
     unsigned ticks_ = 0;
     std::uint32_t sleeps_ = 0;
+    std::optional<Lookout> lookout_; ///< only if the owner may sleep
 };
 
 } // namespace weft::shm

@@ -49,7 +49,10 @@ SysvMapping SysvMapping::attach(SysvId id) {
     const int number = static_cast<int>(id);
     shmid_ds status{};
     if (::shmctl(number, IPC_STAT, &status) == 0) {
-        if (void* base = ::shmat(number, nullptr, 0); base != attach_failed)
+        // Root could attach it, but the peer could then not answer.
+        if (status.shm_perm.cuid != ::geteuid())
+            errno = EACCES;
+        else if (void* base = ::shmat(number, nullptr, 0); base != attach_failed)
             return {id, base, status.shm_segsz};
     }
     if (errno == EINVAL || errno == EIDRM)

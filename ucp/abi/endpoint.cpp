@@ -1,4 +1,6 @@
 #include "ucp/abi/translate.hpp"
+#include "ucp/connect/client.hpp"
+#include "ucp/connect/server.hpp"
 #include "ucp/proto/flush.hpp"
 
 using namespace weft;
@@ -22,17 +24,50 @@ bool is_guarded(const ucp_ep_params_t& params) noexcept {
                       UCP_ERR_HANDLING_MODE_NONE) != UCP_ERR_HANDLING_MODE_NONE;
 }
 
-void report_transports(const Plan& plan, ucp_transports_t& transports) noexcept {
-    // The attributes' strings are literals, so they are terminated.
-    const std::array<ucp_transport_entry_t, 2> all{
-        {{plan.lane.transport.data(), plan.lane.device.data()},
-         {plan.lane.bulk.data(), plan.lane.device.data()}}};
-    const unsigned lanes = plan.bulk && plan.lane.bulk != plan.lane.transport ? 2 : 1;
-    transports.num_entries = std::min(transports.num_entries, lanes);
-    auto* target = reinterpret_cast<std::byte*>(transports.entries);
-    for (unsigned i = 0; i < transports.num_entries; ++i)
-        std::memcpy(target + i * transports.entry_size, &all[i],
-                    std::min(transports.entry_size, sizeof all[i]));
+Endpoint& open_endpoint(Worker& worker, const ucp_ep_params_t& params) {
+    const unsigned flags = abi::field(params, UCP_EP_PARAM_FIELD_FLAGS, params.flags);
+    EndpointOptions options{.guarded = is_guarded(params),
+                            .no_loopback = (flags & UCP_EP_PARAMS_FLAGS_NO_LOOPBACK) != 0,
+                            .name = abi::name_field(params, UCP_EP_PARAM_FIELD_NAME)};
+    apply(params, options);
+    if ((params.field_mask & UCP_EP_PARAM_FIELD_CONN_REQUEST) != 0) {
+        abi::require(params.conn_request, "conn_request");
+        return accept_client(worker, ConnectionRequest::take(params.conn_request),
+                             std::move(options));
+    }
+    if ((params.field_mask & UCP_EP_PARAM_FIELD_SOCK_ADDR) != 0) {
+        SocketEnds ends{.remote = abi::socket_address(params.sockaddr, "sockaddr")};
+        if ((params.field_mask & UCP_EP_PARAM_FIELD_LOCAL_SOCK_ADDR) != 0)
+            ends.local = abi::socket_address(params.local_sockaddr, "local_sockaddr");
+        const bool sends_id = (flags & UCP_EP_PARAMS_FLAGS_SEND_CLIENT_ID) != 0;
+        return call_server(worker, ends, sends_id ? worker.options().client_id : 0,
+                           std::move(options));
+    }
+    if ((params.field_mask & UCP_EP_PARAM_FIELD_REMOTE_ADDRESS) == 0)
+        throw ucs::Error(UCS_ERR_INVALID_PARAM,
+                         "no peer is given; set UCP_EP_PARAM_FIELD_REMOTE_ADDRESS, "
+                         "UCP_EP_PARAM_FIELD_SOCK_ADDR or UCP_EP_PARAM_FIELD_CONN_REQUEST");
+    return worker.peers.open(Address::unpack(params.address), std::move(options));
+}
+
+void report_transports(const Endpoint& endpoint, ucp_transports_t& transports) noexcept {
+    const unsigned capacity = std::exchange(transports.num_entries, 0);
+    const auto add = [&](std::string_view transport, std::string_view device) {
+        const ucp_transport_entry_t entry{transport.data(), device.data()};
+        if (transports.num_entries < capacity)
+            std::memcpy(reinterpret_cast<std::byte*>(transports.entries) +
+                            transports.num_entries++ * transports.entry_size,
+                        &entry, std::min(transports.entry_size, sizeof entry));
+    };
+    const Peer& peer = endpoint.peer();
+    const uct::Attributes& lane = endpoint.plan().lane;
+    if (!peer.is_stand_in())
+        add(lane.transport, lane.device);
+    if (endpoint.plan().bulk && lane.bulk != lane.transport)
+        add(lane.bulk, lane.device);
+    for (const Paths::Path& path : peer.paths.all())
+        if (Paths::is_ready(path) && path.channel != &peer.channel())
+            add(path.channel->attributes().transport, path.channel->attributes().device);
 }
 
 ucs_status_ptr_t close_endpoint(ucp_ep_h handle, bool force, const Reporting& reporting) noexcept {
@@ -44,7 +79,7 @@ ucs_status_ptr_t close_endpoint(ucp_ep_h handle, bool force, const Reporting& re
 /// Spares a flush with nothing to wait for, on a worker without a lock, its request.
 bool flushed_at_once(ucp_ep_h handle) noexcept {
     const Endpoint& endpoint = Endpoint::from(handle);
-    if (endpoint.worker().locking() || endpoint.peer().status() != UCS_OK ||
+    if (endpoint.worker().locking() || endpoint.status() != UCS_OK ||
         !flush::is_flushed(endpoint.peer()))
         return false;
     flush::drain_stores();
@@ -65,20 +100,8 @@ WEFT_API ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t* 
     return abi::guarded(__func__, [&] {
         abi::require(params, "params");
         abi::require(ep_p, "ep_p");
-        if ((params->field_mask &
-             (UCP_EP_PARAM_FIELD_SOCK_ADDR | UCP_EP_PARAM_FIELD_CONN_REQUEST)) != 0)
-            throw ucs::Error(UCS_ERR_UNSUPPORTED, "Weft " WEFT_VERSION " makes no client/server "
-                                                  "connections; connect by worker address");
-        if ((params->field_mask & UCP_EP_PARAM_FIELD_REMOTE_ADDRESS) == 0)
-            throw ucs::Error(UCS_ERR_INVALID_PARAM,
-                             "no peer is given; set "
-                             "UCP_EP_PARAM_FIELD_REMOTE_ADDRESS and address");
-        EndpointOptions options{.guarded = is_guarded(*params),
-                                .name = abi::name_field(*params, UCP_EP_PARAM_FIELD_NAME)};
-        apply(*params, options);
-        const Address address = Address::unpack(params->address);
         const Worker::Guard guard(Worker::from(worker));
-        *ep_p = Worker::from(worker).peers.open(address, std::move(options)).handle();
+        *ep_p = open_endpoint(Worker::from(worker), *params).handle();
     });
 }
 
@@ -104,10 +127,17 @@ WEFT_API ucs_status_t ucp_ep_query(ucp_ep_h ep, ucp_ep_attr_t* attr) {
     if ((attr->field_mask & UCP_EP_ATTR_FIELD_USER_DATA) != 0)
         attr->user_data = endpoint.options().user_data;
     if ((attr->field_mask & UCP_EP_ATTR_FIELD_TRANSPORTS) != 0)
-        report_transports(endpoint.plan(), attr->transports);
-    const bool wants_socket = (attr->field_mask & (UCP_EP_ATTR_FIELD_LOCAL_SOCKADDR |
-                                                   UCP_EP_ATTR_FIELD_REMOTE_SOCKADDR)) != 0;
-    return wants_socket ? UCS_ERR_NOT_CONNECTED : UCS_OK;
+        report_transports(endpoint, attr->transports);
+    const bool wants_local = (attr->field_mask & UCP_EP_ATTR_FIELD_LOCAL_SOCKADDR) != 0;
+    const bool wants_remote = (attr->field_mask & UCP_EP_ATTR_FIELD_REMOTE_SOCKADDR) != 0;
+    const SocketEnds* ends = endpoint.options().sockets.get();
+    if (ends == nullptr)
+        return wants_local || wants_remote ? UCS_ERR_NOT_CONNECTED : UCS_OK;
+    if (wants_local)
+        ends->local.copy_to(attr->local_sockaddr);
+    if (wants_remote)
+        ends->remote.copy_to(attr->remote_sockaddr);
+    return UCS_OK;
 }
 
 WEFT_API ucs_status_t ucp_ep_evaluate_perf(ucp_ep_h ep, const ucp_ep_evaluate_perf_param_t* param,

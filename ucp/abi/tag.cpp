@@ -30,7 +30,7 @@ ucs_status_ptr_t send(ucp_ep_h ep, const Buffer& buffer, ucp_tag_t tag, tag::Mod
 [[gnu::always_inline]] inline bool sent_at_once(ucp_ep_h ep, const Buffer& buffer,
                                                 ucp_tag_t tag) noexcept {
     Endpoint& endpoint = Endpoint::from(ep);
-    return endpoint.worker().has_short_paths() && tag::try_send(endpoint, buffer, tag);
+    return endpoint.worker().has_short_paths() && tag::try_send(endpoint, buffer, tag, true);
 }
 
 [[gnu::noinline]] ucs_status_ptr_t receive_nbx(ucp_worker_h worker, void* buffer, size_t count,

@@ -9,6 +9,17 @@ void require(const void* pointer, const char* name) {
         throw ucs::Error(UCS_ERR_INVALID_PARAM, "{} is a null pointer", name);
 }
 
+ucs::net::SocketAddress socket_address(const ucs_sock_addr_t& given, const char* name) {
+    // Some clients give the length of a `sockaddr` for every family.
+    const std::size_t size =
+        given.addrlen == sizeof(sockaddr) ? sizeof(sockaddr_in6) : std::size_t{given.addrlen};
+    if (const auto address = ucs::net::SocketAddress::from(given.addr, size))
+        return *address;
+    throw ucs::Error(UCS_ERR_INVALID_PARAM,
+                     "{} is not an IPv4 or IPv6 address; set its field, `addr` and `addrlen`",
+                     name);
+}
+
 Status unsupported(const char* function) noexcept {
     guarded(function, [&] {
         ucs::log::warn_once(ucs::format("{} is not supported by Weft " WEFT_VERSION, function));

@@ -42,6 +42,9 @@ Status guarded(const char* function, Body&& body) noexcept {
 /// Throws if a pointer that the caller must give is null.
 void require(const void* pointer, const char* name);
 
+/// Throws unless the caller has given an IPv4 or IPv6 address.
+ucs::net::SocketAddress socket_address(const ucs_sock_addr_t& given, const char* name);
+
 /// For a function that this version lacks: says so once, and gives `UCS_ERR_UNSUPPORTED`.
 Status unsupported(const char* function) noexcept;
 

@@ -21,6 +21,7 @@ WorkerOptions options_from(const ucp_worker_params_t& params) {
                     UCP_WAKEUP_EDGE) != 0,
                    abi::field(params, UCP_WORKER_PARAM_FIELD_EVENT_FD, params.event_fd, -1),
                    abi::field(params, UCP_WORKER_PARAM_FIELD_USER_DATA, params.user_data)},
+        .client_id = abi::field(params, UCP_WORKER_PARAM_FIELD_CLIENT_ID, params.client_id),
         .name = abi::name_field(params, UCP_WORKER_PARAM_FIELD_NAME),
     };
     if (options.thread_mode >= UCS_THREAD_MODE_LAST)

@@ -88,6 +88,16 @@ public:
     /// Not for a generic datatype, which is always packed in order.
     void seek(std::size_t offset) noexcept { offset_ = offset; }
 
+    /// Where up to `size` next bytes are, for a transport to read or write them itself, after which
+    /// the caller skips them. Empty for a generic datatype.
+    uct::Slice next(std::size_t size) noexcept { return at(offset_, size); }
+    void skip(std::size_t size) noexcept { offset_ += size; }
+
+    /// The same at any offset up to the length.
+    uct::Slice at(std::size_t offset, std::size_t size) noexcept {
+        return {region_, offset, is_generic() ? 0 : std::min(size, length() - offset), &walker_};
+    }
+
     /// Packs the next `size` bytes, at most `remaining`, and returns how many it did pack: a
     /// generic datatype may stop short.
     std::size_t pack(std::byte* target, std::size_t size) noexcept {

@@ -16,6 +16,14 @@ void trace(const Peer& peer, const wire::AmEnvelope& envelope, std::size_t lengt
              envelope.header_size, length, peer.describe(), protocol);
 }
 
+/// A client's endpoint learns its partner only after it has taken operations.
+wire::AmEnvelope envelope_of(const Request& request) noexcept {
+    wire::AmEnvelope envelope = request.transfer.am.envelope;
+    if (envelope.reply_to != wire::AmEnvelope::no_reply)
+        envelope.reply_to = request.transfer.partner + 1;
+    return envelope;
+}
+
 /// Sends a header whose payload is the user's header.
 template <class Header>
 bool send_envelope(Request& request, const Header& header) noexcept {
@@ -32,7 +40,9 @@ bool send_envelope(Request& request, const Header& header) noexcept {
 }
 
 bool send_first(Request& request) noexcept {
-    const wire::AmFirst header{request.transfer.am.envelope, request.data.length()};
+    const wire::AmFirst header{envelope_of(request), request.data.length()};
+    if (header.length != 0)
+        request.peer->channel().expect_more();
     if (!send_envelope(request, header))
         return false;
     trace(*request.peer, header.envelope, header.length, "eager");
@@ -42,7 +52,7 @@ bool send_first(Request& request) noexcept {
 }
 
 bool send_offer(Request& request) noexcept {
-    wire::AmOffer header{request.transfer.am.envelope, {}};
+    wire::AmOffer header{envelope_of(request), {}};
     if (!rendezvous::prepare_offer(request, header.offer))
         return true;
     if (!send_envelope(request, header))
@@ -109,10 +119,10 @@ ucs_status_ptr_t send(Endpoint& endpoint, const Outgoing& message, const Buffer&
         return refuse(message, worker.am.max_header);
     const wire::AmEnvelope envelope{
         static_cast<std::uint16_t>(message.id), static_cast<std::uint16_t>(message.header.size()),
-        message.wants_reply ? endpoint.ordinal() + 1 : wire::AmEnvelope::no_reply};
+        message.wants_reply ? endpoint.partner() + 1 : wire::AmEnvelope::no_reply};
     if (message.protocol != Protocol::rendezvous &&
         try_send_whole(endpoint, envelope, message.header, buffer)) [[likely]]
-        return worker.requests.succeed(reporting);
+        return endpoint.report_sent(reporting);
 
     return endpoint.post_send(buffer, reporting, [&](Request& request) {
         const bool offer = message.protocol == Protocol::automatic

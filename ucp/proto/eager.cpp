@@ -9,7 +9,7 @@ namespace weft::ucp::eager {
 namespace {
 
 bool succeed(Request& request) noexcept {
-    request.peer->finish(request, UCS_OK);
+    request.peer->finish_sent(request);
     return true;
 }
 
@@ -90,6 +90,37 @@ void on_more(Peer& peer, const wire::More& header, ucs::Bytes payload) {
     } else if (message != nullptr && message->is_am && last) {
         am::deliver_in_turn(peer, *message);
     }
+}
+
+uct::Slice place_for(Peer& peer, const wire::More& header, std::size_t size) noexcept {
+    const Assembly& assembly = peer.assembly;
+    if (header.offset != assembly.offset || size > assembly.length - assembly.offset)
+        return {};
+    if (assembly.request != nullptr)
+        return assembly.request->data.next(size);
+    HeldMessage* message = assembly.message;
+    if (message == nullptr)
+        return {};
+    return {{message->data, 0, message->capacity},
+            message->received,
+            std::min(size, message->capacity - message->received)};
+}
+
+void on_placed(Peer& peer, const wire::More& /*header*/, std::size_t size) noexcept {
+    peer.assembly.offset += size;
+    const Assembly assembly = peer.assembly;
+    if (!assembly.active())
+        peer.assembly = {};
+    if (assembly.request != nullptr)
+        assembly.request->data.skip(size);
+    else
+        assembly.message->received += size;
+    if (assembly.active())
+        return;
+    if (assembly.request != nullptr)
+        peer.finish(*assembly.request, UCS_OK);
+    else if (assembly.message->is_am)
+        am::deliver_in_turn(peer, *assembly.message);
 }
 
 } // namespace weft::ucp::eager

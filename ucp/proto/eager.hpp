@@ -5,13 +5,27 @@
 /// Eager messages of more than one fragment, for tagged and active messages alike.
 namespace weft::ucp::eager {
 
+/// Whether the rest of a request's data goes to the transport from where it lies.
+inline bool is_gathered(const Request& request) noexcept {
+    const uct::Attributes& lane = request.transfer.plan->lane;
+    return lane.gathers && !request.data.is_generic() &&
+           request.data.remaining() > lane.max_payload;
+}
+
 /// Sends the next fragment of a request's data behind `header`. False if there is no room. If the
 /// datatype fails, the fragment goes out empty and `stuck` is set.
 template <wire::Header Header>
 bool send_fragment(Request& request, const Header& header, bool& stuck) noexcept {
     Cursor& data = request.data;
-    const std::size_t capacity = std::min(
+    std::size_t capacity = std::min(
         data.remaining(), request.transfer.plan->fragment_for(data.length(), data.is_generic()));
+    if (is_gathered(request)) {
+        if constexpr (wire::Divisible<Header>)
+            return request.peer->try_send_from(header, data);
+        // A first fragment then only announces the rest, and leaves in the same packet.
+        request.peer->channel().expect_more();
+        capacity = 0;
+    }
     return request.peer->try_send(header, capacity, [&](std::byte* payload) {
         const std::size_t packed = data.pack(payload, capacity);
         request.peer->traffic->add(0, packed);
@@ -31,5 +45,7 @@ void abort_assembly(Peer& peer, Status status) noexcept;
 
 /// Throws `std::bad_alloc`, and then has changed nothing.
 void on_more(Peer& peer, const wire::More& header, ucs::Bytes payload);
+uct::Slice place_for(Peer& peer, const wire::More& header, std::size_t size) noexcept;
+void on_placed(Peer& peer, const wire::More& header, std::size_t size) noexcept;
 
 } // namespace weft::ucp::eager

@@ -1,5 +1,6 @@
 #include "ucp/proto/flush.hpp"
 
+#include "ucp/proto/stream.hpp"
 #include "ucp/worker.hpp"
 #include "ucs/log.hpp"
 
@@ -37,8 +38,22 @@ bool await_confirmation(Request& request) noexcept {
     return true;
 }
 
+Status flush_channels(Request& request) noexcept {
+    Peer& peer = *request.peer;
+    if (!peer.departures.empty() || !peer.paths.flush_rails())
+        return uct::busy;
+    const Status status = peer.channel().flush(request);
+    peer.channels_unflushed = peer.channels_unflushed && status == uct::busy;
+    return status;
+}
+
 void follow_data(Request& request) noexcept {
-    request.transfer.advance = await_confirmation;
+    request.transfer.advance = [](Request& behind_data) noexcept {
+        // That data may have filled the channels again. They answer at once, or are busy.
+        if (behind_data.peer->plan().lane.buffers && flush_channels(behind_data) == uct::busy)
+            return false;
+        return await_confirmation(behind_data);
+    };
     if (request.peer->has_queued_data())
         request.peer->queue_data(request);
     else
@@ -55,8 +70,10 @@ void on_channel_flushed(uct::Completion& completion, Status status) noexcept {
 }
 
 bool flush_channel(Request& request) noexcept {
+    if (stream::stall_behind_sends(request))
+        return true;
     request.notify = on_channel_flushed;
-    const Status status = request.peer->channel().flush(request);
+    const Status status = flush_channels(request);
     if (status == uct::busy)
         return false;
     request.leave_queue();

@@ -8,7 +8,8 @@ namespace weft::ucp::flush {
 
 /// Whether a flush of this peer would have nothing to wait for or to report.
 inline bool is_flushed(const Peer& peer) noexcept {
-    return !peer.scheduled() && !peer.has_requests() && peer.one_sided.settled();
+    return !peer.scheduled() && !peer.has_requests() && peer.one_sided.settled() &&
+           !peer.channels_unflushed;
 }
 
 /// Makes this thread's stores to mapped memory visible before whatever it does next.

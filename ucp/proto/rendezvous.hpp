@@ -31,6 +31,8 @@ void on_accept(Peer& peer, const wire::Accept& header) noexcept;
 void on_invite(Peer& peer, const wire::Invite& header) noexcept;
 void on_done(Peer& peer, const wire::Done& header) noexcept;
 void on_data(Peer& peer, const wire::Data& header, ucs::Bytes payload) noexcept;
+uct::Slice place_for(Peer& peer, const wire::Data& header, std::size_t size) noexcept;
+void on_placed(Peer& peer, const wire::Data& header, std::size_t size) noexcept;
 void on_revoke(Peer& peer, const wire::Revoke& header) noexcept;
 
 /// Receives that are being pushed to, and could read instead.

@@ -1,3 +1,4 @@
+#include "ucp/proto/eager.hpp"
 #include "ucp/proto/rendezvous.hpp"
 #include "ucp/worker.hpp"
 #include "ucs/log.hpp"
@@ -33,7 +34,14 @@ void accept(Request& request) noexcept {
         return;
     WEFT_LOG(data, "receiving {} bytes from {} as {} fragments", request.data.remaining(),
              peer.describe(), peer.plan().lane.transport);
-    peer.send_control(wire::Accept{transfer.remote_id, transfer.id, request.data.offset()});
+    transfer.any_order = eager::is_gathered(request) && !transfer.readable;
+    peer.send_control(
+        wire::Accept{transfer.remote_id, transfer.id, request.data.offset(), transfer.any_order});
+    if (transfer.any_order) {
+        transfer.missing = request.data.remaining();
+        // The sender may not know our address, if we are its client.
+        peer.paths.open_rails();
+    }
     if (transfer.readable) {
         transfer.silence = {};
         peer.worker().watched.push_back(request);
@@ -76,7 +84,7 @@ bool read(Request& request, Sharing sharing) noexcept {
 bool can_read(Peer& peer, const Cursor& data, const wire::Offer& offer) noexcept {
     // A window means something only on the channel that it came through.
     if ((offer.flags & wire::Offer::has_window) == 0 || !peer.plan().bulk || data.is_generic() ||
-        peer.channels.size() != 1)
+        !peer.paths.has_one_lane())
         return false;
     const uct::BulkCopy* bulk = peer.channel().bulk();
     return bulk != nullptr && bulk->usable();
@@ -107,6 +115,21 @@ std::optional<Sharing> choose_read(Peer& peer, const Cursor& data,
         return std::nullopt;
     --peer.rendezvous.presumed_away;
     return sharing;
+}
+
+bool fits(const Request& request, const wire::Data& header, std::size_t size) noexcept {
+    const Cursor& data = request.data;
+    if (!request.transfer.any_order)
+        return header.offset == data.offset() && size <= data.remaining();
+    return size <= request.transfer.missing && header.offset <= data.length() - size;
+}
+
+/// The cursor is behind `size` bytes that have come.
+void count_data(Request& request, std::size_t size) noexcept {
+    Transfer& transfer = request.transfer;
+    ++request.peer->rendezvous.fragments_received;
+    if ((transfer.any_order ? transfer.missing -= size : request.data.remaining()) == 0)
+        succeed(request);
 }
 
 } // namespace
@@ -145,15 +168,28 @@ void on_data(Peer& peer, const wire::Data& header, ucs::Bytes payload) noexcept 
     Request* request = peer.find(header.receive, false);
     if (request == nullptr)
         return;
-    if (header.offset != request->data.offset() || payload.size() > request->data.remaining()) {
+    if (!fits(*request, header, payload.size())) {
         peer.condemn(UCS_ERR_IO_ERROR, "it sent data outside the message");
         return;
     }
-    ++peer.rendezvous.fragments_received;
+    request->data.seek(header.offset);
     if (const Status status = request->data.unpack(payload); status != UCS_OK)
         peer.finish(*request, status);
-    else if (request->data.remaining() == 0)
-        succeed(*request);
+    else
+        count_data(*request, payload.size());
+}
+
+uct::Slice place_for(Peer& peer, const wire::Data& header, std::size_t size) noexcept {
+    Request* request = peer.find(header.receive, false);
+    if (request == nullptr || !fits(*request, header, size))
+        return {};
+    return request->data.at(header.offset, size);
+}
+
+void on_placed(Peer& peer, const wire::Data& header, std::size_t size) noexcept {
+    Request& request = *peer.find(header.receive, false);
+    request.data.seek(header.offset + size);
+    count_data(request, size);
 }
 
 void on_revoke(Peer& peer, const wire::Revoke& header) noexcept {

@@ -9,11 +9,24 @@ void tell_revoke(Request& request) noexcept {
     request.peer->send_control(wire::Revoke{request.transfer.remote_id, UCS_ERR_CONNECTION_RESET});
 }
 
+bool push_stripe(Request& request) noexcept {
+    Cursor& data = request.data;
+    const Paths::Stripe stripe = request.peer->paths.next_stripe(data.length(), data.offset() == 0);
+    if (stripe.rail == nullptr)
+        return false;
+    uct::Channel& channel = *stripe.rail->channel;
+    const std::size_t size =
+        Peer::send_from(channel, *stripe.rail->traffic,
+                        wire::Data{request.transfer.remote_id, data.offset()}, data, stripe.size);
+    stripe.rail->load += static_cast<double>(size) / channel.attributes().bandwidth;
+    return size != 0;
+}
+
 bool push(Request& request) noexcept {
     Transfer& transfer = request.transfer;
     bool stuck = false;
-    if (!eager::send_fragment(request, wire::Data{transfer.remote_id, request.data.offset()},
-                              stuck))
+    const wire::Data header{transfer.remote_id, request.data.offset()};
+    if (!(transfer.any_order ? push_stripe(request) : eager::send_fragment(request, header, stuck)))
         return false;
     if (stuck) {
         eager::fail_stuck(request);
@@ -23,7 +36,7 @@ bool push(Request& request) noexcept {
         if (transfer.exposed)
             request.leave_queue();
         else
-            request.peer->finish(request, UCS_OK);
+            request.peer->finish_sent(request);
     }
     return true;
 }
@@ -59,6 +72,8 @@ void offer_sent(Request& request) noexcept {
     ++request.peer->rendezvous.open_offers;
     request.peer->traffic->add(1, 0);
     request.leave_queue();
+    if (eager::is_gathered(request))
+        request.peer->paths.open_rails();
 }
 
 void on_accept(Peer& peer, const wire::Accept& header) noexcept {
@@ -75,6 +90,7 @@ void on_accept(Peer& peer, const wire::Accept& header) noexcept {
     }
     request->data.seek(header.offset);
     transfer.remote_id = header.receive;
+    transfer.any_order = header.any_order != 0 && eager::is_gathered(*request);
     transfer.advance = push;
     transfer.abandon = tell_revoke;
     peer.queue_data(*request);

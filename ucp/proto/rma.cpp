@@ -266,7 +266,7 @@ ucs_status_ptr_t post(Endpoint& endpoint, OneSided operation, const Buffer& buff
         if (reporting.immediate_only && peer.status() == UCS_OK && !is_immediate(peer, target))
             return UCS_ERR_NO_RESOURCE;
         if (!endpoint.attach(request))
-            return peer.status();
+            return endpoint.status();
         operation.region = target.key->region;
         operation.address = target.address;
         request.transfer.one_sided = true;

@@ -76,6 +76,11 @@ void on_put(Peer& peer, const wire::Put& header, ucs::Bytes payload) noexcept {
         refuse(peer, ucs::SlotId::none);
 }
 
+uct::Slice place_for(Peer& peer, const wire::Put& header, std::size_t size) noexcept {
+    std::byte* target = find(peer, header.region, header.address, size, remote_write);
+    return target != nullptr ? uct::Slice{{target, 0, size}, 0, size} : uct::Slice{};
+}
+
 void on_atomic(Peer& peer, const wire::Atomic& header) noexcept {
     const bool fetches = header.receive != ucs::SlotId::none;
     std::byte* word =
@@ -95,7 +100,7 @@ void on_share(Peer& peer, const wire::Share& header) noexcept {
     const bool put = header.is_put != 0;
     std::byte* memory =
         find(peer, header.region, header.address, header.length, put ? remote_write : remote_read);
-    if (memory == nullptr || !peer.plan().assist || peer.guarded || peer.channels.size() != 1)
+    if (memory == nullptr || !peer.plan().assist || peer.guarded || !peer.paths.has_one_lane())
         return;
     if (uct::BulkCopy* bulk = peer.channel().bulk())
         bulk->assist_copy(put ? uct::Direction::read : uct::Direction::write,

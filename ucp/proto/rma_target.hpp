@@ -7,6 +7,8 @@
 namespace weft::ucp::rma {
 
 void on_put(Peer& peer, const wire::Put& header, ucs::Bytes payload) noexcept;
+uct::Slice place_for(Peer& peer, const wire::Put& header, std::size_t size) noexcept;
+inline void on_placed(Peer& /*peer*/, const wire::Put& /*header*/, std::size_t /*size*/) noexcept {}
 void on_atomic(Peer& peer, const wire::Atomic& header) noexcept;
 void on_share(Peer& peer, const wire::Share& header) noexcept;
 

@@ -103,11 +103,11 @@ void charge(Peer& peer, std::size_t length) noexcept {
 
 ucs_status_ptr_t send(Endpoint& endpoint, const Buffer& buffer, std::uint64_t tag, Mode mode,
                       const Reporting& reporting) noexcept {
-    if (mode == Mode::standard && try_send(endpoint, buffer, tag)) {
+    if (mode == Mode::standard && try_send(endpoint, buffer, tag, false)) {
         WEFT_LOG(data, "sent tag {:#x}, {} bytes, to {}: eager", tag,
                  buffer.count * (buffer.datatype >> UCP_DATATYPE_SHIFT),
                  endpoint.peer().describe());
-        return endpoint.worker().requests.succeed(reporting);
+        return endpoint.report_sent(reporting);
     }
     return endpoint.post_send(buffer, reporting, [&](Request& request) {
         request.info.sender_tag = tag;
@@ -171,8 +171,6 @@ ucs_status_ptr_t receive_message(Worker& worker, const Buffer& buffer, HeldMessa
 }
 
 void cancel(Worker& worker, Request& request) noexcept {
-    if (!request.awaits_match)
-        return;
     worker.posted.remove(request);
     request.info = {};
     request.complete(UCS_ERR_CANCELED);

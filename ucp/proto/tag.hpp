@@ -9,11 +9,13 @@ namespace weft::ucp::tag {
 
 enum class Mode : bool { standard, synchronous };
 
-/// Sends a short plain message with no request, if there is room for it now.
+/// Sends a short plain message with no request, if there is room for it now. Unless it is to be
+/// complete `at_once`, the caller goes on to `Endpoint::report_sent`.
 [[gnu::always_inline]] inline bool try_send(Endpoint& endpoint, const Buffer& buffer,
-                                            std::uint64_t tag) noexcept {
+                                            std::uint64_t tag, bool at_once) noexcept {
     std::size_t length = 0;
-    if (!buffer.is_plain(length) || !endpoint.can_send_whole(length)) [[unlikely]]
+    if (!buffer.is_plain(length) || !(at_once ? endpoint.can_send_at_once(length)
+                                              : endpoint.can_send_whole(length))) [[unlikely]]
         return false;
     Peer& peer = endpoint.peer();
     const ucs::Bytes payload(static_cast<const std::byte*>(buffer.base), length);
@@ -56,7 +58,7 @@ HeldMessage* probe(Worker& worker, std::uint64_t tag, std::uint64_t mask, bool r
 ucs_status_ptr_t receive_message(Worker& worker, const Buffer& buffer, HeldMessage& message,
                                  const Reporting& reporting) noexcept;
 
-/// Ends a receive that nothing has matched yet. Any other request goes on.
+/// Ends a receive that awaits its match.
 void cancel(Worker& worker, Request& request) noexcept;
 
 /// The usual case of `on_whole`, with nothing to call but the client: a short message for the

@@ -25,8 +25,16 @@ void Driver::until(const std::function<bool()>& condition, const char* file, int
 
 void Driver::settle() const {
     const auto deadline = std::chrono::steady_clock::now() + patience;
-    for (int idle_steps = 0; idle_steps < 200; idle_steps = step() ? 0 : idle_steps + 1)
-        expect(std::chrono::steady_clock::now() < deadline, "progress to run out of work");
+    auto now = std::chrono::steady_clock::now();
+    auto last_event = now;
+    for (int idle_steps = 0; idle_steps < 200 || now - last_event < quiet_time; ++idle_steps) {
+        expect(now < deadline, "progress to run out of work");
+        now = std::chrono::steady_clock::now();
+        if (step()) {
+            idle_steps = 0;
+            last_event = std::chrono::steady_clock::now();
+        }
+    }
 }
 
 ucs_status_t Driver::finish(const Operation& operation, const char* file, int line) const {
@@ -58,6 +66,10 @@ Link::Link(const Variant& variant, const Params& params)
       receiver(variant.to_self ? sender : other_.emplace(context, params.worker)),
       endpoint(sender, receiver.address(), params.errors) {
     Driver::operator=(variant.to_self ? Driver{&sender} : Driver{&sender, &receiver});
+    if (!variant.is_network())
+        return;
+    quiet_time = std::chrono::milliseconds(5);
+    expect(carries(0), "a connection");
 }
 
 void Link::await_arrival(ucp_tag_t tag) const {

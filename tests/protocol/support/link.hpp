@@ -30,11 +30,16 @@ public:
     ucs_status_t finish(ucs_status_ptr_t result, const char* file = __builtin_FILE(),
                         int line = __builtin_LINE()) const;
 
+protected:
+    /// How long nothing must have happened for, besides.
+    std::chrono::milliseconds quiet_time{};
+
 private:
     std::vector<const Worker*> workers_;
 };
 
-/// A sender with an endpoint to a receiver in the same process, and a driver for both.
+/// A sender with an endpoint to a receiver in the same process, and a driver for both. Over a
+/// network it starts out connected.
 class Link : public Driver {
 public:
     struct Params {

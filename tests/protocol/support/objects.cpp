@@ -19,6 +19,8 @@ namespace {
     }
     for (const std::string& name : names)
         ::unsetenv(name.c_str());
+    // Nothing listens on a real network, even where a test has no namespace of its own.
+    ::setenv("WEFT_NET_DEVICES", "lo", 1);
 }
 
 } // namespace
@@ -26,7 +28,7 @@ namespace {
 ucp_params_t context_params() {
     return {.field_mask = UCP_PARAM_FIELD_FEATURES,
             .features = UCP_FEATURE_TAG | UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_AMO32 |
-                        UCP_FEATURE_AMO64 | UCP_FEATURE_WAKEUP};
+                        UCP_FEATURE_AMO64 | UCP_FEATURE_WAKEUP | UCP_FEATURE_STREAM};
 }
 
 Context::Context(const Settings& settings, const ucp_params_t& params) {
@@ -63,8 +65,12 @@ void Worker::destroy() {
 
 Endpoint::Endpoint(const Worker& worker, const Address& peer, ucp_err_handling_mode_t mode)
     : worker_(worker) {
-    ucp_ep_params_t params{.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
-                           .address = reinterpret_cast<const ucp_address_t*>(peer.data())};
+    create({.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
+            .address = reinterpret_cast<const ucp_address_t*>(peer.data())},
+           mode);
+}
+
+void Endpoint::create(ucp_ep_params_t params, ucp_err_handling_mode_t mode) {
     if (mode != UCP_ERR_HANDLING_MODE_NONE) {
         params.field_mask |= UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER;
         params.err_mode = mode;
@@ -77,7 +83,7 @@ Endpoint::Endpoint(const Worker& worker, const Address& peer, ucp_err_handling_m
                 self.on_error_();
         };
     }
-    expect_ok(ucp_ep_create(worker, &params, &handle_));
+    expect_ok(ucp_ep_create(worker_, &params, &handle_));
 }
 
 Endpoint::~Endpoint() {

@@ -14,7 +14,7 @@
 
 namespace weft::test {
 
-/// Asks for tags, active messages, one-sided operations and wake-up.
+/// Asks for tags, active messages, streams, one-sided operations and wake-up.
 ucp_params_t context_params();
 
 class Context {
@@ -61,6 +61,10 @@ class Endpoint {
 public:
     Endpoint(const Worker& worker, const Address& peer,
              ucp_err_handling_mode_t mode = UCP_ERR_HANDLING_MODE_NONE);
+    /// However `params` names the peer. It handles errors.
+    Endpoint(const Worker& worker, const ucp_ep_params_t& params) : worker_(worker) {
+        create(params, UCP_ERR_HANDLING_MODE_PEER);
+    }
     ~Endpoint();
     Endpoint(const Endpoint&) = delete;
     Endpoint& operator=(const Endpoint&) = delete;
@@ -76,6 +80,8 @@ public:
     void on_error(std::function<void()> action) { on_error_ = std::move(action); }
 
 private:
+    void create(ucp_ep_params_t params, ucp_err_handling_mode_t mode);
+
     const Worker& worker_;
     ucp_ep_h handle_ = nullptr;
     std::vector<ucs_status_t> errors_;

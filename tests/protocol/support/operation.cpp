@@ -147,6 +147,20 @@ Operation receive_payload(const Worker& worker, void* descriptor, View view, Opt
             }};
 }
 
+Operation send_bytes(const Endpoint& endpoint, View view, Options options) {
+    return {endpoint.worker(), Kind::send, view, options, [&](const ucp_request_param_t* param) {
+                return ucp_stream_send_nbx(endpoint, view.data, view.count, param);
+            }};
+}
+
+Operation receive_bytes(const Endpoint& endpoint, View view, Options options) {
+    return {endpoint.worker(), Kind::payload_receive, view, options,
+            [&](const ucp_request_param_t* param) {
+                return ucp_stream_recv_nbx(endpoint, view.data, view.count, param->recv_info.length,
+                                           param);
+            }};
+}
+
 Operation flush(const Endpoint& endpoint, Options options) {
     return {endpoint.worker(), Kind::send, View(), options,
             [&](const ucp_request_param_t* param) { return ucp_ep_flush_nbx(endpoint, param); }};

@@ -82,6 +82,10 @@ Operation send_am(const Endpoint& endpoint, unsigned id, std::string_view header
                   Options options = {});
 Operation receive_payload(const Worker& worker, void* descriptor, View view, Options options = {});
 
+inline constexpr Options wait_all{.flags = UCP_STREAM_RECV_FLAG_WAITALL};
+Operation send_bytes(const Endpoint& endpoint, View view, Options options = {});
+Operation receive_bytes(const Endpoint& endpoint, View view, Options options = {});
+
 Operation flush(const Endpoint& endpoint, Options options = {});
 Operation flush(const Worker& worker, Options options = {});
 Operation close(Endpoint& endpoint, Options options = {});

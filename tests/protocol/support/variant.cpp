@@ -8,6 +8,14 @@ Variant Variant::with(const Settings& more) const {
     return changed;
 }
 
+bool Variant::is_network() const {
+    return !settings.empty() && settings.front() == over_tcp().front();
+}
+
+Settings over_tcp() {
+    return {{"TLS", "tcp"}, {"NET_DEVICES", "lo"}};
+}
+
 // A new transport is added here, and the whole suite then runs over it.
 Variants transports() {
     return {
@@ -15,6 +23,8 @@ Variants transports() {
         {"shared memory", {}},
         {"shared memory without single copy", {{"TLS", "posix,self"}}},
         {"the shared queue alone", {{"SHM_MAX_RINGS", "0"}}},
+        {"TCP", over_tcp()},
+        {"TCP to itself", over_tcp(), true},
     };
 }
 
@@ -26,6 +36,9 @@ Variants variants() {
     Variants list = transports();
     for (const auto& setting : forced)
         list.push_back({setting.first + '=' + setting.second, {setting}});
+    for (const char* threshold : {"0", "inf"})
+        list.push_back(Variant{std::string("TCP with RNDV_THRESH=") + threshold, over_tcp()}.with(
+            {{"RNDV_THRESH", threshold}}));
     return list;
 }
 

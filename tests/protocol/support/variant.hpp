@@ -9,11 +9,17 @@ namespace weft::test {
 /// Names and values for ucp_config_modify(). Later ones win.
 using Settings = std::vector<std::pair<std::string, std::string>>;
 
+/// On loopback alone.
+Settings over_tcp();
+
 /// One way for messages to travel.
 struct Variant {
     std::string name = "shared memory";
     Settings settings;
     bool to_self = false;
+
+    /// Its messages take a while, and much of them fits on the way.
+    bool is_network() const;
 
     Variant with(const Settings& more) const;
 };

@@ -1,0 +1,126 @@
+// What a transport promises if it sends from where the bytes lie, or takes time to connect.
+
+#include "tests/conformance/station.hpp"
+#include "tests/support/catch.hpp"
+
+#include <cstring>
+
+using namespace weft;
+using namespace weft::test;
+
+namespace {
+
+/// Cuts bytes into pieces of up to `longest`, some of them empty.
+std::vector<iovec> cut_up(Data& data, std::size_t longest, std::mt19937_64& random) {
+    std::vector<iovec> pieces;
+    for (std::size_t offset = 0; offset < data.size(); offset += pieces.back().iov_len)
+        pieces.push_back({&data[offset], std::min(random() % (longest + 1), data.size() - offset)});
+    return pieces;
+}
+
+std::uint64_t position_in(ucs::Bytes header) {
+    return *ucs::read_as<std::uint64_t>(header.last(sizeof(std::uint64_t)));
+}
+
+} // namespace
+
+TEST_CASE("a gathered payload arrives whole and in order, placed or not") {
+    FOR_EACH_SUBJECT;
+    const Link link(subject);
+    if (!link.forward().attributes().gathers)
+        return;
+    const std::size_t longest_piece = GENERATE(50, 100'000);
+    const int placing = GENERATE(0, 1, 2); // never, now and then, always
+    std::mt19937_64 random(longest_piece + placing);
+    Data source = pattern(3'000'001, 1);
+    Data target(source.size());
+    std::vector<iovec> from = cut_up(source, longest_piece, random);
+    std::vector<iovec> to = cut_up(target, longest_piece, random);
+    uct::RegionWalker reader;
+    uct::RegionWalker writer;
+
+    Station& b = link.b();
+    std::size_t arrived = 0;
+    std::size_t marks = 0;
+    std::size_t misplaced = 0;
+    const auto take_messages = [&] {
+        for (; !b.received.empty(); b.received.pop_front()) {
+            const Received& got = b.received.front();
+            misplaced += position_in(got.header) != arrived ? 1 : 0;
+            marks += got.kind == 2 ? 1 : 0;
+            std::ranges::copy(got.payload, target.begin() + static_cast<std::ptrdiff_t>(arrived));
+            arrived += got.payload.size();
+        }
+    };
+    b.placer = [&](ucs::Bytes header, std::size_t size) {
+        take_messages();
+        if (placing == 0 || (placing == 1 && random() % 2 == 0))
+            return uct::Slice{};
+        return uct::Slice{{to.data(), to.size(), target.size()},
+                          position_in(header),
+                          1 + random() % size,
+                          &writer};
+    };
+    b.after_placing = [&](ucs::Bytes header, std::size_t size) {
+        misplaced += position_in(header) != std::exchange(arrived, arrived + size) ? 1 : 0;
+    };
+
+    // A short message follows each long one, and must come just there.
+    std::size_t marks_sent = 0;
+    for (std::array<std::uint64_t, 2> header{7, 0}; header[1] < source.size(); ++marks_sent) {
+        const uct::Slice slice{{from.data(), from.size(), source.size()},
+                               header[1],
+                               std::min(1 + random() % 300'000, source.size() - header[1]),
+                               &reader};
+        std::size_t size = 0;
+        REQUIRE(eventually([&] {
+            return (size = link.forward().send_from(1, ucs::bytes_of(header), slice)) != 0 ||
+                   (link.progress(), false);
+        }));
+        header[1] += size;
+        REQUIRE(eventually(
+            [&] { return link.forward().send(2, header[1], {}) || (link.progress(), false); }));
+    }
+    REQUIRE(eventually([&] { return link.progress(), take_messages(), marks == marks_sent; }));
+    CHECK(misplaced == 0);
+    CHECK((target == source));
+    CHECK(link.forward().has_sent(link.forward().position()));
+}
+
+TEST_CASE("what a channel took while it failed to connect can go another way") {
+    FOR_EACH_SUBJECT;
+    const Link link(subject);
+    if (!link.domain().attributes().dials)
+        return;
+    Data stale;
+    {
+        const Station gone(link.domain());
+        stale.assign(gone.port->address().begin(), gone.port->address().end());
+    }
+    uct::Channel& doomed = link.a().port->connect(stale);
+    CHECK(doomed.connecting());
+    std::size_t taken = 0;
+    while (try_send(doomed, 1, pattern(taken % 20, taken), pattern(taken * 7, taken)))
+        ++taken;
+    REQUIRE(taken > 0);
+    CHECK_FALSE(doomed.has_sent(doomed.position()));
+
+    CHECK(doomed.hand_over(link.forward()) == uct::done);
+    REQUIRE(eventually([&] { return link.progress(), link.b().received.size() == taken; }));
+    for (std::size_t i = 0; i < taken; ++i)
+        CHECK(link.b().received[i].payload == pattern(i * 7, i));
+    CHECK(link.forward().hand_over(link.forward()) == uct::busy);
+}
+
+TEST_CASE("hanging up ends a channel on both sides, after what was sent") {
+    FOR_EACH_SUBJECT;
+    const Link link(subject);
+    REQUIRE(eventually([&] { return try_send(link.forward(), 1, {}, {}); }));
+    if (!link.forward().hang_up())
+        return;
+    CHECK_FALSE(try_send(link.forward(), 1, {}, {}));
+    REQUIRE(eventually(
+        [&] { return link.progress(), !link.a().failures.empty() && !link.b().failures.empty(); }));
+    CHECK(link.b().received_before_failure == 1);
+    CHECK(link.a().failures == std::vector{UCS_ERR_CONNECTION_RESET});
+}

@@ -1,0 +1,42 @@
+#include "transports/shm/lookout.hpp"
+
+#include <algorithm>
+
+namespace weft::shm {
+
+namespace {
+constexpr ucs::Duration look_interval = std::chrono::milliseconds(300);
+} // namespace
+
+void Lookout::add(SysvId peer) {
+    const std::lock_guard lock(mutex_);
+    peers_.insert(peer);
+    // Another thread may have armed the port already.
+    service_.call_by(ucs::coarse_now() + look_interval);
+}
+
+void Lookout::remove(SysvId peer) noexcept {
+    const std::lock_guard lock(mutex_);
+    peers_.erase(peer);
+}
+
+void Lookout::stand_watch(std::optional<SysvId> awaited_writer) noexcept {
+    const std::lock_guard lock(mutex_);
+    awaited_writer_ = awaited_writer;
+    if (awaited_writer_ || !peers_.empty())
+        service_.call_by(ucs::coarse_now() + look_interval);
+}
+
+void Lookout::on_time(ucs::Time now) noexcept {
+    const std::lock_guard lock(mutex_);
+    if ((awaited_writer_ && !SysvMapping::exists(*awaited_writer_)) ||
+        !std::ranges::all_of(peers_, SysvMapping::exists)) {
+        alarm_ = true;
+        if (doorbell_.ring(cookie_))
+            return;
+    }
+    if (awaited_writer_ || !peers_.empty())
+        service_.call_by(now + look_interval);
+}
+
+} // namespace weft::shm

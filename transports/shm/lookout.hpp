@@ -1,0 +1,44 @@
+#pragma once
+
+#include "transports/shm/doorbell.hpp"
+#include "transports/shm/sysv.hpp"
+#include "ucs/service.hpp"
+
+#include <mutex>
+#include <optional>
+#include <unordered_set>
+
+namespace weft::shm {
+
+/// A peer that dies rings no doorbell. So while a port's owner sleeps, the service thread looks at
+/// its peers' tokens, and rings when one is gone. The owner's descriptor stays quiet until then.
+class Lookout final : private ucs::Service::Client {
+public:
+    /// Throws `ucs::Error`.
+    explicit Lookout(std::uint64_t port_cookie) : cookie_(port_cookie) {}
+
+    /// Throws `std::bad_alloc`.
+    void add(SysvId peer);
+    void remove(SysvId peer) noexcept;
+
+    /// The owner is about to sleep, perhaps behind a writer that it doesn't know yet.
+    void stand_watch(std::optional<SysvId> awaited_writer) noexcept;
+
+    /// Whether it has rung since the last call.
+    bool take_alarm() noexcept { return alarm_.exchange(false); }
+
+private:
+    void on_time(ucs::Time now) noexcept override;
+
+    std::uint64_t cookie_;
+    Doorbell doorbell_;
+    std::atomic<bool> alarm_ = false;
+
+    std::mutex mutex_;
+    std::unordered_set<SysvId> peers_;
+    std::optional<SysvId> awaited_writer_;
+
+    ucs::Service service_{*this};
+};
+
+} // namespace weft::shm

@@ -1,0 +1,86 @@
+#pragma once
+
+#include "transports/tcp/connector.hpp"
+#include "transports/tcp/reader.hpp"
+#include "transports/tcp/writer.hpp"
+
+namespace weft::tcp {
+
+class TcpPort;
+struct Urgent;
+struct Blocked;
+
+/// One connection. It has no socket until one side first tries to send.
+class TcpChannel final : public uct::Channel,
+                         public ucs::ListHook<Urgent>,
+                         public ucs::ListHook<Blocked> {
+public:
+    /// Without an address, the other side has called.
+    TcpChannel(TcpPort& port, PortId remote, std::uint64_t remote_megabits,
+               const std::optional<PortAddress>& address) noexcept;
+    ~TcpChannel();
+
+    PortId remote() const noexcept { return remote_; }
+
+    /// Takes a connection, or the failure to make one.
+    void settle(Connector::Outcome& outcome) noexcept;
+
+    /// Delivers what has come, and counts it.
+    unsigned poll(uct::Receiver& receiver) noexcept;
+
+    /// Once it is time to report a failure: its status.
+    std::optional<uct::Status> failure() const noexcept { return failure_; }
+
+    /// The port's owner is about to sleep: has the socket wake it when what the last send or
+    /// `has_sent` waited for is there. That lasts until `stop_waking`, or the next send.
+    void wake_when_unblocked() noexcept;
+    void stop_waking() noexcept;
+
+    const uct::Attributes& attributes() const noexcept override { return attributes_; }
+    std::string describe_peer() const override;
+    std::string_view failure_reason() const noexcept override { return reason_; }
+    uct::Reservation reserve(std::size_t header_size, std::size_t payload_size) noexcept override;
+    void commit(uct::Kind kind, std::size_t header_size,
+                std::size_t payload_size) noexcept override;
+    bool send(uct::Kind kind, std::uint64_t header, ucs::Bytes payload) noexcept override;
+    std::size_t send_from(uct::Kind kind, ucs::Bytes header,
+                          const uct::Slice& payload) noexcept override;
+    void expect_more() noexcept override { writer_.expect_more(); }
+    bool connecting() const noexcept override { return !socket_; }
+    uct::Status hand_over(uct::Channel& successor) noexcept override;
+    std::uint64_t position() const noexcept override { return writer_.position(); }
+    bool has_sent(std::uint64_t position) noexcept override;
+    bool hang_up() noexcept override;
+    uct::Status flush(uct::Completion& completion) noexcept override;
+    void cancel(uct::Completion& /*completion*/) noexcept override {}
+
+private:
+    enum class State { connecting, open, hung_up };
+
+    bool has_early_room(std::size_t size) noexcept;
+    void dial(ucs::Bytes early) noexcept;
+    void on_no_room() noexcept;
+    void write(std::span<iovec> parts, std::size_t size) noexcept;
+    void end(uct::Status status, std::string_view reason = {}) noexcept;
+    void end_after(int error) noexcept;
+
+    TcpPort& port_;
+    State state_ = State::connecting;
+    bool unflushed_ = false;
+    bool wants_room_ = false; ///< and not just the sending of what is in the socket
+    bool waking_ = false;
+    ucs::Fd socket_;
+    ucs::Fd far_end_; ///< of a port's connection to itself, which is the one to read
+    Writer writer_;
+    Reader reader_;
+
+    std::vector<std::byte> early_; ///< the frames that were committed while connecting
+    PortId remote_;
+    std::optional<PortAddress> address_;
+    ucs::net::SocketAddress name_;
+    uct::Attributes attributes_;
+    std::optional<uct::Status> failure_;
+    std::string reason_;
+};
+
+} // namespace weft::tcp

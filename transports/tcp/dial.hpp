@@ -1,0 +1,70 @@
+#pragma once
+
+#include "transports/tcp/device.hpp"
+#include "transports/tcp/settings.hpp"
+#include "ucs/service.hpp"
+
+namespace weft::tcp {
+
+/// The calling side of a handshake. It tries the routes to one remote port in turn.
+class Dial {
+public:
+    enum class Stage {
+        pausing, ///< before it tries the same route again
+        connecting,
+        greeted,    ///< waits for the countersign
+        presented,  ///< has given the secret, and waits for the verdict
+        superseded, ///< waits for the remote port's own call
+        established,
+        failed,
+    };
+
+    Dial(const Device& device, const Settings& settings, const ucs::Service& service,
+         const PortAddress& own, const PortAddress& remote) noexcept;
+    ~Dial() { release_socket(); }
+
+    /// Takes whatever steps are possible. Throws `std::bad_alloc`.
+    void advance(ucs::Time now);
+
+    Stage stage() const noexcept { return stage_; }
+    int fd() const noexcept { return socket_.get(); }
+    const PortAddress& remote() const noexcept { return remote_; }
+
+    /// It must be advanced at this time, and whenever its socket is ready.
+    ucs::Time deadline() const noexcept { return deadline_; }
+
+    ucs::Fd release_socket() noexcept;
+
+    /// Frames for whichever connection to the remote port comes about first.
+    std::vector<std::byte> early;
+
+    /// Once it has failed: why each route did.
+    std::string take_reason() noexcept { return std::move(reason_); }
+
+private:
+    void connect(ucs::Time now);
+    void greet(ucs::Time now);
+    void present(ucs::Time now);
+    void hear_verdict(ucs::Time now);
+    void on_dropped(ucs::Time now);
+    void give_up_route(ucs::Time now, std::string_view why);
+
+    const Settings& settings_;
+    const ucs::Service& service_;
+    const PortAddress& own_;
+    PortAddress remote_;
+    std::array<Route, 2> routes_;
+    std::size_t route_ = 0;
+    std::size_t route_count_;
+    unsigned attempts_ = 0; ///< on this route
+
+    Stage stage_ = Stage::pausing;
+    ucs::Time deadline_{};
+    ucs::Fd socket_;
+    Greeting answer_;
+    Verdict verdict_{};
+    std::size_t filled_ = 0;
+    std::string reason_;
+};
+
+} // namespace weft::tcp

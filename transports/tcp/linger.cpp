@@ -1,0 +1,82 @@
+#include "transports/tcp/linger.hpp"
+
+#include "ucs/log.hpp"
+#include "ucs/net/socket_address.hpp"
+
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+
+#include <cerrno>
+
+namespace weft::tcp {
+
+namespace {
+// No event tells that everything has been acknowledged.
+constexpr ucs::Duration linger_interval = std::chrono::milliseconds(2);
+} // namespace
+
+Lingerer::~Lingerer() {
+    if (process_ != ucs::process_id())
+        return;
+    std::unique_lock lock(mutex_);
+    emptied_.wait(lock, [this] { return sockets_.empty(); });
+}
+
+void Lingerer::close(ucs::Fd socket, std::vector<std::byte> rest) noexcept {
+    // In a forked child, the connection is still the parent's.
+    if (process_ != ucs::process_id())
+        return;
+    const ucs::Time now = ucs::now();
+    Closing closing{std::move(socket), std::move(rest), ucs::later(now, limit_)};
+    if (closing.finished())
+        return;
+    try {
+        std::call_once(started_, [this] { service_.emplace(static_cast<Client&>(*this)); });
+        const std::lock_guard lock(mutex_);
+        sockets_.push_back(std::move(closing));
+        service_->call_by(now + linger_interval);
+    } catch (const std::exception&) {
+        // The kernel goes on sending, unless the peer writes.
+    }
+}
+
+bool Lingerer::Closing::finished() noexcept {
+    const int fd = socket.get();
+    // With this flag, TCP discards the bytes. Once the peer has ended its side, nothing can cause
+    // a reset, and the kernel does the rest.
+    const ssize_t discarded = ::recv(fd, nullptr, 64 * ucs::MiB, MSG_TRUNC);
+    if (discarded == 0 || (discarded < 0 && errno != EAGAIN))
+        return true;
+    if (!rest.empty()) {
+        const ssize_t written = ::send(fd, rest.data(), rest.size(), MSG_NOSIGNAL);
+        rest.erase(rest.begin(), rest.begin() + std::max<ssize_t>(written, 0));
+    }
+    if (!rest.empty())
+        return false;
+    if (!std::exchange(shut, true))
+        ::shutdown(fd, SHUT_WR);
+    // The end of the stream counts as one byte.
+    int unacknowledged = 0;
+    return ::ioctl(fd, SIOCOUTQ, &unacknowledged) != 0 || unacknowledged <= 1;
+}
+
+void Lingerer::on_time(ucs::Time now) noexcept {
+    const std::lock_guard lock(mutex_);
+    sockets_.remove_if([&](Closing& closing) {
+        if (closing.finished())
+            return true;
+        if (now < closing.deadline)
+            return false;
+        WEFT_LOG(warn,
+                 "the last messages to {} may be lost, as it is not receiving; flush before "
+                 "destroying a worker, or raise WEFT_TCP_LINGER",
+                 ucs::net::SocketAddress::peer_of(closing.socket.get()).to_string());
+        return true;
+    });
+    if (sockets_.empty())
+        emptied_.notify_all();
+    else
+        service_->call_by(now + linger_interval);
+}
+
+} // namespace weft::tcp

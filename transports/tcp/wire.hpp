@@ -1,0 +1,115 @@
+#pragma once
+
+#include "ucs/net/socket_address.hpp"
+#include "uct/channel.hpp"
+
+#include <array>
+
+/// What the TCP transport puts in addresses and on sockets. Numbers are little-endian.
+namespace weft::tcp {
+
+constexpr std::uint32_t version = 1;
+
+/// Names a port. It is random, and of two ports that dial each other the lower one's call stands.
+enum class PortId : std::uint64_t {};
+
+using Secret = std::array<std::uint64_t, 2>;
+
+/// One listening socket.
+struct Door {
+    static Door at(const ucs::net::SocketAddress& address) noexcept {
+        Door door{.port = address.port(),
+                  .ip_size = static_cast<std::uint16_t>(address.ip().size())};
+        std::ranges::copy(address.ip(), door.ip.begin());
+        return door;
+    }
+
+    /// None if there is no such socket.
+    ucs::net::SocketAddress address() const noexcept {
+        if (ip_size != sizeof(in_addr) && ip_size != sizeof(in6_addr))
+            return {};
+        return {std::span(ip).first(ip_size), port};
+    }
+
+    std::array<std::byte, 16> ip;
+    std::uint16_t port;
+    std::uint16_t ip_size;
+};
+
+/// A network namespace of a running kernel: the reach of a loopback address.
+struct Stack {
+    std::uint64_t boot;
+    std::uint64_t net_namespace;
+
+    bool operator==(const Stack&) const = default;
+};
+
+struct PortAddress {
+    PortId id;
+    std::uint64_t countersign; ///< what the port answers to its id
+    Secret secret;             ///< what lets a caller in
+    Stack stack;
+    std::uint32_t megabits;
+    std::uint32_t loopback;
+    std::array<Door, 2> doors; ///< IPv4, IPv6
+};
+
+// The handshake is four records, in turn. A stranger learns nothing from it, and the secret goes
+// only to a socket that has shown itself to be the intended port.
+
+/// The first record in each direction. Its layout holds for every version.
+struct Greeting {
+    static constexpr std::array<char, 4> expected_magic{'W', 'T', 'C', 'P'};
+
+    std::array<char, 4> magic = expected_magic;
+    std::uint32_t version = tcp::version;
+    std::uint64_t word = 0; ///< the caller gives the id; the answer is the countersign, or zero
+};
+
+struct Credentials {
+    Secret secret;
+    PortId caller;
+    std::uint64_t megabits; ///< of the caller's device
+};
+
+enum class Verdict : std::uint64_t {
+    admitted = 1,
+    crossed, ///< the two called each other, and the other call stands
+};
+
+// Then frames follow.
+
+/// Behind it come the header and the payload, each padded to a word. A divisible frame's payload
+/// is not padded, and is the only kind that may exceed `max_payload`.
+struct Frame {
+    static constexpr std::size_t word = 8;
+    static constexpr std::size_t max_payload = 16 * ucs::KiB;
+
+    /// Where the transport has the choice, it cuts a divisible payload at multiples of this, so
+    /// that it doesn't split the elements of a datatype.
+    static constexpr std::size_t grain = 4 * ucs::KiB;
+
+    std::size_t payload_offset() const noexcept {
+        return sizeof(Frame) + ucs::align_up<std::size_t>(header_size, word);
+    }
+
+    std::size_t padded_size() const noexcept {
+        return payload_offset() + ucs::align_up<std::size_t>(payload_size, word);
+    }
+
+    bool valid() const noexcept {
+        return kind < uct::first_transport_kind && header_size <= uct::max_header &&
+               (divisible != 0 ? header_size >= word && payload_size != 0
+                               : payload_size <= max_payload);
+    }
+
+    std::uint32_t payload_size;
+    uct::Kind kind;
+    std::uint8_t header_size;
+    std::uint16_t divisible;
+};
+
+constexpr std::size_t longest_frame_head = sizeof(Frame) + uct::max_header;
+constexpr std::size_t longest_whole_frame = longest_frame_head + Frame::max_payload;
+
+} // namespace weft::tcp

@@ -1,0 +1,179 @@
+#include "transports/tcp/writer.hpp"
+
+#include <linux/sock_diag.h>
+#include <linux/sockios.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+
+namespace weft::tcp {
+
+namespace {
+
+using namespace std::chrono_literals;
+
+// Messages are a burst if the owner writes them this close together without polling. The first
+// goes at once, and the others are held up to about one packet's worth.
+constexpr ucs::Duration burst_gap = 10us;
+constexpr std::size_t most_held = 60 * ucs::KiB;
+
+constexpr ucs::Duration longest_hold = 200us;
+constexpr ucs::Duration retry_when_backed_up = 10ms;
+
+// Other traffic gets its turn between frames.
+constexpr std::size_t longest_divisible_payload = 2 * ucs::MiB;
+
+// An idle connection keeps no more memory than this.
+constexpr std::size_t kept_capacity = 4 * ucs::KiB;
+
+} // namespace
+
+void Writer::start(int socket, std::size_t already_written) noexcept {
+    taken_ = written_ = already_written;
+    socket_ = socket;
+    open_ = true;
+}
+
+std::vector<std::byte> Writer::stop() noexcept {
+    const std::lock_guard lock(pusher_.mutex_);
+    if (linked())
+        push();
+    unlink();
+    open_ = false;
+    return std::move(held_);
+}
+
+std::size_t Writer::room_for_payload(std::size_t wanted) noexcept {
+    wanted = std::min(wanted, longest_divisible_payload);
+    if (!has_room() || wanted <= room_)
+        return has_room() ? wanted : 0;
+    std::array<std::uint32_t, SK_MEMINFO_VARS> memory{};
+    socklen_t size = sizeof memory;
+    ::getsockopt(socket_, SOL_SOCKET, SO_MEMINFO, memory.data(), &size);
+    const std::uint32_t capacity = memory[SK_MEMINFO_SNDBUF];
+    // The kernel charges its bookkeeping to the buffer too.
+    room_ = std::size_t{capacity - std::min(memory[SK_MEMINFO_WMEM_QUEUED], capacity)} / 4 * 3;
+    if (wanted <= room_)
+        return wanted;
+
+    // Writable means a third of the buffer free. Asking also tells the kernel that the buffer is
+    // too small, and it grows only then.
+    pollfd entry{socket_, POLLOUT, 0};
+    if (::poll(&entry, 1, 0) != 1 || entry.revents != POLLOUT)
+        return 0;
+    return std::min(wanted, std::max(room_ - room_ % Frame::grain, Frame::max_payload));
+}
+
+bool Writer::should_hold(std::size_t size) noexcept {
+    const bool hinted = std::exchange(more_expected_, false);
+    if (size > longest_whole_frame || held_.size() + size > most_held)
+        return false;
+    return hinted || (round_ == pusher_.round_ && ucs::now() - last_write_ < burst_gap);
+}
+
+void Writer::give_up_expecting() noexcept {
+    const std::lock_guard lock(pusher_.mutex_);
+    more_expected_ = false;
+    if (held_.empty() || linked())
+        return;
+    last_write_ = ucs::now();
+    pusher_.add(*this);
+}
+
+void Writer::write(std::span<iovec> parts, std::size_t size) noexcept {
+    const std::lock_guard lock(pusher_.mutex_);
+    // A frame that only announces the next neither starts a burst nor needs a timer.
+    const bool announces = more_expected_;
+    taken_ += size;
+    room_ -= std::min(room_, size);
+    if (should_hold(size))
+        hold(parts.subspan(1), 0);
+    else
+        send(parts, size);
+    if (!announces) {
+        round_ = pusher_.round_;
+        last_write_ = ucs::now();
+    }
+    if (!held_.empty() && !announces)
+        pusher_.add(*this);
+}
+
+/// Writes what is held and then the parts, and holds what the socket refuses.
+void Writer::send(std::span<iovec> parts, std::size_t size) noexcept {
+    parts.front() = {held_.data(), held_.size()};
+    const msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
+    const ssize_t result = parts.size() == 2 && held_.empty()
+                               ? ::send(socket_, parts[1].iov_base, size, MSG_NOSIGNAL)
+                               : ::sendmsg(socket_, &message, MSG_NOSIGNAL);
+    if (result < 0 && errno != EAGAIN && errno != EINTR && errno != ENOBUFS && errno != ENOMEM)
+        return fail(errno);
+    const std::size_t written = std::max<ssize_t>(result, 0);
+    const std::size_t from_held = std::min(written, held_.size());
+    written_ += written;
+    held_.erase(held_.begin(), held_.begin() + static_cast<std::ptrdiff_t>(from_held));
+    if (written - from_held != size) [[unlikely]]
+        hold(parts.subspan(1), written - from_held);
+    if (error_ == 0)
+        backed_up_.store(!held_.empty(), std::memory_order_relaxed);
+    if (held_.empty() && held_.capacity() > kept_capacity)
+        held_ = std::vector<std::byte>();
+}
+
+void Writer::hold(std::span<const iovec> parts, std::size_t skip) noexcept {
+    try {
+        for (const iovec& part : parts) {
+            const auto* bytes = static_cast<const std::byte*>(part.iov_base);
+            const std::size_t skipped = std::min(skip, part.iov_len);
+            held_.insert(held_.end(), bytes + skipped, bytes + part.iov_len);
+            skip -= skipped;
+        }
+    } catch (const std::bad_alloc&) {
+        fail(ENOMEM);
+    }
+}
+
+bool Writer::push() noexcept {
+    iovec spare{};
+    if (!held_.empty())
+        send({&spare, 1}, 0);
+    return held_.empty();
+}
+
+void Writer::fail(int error) noexcept {
+    error_ = error;
+    backed_up_ = true;
+    held_.clear();
+    // The failure is reported when reading ends, so make sure that it does.
+    ::shutdown(socket_, SHUT_RDWR);
+}
+
+bool Writer::has_sent(std::uint64_t position) noexcept {
+    if (position <= known_sent_)
+        return true;
+    const std::lock_guard lock(pusher_.mutex_);
+    int unsent = 0;
+    if (position > written_ || ::ioctl(socket_, SIOCOUTQNSD, &unsent) != 0)
+        return position <= written_;
+    known_sent_ = written_ - std::min<std::uint64_t>(unsent, written_);
+    return position <= known_sent_;
+}
+
+void Pusher::add(Writer& writer) noexcept {
+    if (!writer.linked())
+        writers_.push_new(writer);
+    pending_.store(true, std::memory_order_relaxed);
+    service_.call_by(writer.last_write_ + longest_hold);
+}
+
+void Pusher::push_all() noexcept {
+    const std::lock_guard lock(mutex_);
+    for (Writer* next = writers_.first(); next != nullptr;) {
+        Writer& writer = *std::exchange(next, writers_.after(*next));
+        if (writer.push())
+            writer.unlink();
+    }
+    pending_.store(!writers_.empty(), std::memory_order_relaxed);
+    if (!writers_.empty())
+        service_.call_by(ucs::now() + retry_when_backed_up);
+}
+
+} // namespace weft::tcp

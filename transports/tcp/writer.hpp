@@ -1,0 +1,101 @@
+#pragma once
+
+#include "transports/tcp/wire.hpp"
+#include "ucs/list.hpp"
+#include "ucs/service.hpp"
+
+#include <mutex>
+#include <vector>
+
+namespace weft::tcp {
+
+class Pusher;
+
+/// Puts frames into one socket.
+///
+/// It takes a frame whole or not at all. What doesn't go into the socket at once is copied and held
+/// for the `Pusher`: the short frames of a burst, on purpose, and whatever the socket refuses. A
+/// long frame is sized to the room in the socket, so that it is hardly ever copied.
+class Writer : public ucs::ListHook<> {
+public:
+    explicit Writer(Pusher& pusher) noexcept : pusher_(pusher) {}
+    ~Writer() { stop(); }
+
+    void start(int socket, std::size_t already_written) noexcept;
+
+    /// Takes no more frames, and gives what it could not write.
+    std::vector<std::byte> stop() noexcept;
+
+    bool has_room() const noexcept { return open_ && !backed_up_.load(std::memory_order_relaxed); }
+
+    /// How much of a divisible payload to write; zero unless that is worth a system call.
+    std::size_t room_for_payload(std::size_t wanted) noexcept;
+
+    /// Takes a frame of `size` bytes in `parts`, whose first entry is spare.
+    void write(std::span<iovec> parts, std::size_t size) noexcept;
+
+    /// The next frame is held for the one after it. If that finds no room, the caller says so.
+    void expect_more() noexcept { more_expected_ = true; }
+    void give_up_expecting() noexcept;
+
+    /// The bytes taken so far, and whether those before such a count have left this host.
+    std::uint64_t position() const noexcept { return taken_; }
+    bool has_sent(std::uint64_t position) noexcept;
+
+    /// The `errno` that writing failed with, or zero.
+    int error() const noexcept { return error_; }
+
+private:
+    friend class Pusher;
+
+    bool should_hold(std::size_t size) noexcept;
+
+    // With the pusher's lock.
+    void send(std::span<iovec> parts, std::size_t size) noexcept;
+    void hold(std::span<const iovec> parts, std::size_t skip) noexcept;
+    bool push() noexcept;
+    void fail(int error) noexcept;
+
+    Pusher& pusher_;
+    int socket_ = -1;
+    bool open_ = false;
+    bool more_expected_ = false;
+    std::size_t room_ = 0; ///< an estimate of what the socket takes, on the low side
+    std::uint64_t round_ = 0;
+    ucs::Time last_write_{};
+    std::uint64_t taken_ = 0;
+    std::uint64_t known_sent_ = 0;
+
+    // The service thread changes these too, with the pusher's lock.
+    std::vector<std::byte> held_;
+    std::uint64_t written_ = 0;
+    std::atomic<bool> backed_up_ = false; ///< the socket has refused what is held
+    std::atomic<int> error_ = 0;
+};
+
+/// Writes what a port's writers hold: at the owner's next poll or, if the owner has gone off to
+/// compute, from the service thread a moment later.
+class Pusher final : private ucs::Service::Client {
+public:
+    /// The owner's part. It also ends every burst.
+    void on_poll() noexcept {
+        ++round_;
+        if (pending_.load(std::memory_order_relaxed))
+            push_all();
+    }
+
+private:
+    friend class Writer;
+
+    void add(Writer& writer) noexcept;
+    void push_all() noexcept;
+    void on_time(ucs::Time /*now*/) noexcept override { push_all(); }
+
+    std::uint64_t round_ = 0;
+    std::atomic<bool> pending_ = false;
+    std::mutex mutex_;
+    ucs::List<Writer> writers_;
+    ucs::Service service_{*this};
+};
+
+} // namespace weft::tcp

@@ -1,0 +1,143 @@
+#include "ucp/connect/listener.hpp"
+
+#include "ucp/connect/server.hpp"
+#include "ucp/worker.hpp"
+#include "ucs/log.hpp"
+#include "ucs/net/socket.hpp"
+
+namespace weft::ucp {
+
+namespace {
+
+// Past this many that have not knocked, the oldest is dropped.
+constexpr std::size_t most_visitors = 256;
+
+constexpr unsigned visitors_per_turn = 32;
+constexpr ucs::Duration time_to_knock = std::chrono::minutes(1);
+constexpr ucs::Duration pause_after_trouble = std::chrono::milliseconds(100);
+
+void turn_away(int socket) noexcept {
+    const introduction::Record<introduction::Reply> reply{.body = {UCS_ERR_REJECTED}};
+    ucs::net::send_record(socket, ucs::bytes_of(reply));
+}
+
+} // namespace
+
+ConnectionRequest::~ConnectionRequest() {
+    if (socket)
+        turn_away(socket.get());
+}
+
+std::unique_ptr<ConnectionRequest> ConnectionRequest::take(ucp_conn_request_h handle) noexcept {
+    Listener& listener = *from(handle).listener;
+    const std::lock_guard lock(listener.mutex_);
+    return std::move(listener.undecided_.extract(&from(handle)).mapped());
+}
+
+/// Someone who has connected, and not knocked yet.
+class Listener::Visitor final : public Line, public ucs::ListHook<> {
+public:
+    Visitor(Switchboard& board, Listener& listener, ucs::Fd socket) noexcept
+        : Line(board, std::move(socket), EPOLLIN), listener_(listener) {
+        listener_.visitors_.push_new(*this);
+        ++listener_.visitor_count_;
+    }
+
+    ~Visitor() override {
+        unlink();
+        --listener_.visitor_count_;
+    }
+
+    using Line::set_deadline;
+
+    void on_ready() override {
+        using ucs::net::Reading;
+        if (!greeted_) {
+            const Reading reading = ucs::net::read_record(fd(), preamble_, filled_);
+            if (reading == Reading::partial)
+                return;
+            if (reading == Reading::ended ||
+                preamble_.magic != introduction::Preamble::expected_magic)
+                return close();
+            if (preamble_.version != wire::version) {
+                turn_away(fd()); // which tells it our version
+                return close();
+            }
+            greeted_ = true;
+        }
+        const Reading reading = ucs::net::read_record(fd(), knock_, filled_);
+        if (reading == Reading::ended)
+            return close();
+        if (reading == Reading::partial)
+            return;
+        auto request = std::make_unique<ConnectionRequest>();
+        request->ends = {ucs::net::SocketAddress::local_of(fd()),
+                         ucs::net::SocketAddress::peer_of(fd())};
+        request->knock = knock_;
+        request->listener = &listener_;
+        request->socket = take_socket();
+        Listener& listener = listener_;
+        close();
+        listener.announce(std::move(request));
+    }
+
+private:
+    void on_deadline() override { close(); }
+
+    Listener& listener_;
+    introduction::Preamble preamble_;
+    introduction::Knock knock_;
+    std::size_t filled_ = 0;
+    bool greeted_ = false;
+};
+
+Listener::Listener(Switchboard& board, const ucs::net::SocketAddress& address,
+                   const Handlers& handlers)
+    : Line(board, ucs::net::listen_on(address), EPOLLIN), handlers_(handlers) {}
+
+Listener::~Listener() {
+    while (Visitor* visitor = visitors_.first())
+        visitor->close();
+}
+
+void Listener::on_ready() {
+    Switchboard& board = board_;
+    const std::uint64_t number = Switchboard::number_of(*this);
+    for (unsigned count = 0; count < visitors_per_turn && board.find(number) != nullptr; ++count) {
+        ucs::Fd socket = ucs::net::accept_from(fd());
+        if (!socket)
+            return;
+        if (visitor_count_ == most_visitors)
+            visitors_.front().close();
+        Visitor& visitor = board.add<Visitor>(*this, std::move(socket));
+        visitor.set_deadline(ucs::now() + time_to_knock);
+        visitor.on_ready();
+    }
+}
+
+void Listener::on_trouble(Status /*status*/, const char* what) noexcept {
+    // Clients stay in the kernel's queue meanwhile.
+    ucs::log::warn_once(what);
+    try {
+        set_deadline(ucs::now() + pause_after_trouble);
+        wait_for(0);
+    } catch (const std::bad_alloc&) {
+        // Then it tries again at once.
+    }
+}
+
+void Listener::announce(std::unique_ptr<ConnectionRequest> request) {
+    WEFT_LOG(debug, "connection request from {}", request->ends.remote.to_string());
+    if (handlers_.accepted.cb != nullptr) {
+        Endpoint& endpoint = accept_client(worker(), std::move(request), {});
+        return handlers_.accepted.cb(endpoint.handle(), handlers_.accepted.arg);
+    }
+    ConnectionRequest* handle = request.get();
+    {
+        const std::lock_guard lock(mutex_);
+        undecided_.emplace(handle, std::move(request));
+    }
+    handlers_.request.cb(reinterpret_cast<ucp_conn_request_h>(handle), handlers_.request.arg);
+}
+
+} // namespace weft::ucp

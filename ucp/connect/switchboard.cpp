@@ -1,0 +1,116 @@
+#include "ucp/connect/switchboard.hpp"
+
+#include "ucp/peer.hpp"
+#include "ucs/host.hpp"
+
+namespace weft::ucp {
+
+Worker& Line::worker() const noexcept {
+    return board_.worker();
+}
+
+void Line::close() noexcept {
+    take_socket();
+    if (deadline_)
+        board_.deadlines_.erase(*deadline_);
+    // Out of the map first, as its destructor may close others.
+    const auto self = board_.lines_.extract(number_);
+}
+
+void Line::wait_for(std::uint32_t events) noexcept {
+    board_.sockets_.watch(fd(), events, {.u64 = number_});
+}
+
+void Line::set_deadline(ucs::Time time) {
+    const auto previous = deadline_;
+    deadline_ =
+        time == ucs::never ? std::nullopt : std::optional(board_.deadlines_.emplace(time, this));
+    if (previous)
+        board_.deadlines_.erase(*previous);
+    board_.set_timer();
+}
+
+ucs::Fd Line::take_socket() noexcept {
+    if (socket_)
+        board_.sockets_.unwatch(fd());
+    return std::move(socket_);
+}
+
+Switchboard::Switchboard(Worker& worker, const uct::PortOptions& options)
+    : worker_(worker), alert_(options) {
+    if (!sockets_.watch(timer_.fd(), EPOLLIN, {}) || !alert_.raise_when_readable(sockets_.fd()))
+        throw ucs::descriptor_error("epoll_ctl", errno);
+}
+
+Switchboard::~Switchboard() {
+    alert_.forget(sockets_.fd());
+    while (!lines_.empty()) {
+        Line& line = *lines_.begin()->second;
+        Peer* waiting = line.waiting_peer();
+        const std::shared_ptr<Peer> peer =
+            waiting != nullptr ? waiting->weak_from_this().lock() : nullptr;
+        line.close();
+        if (peer)
+            peer->shut_down();
+    }
+}
+
+Line& Switchboard::adopt(std::unique_ptr<Line> line) {
+    do
+        line->number_ = ucs::random_id();
+    while (lines_.contains(line->number_));
+    const std::uint64_t number = line->number_;
+    Line& added = *lines_.emplace(number, std::move(line)).first->second;
+    if (!sockets_.watch(added.fd(), added.events_, {.u64 = number})) {
+        const int error = errno;
+        added.close();
+        throw ucs::descriptor_error("epoll_ctl", error);
+    }
+    return added;
+}
+
+Line* Switchboard::find(std::uint64_t number) const noexcept {
+    const auto found = lines_.find(number);
+    return found != lines_.end() ? found->second.get() : nullptr;
+}
+
+unsigned Switchboard::progress() noexcept {
+    alert_.take();
+    unsigned count = 0;
+    std::array<epoll_event, 32> room{};
+    // By number, as a step may close any line.
+    for (const epoll_event& event : sockets_.poll(room)) {
+        if (Line* line = find(event.data.u64)) {
+            run(*line, &Line::on_ready);
+            ++count;
+        }
+    }
+    for (const ucs::Time now = ucs::now();
+         !deadlines_.empty() && deadlines_.begin()->first <= now;) {
+        Line& line = *deadlines_.begin()->second;
+        deadlines_.erase(*std::exchange(line.deadline_, std::nullopt));
+        run(line, &Line::on_deadline);
+    }
+    set_timer();
+    alert_.raise_when_readable(sockets_.fd());
+    return count;
+}
+
+void Switchboard::run(Line& line, void (Line::*step)()) noexcept {
+    const std::uint64_t number = line.number_;
+    try {
+        (line.*step)();
+    } catch (const ucs::Error& error) {
+        if (find(number) != nullptr)
+            line.on_trouble(error.status(), error.what());
+    } catch (const std::bad_alloc&) {
+        if (find(number) != nullptr)
+            line.on_trouble(UCS_ERR_NO_MEMORY, "out of memory");
+    }
+}
+
+void Switchboard::set_timer() noexcept {
+    timer_.set(deadlines_.empty() ? ucs::never : deadlines_.begin()->first);
+}
+
+} // namespace weft::ucp

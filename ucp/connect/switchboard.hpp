@@ -1,0 +1,100 @@
+#pragma once
+
+#include "ucp/wire.hpp"
+#include "uct/alert.hpp"
+
+#include <map>
+#include <unordered_map>
+
+namespace weft::ucp {
+
+class Peer;
+class Switchboard;
+class Worker;
+
+/// A socket of the switchboard's, and what is done with it. Its steps run inside the worker's
+/// progress, and may call the client.
+class Line {
+public:
+    virtual ~Line() = default;
+
+    /// Destroys it, and closes the socket unless that has been taken.
+    void close() noexcept;
+
+    Worker& worker() const noexcept;
+
+protected:
+    Line(Switchboard& board, ucs::Fd socket, std::uint32_t events) noexcept
+        : board_(board), socket_(std::move(socket)), events_(events) {}
+
+    /// Both may throw `std::bad_alloc` or `ucs::Error`, which goes to `on_trouble`. The socket may
+    /// turn out not to be ready.
+    virtual void on_ready() = 0;
+    virtual void on_deadline() = 0;
+    virtual void on_trouble(ucs::Status /*status*/, const char* /*what*/) noexcept { close(); }
+
+    /// The peer whose endpoint waits for this line, if any.
+    virtual Peer* waiting_peer() const noexcept { return nullptr; }
+
+    void wait_for(std::uint32_t events) noexcept;
+
+    /// Throws `std::bad_alloc`.
+    void set_deadline(ucs::Time time);
+    ucs::Fd take_socket() noexcept;
+    int fd() const noexcept { return socket_.get(); }
+
+    Switchboard& board_;
+
+private:
+    friend class Switchboard;
+
+    ucs::Fd socket_;
+    std::uint32_t events_;
+    std::uint64_t number_ = 0;
+    std::optional<std::multimap<ucs::Time, Line*>::iterator> deadline_;
+};
+
+/// A worker's listeners, and the sockets of its connections that are still being introduced. They
+/// cost its progress nothing until the service thread sees that one is ready.
+class Switchboard {
+public:
+    /// Throws `ucs::Error`.
+    Switchboard(Worker& worker, const uct::PortOptions& options);
+
+    /// Cancels what waits for an introduction.
+    ~Switchboard();
+
+    Worker& worker() const noexcept { return worker_; }
+
+    /// Readable when there is something to do.
+    int event_fd() const noexcept { return alert_.fd(); }
+    bool has_work() const noexcept { return alert_.raised(); }
+    unsigned progress() noexcept;
+
+    /// Throws `ucs::Error`.
+    template <class Kind, class... Args>
+    Kind& add(Args&&... args) {
+        return static_cast<Kind&>(
+            adopt(std::make_unique<Kind>(*this, std::forward<Args>(args)...)));
+    }
+
+    /// Lines are numbered at random, so a number can serve as a ticket.
+    static std::uint64_t number_of(const Line& line) noexcept { return line.number_; }
+    Line* find(std::uint64_t number) const noexcept;
+
+private:
+    friend class Line;
+
+    Line& adopt(std::unique_ptr<Line> line);
+    void run(Line& line, void (Line::*step)()) noexcept;
+    void set_timer() noexcept;
+
+    Worker& worker_;
+    ucs::EventSet sockets_;
+    ucs::Timer timer_;
+    std::multimap<ucs::Time, Line*> deadlines_;
+    std::unordered_map<std::uint64_t, std::unique_ptr<Line>> lines_;
+    uct::Alert alert_;
+};
+
+} // namespace weft::ucp

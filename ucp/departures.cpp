@@ -1,0 +1,26 @@
+#include "ucp/departures.hpp"
+
+#include "ucp/peer.hpp"
+
+namespace weft::ucp {
+
+bool Departures::settle(Peer& peer) noexcept {
+    bool any = false;
+    // Twice, since the newer sends may have left too. A callback may add more.
+    for (int round = 0; round < 2 && !empty() && !peer.channel().connecting(); ++round) {
+        if (marked_.empty()) {
+            marked_.splice(unmarked_);
+            peer.paths.mark();
+        }
+        if (!peer.paths.has_sent_to_marks())
+            break;
+        ucs::List<Request, InQueue> gone;
+        gone.splice(marked_);
+        while (Request* request = gone.first())
+            peer.finish(*request, UCS_OK);
+        any = true;
+    }
+    return any;
+}
+
+} // namespace weft::ucp

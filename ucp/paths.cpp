@@ -1,0 +1,276 @@
+#include "ucp/paths.hpp"
+
+#include "ucp/worker.hpp"
+#include "ucs/log.hpp"
+
+namespace weft::ucp {
+
+namespace {
+
+// A handshake takes well under this. One that is still going may be lost in a firewall, so the
+// next route joins the race.
+constexpr ucs::Duration head_start = std::chrono::milliseconds(100);
+
+// The rails share this much of a message between them, then the next part. It keeps all of them
+// moving from the start, and bounds how far the receiver jumps back and forth.
+constexpr std::size_t stripe_round = ucs::MiB;
+constexpr std::size_t stripe_grain = 4 * ucs::KiB;
+
+class NoChannel final : public uct::Channel {
+    const uct::Attributes& attributes() const noexcept override {
+        static constexpr uct::Attributes none{.transport = "none",
+                                              .device = "none",
+                                              .latency = 15e-6,
+                                              .bandwidth = 1e9,
+                                              .max_payload = uct::least_max_payload,
+                                              .least_fragment = uct::least_max_payload};
+        return none;
+    }
+    std::string describe_peer() const override { return "a peer that is not connected yet"; }
+    uct::Reservation reserve(std::size_t, std::size_t) noexcept override { return {}; }
+    void commit(uct::Kind, std::size_t, std::size_t) noexcept override {}
+    uct::Status flush(uct::Completion&) noexcept override { return uct::busy; }
+    void cancel(uct::Completion&) noexcept override {}
+};
+
+} // namespace
+
+uct::Channel& no_channel() noexcept {
+    static NoChannel channel;
+    return channel;
+}
+
+Paths::Path& Paths::add(uct::Channel& channel) {
+    const auto known = std::ranges::find(paths_, &channel, &Path::channel);
+    if (known != paths_.end())
+        return *known;
+    Path& path =
+        paths_.emplace_back(Path{&channel, &peer_.worker().traffic[channel.attributes().label()]});
+    channel.user = &peer_;
+    return path;
+}
+
+void Paths::follow(Directions directions) {
+    const std::size_t count = directions.routes.size();
+    search_ =
+        std::make_unique<Search>(Search{std::move(directions), std::vector<uct::Channel*>(count)});
+    if (paths_.empty())
+        try_next_route();
+}
+
+bool Paths::try_next_route() noexcept {
+    try {
+        for (std::size_t i = 0; i < search_->channels.size(); ++i)
+            if (search_->channels[i] == nullptr && try_route(i))
+                return true;
+    } catch (const std::bad_alloc&) {
+        // There is no other route, then.
+    }
+    return false;
+}
+
+bool Paths::try_route(std::size_t index) {
+    const Route& route = search_->directions.routes[index];
+    if (route.way == Route::Way::none)
+        return false;
+    try {
+        uct::Channel& channel = peer_.worker().lanes.ports()[route.local]->connect(
+            search_->directions.address.ports[route.remote].bytes);
+        if (channel.user != nullptr && channel.user != &peer_)
+            throw ucs::Error(UCS_ERR_UNREACHABLE, "that port is another worker's");
+        search_->channels[index] = add(channel).channel;
+        return true;
+    } catch (const ucs::Error& error) {
+        give_up_route(index, error.what());
+        return false;
+    }
+}
+
+void Paths::give_up_route(std::size_t index, std::string_view reason) {
+    Route& route = search_->directions.routes[index];
+    route.way = Route::Way::none;
+    search_->channels[index] = nullptr;
+    search_->rails_open = false;
+    const std::string label = peer_.worker().lanes.attributes(route.local).label();
+    WEFT_LOG(diag, "{} does not reach worker {}: {}", label,
+             ucs::quoted(search_->directions.address.name), reason);
+    search_->failures.push_back({label, std::string(reason)});
+}
+
+bool Paths::greet(Path& path) noexcept {
+    const wire::Hello hello{peer_.worker().id(), wire::version, 0};
+    if (path.greeted)
+        return true;
+    const uct::Reservation room = path.channel->reserve(sizeof hello, 0);
+    if (!room)
+        return false;
+    std::memcpy(room.header, &hello, sizeof hello);
+    path.channel->commit(static_cast<uct::Kind>(hello.kind), sizeof hello, 0);
+    return path.greeted = true;
+}
+
+bool Paths::greet(uct::Channel& channel) noexcept {
+    const auto path = std::ranges::find(paths_, &channel, &Path::channel);
+    return path != paths_.end() && greet(*path);
+}
+
+uct::Channel* Paths::race() noexcept {
+    if (search_) {
+        const ucs::Time now = ucs::now();
+        if (now >= search_->next_attempt)
+            try_next_route();
+        if (now >= search_->next_attempt || search_->next_attempt == ucs::never)
+            search_->next_attempt = now + head_start;
+    }
+    for (Path& path : paths_)
+        if (greet(path) && is_ready(path))
+            return path.channel;
+    return nullptr;
+}
+
+ucs::Status Paths::hand_over(uct::Channel& from, uct::Channel& to) noexcept {
+    const ucs::Status status = from.hand_over(to);
+    const auto path = std::ranges::find(paths_, &from, &Path::channel);
+    if (status != uct::busy && path != paths_.end())
+        path->greeted = false;
+    return status;
+}
+
+void Paths::remove(uct::Channel& channel, ucs::Status status) noexcept {
+    lost_unsent_ =
+        lost_unsent_ || (channel.connecting() ? &channel == &peer_.channel() && peer_.ending()
+                                              : !channel.has_sent(channel.position()));
+    std::erase_if(paths_, [&](const Path& path) { return path.channel == &channel; });
+    if (!search_)
+        return;
+    const auto route = std::ranges::find(search_->channels, &channel);
+    if (route == search_->channels.end())
+        return;
+    *route = nullptr;
+    if (!channel.connecting() || peer_.ending())
+        return;
+    try {
+        const std::string_view reason = channel.failure_reason();
+        give_up_route(route - search_->channels.begin(),
+                      reason.empty() ? ucs_status_string(status) : reason);
+    } catch (const std::bad_alloc&) {
+        // Only the explanation is lost.
+    }
+    if (paths_.empty())
+        try_next_route();
+}
+
+std::string Paths::explain_unreachable() const {
+    if (!search_)
+        return "no transport reaches " + peer_.describe();
+    // The refusals at the start are not kept for every peer, but found again.
+    const Lanes& lanes = peer_.worker().lanes;
+    const Address& address = search_->directions.address;
+    std::vector<uct::Refusal> refused;
+    lanes.connect_at_once(address, refused);
+    lanes.routes_to(address, true, refused);
+    refused.insert(refused.end(), search_->failures.begin(), search_->failures.end());
+    return lanes.explain_unreachable(address, std::move(refused));
+}
+
+bool Paths::hang_up() noexcept {
+    bool reports = false;
+    for (const Path& path : paths_)
+        reports = path.channel->hang_up() || reports;
+    return reports;
+}
+
+void Paths::open_rails() noexcept {
+    const unsigned limit = peer_.worker().context().settings().max_rails;
+    if (limit == 1 || peer_.ending() || peer_.channel().connecting())
+        return;
+    if (search_ && !search_->rails_open) {
+        search_->rails_open = true;
+        const std::vector<Route>& routes = search_->directions.routes;
+        try {
+            // If the peer made the lane, connecting is how to find its route.
+            const auto lane_route = [&] {
+                return std::ranges::find(search_->channels, &peer_.channel());
+            };
+            for (std::size_t i = 0; i < routes.size() && lane_route() == search_->channels.end();
+                 ++i)
+                if (routes[i].way > Route::Way::detour &&
+                    peer_.worker().lanes.attributes(routes[i].local).label() ==
+                        peer_.plan().lane.label())
+                    try_route(i);
+            if (lane_route() != search_->channels.end())
+                for (const std::size_t rail :
+                     choose_rails(routes, lane_route() - search_->channels.begin(), limit))
+                    try_route(rail);
+        } catch (const std::bad_alloc&) {
+            // The lane carries it all.
+        }
+    }
+    for (Path& path : paths_)
+        if (path.channel->attributes().dials)
+            greet(path);
+}
+
+Paths::Stripe Paths::next_stripe(std::size_t length, bool first) noexcept {
+    open_rails();
+    const uct::Attributes& lane = peer_.plan().lane;
+    const unsigned limit = peer_.worker().context().settings().max_rails;
+    const auto own = std::ranges::find(paths_, &peer_.channel(), &Path::channel);
+    if (own == paths_.end())
+        return {nullptr, 0};
+
+    std::array<Path*, most_rails> rails{&*own};
+    std::size_t count = 1;
+    double total = lane.bandwidth;
+    for (Path& path : paths_) {
+        const uct::Attributes& rail = path.channel->attributes();
+        const auto same_device = [&](const Path* chosen) {
+            return chosen->channel->attributes().device == rail.device;
+        };
+        if (first)
+            path.load = 0;
+        if (count < limit && is_ready(path) && rail.gathers && rail.on_host == lane.on_host &&
+            is_useful_rail(rail.bandwidth, lane.bandwidth) &&
+            std::ranges::none_of(std::span(rails).first(count), same_device)) {
+            rails[count++] = &path;
+            total += rail.bandwidth;
+        }
+    }
+    if (count == 1)
+        return {rails[0], length};
+
+    // A rail that connects in the middle of a message doesn't get to make up for it.
+    const double round = static_cast<double>(std::min(length, stripe_round)) / total;
+    Path* next = *std::ranges::min_element(std::span(rails).first(count), {}, &Path::load);
+    next->load = std::max(next->load, own->load - round);
+    const auto share = static_cast<std::size_t>(round * next->channel->attributes().bandwidth);
+    return {next, ucs::align_up(share + 1, stripe_grain)};
+}
+
+bool Paths::flush_rails() noexcept {
+    uct::Completion unused{};
+    return std::ranges::all_of(paths_, [&](const Path& path) {
+        return path.channel == &peer_.channel() || !path.channel->attributes().buffers ||
+               !is_ready(path) || path.channel->flush(unused) != uct::busy;
+    });
+}
+
+bool Paths::has_sent_all() noexcept {
+    return !lost_unsent_ && !peer_.channel().connecting() &&
+           std::ranges::all_of(paths_, [](const Path& path) {
+               return !is_ready(path) || path.channel->has_sent(path.channel->position());
+           });
+}
+
+void Paths::mark() noexcept {
+    for (Path& path : paths_)
+        path.mark = path.channel->position();
+}
+
+bool Paths::has_sent_to_marks() noexcept {
+    return !lost_unsent_ && std::ranges::all_of(paths_, [](const Path& path) {
+        return !is_ready(path) || path.channel->has_sent(path.mark);
+    });
+}
+
+} // namespace weft::ucp
