@@ -43,6 +43,7 @@ subdir('ucp')
 subdir('lib')
 subdir('tools')
 subdir('examples')
+subdir('benchmarks')
 if not get_option('tests').disabled()
   subdir('tests')
 endif

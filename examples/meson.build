@@ -2,6 +2,10 @@ ucp_put = executable('ucp_put', 'ucp_put.c',
   include_directories: public_includes,
   link_with: [libucp, libucs],
 )
+ucp_echo = executable('ucp_echo', 'ucp_echo.c',
+  include_directories: public_includes,
+  link_with: [libucp, libucs],
+)
 
 # By its pkg-config name, since `mpicc` may belong to another MPI.
 openmpi = dependency('ompi-c', required: get_option('tests').enabled(), include_type: 'system')

@@ -1,6 +1,6 @@
 cli11 = dependency('CLI11')
 
-weft_run = executable('weft_run', 'run/main.cpp', 'run/clients.cpp', 'run/libraries.cpp',
+weft_run = executable('weft_run', 'run/main.cpp', 'run/clients.cpp', 'run/forwarding.cpp', 'run/libraries.cpp',
   include_directories: includes,
   dependencies: cli11,
   # Only the way from one to the other is used, so an installed tree can be moved.

@@ -66,6 +66,7 @@ mpi_jobs += [
 ]
 
 mpich = dependency('mpich', required: get_option('tests'), include_type: 'system')
+mpich_programs = {}
 if mpich.found()
   foreach name : ['point_to_point', 'outstanding', 'datatypes', 'wildcards', 'collectives',
                   'threads', 'windows']
@@ -75,10 +76,24 @@ if mpich.found()
       # GCC takes MPICH's MPI_STATUSES_IGNORE for an empty array.
       c_args: meson.get_compiler('c').get_supported_arguments('-Wno-stringop-overflow'),
     )
+    mpich_programs += {name: program}
     mpi_jobs += {'name': name + ' on MPICH', 'ranks': name == 'windows' ? 4 : 2,
                  'command': program, 'options': ['--hydra', 'mpiexec.mpich']}
   endforeach
 endif
+
+# Each job that has no settings of its own runs over TCP too. Those with 16 ranks, and the largest,
+# are left to `scripts/test --full`.
+foreach job : mpi_jobs
+  if not job.has_key('env') or job['name'] in ['all windows', 'all windows with a progress thread']
+    slow = job['ranks'] == 16 or (job['name'].startswith('past') and job['ranks'] != 2)
+    mpi_jobs += job + {'name': job['name'] + ' over TCP',
+                       'command': [job['command'], job['name'] == 'OpenSHMEM' ? 'network' : []],
+                       'options': [job.get('options', []), '--over', 'tcp'],
+                       'env': job.get('env', []) + ['WEFT_TLS=tcp'],
+                       'suite': slow ? 'slow' : 'clients'}
+  endif
+endforeach
 
 # The driver's own time limit comes first, and says more.
 client_test = {'suite': 'clients', 'is_parallel': false, 'timeout': 150,
@@ -88,7 +103,7 @@ foreach job : mpi_jobs
   test('@0@, @1@ ranks'.format(job['name'], job['ranks']), mpi_job,
     args: [job.get('options', []), weft_run, job['ranks'].to_string(), job['command']],
     env: job.get('env', []),
-    kwargs: client_test,
+    kwargs: client_test + {'suite': job.get('suite', 'clients')},
   )
 endforeach
 
@@ -99,6 +114,9 @@ foreach grid : [[1, 2], [2, 2], [4, 4]]
     kwargs: client_test,
   )
 endforeach
+
+test('hpcc over TCP, 4 ranks', hpcc_job, args: [weft_run, '2', '2', '--over', 'tcp'],
+  env: ['WEFT_TLS=tcp'], kwargs: client_test)
 
 test('the UCP example', find_program('ucp_example_job'), args: [weft_run, ucp_put],
   kwargs: client_test)

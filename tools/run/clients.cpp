@@ -13,20 +13,10 @@ struct Choice {
     std::string as_typed;
 };
 
-bool is_launcher(const std::filesystem::path& program) {
-    const std::string name = program.stem(); // Debian has mpirun.openmpi
-    return name == "mpirun" || name == "mpiexec" || name == "orterun" || name == "prterun";
-}
-
 /// The command line wins over the environment, as it does in the launcher.
-std::optional<Choice> find_choice(const std::string& parameter, std::span<char* const> command) {
-    if (is_launcher(command.front())) {
-        for (size_t i = 1; i + 2 < command.size(); ++i) {
-            const std::string_view option = command[i];
-            if ((option == "--mca" || option == "-mca") && command[i + 1] == parameter)
-                return Choice{command[i + 2], "--mca " + parameter + " " + command[i + 2]};
-        }
-    }
+std::optional<Choice> find_choice(const std::string& parameter, Command& command) {
+    if (const std::string* value = find_mca_argument(command, parameter))
+        return Choice{*value, "--mca " + parameter + " " + *value};
     const std::string variable = "OMPI_MCA_" + parameter;
     if (const char* value = std::getenv(variable.c_str()))
         return Choice{value, variable + "=" + value};
@@ -35,7 +25,7 @@ std::optional<Choice> find_choice(const std::string& parameter, std::span<char* 
 
 /// Returns the user's choice for a parameter, under any of its names, or else sets `value`.
 std::optional<Choice> keep_or_set(std::initializer_list<std::string> names, const char* value,
-                                  std::span<char* const> command) {
+                                  Command& command) {
     for (const std::string& name : names) {
         if (auto choice = find_choice(name, command))
             return choice;
@@ -53,7 +43,21 @@ bool allows_ucx(std::string_view components) {
 
 } // namespace
 
-void configure_open_mpi(std::span<char* const> command, Warnings& warnings) {
+bool is_open_mpi_launcher(const Command& command) {
+    // Debian has mpirun.openmpi.
+    const std::string name = std::filesystem::path(command.front()).stem();
+    return name == "mpirun" || name == "mpiexec" || name == "orterun" || name == "prterun" ||
+           name == "oshrun";
+}
+
+std::string* find_mca_argument(Command& command, std::string_view parameter) {
+    for (size_t i = 1; i + 2 < command.size() && is_open_mpi_launcher(command); ++i)
+        if ((command[i] == "--mca" || command[i] == "-mca") && command[i + 1] == parameter)
+            return &command[i + 2];
+    return nullptr;
+}
+
+void configure_open_mpi(Command& command, Warnings& warnings) {
     const auto pml = keep_or_set({"pml"}, "ucx", command);
     // Without these two, Open MPI takes its UCX layer only on Mellanox hardware.
     const auto tls =

@@ -13,6 +13,9 @@ namespace weft::run {
 /// One line each, about settings of the user's that are kept although they work against Weft.
 using Warnings = std::vector<std::string>;
 
+/// A program and its arguments.
+using Command = std::vector<std::string>;
+
 /// Empty when the variable is not set.
 inline std::string get_variable(const std::string& name) {
     const char* value = std::getenv(name.c_str());

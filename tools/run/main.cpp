@@ -1,6 +1,7 @@
 // weft_run: becomes a command, with Weft in the place of UCX.
 
 #include "tools/run/clients.hpp"
+#include "tools/run/forwarding.hpp"
 #include "tools/run/libraries.hpp"
 
 #include <CLI/CLI.hpp>
@@ -9,6 +10,7 @@
 
 #include <cstdio>
 #include <cstring>
+#include <span>
 
 namespace weft::run {
 namespace {
@@ -24,7 +26,8 @@ constexpr const char* footer = R"(It works outside the launcher and inside it:
   mpirun -n 4 weft_run ./app
 
 Weft's libraries are added to LD_PRELOAD, and OMPI_MCA_* and MPIR_CVAR_* variables that
-are not set yet select the UCX layer of Open MPI, its OpenSHMEM, and MPICH.
+are not set yet select the UCX layer of Open MPI, its OpenSHMEM, and MPICH. Outside the
+launcher, all of that and every WEFT_* and UCX_* variable goes to other hosts too.
 WEFT_PROTO_INFO=y shows what carried the traffic.
 
 The exit status is the command's, or 125 if weft_run itself fails, 126 if the command
@@ -39,18 +42,23 @@ void say(const std::string& text) {
     std::fputs(("weft_run: " + text + "\n").c_str(), stderr);
 }
 
-/// `command` is a tail of `argv`, and so ends in a null pointer. Returns only on failure.
-int become(std::span<char* const> command, bool all_traffic) {
+/// Returns only on failure.
+int become(Command command, bool all_traffic) {
     Warnings warnings;
     preload_libraries(find_library_folder(), warnings);
     configure_open_mpi(command, warnings);
     configure_mpich(all_traffic, warnings);
+    forward_to_other_hosts(command, warnings);
     if (!is_later_rank())
         std::for_each(warnings.begin(), warnings.end(), say);
 
-    execvp(command.front(), command.data());
+    std::vector<char*> arguments;
+    for (std::string& word : command)
+        arguments.push_back(word.data());
+    arguments.push_back(nullptr);
+    execvp(arguments.front(), arguments.data());
     const int error = errno;
-    const std::string name = command.front();
+    const std::string& name = command.front();
     const bool searched = error == ENOENT && name.find('/') == std::string::npos;
     say("cannot run '" + name + "': " + (searched ? "not found in PATH" : std::strerror(error)));
     return error == ENOENT ? exit_not_found : exit_cannot_run;
@@ -91,7 +99,7 @@ int run(int argc, char** argv) {
     }
     if (command.empty())
         throw std::runtime_error("no command given; try weft_run mpirun -n 2 ./app, or --help");
-    return become(command, all_traffic);
+    return become({command.begin(), command.end()}, all_traffic);
 }
 
 } // namespace

@@ -130,7 +130,8 @@ static void use(Shared* shared, const char* name) {
     collectives(shared);
 }
 
-int main(void) {
+int main(int argc, char** argv) {
+    (void)argv; // Any argument says that some PEs are reached over a network.
     for (int i = 0; i < SHMEM_SYNC_SIZE; ++i)
         sync_space[i] = SHMEM_SYNC_VALUE;
     shmem_init();
@@ -145,8 +146,12 @@ int main(void) {
 
     place = "a pointer to the heap";
     long* theirs = shmem_ptr(&on_heap->flag, right);
-    CHECK(theirs != NULL);
-    *theirs = -me;
+    // Only where shared memory joins all PEs.
+    CHECK(theirs != NULL || argc > 1);
+    if (theirs != NULL)
+        *theirs = -me;
+    else
+        shmem_long_p(&on_heap->flag, -me, right);
     shmem_barrier_all();
     CHECK(on_heap->flag == -left);
 

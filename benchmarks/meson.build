@@ -1,0 +1,6 @@
+executable('burst_delay', 'burst_delay.c',
+  include_directories: public_includes,
+  link_with: [libucp, libucs],
+  # So that the loader's path chooses the library, and the same program can run on UCX.
+  link_args: '-Wl,--enable-new-dtags',
+)

@@ -1,0 +1,32 @@
+test('two hosts: the client/server example', find_program('echo_test'),
+  args: [weft_run, ucp_echo],
+  depends: [libucp, libucs, libuct, libucm],
+  suite: 'hosts',
+)
+
+# Jobs with the programs of tests/clients.
+if not is_variable('mpi_programs')
+  subdir_done()
+endif
+
+host_jobs = [
+  ['both rails', 'rails', mpi_programs['point_to_point']],
+  ['one rail', 'one_rail', mpi_programs['point_to_point']],
+  ['collectives', 'lanes', mpi_programs['collectives']],
+  ['a chosen device', 'chosen_device', mpi_programs['collectives']],
+  ['IPv6', 'ipv6', mpi_programs['wildcards']],
+  ['interfaces that lead nowhere', 'dead_ends', mpi_programs['collectives']],
+  ['an unreachable host', 'unreachable', mpi_programs['collectives']],
+  ['OpenSHMEM', 'lanes', symmetric, ['oshrun', 'network']],
+]
+if mpich.found()
+  host_jobs += [['windows on MPICH', 'lanes', mpich_programs['windows'], 'mpiexec.mpich']]
+endif
+
+hosts_test = find_program('hosts_test')
+foreach job : host_jobs
+  test('two hosts: ' + job[0], hosts_test,
+    args: [job[1], weft_run, job[2], job.get(3, [])],
+    kwargs: client_test + {'suite': 'hosts'},
+  )
+endforeach

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "tools/run/environment.hpp"
+
+namespace weft::run {
+
+/// Has Open MPI's launchers pass the preload, and Weft's and UCX's settings, to ranks on other
+/// hosts. They pass their own variables anyway, and Hydra and Slurm pass everything. The command
+/// changes only if it has options that would clash with doing this through the environment.
+void forward_to_other_hosts(Command& command, Warnings& warnings);
+
+} // namespace weft::run
