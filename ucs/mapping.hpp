@@ -9,14 +9,17 @@
 
 namespace weft::ucs {
 
-/// Private memory that is zeroed, and costs nothing until it is touched.
+/// Memory that is zeroed, and costs nothing until it is touched.
 class Mapping {
 public:
-    /// With `fixed`, it replaces whatever is there. Throws `ucs::Error`.
+    /// With `fixed`, it replaces whatever is there, and is shared with forked children. Open MPI's
+    /// OpenSHMEM would take a private heap at a low address for the program's static data too, and
+    /// free its key twice. Throws `ucs::Error`.
     explicit Mapping(std::size_t size, void* fixed = nullptr)
-        : base_(::mmap(fixed, size, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (fixed ? MAP_FIXED : 0), -1,
-                       0)),
+        : base_(
+              ::mmap(fixed, size, PROT_READ | PROT_WRITE,
+                     MAP_ANONYMOUS | MAP_NORESERVE | (fixed ? MAP_FIXED | MAP_SHARED : MAP_PRIVATE),
+                     -1, 0)),
           size_(size) {
         if (base_ == MAP_FAILED)
             throw Error(UCS_ERR_NO_MEMORY,

@@ -4,8 +4,11 @@
 #include "ucs/host.hpp"
 #include "ucs/thread.hpp"
 
+#include <poll.h>
+
 #include <array>
 #include <mutex>
+#include <optional>
 #include <unordered_map>
 
 namespace weft::ucs {
@@ -32,10 +35,14 @@ public:
     ~ServiceThread() {
         if (inherited()) {
             thread_.detach();
+            if (deputy_.joinable())
+                deputy_.detach();
             return;
         }
         stop_.ring();
         thread_.join();
+        if (deputy_.joinable())
+            deputy_.join();
     }
 
     std::uint32_t add(Service& service) {
@@ -66,11 +73,27 @@ public:
         const std::lock_guard lock(timer_mutex_);
         service.due_ = std::min(service.due_.load(), time);
         if (time < timer_due_)
-            timer_.set(timer_due_ = time);
+            set_timers(time);
+    }
+
+    /// A scheduler may leave a waking thread behind a computing one until its next tick, which can
+    /// be 10 ms away. That happens to a few wake-ups in a hundred. So a deputy is set to wake
+    /// shortly after, and hardly ever does.
+    void appoint_deputy() noexcept {
+        const std::lock_guard lock(timer_mutex_);
+        if (std::exchange(deputy_wanted_, true))
+            return;
+        try {
+            deputy_timer_.emplace();
+            deputy_ = start_thread("weft-deputy", [this] { run_deputy(); });
+        } catch (const std::exception&) {
+            deputy_timer_.reset();
+        }
     }
 
 private:
     static constexpr std::uint32_t own = 0;
+    static constexpr Duration deputy_delay = std::chrono::microseconds(250);
 
     /// A forked child has this object but not the thread, and shares the set with its parent.
     bool inherited() const noexcept { return process_ != process_id(); }
@@ -92,6 +115,21 @@ private:
         }
     }
 
+    void run_deputy() noexcept {
+        prefer_short_turns();
+        std::array<pollfd, 2> watched{{{stop_.fd(), POLLIN}, {deputy_timer_->fd(), POLLIN}}};
+        while (::poll(watched.data(), watched.size(), -1) < 0 || watched[0].revents == 0) {
+            const std::lock_guard lock(services_mutex_);
+            serve_timer();
+        }
+    }
+
+    void set_timers(Time time) noexcept {
+        timer_.set(timer_due_ = time);
+        if (deputy_timer_)
+            deputy_timer_->set(later(time, deputy_delay));
+    }
+
     void serve_timer() noexcept {
         const Time time = now();
         for (const auto& [number, service] : services_) {
@@ -101,10 +139,10 @@ private:
             service->client_.on_time(time);
         }
         const std::lock_guard lock(timer_mutex_);
-        timer_due_ = never;
+        Time next = never;
         for (const auto& [number, service] : services_)
-            timer_due_ = std::min(timer_due_, service->due_.load());
-        timer_.set(timer_due_);
+            next = std::min(next, service->due_.load());
+        set_timers(next);
     }
 
     std::uint64_t process_ = process_id();
@@ -114,12 +152,15 @@ private:
     std::mutex timer_mutex_;
     Timer timer_;
     Time timer_due_ = never;
+    bool deputy_wanted_ = false;
+    std::optional<Timer> deputy_timer_;
 
     std::mutex services_mutex_; ///< held while a client runs
     std::unordered_map<std::uint32_t, Service*> services_;
     std::uint32_t last_number_ = own;
 
     std::thread thread_;
+    std::thread deputy_;
 };
 
 Service::Service(Client& client)
@@ -135,6 +176,13 @@ bool Service::watch(int fd, std::uint32_t events) const noexcept {
 
 void Service::unwatch(int fd) const noexcept {
     thread_->unwatch(fd);
+}
+
+void Service::call_promptly_by(Time time) noexcept {
+    if (time >= due_.load())
+        return;
+    thread_->appoint_deputy();
+    thread_->call_by(*this, time);
 }
 
 void Service::call_by(Time time) noexcept {

@@ -10,7 +10,7 @@ namespace weft::ucs {
 
 class ServiceThread;
 
-/// A client's share of the service thread: the one thread in a process that acts for transports
+/// A client's share of the service thread: the thread in a process that acts for transports
 /// while their owners are silent. It sleeps unless a descriptor or a time is due, and lives as
 /// long as any `Service` does.
 ///
@@ -39,6 +39,10 @@ public:
 
     /// Asks for `on_time` no later than this. That call clears all such requests.
     void call_by(Time time) noexcept;
+
+    /// The same for a time that must be kept to a fraction of a millisecond, though every CPU is
+    /// busy. The first such call in a process starts a second thread, which backs the first up.
+    void call_promptly_by(Time time) noexcept;
 
 private:
     friend class ServiceThread;

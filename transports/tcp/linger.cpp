@@ -6,6 +6,7 @@
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
 
+#include <array>
 #include <cerrno>
 
 namespace weft::tcp {
@@ -42,9 +43,12 @@ void Lingerer::close(ucs::Fd socket, std::vector<std::byte> rest) noexcept {
 
 bool Lingerer::Closing::finished() noexcept {
     const int fd = socket.get();
-    // With this flag, TCP discards the bytes. Once the peer has ended its side, nothing can cause
+    std::array<std::byte, 16 * ucs::KiB> bin;
+    ssize_t discarded = 1;
+    for (int reads = 0; reads < 256 && discarded > 0; ++reads)
+        discarded = ::recv(fd, bin.data(), bin.size(), MSG_TRUNC);
+    // Once the peer has ended its side, nothing can cause
     // a reset, and the kernel does the rest.
-    const ssize_t discarded = ::recv(fd, nullptr, 64 * ucs::MiB, MSG_TRUNC);
     if (discarded == 0 || (discarded < 0 && errno != EAGAIN))
         return true;
     if (!rest.empty()) {

@@ -161,7 +161,7 @@ void Pusher::add(Writer& writer) noexcept {
     if (!writer.linked())
         writers_.push_new(writer);
     pending_.store(true, std::memory_order_relaxed);
-    service_.call_by(writer.last_write_ + longest_hold);
+    service_.call_promptly_by(writer.last_write_ + longest_hold);
 }
 
 void Pusher::push_all() noexcept {

@@ -70,10 +70,10 @@ struct AutoSize final : Syntax<std::optional<std::size_t>> {
     std::string accepted() const override { return size.accepted(); }
 
     std::optional<Value> parse(std::string_view text) const override {
+        if (equal_ignoring_case(text, "auto"))
+            return std::make_optional(Value());
         const Value value = size.parse(text);
-        if (value || equal_ignoring_case(text, "auto"))
-            return std::make_optional(value);
-        return std::nullopt;
+        return value ? std::make_optional(value) : std::nullopt;
     }
 
     std::string print(const Value& value) const override {
