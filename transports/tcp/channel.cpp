@@ -12,28 +12,15 @@ namespace weft::tcp {
 
 namespace {
 
-// A shorter payload costs less to copy than to list.
-constexpr std::size_t shortest_listed_payload = 2 * ucs::KiB;
-
 // Any one frame fits, and all fit the buffer of a new socket.
-constexpr std::size_t most_early_bytes = longest_whole_frame + 4 * ucs::KiB;
+constexpr std::size_t most_early_bytes = Frame::max_payload + 4 * ucs::KiB;
 
-/// The start of a frame, with zeros for padding.
-struct Head {
-    Head(const Frame& start, ucs::Bytes header) noexcept : frame(start) {
-        std::ranges::copy(header, bytes.begin());
-    }
-
-    iovec part() noexcept { return {this, frame.payload_offset()}; }
-
-    Frame frame;
-    std::array<std::byte, uct::max_header> bytes{};
-};
-
-Frame frame_for(uct::Kind kind, std::size_t header_size, std::size_t payload_size,
-                bool divisible = false) noexcept {
-    return {static_cast<std::uint32_t>(payload_size), kind, static_cast<std::uint8_t>(header_size),
-            divisible};
+Head head_for(Frame::Form form, uct::Kind kind, ucs::Bytes header,
+              std::size_t payload_size) noexcept {
+    Head head{{form, kind, static_cast<std::uint16_t>(header.size()),
+               static_cast<std::uint32_t>(payload_size)}};
+    ucs::copy(head.header.data(), header.data(), header.size());
+    return head;
 }
 
 } // namespace
@@ -78,13 +65,8 @@ void TcpChannel::settle(Connector::Outcome& outcome) noexcept {
         return end_after(errno);
     // A site's default for this would end writes while the buffer has room.
     ucs::net::set_option(socket_.get(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, INT_MAX);
-    writer_.start(socket_.get(), outcome.early_sent);
+    writer_.start(socket_.get(), std::exchange(early_, {}), outcome.early_sent);
     state_ = State::open;
-    std::array<iovec, 2> rest{
-        {{}, {early_.data() + outcome.early_sent, early_.size() - outcome.early_sent}}};
-    if (rest[1].iov_len != 0)
-        writer_.write(rest, rest[1].iov_len);
-    early_ = std::vector<std::byte>();
     WEFT_LOG(debug, "connected to {} over {}", describe_peer(), attributes_.label());
 }
 
@@ -207,48 +189,48 @@ uct::Status TcpChannel::hand_over(uct::Channel& successor) noexcept {
         std::ranges::copy(rest.subspan(sizeof frame, frame.header_size), room.header);
         std::ranges::copy(rest.subspan(frame.payload_offset(), frame.payload_size), room.payload);
         successor.commit(frame.kind, frame.header_size, frame.payload_size);
-        rest = rest.subspan(frame.padded_size());
+        rest =
+            rest.subspan(ucs::align_up(frame.payload_offset() + frame.payload_size, Frame::word));
     }
     return uct::done;
 }
 
-uct::Reservation TcpChannel::reserve(std::size_t header_size, std::size_t payload_size) noexcept {
-    const Frame frame = frame_for(0, header_size, payload_size);
-    if (!writer_.has_room() && !has_early_room(frame.padded_size())) [[unlikely]] {
+uct::Reservation TcpChannel::reserve(std::size_t /*header_size*/,
+                                     std::size_t payload_size) noexcept {
+    if (!writer_.has_room() && !has_early_room(sizeof(Head) + payload_size + Frame::word))
+        [[unlikely]] {
         on_no_room();
         return {};
     }
-    return {port_.stage() + sizeof frame, port_.stage() + frame.payload_offset()};
+    return {port_.stage(), port_.stage() + ucs::cache_line};
 }
 
 void TcpChannel::commit(uct::Kind kind, std::size_t header_size,
                         std::size_t payload_size) noexcept {
-    const Frame frame = frame_for(kind, header_size, payload_size);
-    std::byte* stage = port_.stage();
-    std::memcpy(stage, &frame, sizeof frame);
-    // The padding must not carry what was staged for another peer.
-    std::fill(stage + sizeof frame + header_size, stage + frame.payload_offset(), std::byte{});
-    std::fill(stage + frame.payload_offset() + payload_size, stage + frame.padded_size(),
-              std::byte{});
-    std::array<iovec, 2> parts{{{}, {stage, frame.padded_size()}}};
-    write(parts, frame.padded_size());
+    write_whole(kind, {port_.stage(), header_size},
+                {port_.stage() + ucs::cache_line, payload_size});
 }
 
 bool TcpChannel::send(uct::Kind kind, std::uint64_t header, ucs::Bytes payload) noexcept {
-    if (payload.size() < shortest_listed_payload)
-        return Channel::send(kind, header, payload);
     if (!reserve(sizeof header, payload.size()))
         return false;
-    const Frame frame = frame_for(kind, sizeof header, payload.size());
-    Head head(frame, ucs::bytes_of(header));
-    std::uint64_t zeros = 0;
-    std::array<iovec, 4> parts{
-        {{},
-         head.part(),
-         {const_cast<std::byte*>(payload.data()), payload.size()},
-         {&zeros, frame.padded_size() - frame.payload_offset() - payload.size()}}};
-    write(parts, frame.padded_size());
+    write_whole(kind, ucs::bytes_of(header), payload);
     return true;
+}
+
+void TcpChannel::write_whole(uct::Kind kind, ucs::Bytes header, ucs::Bytes payload) noexcept {
+    const Head head = head_for(Frame::Form::whole, kind, header, payload.size());
+    note_send();
+    if (state_ == State::open) [[likely]] {
+        std::array<iovec, 3> parts{
+            {{}, {const_cast<std::byte*>(payload.data()), payload.size()}, {}}};
+        return writer_.write(head, parts);
+    }
+    for (const ucs::Bytes part : {head.bytes(), payload})
+        early_.insert(early_.end(), part.begin(), part.end());
+    early_.resize(ucs::align_up(early_.size(), Frame::word));
+    writer_.give_up_expecting();
+    dial(early_);
 }
 
 std::size_t TcpChannel::send_from(uct::Kind kind, ucs::Bytes header,
@@ -260,27 +242,19 @@ std::size_t TcpChannel::send_from(uct::Kind kind, ucs::Bytes header,
         return 0;
     }
     std::array<iovec, IOV_MAX> parts;
-    const std::size_t count = 2 + payload.list(std::span(parts).subspan(2), size);
-    Head head(frame_for(kind, header.size(), size, true), header);
-    parts[1] = head.part();
-    write(std::span(parts).first(count), parts[1].iov_len + size);
+    const std::size_t count = payload.list(std::span(parts).subspan(1, parts.size() - 2), size);
+    note_send();
+    writer_.write(head_for(Frame::Form::divisible, kind, header, size),
+                  std::span(parts).first(count + 2));
     return size;
 }
 
-void TcpChannel::write(std::span<iovec> parts, std::size_t size) noexcept {
+void TcpChannel::note_send() noexcept {
     port_.on_send();
     stop_waking();
     wants_room_ = false;
     if (!std::exchange(unflushed_, true)) [[unlikely]]
         port_.owner.on_unflushed(*this);
-    if (state_ == State::open) [[likely]]
-        return writer_.write(parts, size);
-    for (const iovec& part : parts.subspan(1)) {
-        const auto* bytes = static_cast<const std::byte*>(part.iov_base);
-        early_.insert(early_.end(), bytes, bytes + part.iov_len);
-    }
-    writer_.give_up_expecting();
-    dial(early_);
 }
 
 uct::Status TcpChannel::flush(uct::Completion& /*completion*/) noexcept {

@@ -60,7 +60,8 @@ private:
     bool has_early_room(std::size_t size) noexcept;
     void dial(ucs::Bytes early) noexcept;
     void on_no_room() noexcept;
-    void write(std::span<iovec> parts, std::size_t size) noexcept;
+    void note_send() noexcept;
+    void write_whole(uct::Kind kind, ucs::Bytes header, ucs::Bytes payload) noexcept;
     void end(uct::Status status, std::string_view reason = {}) noexcept;
     void end_after(int error) noexcept;
 

@@ -59,7 +59,7 @@ private:
     unsigned poll(TcpChannel& channel, uct::Receiver& receiver) noexcept;
     unsigned report_failures() noexcept;
 
-    ucs::Mapping memory_{Reader::buffer_size + longest_whole_frame};
+    ucs::Mapping memory_{Reader::buffer_size + ucs::cache_line + Frame::max_payload};
     ucs::EventSet sockets_;
     uct::Alert alert_;
     std::uint64_t process_ = ucs::process_id();

@@ -91,7 +91,9 @@ bool Reader::fill(const Scene& scene, std::size_t& held, unsigned& events) noexc
 void Reader::deliver_held(const Scene& scene, std::size_t& held, unsigned& events) noexcept {
     std::size_t start = 0;
     for (std::size_t used = 1; used != 0 && held != 0; events += used != 0 ? 1 : 0) {
-        // Only the end of a divisible payload can lead off a word's boundary.
+        for (; long_.remaining == 0 && held != 0 && scene.buffer[start] == std::byte{0}; --held)
+            ++start;
+        // Receivers get aligned bytes. Only a divisible frame can lead off a word's boundary.
         if (long_.remaining == 0 && start % Frame::word != 0) {
             std::memmove(scene.buffer, scene.buffer + start, held);
             start = 0;
@@ -112,13 +114,13 @@ std::size_t Reader::deliver_frame(const Scene& scene, ucs::Bytes bytes) noexcept
         end_ = EPROTO;
         return 0;
     }
-    const std::size_t size = frame.divisible != 0 ? frame.payload_offset() : frame.padded_size();
+    const bool divisible = frame.form == Frame::Form::divisible;
+    const std::size_t size = frame.payload_offset() + (divisible ? 0 : frame.payload_size);
     if (bytes.size() < size)
         return 0;
     const ucs::Bytes header = bytes.subspan(sizeof frame, frame.header_size);
-    bulky_ = frame.divisible != 0 ? frame.payload_size >= bulky_payload
-                                  : bulky_ && frame.payload_size == 0;
-    if (frame.divisible != 0) {
+    bulky_ = divisible ? frame.payload_size >= bulky_payload : bulky_ && frame.payload_size == 0;
+    if (divisible) {
         long_ = {frame.payload_size, frame.kind, frame.header_size};
         std::ranges::copy(header, long_.bytes.begin());
         return size;

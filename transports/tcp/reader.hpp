@@ -40,7 +40,7 @@ private:
 
         std::size_t remaining = 0;
         uct::Kind kind = 0;
-        std::uint8_t header_size = 0;
+        std::uint16_t header_size = 0;
         alignas(Frame::word) std::array<std::byte, uct::max_header> bytes{};
     };
 

@@ -77,11 +77,15 @@ enum class Verdict : std::uint64_t {
     crossed, ///< the two called each other, and the other call stands
 };
 
-// Then frames follow.
+// Then frames follow, with any number of zero bytes between them.
 
-/// Behind it come the header and the payload, each padded to a word. A divisible frame's payload
-/// is not padded, and is the only kind that may exceed `max_payload`.
+/// Behind it come the header, padded to a word, and the payload.
 struct Frame {
+    enum class Form : std::uint8_t {
+        whole = 1,
+        divisible, ///< see `uct::Channel::send_from`; only this may exceed `max_payload`
+    };
+
     static constexpr std::size_t word = 8;
     static constexpr std::size_t max_payload = 16 * ucs::KiB;
 
@@ -93,23 +97,24 @@ struct Frame {
         return sizeof(Frame) + ucs::align_up<std::size_t>(header_size, word);
     }
 
-    std::size_t padded_size() const noexcept {
-        return payload_offset() + ucs::align_up<std::size_t>(payload_size, word);
-    }
-
     bool valid() const noexcept {
         return kind < uct::first_transport_kind && header_size <= uct::max_header &&
-               (divisible != 0 ? header_size >= word && payload_size != 0
-                               : payload_size <= max_payload);
+               (form == Form::divisible ? header_size >= word && payload_size != 0
+                                        : form == Form::whole && payload_size <= max_payload);
     }
 
-    std::uint32_t payload_size;
+    Form form;
     uct::Kind kind;
-    std::uint8_t header_size;
-    std::uint16_t divisible;
+    std::uint16_t header_size;
+    std::uint32_t payload_size;
 };
 
-constexpr std::size_t longest_frame_head = sizeof(Frame) + uct::max_header;
-constexpr std::size_t longest_whole_frame = longest_frame_head + Frame::max_payload;
+/// A frame up to its payload, with zeros for padding.
+struct Head {
+    ucs::Bytes bytes() const noexcept { return ucs::bytes_of(*this).first(frame.payload_offset()); }
+
+    Frame frame;
+    std::array<std::byte, uct::max_header> header{};
+};
 
 } // namespace weft::tcp

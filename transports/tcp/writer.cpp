@@ -22,15 +22,25 @@ constexpr ucs::Duration retry_when_backed_up = 10ms;
 // Other traffic gets its turn between frames.
 constexpr std::size_t longest_divisible_payload = 2 * ucs::MiB;
 
+// A shorter payload costs less to copy than to list.
+constexpr std::size_t shortest_listed_payload = 2 * ucs::KiB;
+
 // An idle connection keeps no more memory than this.
 constexpr std::size_t kept_capacity = 4 * ucs::KiB;
 
 } // namespace
 
-void Writer::start(int socket, std::size_t already_written) noexcept {
-    taken_ = written_ = already_written;
+void Writer::start(int socket, std::vector<std::byte> early, std::size_t written) noexcept {
+    const std::lock_guard lock(pusher_.mutex_);
     socket_ = socket;
     open_ = true;
+    taken_ = early.size();
+    written_ = written;
+    held_ = std::move(early);
+    held_.erase(held_.begin(), held_.begin() + static_cast<std::ptrdiff_t>(written));
+    last_write_ = ucs::now() - burst_gap;
+    if (!push())
+        pusher_.add(*this);
 }
 
 std::vector<std::byte> Writer::stop() noexcept {
@@ -63,11 +73,10 @@ std::size_t Writer::room_for_payload(std::size_t wanted) noexcept {
     return std::min(wanted, std::max(room_ - room_ % Frame::grain, Frame::max_payload));
 }
 
-bool Writer::should_hold(std::size_t size) noexcept {
-    const bool hinted = std::exchange(more_expected_, false);
-    if (size > longest_whole_frame || held_.size() + size > most_held)
+bool Writer::should_hold(const Frame& frame) const noexcept {
+    if (frame.form != Frame::Form::whole || held_.size() + frame.payload_size > most_held)
         return false;
-    return hinted || (round_ == pusher_.round_ && ucs::now() - last_write_ < burst_gap);
+    return more_expected_ || (round_ == pusher_.round_ && ucs::now() - last_write_ < burst_gap);
 }
 
 void Writer::give_up_expecting() noexcept {
@@ -79,31 +88,68 @@ void Writer::give_up_expecting() noexcept {
     pusher_.add(*this);
 }
 
-void Writer::write(std::span<iovec> parts, std::size_t size) noexcept {
+void Writer::write(const Head& head, std::span<iovec> payload) noexcept {
     const std::lock_guard lock(pusher_.mutex_);
-    // A frame that only announces the next neither starts a burst nor needs a timer.
-    const bool announces = more_expected_;
-    taken_ += size;
-    room_ -= std::min(room_, size);
-    if (should_hold(size))
-        hold(parts.subspan(1), 0);
-    else
-        send(parts, size);
-    if (!announces) {
-        round_ = pusher_.round_;
-        last_write_ = ucs::now();
+    if (error_ != 0) {
+        taken_ += sizeof head; // It will never be sent.
+        return;
     }
-    if (!held_.empty() && !announces)
+    const std::size_t size = head.frame.payload_size;
+    const std::span<const iovec> pieces = payload.subspan(1, payload.size() - 2);
+    const bool holding = should_hold(head.frame);
+    const bool listed = !holding && size >= shortest_listed_payload;
+    std::size_t lead = -position() % Frame::word;
+    if (listed) {
+        const std::size_t skew =
+            ucs::address_of(pieces.front().iov_base) - position() - head.bytes().size();
+        lead = head.frame.form == Frame::Form::whole
+                   ? lead + (skew - lead) % ucs::cache_line / Frame::word * Frame::word
+                   : skew % ucs::cache_line;
+    }
+    try {
+        take(head.bytes(), lead);
+        taken_.store(position() + size, std::memory_order_relaxed);
+        room_ -= std::min(room_, size + sizeof head);
+        if (listed)
+            send(payload, size);
+        else
+            hold(pieces, 0);
+        if (!listed && !holding)
+            push();
+    } catch (const std::bad_alloc&) {
+        fail(ENOMEM);
+    }
+    // A frame that only announces the next neither starts a burst nor needs a timer.
+    if (std::exchange(more_expected_, false))
+        return;
+    round_ = pusher_.round_;
+    last_write_ = ucs::now();
+    if (!held_.empty())
         pusher_.add(*this);
 }
 
-/// Writes what is held and then the parts, and holds what the socket refuses.
-void Writer::send(std::span<iovec> parts, std::size_t size) noexcept {
-    parts.front() = {held_.data(), held_.size()};
-    const msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
-    const ssize_t result = parts.size() == 2 && held_.empty()
-                               ? ::send(socket_, parts[1].iov_base, size, MSG_NOSIGNAL)
-                               : ::sendmsg(socket_, &message, MSG_NOSIGNAL);
+void Writer::take(ucs::Bytes bytes, std::size_t zeros_before) {
+    held_.resize(held_.size() + zeros_before);
+    held_.insert(held_.end(), bytes.begin(), bytes.end());
+    taken_.store(position() + zeros_before + bytes.size(), std::memory_order_relaxed);
+}
+
+/// Writes what is held, then the `size` bytes between the spare parts, and holds what is refused.
+void Writer::send(std::span<iovec> parts, std::size_t size) {
+    static constexpr std::array<std::byte, ucs::cache_line> zeros{};
+    const std::size_t tail = -position() % ucs::cache_line;
+    ssize_t result = 0;
+    if (size == 0) {
+        take({}, tail);
+        result = ::send(socket_, held_.data(), held_.size(), MSG_NOSIGNAL);
+    } else {
+        taken_.store(position() + tail, std::memory_order_relaxed);
+        size += tail;
+        parts.front() = {held_.data(), held_.size()};
+        parts.back() = {const_cast<std::byte*>(zeros.data()), tail};
+        const msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
+        result = ::sendmsg(socket_, &message, MSG_NOSIGNAL);
+    }
     if (result < 0 && errno != EAGAIN && errno != EINTR && errno != ENOBUFS && errno != ENOMEM)
         return fail(errno);
     const std::size_t written = std::max<ssize_t>(result, 0);
@@ -112,29 +158,27 @@ void Writer::send(std::span<iovec> parts, std::size_t size) noexcept {
     held_.erase(held_.begin(), held_.begin() + static_cast<std::ptrdiff_t>(from_held));
     if (written - from_held != size) [[unlikely]]
         hold(parts.subspan(1), written - from_held);
-    if (error_ == 0)
-        backed_up_.store(!held_.empty(), std::memory_order_relaxed);
+    backed_up_.store(!held_.empty(), std::memory_order_relaxed);
     if (held_.empty() && held_.capacity() > kept_capacity)
         held_ = std::vector<std::byte>();
 }
 
-void Writer::hold(std::span<const iovec> parts, std::size_t skip) noexcept {
-    try {
-        for (const iovec& part : parts) {
-            const auto* bytes = static_cast<const std::byte*>(part.iov_base);
-            const std::size_t skipped = std::min(skip, part.iov_len);
-            held_.insert(held_.end(), bytes + skipped, bytes + part.iov_len);
-            skip -= skipped;
-        }
-    } catch (const std::bad_alloc&) {
-        fail(ENOMEM);
+void Writer::hold(std::span<const iovec> parts, std::size_t skip) {
+    for (const iovec& part : parts) {
+        const auto* bytes = static_cast<const std::byte*>(part.iov_base);
+        const std::size_t skipped = std::min(skip, part.iov_len);
+        held_.insert(held_.end(), bytes + skipped, bytes + part.iov_len);
+        skip -= skipped;
     }
 }
 
 bool Writer::push() noexcept {
-    iovec spare{};
-    if (!held_.empty())
-        send({&spare, 1}, 0);
+    try {
+        if (!held_.empty())
+            send({}, 0);
+    } catch (const std::bad_alloc&) {
+        fail(ENOMEM);
+    }
     return held_.empty();
 }
 

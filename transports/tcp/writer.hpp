@@ -16,12 +16,17 @@ class Pusher;
 /// It takes a frame whole or not at all. What doesn't go into the socket at once is copied and held
 /// for the `Pusher`: the short frames of a burst, on purpose, and whatever the socket refuses. A
 /// long frame is sized to the room in the socket, so that it is hardly ever copied.
+///
+/// The kernel copies successive writes into its pages back to back, and on some processors half as
+/// fast unless source and target are at the same place in a cache line. So zeros make every write
+/// a whole number of lines, and put each long payload at the place that it has in memory.
 class Writer : public ucs::ListHook<> {
 public:
     explicit Writer(Pusher& pusher) noexcept : pusher_(pusher) {}
     ~Writer() { stop(); }
 
-    void start(int socket, std::size_t already_written) noexcept;
+    /// `early` was for this socket, and its first bytes have been written.
+    void start(int socket, std::vector<std::byte> early, std::size_t written) noexcept;
 
     /// Takes no more frames, and gives what it could not write.
     std::vector<std::byte> stop() noexcept;
@@ -31,15 +36,15 @@ public:
     /// How much of a divisible payload to write; zero unless that is worth a system call.
     std::size_t room_for_payload(std::size_t wanted) noexcept;
 
-    /// Takes a frame of `size` bytes in `parts`, whose first entry is spare.
-    void write(std::span<iovec> parts, std::size_t size) noexcept;
+    /// Takes a frame. The first and the last entry of `payload` are spare.
+    void write(const Head& head, std::span<iovec> payload) noexcept;
 
     /// The next frame is held for the one after it. If that finds no room, the caller says so.
     void expect_more() noexcept { more_expected_ = true; }
     void give_up_expecting() noexcept;
 
     /// The bytes taken so far, and whether those before such a count have left this host.
-    std::uint64_t position() const noexcept { return taken_; }
+    std::uint64_t position() const noexcept { return taken_.load(std::memory_order_relaxed); }
     bool has_sent(std::uint64_t position) noexcept;
 
     /// The `errno` that writing failed with, or zero.
@@ -48,11 +53,11 @@ public:
 private:
     friend class Pusher;
 
-    bool should_hold(std::size_t size) noexcept;
-
     // With the pusher's lock.
-    void send(std::span<iovec> parts, std::size_t size) noexcept;
-    void hold(std::span<const iovec> parts, std::size_t skip) noexcept;
+    bool should_hold(const Frame& frame) const noexcept;
+    void take(ucs::Bytes bytes, std::size_t zeros_before = 0);
+    void send(std::span<iovec> parts, std::size_t size);
+    void hold(std::span<const iovec> parts, std::size_t skip);
     bool push() noexcept;
     void fail(int error) noexcept;
 
@@ -63,13 +68,13 @@ private:
     std::size_t room_ = 0; ///< an estimate of what the socket takes, on the low side
     std::uint64_t round_ = 0;
     ucs::Time last_write_{};
-    std::uint64_t taken_ = 0;
     std::uint64_t known_sent_ = 0;
 
     // The service thread changes these too, with the pusher's lock.
     std::vector<std::byte> held_;
     std::uint64_t written_ = 0;
-    std::atomic<bool> backed_up_ = false; ///< the socket has refused what is held
+    std::atomic<std::uint64_t> taken_ = 0; ///< what is written and what is held
+    std::atomic<bool> backed_up_ = false;  ///< the socket has refused what is held
     std::atomic<int> error_ = 0;
 };
 
