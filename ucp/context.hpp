@@ -5,6 +5,7 @@
 #include "ucp/request.hpp"
 #include "ucp/settings.hpp"
 #include "ucp/traffic.hpp"
+#include "ucs/host.hpp"
 #include "uct/inventory.hpp"
 
 #include <deque>
@@ -30,6 +31,8 @@ public:
     const ContextOptions& options() const noexcept { return options_; }
     const Settings& settings() const noexcept { return settings_; }
     const uct::Inventory& inventory() const noexcept { return inventory_; }
+    /// Whether this process is a forked child of the one that made it.
+    bool inherited() const { return process_ != ucs::process_id(); }
     Memory& memory() noexcept { return memory_; }
 
     /// The one plan of this shape. It lives as long as the context.
@@ -40,6 +43,7 @@ public:
     std::vector<std::string> describe() const;
 
 private:
+    std::uint64_t process_ = ucs::process_id();
     ContextOptions options_;
     Settings settings_;
     uct::Inventory inventory_;

@@ -17,7 +17,7 @@ bool Departures::settle(Peer& peer) noexcept {
         ucs::List<Request, InQueue> gone;
         gone.splice(marked_);
         while (Request* request = gone.first())
-            peer.finish(*request, UCS_OK);
+            request->transfer.advance(*request);
         any = true;
     }
     return any;

@@ -128,11 +128,11 @@ uct::Channel* Paths::race() noexcept {
     return nullptr;
 }
 
-ucs::Status Paths::hand_over(uct::Channel& from, uct::Channel& to) noexcept {
+ucs::Status Paths::hand_over(uct::Channel& from, uct::Channel& to, bool greeted) noexcept {
     const ucs::Status status = from.hand_over(to);
-    const auto path = std::ranges::find(paths_, &from, &Path::channel);
-    if (status != uct::busy && path != paths_.end())
-        path->greeted = false;
+    for (Path& path : paths_)
+        if (status == uct::done && greeted && (path.channel == &from || path.channel == &to))
+            path.greeted = path.channel == &to;
     return status;
 }
 

@@ -59,8 +59,9 @@ public:
     /// While the lane is connecting: adds attempts as time passes, and gives any that has won.
     uct::Channel* race() noexcept;
 
-    /// Moves what a connecting lane has taken to another; see `uct::Channel::hand_over`.
-    ucs::Status hand_over(uct::Channel& from, uct::Channel& to) noexcept;
+    /// Moves what a connecting lane has taken to another; see `uct::Channel::hand_over`. If
+    /// `greeted`, our hello is among that.
+    ucs::Status hand_over(uct::Channel& from, uct::Channel& to, bool greeted) noexcept;
 
     /// Forgets a channel that has failed. If it was only an attempt, and the last, another may
     /// take its place.

@@ -168,6 +168,14 @@ void Peer::finish(Request& request, Status status) noexcept {
 }
 
 void Peer::finish_when_departed(Request& request) noexcept {
+    request.transfer.advance = [](Request& sent) noexcept {
+        sent.peer->finish(sent, UCS_OK);
+        return true;
+    };
+    queue_departure(request);
+}
+
+void Peer::queue_departure(Request& request) noexcept {
     departures.add(request);
     schedule();
 }
@@ -223,6 +231,8 @@ void Peer::end_requests_of(std::uint32_t endpoint, Status status) noexcept {
         if (const auto abandon = std::exchange(request.transfer.abandon, nullptr))
             abandon(request);
     }
+    // Flushes may have waited behind them. Stream sends that still have to wait will go back.
+    resume_messages(streams.stalled);
     while (Request* request = doomed.first())
         finish(*request, status);
 }

@@ -175,6 +175,9 @@ public:
     }
     void finish_when_departed(Request& request) noexcept;
 
+    /// Runs its `advance` once all that has been committed so far has left this host.
+    void queue_departure(Request& request) noexcept;
+
     /// Gives an attached request a name on the wire, in place of any that it had. If there is no
     /// memory for that, ends it and returns false.
     bool name(Request& request) noexcept;

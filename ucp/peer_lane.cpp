@@ -54,7 +54,7 @@ void Peer::go_on_connecting() noexcept {
 
 void Peer::change_lane(uct::Channel& channel) noexcept {
     try {
-        const Status status = paths.hand_over(*channel_, channel);
+        const Status status = paths.hand_over(*channel_, channel, greeted_);
         if (status == uct::busy)
             return;
         use(channel);

@@ -115,8 +115,10 @@ Endpoint& Peers::open_unintroduced(std::string description, const SocketEnds& en
     if (options.name.empty())
         options.name = ends.remote.to_string();
     options.sockets = std::make_unique<SocketEnds>(ends);
-    return add_endpoint(*stand_in, {next_unique_ordinal(), Endpoint::reply_ordinal},
-                        std::move(options));
+    Endpoint& endpoint = add_endpoint(*stand_in, {next_unique_ordinal(), Endpoint::reply_ordinal},
+                                      std::move(options));
+    stand_in->note_unflushed(); // A flush waits for the introduction.
+    return endpoint;
 }
 
 Endpoint& Peers::reply_endpoint(Peer& peer, std::uint32_t ordinal) {

@@ -60,6 +60,8 @@ public:
 
     Context& context() const noexcept { return context_; }
     const WorkerOptions& options() const noexcept { return options_; }
+    /// As `Context::inherited`.
+    bool inherited() const { return process_ != ucs::process_id(); }
     bool locking() const noexcept { return locking_; }
 
     /// Whether a call may skip the lock and the trace.
@@ -135,6 +137,7 @@ private:
     ucs::Duration nap_{};
     ucs::Time next_tick_{};
     std::uint64_t id_;
+    std::uint64_t process_ = ucs::process_id();
     WorkerOptions options_;
     std::recursive_mutex mutex_;
     std::optional<Wakeup> wakeup_;

@@ -33,12 +33,6 @@ public:
     }
 
     ~ServiceThread() {
-        if (inherited()) {
-            thread_.detach();
-            if (deputy_.joinable())
-                deputy_.detach();
-            return;
-        }
         stop_.ring();
         thread_.join();
         if (deputy_.joinable())
@@ -53,8 +47,6 @@ public:
     }
 
     void remove(std::uint32_t number) noexcept {
-        if (inherited())
-            return;
         const std::lock_guard lock(services_mutex_);
         services_.erase(number);
     }
@@ -64,10 +56,7 @@ public:
                              {.u64 = std::uint64_t{number} << 32 | static_cast<unsigned>(fd)});
     }
 
-    void unwatch(int fd) const noexcept {
-        if (!inherited())
-            events_.unwatch(fd);
-    }
+    void unwatch(int fd) const noexcept { events_.unwatch(fd); }
 
     void call_by(Service& service, Time time) noexcept {
         const std::lock_guard lock(timer_mutex_);
@@ -95,7 +84,8 @@ private:
     static constexpr std::uint32_t own = 0;
     static constexpr Duration deputy_delay = std::chrono::microseconds(250);
 
-    /// A forked child has this object but not the thread, and shares the set with its parent.
+    /// A forked child has this object but not the thread. It starts its own, and never destroys
+    /// this.
     bool inherited() const noexcept { return process_ != process_id(); }
 
     void run() noexcept {

@@ -105,7 +105,18 @@ TEST_CASE("what a channel took while it failed to connect can go another way") {
     REQUIRE(taken > 0);
     CHECK_FALSE(doomed.has_sent(doomed.position()));
 
-    CHECK(doomed.hand_over(link.forward()) == uct::done);
+    // By way of another that is connecting, and has a message of its own.
+    Data also_stale;
+    {
+        const Station gone(link.domain());
+        also_stale.assign(gone.port->address().begin(), gone.port->address().end());
+    }
+    uct::Channel& next = link.a().port->connect(also_stale);
+    REQUIRE(try_send(next, 2, {}, pattern(4000, 0)));
+    CHECK(doomed.hand_over(next) == uct::done);
+    CHECK(next.hand_over(link.forward()) == uct::done);
+    REQUIRE(eventually([&] { return link.progress(), !link.b().received.empty(); }));
+    link.b().received.pop_front();
     REQUIRE(eventually([&] { return link.progress(), link.b().received.size() == taken; }));
     for (std::size_t i = 0; i < taken; ++i)
         CHECK(link.b().received[i].payload == pattern(i * 7, i));

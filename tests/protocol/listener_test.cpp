@@ -235,6 +235,39 @@ TEST_CASE("A client that doesn't get through learns why, once") {
     CHECK(service.finish(close(*client)) == UCS_OK);
 }
 
+TEST_CASE("A flush waits for the server's decision") {
+    Service service;
+    const bool accepts = GENERATE(true, false);
+    const Endpoint client(service.client, calling(service.address));
+    void* flushing = GENERATE(true, false) ? ucp_ep_flush_nb(client, 0, nullptr)
+                                           : ucp_worker_flush_nb(service.client, 0, nullptr);
+    REQUIRE(UCS_PTR_IS_PTR(flushing));
+    std::optional<Endpoint> server;
+    if (accepts)
+        server.emplace(service.server, accepting(service.listener.next(service)));
+    else
+        ucp_listener_reject(service.listener, service.listener.next(service));
+    CHECK(service.finish(flushing) == (accepts ? UCS_OK : UCS_ERR_REJECTED));
+}
+
+TEST_CASE("An error handler's argument is the user data, if both are given") {
+    Service service;
+    service.listener.destroy();
+    int argument = 0;
+    int user_data = 0;
+    ucp_ep_params_t params = calling(service.address);
+    params.field_mask |= UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER |
+                         UCP_EP_PARAM_FIELD_USER_DATA;
+    params.err_mode = UCP_ERR_HANDLING_MODE_PEER;
+    params.err_handler = {[](void* calls, ucp_ep_h, ucs_status_t) { ++*static_cast<int*>(calls); },
+                          &argument};
+    params.user_data = &user_data;
+    ucp_ep_h endpoint = nullptr;
+    REQUIRE(ucp_ep_create(service.client, &params, &endpoint) == UCS_OK);
+    service.until([&] { return argument + user_data != 0; });
+    CHECK(user_data == 1);
+}
+
 TEST_CASE("A listener's bad parameters are refused by name") {
     const Service service;
     ucp_listener_params_t params{.field_mask = UCP_LISTENER_PARAM_FIELD_SOCK_ADDR |

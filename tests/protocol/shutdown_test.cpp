@@ -119,6 +119,31 @@ TEST_CASE("A flush waits for queued sends, on every endpoint if it is the worker
     CHECK(count_with(stuck, UCS_OK) == stuck.size());
 }
 
+TEST_CASE("Sends that keep coming after a flush don't hold it up") {
+    FOR_EACH_OF(remote(transports()));
+    const Link link(variant.with({{"RNDV_SCHEME", "am"}}));
+    const Buffer large = Buffer::pattern(32 * MiB, 1);
+    const Buffer large_in = Buffer::blank(large.size());
+    const Buffer out = Buffer::pattern(30'000, 1);
+    const Buffer in = Buffer::blank(out.size());
+    const Operation receiving = receive(link.receiver, large_in, 1);
+    const Operation sending = send(link.endpoint, large, 1);
+    link.until([&] { return is_pattern(large_in.data(), 8, 1); });
+
+    const Operation flushing = flush(link.endpoint);
+    std::deque<Operation> stream;
+    link.until([&] {
+        while (!stream.empty() && stream.front().done())
+            stream.pop_front();
+        while (stream.size() < 400)
+            stream.push_back(send(link.endpoint, out, 2));
+        while (probe(link.receiver, 2))
+            expect_ok(link.finish(receive(link.receiver, in, 2)));
+        return flushing.done();
+    });
+    CHECK(link.finish(receiving) == UCS_OK);
+}
+
 TEST_CASE("Flush and close don't wait for an unmatched send, which goes on afterwards") {
     FOR_EACH_OF(variants());
     for (const auto& [name, deliver] : ways_to_deliver()) {

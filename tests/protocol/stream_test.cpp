@@ -210,6 +210,20 @@ TEST_CASE("Past its budget a stream waits for its reader, and holds nothing else
         CHECK(pipe.finish(receive_bytes(other_back, word_in, wait_all)) == UCS_OK);
         CHECK(pipe.finish(receive_bytes(pipe.outlet(), in, wait_all)) == UCS_OK);
     }
+    SECTION("also by asking for what has come") {
+        const Buffer word = Buffer::pattern(8, 2);
+        const Operation sending = send_bytes(other, word);
+        std::size_t size = 0;
+        pipe.until([&] { return ucp_stream_recv_data_nb(other_back, &size) != nullptr; });
+        CHECK(pipe.finish(receive_bytes(pipe.outlet(), in, wait_all)) == UCS_OK);
+    }
+    SECTION("closing it by force lets the flushes behind it go") {
+        const Operation flushing = flush(other);
+        pipe.settle();
+        CHECK(force_close(pipe.endpoint).status() == UCS_OK);
+        CHECK(pipe.finish(flushing) == UCS_OK);
+        return;
+    }
     CHECK(in.holds(1));
 }
 

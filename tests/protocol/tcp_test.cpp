@@ -308,3 +308,28 @@ TEST_CASE("Without descriptors a connection fails with the limit, and the worker
     CHECK(is_one_message(text, {"limit of 3 open files", "ulimit -n"}));
     CHECK(child.succeeded());
 }
+
+TEST_CASE("A forked child that cleans up, or lives on, doesn't disturb its parent's connections") {
+    Link link(tcp, {.errors = UCP_ERR_HANDLING_MODE_PEER});
+    Operations sends;
+    for (ucp_tag_t tag = 0; tag < 20; ++tag)
+        sends.push_back(send(link.endpoint, {}, tag));
+    Child child([&](const SideChannel& parent) {
+        link.sender.destroy();
+        ucp_cleanup(link.context);
+        expect(Link(tcp).works(), "workers of its own");
+        parent.tell();
+        parent.hear();
+    });
+    child.hear();
+    CHECK(link.finish(sends) == UCS_OK);
+    for (ucp_tag_t tag = 0; tag < 20; ++tag)
+        CHECK(link.finish(receive(link.receiver, {}, tag)) == UCS_OK);
+    link.settle();
+    CHECK_FALSE(probe(link.receiver, 0, 0));
+
+    const Address address = link.receiver.address();
+    link.receiver.destroy();
+    link.until([&] { return !link.endpoint.errors().empty(); });
+    CHECK(mentions(failure_to_reach(address), "nothing listens there"));
+}

@@ -39,7 +39,7 @@ TcpChannel::~TcpChannel() {
     std::vector<std::byte> rest = writer_.stop();
     if (!socket_)
         return;
-    port_.unwatch(*this, socket_.get(), far_end_.get());
+    port_.unwatch(*this, (far_end_ ? far_end_ : socket_).get());
     if (!far_end_)
         port_.lingerer.close(std::move(socket_), std::move(rest));
 }
@@ -49,10 +49,12 @@ std::string TcpChannel::describe_peer() const {
 }
 
 void TcpChannel::settle(Connector::Outcome& outcome) noexcept {
-    if (failure_ || socket_)
+    if (socket_ || (failure_ && failure_ != UCS_ERR_UNREACHABLE))
         return;
     if (!outcome.socket)
         return end(UCS_ERR_UNREACHABLE, outcome.reason);
+    failure_.reset(); // The peer's call makes up for ours.
+    reason_.clear();
     const bool to_itself = remote_ == port_.id();
     if (to_itself && !far_end_) {
         far_end_ = std::move(outcome.socket);
@@ -115,7 +117,7 @@ bool TcpChannel::hang_up() noexcept {
         state_ = State::hung_up;
         writer_.stop();
         ::shutdown(socket_.get(), SHUT_WR);
-    } else if (state_ != State::hung_up) {
+    } else if (!socket_ && failure_.value_or(UCS_ERR_UNREACHABLE) == UCS_ERR_UNREACHABLE) {
         end(UCS_ERR_CONNECTION_RESET);
     }
     return true;
@@ -127,7 +129,8 @@ void TcpChannel::wake_when_unblocked() noexcept {
         return;
     waking_ = true;
     // With this limit, writable means that nothing is unsent.
-    ucs::net::set_option(socket_.get(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, wants_room_ ? INT_MAX : 1);
+    ucs::net::set_option(socket_.get(), IPPROTO_TCP, TCP_NOTSENT_LOWAT,
+                         std::exchange(wants_room_, false) ? INT_MAX : 1);
     port_.sockets().watch(socket_.get(), EPOLLIN | EPOLLOUT, {.ptr = this});
 }
 
@@ -172,6 +175,20 @@ void TcpChannel::dial(ucs::Bytes early) noexcept {
     }
 }
 
+uct::Status TcpChannel::take_early(ucs::Bytes frames) noexcept {
+    if (frames.empty())
+        return uct::done;
+    try {
+        early_.insert(early_.end(), frames.begin(), frames.end());
+    } catch (const std::bad_alloc&) {
+        return UCS_ERR_NO_MEMORY;
+    }
+    note_send();
+    if (state_ == State::connecting && address_)
+        dial(early_);
+    return uct::done;
+}
+
 uct::Status TcpChannel::hand_over(uct::Channel& successor) noexcept {
     if (state_ == State::connecting && !early_.empty())
         dial({});
@@ -179,6 +196,11 @@ uct::Status TcpChannel::hand_over(uct::Channel& successor) noexcept {
         return uct::busy;
     const std::vector<std::byte> frames = std::move(early_);
     unflushed_ = false;
+    // One that has not connected takes them all, past its limit, and even if it has failed: then
+    // it hands them on in turn.
+    if (auto* sibling = dynamic_cast<TcpChannel*>(&successor);
+        sibling != nullptr && sibling->connecting())
+        return sibling->take_early(frames);
     for (ucs::Bytes rest = frames; !rest.empty();) {
         const Frame frame = *ucs::read_as<Frame>(rest.first(sizeof(Frame)));
         const uct::Reservation room = frame.payload_size <= successor.attributes().max_payload

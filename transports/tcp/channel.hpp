@@ -58,6 +58,7 @@ private:
     enum class State { connecting, open, hung_up };
 
     bool has_early_room(std::size_t size) noexcept;
+    uct::Status take_early(ucs::Bytes frames) noexcept;
     void dial(ucs::Bytes early) noexcept;
     void on_no_room() noexcept;
     void note_send() noexcept;

@@ -54,8 +54,10 @@ Connector::Connector(const Device& device, const Settings& settings, std::functi
 Connector::~Connector() {
     const std::lock_guard lock(mutex_);
     closing_ = true;
-    for (const ucs::Fd& listener : listeners_)
+    for (const ucs::Fd& listener : listeners_) {
         service_.unwatch(listener.get());
+        ::shutdown(listener.get(), SHUT_RDWR); // A forked child may have it too.
+    }
     for (const auto& [fd, caller] : callers_by_fd_)
         service_.unwatch(fd);
     dials_.clear();

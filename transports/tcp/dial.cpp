@@ -15,6 +15,8 @@ using ucs::net::Reading;
 constexpr unsigned most_attempts = 4;
 constexpr ucs::Duration pause_per_attempt = std::chrono::milliseconds(50);
 
+constexpr ucs::Duration pause_when_crossed = std::chrono::milliseconds(200);
+
 // A host that has accepted the connection is alive. Its process may be stopped in a debugger.
 constexpr int answer_timeouts = 15;
 
@@ -84,7 +86,11 @@ void Dial::greet(ucs::Time now) {
     }
     ucs::net::keep_alive(fd(), settings_.keepalive);
     service_.watch(fd(), EPOLLIN);
-    stage_ = Stage::greeted;
+    await_answer(Stage::greeted, now);
+}
+
+void Dial::await_answer(Stage stage, ucs::Time now) noexcept {
+    stage_ = stage;
     deadline_ = settings_.connect_timeout == ucs::Duration::max()
                     ? ucs::never
                     : now + answer_timeouts * settings_.connect_timeout;
@@ -108,7 +114,7 @@ void Dial::present(ucs::Time now) {
     const Credentials credentials{remote_.secret, own_.id, own_.megabits};
     if (!ucs::net::send_record(fd(), ucs::bytes_of(credentials)))
         return on_dropped(now);
-    stage_ = Stage::presented;
+    await_answer(Stage::presented, now);
 }
 
 void Dial::hear_verdict(ucs::Time now) {
@@ -118,10 +124,15 @@ void Dial::hear_verdict(ucs::Time now) {
     } else if (reading == Reading::whole && verdict_ == Verdict::admitted) {
         stage_ = Stage::established;
     } else if (reading == Reading::whole) {
-        // Its call is on the way. If not, it has yet to notice that an earlier connection ended.
+        // Its call is on the way, and will end ours. Or else it has yet to notice that an earlier
+        // connection has ended, so we call again.
+        crossed_until_ = std::min(crossed_until_, ucs::later(now, settings_.connect_timeout));
+        if (now >= crossed_until_)
+            return give_up_route(now, "it still has an earlier connection from this worker");
         release_socket();
-        stage_ = Stage::superseded;
-        deadline_ = std::min(deadline_, ucs::later(now, settings_.connect_timeout));
+        attempts_ = 0;
+        stage_ = Stage::pausing;
+        deadline_ = now + pause_when_crossed;
     }
 }
 

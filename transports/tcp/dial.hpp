@@ -12,9 +12,9 @@ public:
     enum class Stage {
         pausing, ///< before it tries the same route again
         connecting,
-        greeted,    ///< waits for the countersign
-        presented,  ///< has given the secret, and waits for the verdict
-        superseded, ///< waits for the remote port's own call
+        greeted,   ///< waits for the countersign
+        presented, ///< has given the secret, and waits for the verdict
+
         established,
         failed,
     };
@@ -46,6 +46,7 @@ private:
     void greet(ucs::Time now);
     void present(ucs::Time now);
     void hear_verdict(ucs::Time now);
+    void await_answer(Stage stage, ucs::Time now) noexcept;
     void on_dropped(ucs::Time now);
     void give_up_route(ucs::Time now, std::string_view why);
 
@@ -60,6 +61,7 @@ private:
 
     Stage stage_ = Stage::pausing;
     ucs::Time deadline_{};
+    ucs::Time crossed_until_ = ucs::never;
     ucs::Fd socket_;
     Greeting answer_;
     Verdict verdict_{};

@@ -17,16 +17,11 @@ constexpr ucs::Duration linger_interval = std::chrono::milliseconds(2);
 } // namespace
 
 Lingerer::~Lingerer() {
-    if (process_ != ucs::process_id())
-        return;
     std::unique_lock lock(mutex_);
     emptied_.wait(lock, [this] { return sockets_.empty(); });
 }
 
 void Lingerer::close(ucs::Fd socket, std::vector<std::byte> rest) noexcept {
-    // In a forked child, the connection is still the parent's.
-    if (process_ != ucs::process_id())
-        return;
     const ucs::Time now = ucs::now();
     Closing closing{std::move(socket), std::move(rest), ucs::later(now, limit_)};
     if (closing.finished())
@@ -49,8 +44,10 @@ bool Lingerer::Closing::finished() noexcept {
         discarded = ::recv(fd, bin.data(), bin.size(), MSG_TRUNC);
     // Once the peer has ended its side, nothing can cause
     // a reset, and the kernel does the rest.
-    if (discarded == 0 || (discarded < 0 && errno != EAGAIN))
+    if (discarded == 0 || (discarded < 0 && errno != EAGAIN)) {
+        ::shutdown(fd, SHUT_WR); // Closing does nothing while a forked child has the socket.
         return true;
+    }
     if (!rest.empty()) {
         const ssize_t written = ::send(fd, rest.data(), rest.size(), MSG_NOSIGNAL);
         rest.erase(rest.begin(), rest.begin() + std::max<ssize_t>(written, 0));

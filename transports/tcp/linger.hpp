@@ -1,7 +1,6 @@
 #pragma once
 
 #include "ucs/fd.hpp"
-#include "ucs/host.hpp"
 #include "ucs/service.hpp"
 
 #include <condition_variable>
@@ -40,7 +39,6 @@ private:
     void on_time(ucs::Time now) noexcept override;
 
     ucs::Duration limit_;
-    std::uint64_t process_ = ucs::process_id();
     std::once_flag started_;
     std::mutex mutex_;
     std::condition_variable emptied_;

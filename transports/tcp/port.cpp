@@ -1,5 +1,7 @@
 #include "transports/tcp/port.hpp"
 
+#include "ucs/host.hpp"
+
 namespace weft::tcp {
 
 namespace {
@@ -50,13 +52,11 @@ bool TcpPort::watch(TcpChannel& channel, int socket) noexcept {
     return sockets_.watch(socket, EPOLLIN, {.ptr = &channel});
 }
 
-void TcpPort::unwatch(const TcpChannel& channel, int socket, int far_end) noexcept {
+void TcpPort::unwatch(const TcpChannel& channel, int socket) noexcept {
     --connections_;
     if (latest_ == &channel)
         latest_ = nullptr;
-    // A forked child shares the set with its parent.
-    if (process_ == ucs::process_id())
-        sockets_.unwatch(far_end >= 0 ? far_end : socket);
+    sockets_.unwatch(socket);
 }
 
 void TcpPort::look_at(TcpChannel& channel) noexcept {
@@ -117,7 +117,7 @@ unsigned TcpPort::take_connections() noexcept {
 
 unsigned TcpPort::poll_sockets(uct::Receiver& receiver) noexcept {
     if (latest_ != nullptr && connections_ == 1)
-        return latest_->poll(receiver);
+        return poll(*latest_, receiver);
     // An owner that seldom polls must see every socket each time.
     const ucs::Time now = ucs::coarse_now();
     if (latest_ != nullptr && streak_ >= streak_to_read_directly &&
@@ -139,12 +139,15 @@ unsigned TcpPort::poll(TcpChannel& channel, uct::Receiver& receiver) noexcept {
     channel.stop_waking();
     const unsigned events = channel.poll(receiver);
     if (events != 0)
-        streak_ = std::exchange(latest_, &channel) == &channel ? streak_ + 1 : 0;
+        streak_ = std::exchange(latest_, &channel) == &channel
+                      ? std::min(streak_ + 1, streak_to_read_directly)
+                      : 0;
     return events;
 }
 
 [[gnu::noinline]] unsigned TcpPort::report_failures() noexcept {
-    unsigned count = 0;
+    // A peer that we could not reach may have called meanwhile.
+    unsigned count = take_connections();
     ucs::List<TcpChannel, Urgent> round;
     round.splice(urgent_);
     while (TcpChannel* channel = round.first()) {

@@ -36,7 +36,7 @@ public:
     unsigned take_connections() noexcept;
 
     bool watch(TcpChannel& channel, int socket) noexcept;
-    void unwatch(const TcpChannel& channel, int socket, int far_end) noexcept;
+    void unwatch(const TcpChannel& channel, int socket) noexcept;
 
     /// The channel has something for the next poll, which no socket will announce.
     void look_at(TcpChannel& channel) noexcept;
@@ -62,7 +62,6 @@ private:
     ucs::Mapping memory_{Reader::buffer_size + ucs::cache_line + Frame::max_payload};
     ucs::EventSet sockets_;
     uct::Alert alert_;
-    std::uint64_t process_ = ucs::process_id();
 
     std::size_t connections_ = 0;
     TcpChannel* latest_ = nullptr; ///< the last one that had something

@@ -68,7 +68,8 @@ WEFT_API ucs_status_t ucp_init_version(unsigned api_major_version, unsigned api_
 }
 
 WEFT_API void ucp_cleanup(ucp_context_h context) {
-    delete reinterpret_cast<Context*>(context);
+    if (context != nullptr && !abi::context_of(context).inherited())
+        delete &abi::context_of(context);
 }
 
 WEFT_API ucs_status_t ucp_context_query(ucp_context_h context, ucp_context_attr_t* attr) {

@@ -10,13 +10,13 @@ namespace {
 
 /// Applies the fields that can change during an endpoint's life.
 void apply(const ucp_ep_params_t& params, EndpointOptions& options) noexcept {
-    options.user_data =
-        abi::field(params, UCP_EP_PARAM_FIELD_USER_DATA, params.user_data, options.user_data);
     options.on_failure =
         abi::field(params, UCP_EP_PARAM_FIELD_ERR_HANDLER, params.err_handler, options.on_failure);
-    // Older clients give the handler's argument as the user data.
-    if (options.on_failure.arg == nullptr)
-        options.on_failure.arg = options.user_data;
+    // The handler's argument and the user data are one value, and the second wins.
+    options.on_failure.arg =
+        abi::field(params, UCP_EP_PARAM_FIELD_USER_DATA, params.user_data,
+                   options.on_failure.arg != nullptr ? options.on_failure.arg : options.user_data);
+    options.user_data = options.on_failure.arg;
 }
 
 bool is_guarded(const ucp_ep_params_t& params) noexcept {

@@ -73,8 +73,11 @@ WEFT_API ucs_status_t ucp_worker_create(ucp_context_h context, const ucp_worker_
     });
 }
 
+// A forked child's exit handlers may come here. Its copy shares sockets with the parent's worker,
+// and has locks that the parent's threads held, so it is left alone.
 WEFT_API void ucp_worker_destroy(ucp_worker_h worker) {
-    delete reinterpret_cast<Worker*>(worker);
+    if (worker != nullptr && !Worker::from(worker).inherited())
+        delete &Worker::from(worker);
 }
 
 WEFT_API ucs_status_t ucp_worker_query(ucp_worker_h worker, ucp_worker_attr_t* attr) {

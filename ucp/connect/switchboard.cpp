@@ -3,6 +3,8 @@
 #include "ucp/peer.hpp"
 #include "ucs/host.hpp"
 
+#include <sys/socket.h>
+
 namespace weft::ucp {
 
 Worker& Line::worker() const noexcept {
@@ -10,7 +12,8 @@ Worker& Line::worker() const noexcept {
 }
 
 void Line::close() noexcept {
-    take_socket();
+    if (const ucs::Fd socket = take_socket())
+        ::shutdown(socket.get(), SHUT_RDWR); // A forked child may have it too.
     if (deadline_)
         board_.deadlines_.erase(*deadline_);
     // Out of the map first, as its destructor may close others.

@@ -16,7 +16,8 @@ void ask_for_confirmation(Peer& peer) noexcept {
 }
 
 // A flush passes through the queue of messages, the channel and the queue of data, in that order:
-// a bulk copy that fails goes on in the last of them. Then it may need a confirmation.
+// a bulk copy that fails goes on in the last of them. Then it may have to wait for a channel that
+// buffers, and for a confirmation.
 
 void succeed(Request& request) noexcept {
     Peer& peer = *request.peer;
@@ -38,26 +39,33 @@ bool await_confirmation(Request& request) noexcept {
     return true;
 }
 
-Status flush_channels(Request& request) noexcept {
+/// Only for channels that buffer, which answer at once.
+bool is_drained(Request& request) noexcept {
     Peer& peer = *request.peer;
-    if (!peer.departures.empty() || !peer.paths.flush_rails())
-        return uct::busy;
-    const Status status = peer.channel().flush(request);
-    peer.channels_unflushed = peer.channels_unflushed && status == uct::busy;
-    return status;
+    const bool drained = peer.paths.flush_rails() && peer.channel().flush(request) == uct::done;
+    peer.channels_unflushed = !drained;
+    return drained && peer.departures.empty();
+}
+
+/// Waits only for what has been committed so far, which later traffic can't add to.
+bool await_departure(Request& request) noexcept {
+    Peer& peer = *request.peer;
+    if (!peer.plan().lane.buffers || is_drained(request))
+        return await_confirmation(request);
+    request.transfer.advance = [](Request& departed) noexcept {
+        is_drained(departed);
+        return await_confirmation(departed);
+    };
+    peer.queue_departure(request);
+    return true;
 }
 
 void follow_data(Request& request) noexcept {
-    request.transfer.advance = [](Request& behind_data) noexcept {
-        // That data may have filled the channels again. They answer at once, or are busy.
-        if (behind_data.peer->plan().lane.buffers && flush_channels(behind_data) == uct::busy)
-            return false;
-        return await_confirmation(behind_data);
-    };
+    request.transfer.advance = await_departure;
     if (request.peer->has_queued_data())
         request.peer->queue_data(request);
     else
-        await_confirmation(request);
+        await_departure(request);
 }
 
 void on_channel_flushed(uct::Completion& completion, Status status) noexcept {
@@ -73,7 +81,8 @@ bool flush_channel(Request& request) noexcept {
     if (stream::stall_behind_sends(request))
         return true;
     request.notify = on_channel_flushed;
-    const Status status = flush_channels(request);
+    const Peer& peer = *request.peer;
+    const Status status = peer.plan().lane.buffers ? uct::done : peer.channel().flush(request);
     if (status == uct::busy)
         return false;
     request.leave_queue();

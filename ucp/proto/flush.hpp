@@ -9,7 +9,7 @@ namespace weft::ucp::flush {
 /// Whether a flush of this peer would have nothing to wait for or to report.
 inline bool is_flushed(const Peer& peer) noexcept {
     return !peer.scheduled() && !peer.has_requests() && peer.one_sided.settled() &&
-           !peer.channels_unflushed;
+           !peer.channels_unflushed && (!peer.is_stand_in() || peer.status() != UCS_OK);
 }
 
 /// Makes this thread's stores to mapped memory visible before whatever it does next.

@@ -11,12 +11,13 @@ Stream* find(Peer& peer, std::uint64_t ordinal) noexcept {
     return found != peer.streams.by_ordinal.end() ? &found->second : nullptr;
 }
 
-void return_credit(Peer& peer) noexcept {
+/// `wanted` says that the client has just asked for bytes that are not here.
+void return_credit(Peer& peer, bool wanted = false) noexcept {
     Streams& streams = peer.streams;
     const Worker& worker = peer.worker();
     const bool full = worker.messages.bytes_held() > worker.context().settings().unexpected_limit &&
                       streams.available != 0 && streams.waiting_receives == 0;
-    if (streams.owed >= credit::batch && !full)
+    if (streams.owed >= credit::batch && (!full || wanted))
         peer.send_control(
             wire::StreamCredit{static_cast<std::uint64_t>(std::exchange(streams.owed, 0))});
 }
@@ -163,8 +164,10 @@ void cancel(Request& request) noexcept {
 ucs_status_ptr_t lend(Endpoint& endpoint, std::size_t& length) noexcept {
     Peer& peer = endpoint.peer();
     Stream* stream = find(peer, endpoint.ordinal());
-    if (stream == nullptr || stream->available == 0 || !stream->receives.empty())
+    if (stream == nullptr || stream->available == 0 || !stream->receives.empty()) {
+        return_credit(peer, true);
         return UCS_STATUS_PTR(endpoint.status());
+    }
     HeldMessage& piece = stream->pieces.front();
     length = piece.received - stream->consumed;
     // It is known again by its first byte.
