@@ -13,6 +13,7 @@ namespace weft::ucp {
 
 class Peer;
 class RequestPool;
+struct HeldMessage;
 struct Plan;
 struct PostedTable;
 struct RemoteKey;
@@ -125,6 +126,7 @@ struct Transfer : TransferState {
             std::size_t element; ///< it takes multiples of this many bytes
             bool wait_all;
         } stream;
+        HeldMessage* match; ///< of a receive that is postponed
         OneSided rma;
     };
 };

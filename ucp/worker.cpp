@@ -1,6 +1,7 @@
 #include "ucp/worker.hpp"
 
 #include "ucp/connect/switchboard.hpp"
+#include "ucp/proto/tag.hpp"
 #include "ucs/host.hpp"
 #include "ucs/log.hpp"
 
@@ -80,6 +81,8 @@ Worker::~Worker() {
     peers.shut_down();
     switchboard_.reset();
     posted.disown_all();
+    for (Request& request : postponed)
+        request.disown();
     while (HeldMessage* message = unexpected.oldest()) {
         unexpected.remove(*message);
         messages.destroy(*message);
@@ -164,7 +167,9 @@ unsigned Worker::keep_up() noexcept {
         attention_.exchange(false);
     asleep_ = false;
     tick_if_due();
-    const unsigned events = switchboard_ && switchboard_->has_work() ? switchboard_->progress() : 0;
+    unsigned events = postponed.empty() ? 0 : tag::finish_postponed(*this);
+    if (switchboard_ && switchboard_->has_work())
+        events += switchboard_->progress();
     lanes.review(idle_upkeeps_ < upkeeps_until_idle);
     return events;
 }
@@ -236,8 +241,8 @@ void Worker::on_failure(uct::Channel& channel, Status status) noexcept {
 
 Status Worker::arm() noexcept {
     polls_until_upkeep_ = 0;
-    if (wakeup_->take_signal() || !watched.empty() || (thread_ && thread_->has_set_aside()) ||
-        (switchboard_ && switchboard_->has_work()))
+    if (wakeup_->take_signal() || !watched.empty() || !postponed.empty() ||
+        (thread_ && thread_->has_set_aside()) || (switchboard_ && switchboard_->has_work()))
         return UCS_ERR_BUSY;
     for (const auto& port : lanes.ports())
         if (port->arm() != uct::done)

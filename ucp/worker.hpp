@@ -99,6 +99,13 @@ public:
             wakeup_->signal();
     }
 
+    /// Has the next progress do its upkeep.
+    void call_attention() noexcept {
+        attention_.store(true, std::memory_order_relaxed);
+        if (std::exchange(asleep_, false))
+            wakeup_->signal();
+    }
+
     /// Made at its first use, which throws `ucs::Error` if that fails.
     Switchboard& switchboard();
     Switchboard* switchboard_if_any() const noexcept { return switchboard_.get(); }
@@ -147,6 +154,7 @@ private:
 public:
     RequestPool requests;
     PostedReceives posted;
+    ucs::List<Request, InQueue> postponed; ///< receives that have matched; see proto/tag.cpp
     UnexpectedMessages unexpected;
     ucs::Arbiter backlog; ///< the peers that have something queued
     rendezvous::Watched watched;

@@ -323,3 +323,26 @@ TEST_CASE("A message to self arrives at the next progress") {
     CHECK(ucp_worker_progress(link.receiver) > 0);
     CHECK(receiving.status() == UCS_OK);
 }
+
+TEST_CASE("A receive with MPICH 5's mask for any source never calls back inside the call") {
+    const ucp_tag_t mask = GENERATE(0xffff'0000'ffff'ffffUL, 0xffff'0000'e000'0000UL);
+    const Link link;
+    for (const std::size_t size : typical_sizes) {
+        CAPTURE(mask, size);
+        const Buffer first = Buffer::pattern(size, 1);
+        const Buffer second = Buffer::pattern(size, 2);
+        const Buffer first_in = Buffer::blank(size);
+        const Buffer second_in = Buffer::blank(size);
+        Operations all;
+        all.push_back(send(link.endpoint, first, 1));
+        all.push_back(send(link.endpoint, second, 1));
+        link.settle();
+
+        all.push_back(receive(link.receiver, first_in, 1, mask, {UCP_OP_ATTR_FLAG_NO_IMM_CMPL}));
+        CHECK(all.back().callbacks() == 0);
+        CHECK(ucp_worker_arm(link.receiver) == UCS_ERR_BUSY);
+        all.push_back(receive(link.receiver, second_in, 1));
+        CHECK(link.finish(all) == UCS_OK);
+        CHECK((first_in.holds(1) && second_in.holds(2)));
+    }
+}

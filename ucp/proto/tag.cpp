@@ -99,7 +99,43 @@ void charge(Peer& peer, std::size_t length) noexcept {
         settle_credit(peer);
 }
 
+void set_aside(Worker& worker, HeldMessage& message) noexcept {
+    worker.unexpected.remove(message);
+    worker.messages.keep(message);
+    message.probed = true;
+}
+
+/// MPICH 5 links a receive from MPI_ANY_SOURCE to its MPI request only after the posting call, and
+/// hangs if the callback has run by then. These are its masks, with a tag and without.
+bool must_postpone(std::uint64_t mask, const Reporting& reporting) noexcept {
+    return (mask == 0xffff'0000'ffff'ffff || mask == 0xffff'0000'e000'0000) &&
+           reporting.always_request && !reporting.immediate_only &&
+           reporting.callback.shape == Callback::Shape::tag_nbx;
+}
+
+[[gnu::noinline]] ucs_status_ptr_t postpone(Worker& worker, const Buffer& buffer,
+                                            HeldMessage& message,
+                                            const Reporting& reporting) noexcept {
+    return worker.requests.post(buffer, Cursor::Use::unpack, reporting, [&](Request& request) {
+        set_aside(worker, message);
+        request.transfer.match = &message;
+        worker.postponed.push_new(request);
+        worker.call_attention();
+    });
+}
+
 } // namespace
+
+unsigned finish_postponed(Worker& worker) noexcept {
+    unsigned count = 0;
+    ucs::List<Request, InQueue> round;
+    round.splice(worker.postponed);
+    for (; Request* request = round.first(); ++count) {
+        request->leave_queue();
+        deliver(worker, *request, *request->transfer.match);
+    }
+    return count;
+}
 
 ucs_status_ptr_t send(Endpoint& endpoint, const Buffer& buffer, std::uint64_t tag, Mode mode,
                       const Reporting& reporting) noexcept {
@@ -118,7 +154,7 @@ ucs_status_ptr_t send(Endpoint& endpoint, const Buffer& buffer, std::uint64_t ta
 }
 
 void deliver(Worker& worker, Request& request, HeldMessage& message) noexcept {
-    // The request is still being posted, so nothing here calls back.
+    // The message is on no matcher's list, so a callback from here can't get at it.
     Peer* peer = message.peer.get();
     request.info = {message.tag, message.length};
     if (peer != nullptr)
@@ -142,7 +178,9 @@ void deliver(Worker& worker, Request& request, HeldMessage& message) noexcept {
 ucs_status_ptr_t receive(Worker& worker, const Buffer& buffer, std::uint64_t tag,
                          std::uint64_t mask, const Reporting& reporting) noexcept {
     if (HeldMessage* message = worker.unexpected.find(tag, mask))
-        return receive_message(worker, buffer, *message, reporting);
+        return must_postpone(mask, reporting)
+                   ? postpone(worker, buffer, *message, reporting)
+                   : receive_message(worker, buffer, *message, reporting);
     if (reporting.immediate_only)
         return UCS_STATUS_PTR(UCS_ERR_NO_RESOURCE);
     return worker.requests.post(buffer, Cursor::Use::unpack, reporting,
@@ -151,11 +189,8 @@ ucs_status_ptr_t receive(Worker& worker, const Buffer& buffer, std::uint64_t tag
 
 HeldMessage* probe(Worker& worker, std::uint64_t tag, std::uint64_t mask, bool remove) noexcept {
     HeldMessage* message = worker.unexpected.find(tag, mask);
-    if (message != nullptr && remove) {
-        worker.unexpected.remove(*message);
-        worker.messages.keep(*message);
-        message->probed = true;
-    }
+    if (message != nullptr && remove)
+        set_aside(worker, *message);
     return message;
 }
 
