@@ -180,31 +180,34 @@ bool Paths::hang_up() noexcept {
     return reports;
 }
 
+std::optional<std::size_t> Paths::find_lane_route() {
+    const std::vector<uct::Channel*>& channels = search_->channels;
+    if (const auto known = std::ranges::find(channels, &peer_.channel()); known != channels.end())
+        return known - channels.begin();
+    // The peer made the lane. Of the routes from its device, it is the one that connects to it.
+    const std::string device = peer_.plan().lane.label();
+    for (std::size_t i = 0; i < channels.size(); ++i) {
+        const Route& route = search_->directions.routes[i];
+        if (route.way > Route::Way::detour &&
+            peer_.worker().lanes.attributes(route.local).label() == device && try_route(i) &&
+            channels[i] == &peer_.channel())
+            return i;
+    }
+    return std::nullopt;
+}
+
 void Paths::open_rails() noexcept {
     const unsigned limit = peer_.worker().context().settings().max_rails;
     if (limit == 1 || peer_.ending() || peer_.channel().connecting())
         return;
-    if (search_ && !search_->rails_open) {
-        search_->rails_open = true;
-        const std::vector<Route>& routes = search_->directions.routes;
-        try {
-            // If the peer made the lane, connecting is how to find its route.
-            const auto lane_route = [&] {
-                return std::ranges::find(search_->channels, &peer_.channel());
-            };
-            for (std::size_t i = 0; i < routes.size() && lane_route() == search_->channels.end();
-                 ++i)
-                if (routes[i].way > Route::Way::detour &&
-                    peer_.worker().lanes.attributes(routes[i].local).label() ==
-                        peer_.plan().lane.label())
-                    try_route(i);
-            if (lane_route() != search_->channels.end())
+    try {
+        if (search_ && !std::exchange(search_->rails_open, true))
+            if (const std::optional<std::size_t> lane = find_lane_route())
                 for (const std::size_t rail :
-                     choose_rails(routes, lane_route() - search_->channels.begin(), limit))
+                     choose_rails(search_->directions.routes, *lane, limit))
                     try_route(rail);
-        } catch (const std::bad_alloc&) {
-            // The lane carries it all.
-        }
+    } catch (const std::bad_alloc&) {
+        // The lane carries it all.
     }
     for (Path& path : paths_)
         if (path.channel->attributes().dials)

@@ -102,6 +102,7 @@ private:
     bool greet(Path& path) noexcept;
     bool try_next_route() noexcept;
     bool try_route(std::size_t index);
+    std::optional<std::size_t> find_lane_route();
     void give_up_route(std::size_t index, std::string_view reason);
 
     Peer& peer_;

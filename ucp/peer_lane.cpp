@@ -77,10 +77,10 @@ std::optional<Status> Peer::lose(uct::Channel& channel, Status status) noexcept 
     // A peer that leaves at once after receiving must not make those sends fail.
     departures.settle(*this);
     paths.remove(channel, status);
-    const std::optional<Status> failure = failed_ ? std::nullopt
-                                          : channel.connecting() && !ending()
-                                              ? lose_attempt(channel)
-                                              : lose_connection(channel, status);
+    std::optional<Status> failure;
+    if (!failed_)
+        failure = channel.connecting() && !ending() ? lose_attempt(channel)
+                                                    : lose_connection(channel, status);
     // To fail, the peer still needs the channel, to cancel what is posted on it.
     if (!failure && channel_ == &channel)
         channel_ = &no_channel();

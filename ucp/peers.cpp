@@ -91,21 +91,20 @@ Pairing Peers::next_pairing(Peer& peer, bool with_another) noexcept {
 }
 
 std::uint32_t Peers::next_unique_ordinal() noexcept {
-    // Once the count has come round, some are still taken.
-    const auto is_taken = [this](const Endpoint& open) {
-        return open.ordinal() == last_unique_ordinal_;
-    };
-    for (bool taken = true; taken;) {
+    do {
         if (++last_unique_ordinal_ == Endpoint::reply_ordinal) {
             last_unique_ordinal_ = Endpoint::first_unique_ordinal;
             came_round_ = true;
         }
-        taken = false;
-        for (auto open = endpoints_.begin(); came_round_ && !taken && open != endpoints_.end();
-             ++open)
-            taken = is_taken(*open);
-    }
+    } while (came_round_ && is_taken(last_unique_ordinal_));
     return last_unique_ordinal_;
+}
+
+bool Peers::is_taken(std::uint32_t ordinal) noexcept {
+    for (const Endpoint& open : endpoints_)
+        if (open.ordinal() == ordinal)
+            return true;
+    return false;
 }
 
 Endpoint& Peers::open_unintroduced(std::string description, const SocketEnds& ends,

@@ -45,6 +45,7 @@ private:
     Peer& add_peer(std::uint64_t worker_id);
     Endpoint& add_endpoint(Peer& peer, Pairing pairing, EndpointOptions options);
     std::uint32_t next_unique_ordinal() noexcept;
+    bool is_taken(std::uint32_t ordinal) noexcept;
     Pairing next_pairing(Peer& peer, bool with_another) noexcept;
     void check_open() const;
 

@@ -51,8 +51,10 @@ std::vector<std::string> list_entries(const std::vector<std::string>& names, War
         else if (value.find_first_not_of(harmless) == std::string::npos)
             entries.emplace_back(name).append("=").append(value);
         else
-            warnings.push_back("Open MPI 4 can't be told to pass the value of " + name +
-                               " to other hosts; if ranks there need it, give mpirun -x " + name);
+            warnings
+                .emplace_back("Open MPI 4 can't be told to pass one value to other hosts; if "
+                              "ranks there need it, give mpirun -x ")
+                .append(name);
     }
     return entries;
 }

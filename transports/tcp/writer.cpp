@@ -28,6 +28,17 @@ constexpr std::size_t shortest_listed_payload = 2 * ucs::KiB;
 // An idle connection keeps no more memory than this.
 constexpr std::size_t kept_capacity = 4 * ucs::KiB;
 
+/// How many to put before a frame at this position in the stream. With `source`, its payload is to
+/// lie in a cache line as it does there. A whole frame starts on a word in any case.
+std::size_t zeros_before(const Head& head, std::uint64_t position, const void* source) noexcept {
+    if (source == nullptr)
+        return -position % Frame::word;
+    std::uintptr_t address = ucs::address_of(source);
+    if (head.frame.form == Frame::Form::whole)
+        address -= address % Frame::word;
+    return (address - position - head.bytes().size()) % ucs::cache_line;
+}
+
 } // namespace
 
 void Writer::start(int socket, std::vector<std::byte> early, std::size_t written) noexcept {
@@ -98,16 +109,9 @@ void Writer::write(const Head& head, std::span<iovec> payload) noexcept {
     const std::span<const iovec> pieces = payload.subspan(1, payload.size() - 2);
     const bool holding = should_hold(head.frame);
     const bool listed = !holding && size >= shortest_listed_payload;
-    std::size_t lead = -position() % Frame::word;
-    if (listed) {
-        const std::size_t skew =
-            ucs::address_of(pieces.front().iov_base) - position() - head.bytes().size();
-        lead = head.frame.form == Frame::Form::whole
-                   ? lead + (skew - lead) % ucs::cache_line / Frame::word * Frame::word
-                   : skew % ucs::cache_line;
-    }
     try {
-        take(head.bytes(), lead);
+        take(head.bytes(),
+             zeros_before(head, position(), listed ? pieces.front().iov_base : nullptr));
         taken_.store(position() + size, std::memory_order_relaxed);
         room_ -= std::min(room_, size + sizeof head);
         if (listed)
@@ -128,10 +132,10 @@ void Writer::write(const Head& head, std::span<iovec> payload) noexcept {
         pusher_.add(*this);
 }
 
-void Writer::take(ucs::Bytes bytes, std::size_t zeros_before) {
-    held_.resize(held_.size() + zeros_before);
+void Writer::take(ucs::Bytes bytes, std::size_t zeros) {
+    held_.resize(held_.size() + zeros);
     held_.insert(held_.end(), bytes.begin(), bytes.end());
-    taken_.store(position() + zeros_before + bytes.size(), std::memory_order_relaxed);
+    taken_.store(position() + zeros + bytes.size(), std::memory_order_relaxed);
 }
 
 /// Writes what is held, then the `size` bytes between the spare parts, and holds what is refused.

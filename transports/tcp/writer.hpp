@@ -55,7 +55,7 @@ private:
 
     // With the pusher's lock.
     bool should_hold(const Frame& frame) const noexcept;
-    void take(ucs::Bytes bytes, std::size_t zeros_before = 0);
+    void take(ucs::Bytes bytes, std::size_t zeros); ///< the zeros come first
     void send(std::span<iovec> parts, std::size_t size);
     void hold(std::span<const iovec> parts, std::size_t skip);
     bool push() noexcept;

@@ -26,7 +26,7 @@ typedef struct ucp_listener_params {
 ucs_status_t ucp_listener_create(ucp_worker_h worker, const ucp_listener_params_t* params,
                                  ucp_listener_h* listener_p);
 
-/** Stops listening, and rejects and frees undecided requests. Endpoints that it led to stay open. */
+/** Stops listening, and rejects and frees undecided requests. Its endpoints stay open. */
 void ucp_listener_destroy(ucp_listener_h listener);
 
 /** Turns a request down and frees it. The client's endpoint fails with UCS_ERR_REJECTED. */
