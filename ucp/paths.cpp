@@ -137,9 +137,10 @@ ucs::Status Paths::hand_over(uct::Channel& from, uct::Channel& to, bool greeted)
 }
 
 void Paths::remove(uct::Channel& channel, ucs::Status status) noexcept {
-    lost_unsent_ =
-        lost_unsent_ || (channel.connecting() ? &channel == &peer_.channel() && peer_.ending()
-                                              : !channel.has_sent(channel.position()));
+    // What a connecting lane has taken is handed over, unless the peer is ending.
+    if (channel.connecting() ? &channel == &peer_.channel() && peer_.ending()
+                             : !channel.has_sent(channel.position()))
+        lost_unsent_ = true;
     std::erase_if(paths_, [&](const Path& path) { return path.channel == &channel; });
     if (!search_)
         return;

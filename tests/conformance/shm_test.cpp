@@ -163,9 +163,9 @@ TEST_CASE("senders killed at random points leave whole messages, and their rings
         OrderCheck check;
         Child sender([&] { send_then_idle(*domain, receiver.port->address(), SIZE_MAX); });
         const std::size_t enough = 1 + random() % 2000;
-        REQUIRE(eventually([&] {
-            return receiver.port->progress(), check.take(receiver), check.total >= enough;
-        }));
+        // With ticks, since the last sender may have died between claiming a cell and saying so.
+        REQUIRE(eventually(
+            [&] { return receiver.poll_and_tick(), check.take(receiver), check.total >= enough; }));
         sender.kill();
         REQUIRE(eventually(
             [&] { return receiver.poll_and_tick(), receiver.failures.size() == round; }));

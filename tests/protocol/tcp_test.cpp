@@ -317,7 +317,9 @@ TEST_CASE("A forked child that cleans up, or lives on, doesn't disturb its paren
     Child child([&](const SideChannel& parent) {
         link.sender.destroy();
         ucp_cleanup(link.context);
+#ifndef __SANITIZE_THREAD__ // It lets no child of a threaded process start a thread.
         expect(Link(tcp).works(), "workers of its own");
+#endif
         parent.tell();
         parent.hear();
     });

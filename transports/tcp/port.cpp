@@ -65,8 +65,11 @@ void TcpPort::look_at(TcpChannel& channel) noexcept {
 }
 
 unsigned TcpPort::progress() noexcept {
+    // A failure waits for the next poll. By then the owner has polled its other ports, where a rail
+    // that the same peer has just opened may hold its last data.
+    const bool failures_due = !urgent_.empty();
     const unsigned events = deliver(owner);
-    return urgent_.empty() ? events : events + report_failures();
+    return failures_due ? events + report_failures() : events;
 }
 
 unsigned TcpPort::deliver(uct::Receiver& receiver) noexcept {
