@@ -102,10 +102,6 @@ void dispatch(Worker& worker, uct::Channel& from, const uct::Message& message) {
 
 [[gnu::noinline]] bool try_dispatch(Worker& worker, uct::Channel& from,
                                     const uct::Message& message) noexcept {
-    const auto kind = static_cast<Kind>(message.kind);
-    if (worker.am.older_sender != nullptr && worker.am.older_sender != from.user &&
-        (kind == Kind::am_whole || kind == Kind::am_first || kind == Kind::more))
-        return false;
     try {
         dispatch(worker, from, message);
         return true;

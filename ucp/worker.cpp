@@ -166,7 +166,6 @@ unsigned Worker::keep_up() noexcept {
     if (attention_.load(std::memory_order_relaxed))
         attention_.exchange(false);
     asleep_ = false;
-    am.older_sender = nullptr;
     tick_if_due();
     unsigned events = postponed.empty() ? 0 : tag::finish_postponed(*this);
     if (switchboard_ && switchboard_->has_work())

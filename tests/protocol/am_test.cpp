@@ -414,17 +414,3 @@ TEST_CASE("A message without a handler is dropped with a warning, and later ones
         CHECK(mentions(text, "777"));
     }
 }
-
-TEST_CASE("One progress gives handlers of the older API the messages of one peer only") {
-    const Link link;
-    const Worker third(link.context);
-    const Endpoint from_third(third, link.receiver.address());
-    Inbox inbox(link.receiver);
-    inbox.listen(0, Generation::older);
-    for (ucp_ep_h endpoint : {ucp_ep_h{link.endpoint}, ucp_ep_h{from_third}})
-        REQUIRE(ucp_am_send_nb(endpoint, 0, nullptr, 0, byte_type, nullptr, 0) == nullptr);
-    ucp_worker_progress(link.receiver);
-    CHECK(inbox.size() == 1);
-    ucp_worker_progress(link.receiver);
-    CHECK(inbox.size() == 2);
-}

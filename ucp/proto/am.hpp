@@ -20,12 +20,6 @@ struct State {
     std::vector<Handler> handlers; ///< by id
     std::size_t alignment = 1;     ///< of the data that handlers see
     std::size_t max_header = 0;
-
-    /// Whose message a handler of the older API has had in this progress. Other peers' messages
-    /// wait for the next: MPICH 4 waits for a count of them to equal a group's size, and hangs if
-    /// one progress takes it past that.
-    const Peer* older_sender = nullptr;
-
     ucs::Bytes lent; ///< the transport's bytes that the running handler was given, if any
 };
 

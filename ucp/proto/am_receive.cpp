@@ -18,8 +18,6 @@ struct Call {
                      envelope.id, peer.describe());
             return;
         }
-        if (handler.callback == nullptr && std::exchange(worker.am.older_sender, &peer) == nullptr)
-            worker.call_attention(); // The next upkeep forgets it.
         if (envelope.reply_to != wire::AmEnvelope::no_reply)
             reply = worker.peers.reply_endpoint(peer, envelope.reply_to - 1).handle();
         WEFT_LOG(data, "got active message {}, {} + {} bytes, from {}", envelope.id,
