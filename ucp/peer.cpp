@@ -264,6 +264,7 @@ void Peer::fail(Status status) noexcept {
     stop_sending(status);
     WEFT_LOG(debug, "{} is gone: {}", name_, ucs_status_string(status_));
 
+    am::deliver_waiting(*this);
     eager::abort_assembly(*this, status_);
     while (Request* request = requests_.first()) {
         if (!request->transfer.forgiving)
@@ -303,6 +304,7 @@ void Peer::shut_down() noexcept {
     failed_ = loss_reported_ = true;
     stop_sending(UCS_ERR_CANCELED);
     assembly = {};
+    am::deliver_waiting(*this);
     while (Request* request = requests_.first()) {
         const Transfer& transfer = request->transfer;
         if (transfer.sending && !endpoints.contains(transfer.endpoint))
@@ -315,6 +317,7 @@ void Peer::shut_down() noexcept {
 void Peer::retire() noexcept {
     ucs::Arbiter::Group::unlink();
     ucs::ListHook<Unflushed>::unlink();
+    ucs::ListHook<AwaitsTurn>::unlink();
     if (paths.all().end() == std::ranges::find(paths.all(), channel_, &Paths::Path::channel))
         channel_ = &no_channel();
     // An open endpoint can still read what has come.

@@ -17,6 +17,7 @@ namespace weft::ucp {
 
 class Endpoint;
 class Worker;
+struct AwaitsTurn;
 struct HeldMessage;
 struct Unflushed;
 
@@ -47,6 +48,7 @@ struct Assembly {
 /// rendezvous data; and replies to the peer's one-sided operations.
 class Peer final : public ucs::Arbiter::Group,
                    public ucs::ListHook<Unflushed>,
+                   public ucs::ListHook<AwaitsTurn>,
                    public std::enable_shared_from_this<Peer> {
 public:
     /// Of a stand-in for a worker that a listener has yet to introduce. It sends nothing.

@@ -168,6 +168,7 @@ unsigned Worker::keep_up() noexcept {
     asleep_ = false;
     tick_if_due();
     unsigned events = postponed.empty() ? 0 : tag::finish_postponed(*this);
+    events += am.has_turn == nullptr ? 0 : am::next_turn(*this);
     if (switchboard_ && switchboard_->has_work())
         events += switchboard_->progress();
     lanes.review(idle_upkeeps_ < upkeeps_until_idle);
@@ -242,7 +243,8 @@ void Worker::on_failure(uct::Channel& channel, Status status) noexcept {
 Status Worker::arm() noexcept {
     polls_until_upkeep_ = 0;
     if (wakeup_->take_signal() || !watched.empty() || !postponed.empty() ||
-        (thread_ && thread_->has_set_aside()) || (switchboard_ && switchboard_->has_work()))
+        !am.awaiting_turn.empty() || (thread_ && thread_->has_set_aside()) ||
+        (switchboard_ && switchboard_->has_work()))
         return UCS_ERR_BUSY;
     for (const auto& port : lanes.ports())
         if (port->arm() != uct::done)

@@ -414,3 +414,34 @@ TEST_CASE("A message without a handler is dropped with a warning, and later ones
         CHECK(mentions(text, "777"));
     }
 }
+
+TEST_CASE(
+    "One progress gives handlers of the older API one peer's messages, and peers take turns") {
+    const Link link;
+    const Worker third(link.context);
+    const Worker fourth(link.context);
+    const Endpoint from_third(third, link.receiver.address());
+    const Endpoint from_fourth(fourth, link.receiver.address());
+    const std::array<ucp_ep_h, 3> senders{link.endpoint, from_third, from_fourth};
+    std::vector<std::size_t> heard;
+    const ucp_am_callback_t note = [](void* list, void* data, std::size_t, ucp_ep_h, unsigned) {
+        static_cast<std::vector<std::size_t>*>(list)->push_back(*static_cast<std::uint8_t*>(data));
+        return UCS_OK;
+    };
+    REQUIRE(ucp_worker_set_am_handler(link.receiver, 0, note, &heard, UCP_AM_FLAG_WHOLE_MSG) ==
+            UCS_OK);
+
+    // Every peer always has something to say.
+    std::array<unsigned, 3> turns{};
+    for (int round = 0; round < 30; ++round, heard.clear()) {
+        for (std::size_t i = 0; i < senders.size(); ++i) {
+            const auto sender = static_cast<std::uint8_t>(i);
+            REQUIRE(ucp_am_send_nb(senders[i], 0, &sender, 1, byte_type, nullptr, 0) == nullptr);
+        }
+        ucp_worker_progress(link.receiver);
+        REQUIRE(!heard.empty());
+        REQUIRE(std::ranges::count(heard, heard.front()) == std::ssize(heard));
+        ++turns.at(heard.front());
+    }
+    CHECK(std::ranges::min(turns) >= 9);
+}

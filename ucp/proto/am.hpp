@@ -21,6 +21,12 @@ struct State {
     std::size_t alignment = 1;     ///< of the data that handlers see
     std::size_t max_header = 0;
     ucs::Bytes lent; ///< the transport's bytes that the running handler was given, if any
+
+    /// One progress gives handlers of the older API the messages of one peer. MPICH 4 waits for a
+    /// count of them to equal a group's size, and hangs if one progress takes it past that. Other
+    /// peers' messages are held meanwhile, and those peers take turns.
+    const Peer* has_turn = nullptr;
+    ucs::List<Peer, AwaitsTurn> awaiting_turn;
 };
 
 enum class Protocol { automatic, eager, rendezvous };
@@ -51,5 +57,11 @@ void on_offer(Peer& peer, const wire::AmOffer& header, ucs::Bytes payload);
 
 /// Gives a held message to its handler, after the peer's earlier ones.
 void deliver_in_turn(Peer& peer, HeldMessage& message) noexcept;
+
+/// Begins the turn of the peer that has waited longest, and counts it.
+unsigned next_turn(Worker& worker) noexcept;
+
+/// Delivers what a peer has waiting, as far as it can. One that has ended awaits no turn.
+void deliver_waiting(Peer& peer) noexcept;
 
 } // namespace weft::ucp::am

@@ -76,7 +76,18 @@ HeldMessage& hold_with_header(const wire::AmEnvelope& envelope, ucs::Bytes heade
     return message;
 }
 
-void deliver_waiting(Peer& peer) noexcept;
+/// Whether the peer may call this handler in this progress; see `State::has_turn`.
+bool take_turn(Peer& peer, unsigned id) noexcept {
+    State& state = peer.worker().am;
+    if (id >= state.handlers.size() || state.handlers[id].callback != nullptr ||
+        state.has_turn == &peer || peer.status() != UCS_OK)
+        return true;
+    peer.worker().call_attention();
+    if (state.has_turn != nullptr)
+        return false;
+    state.has_turn = &peer;
+    return true;
+}
 
 void on_fetched(void* /*request*/, Status status, std::size_t /*length*/, void* held) noexcept {
     auto& message = *static_cast<HeldMessage*>(held);
@@ -127,21 +138,6 @@ void deliver(Peer& peer, HeldMessage& message) noexcept {
         peer.condemn(UCS_ERR_NO_MEMORY, "out of memory for an active message");
         worker.messages.destroy(message);
     }
-}
-
-/// Runs the handlers of the peer's held messages in order, up to one that is being fetched.
-void deliver_waiting(Peer& peer) noexcept {
-    auto& [waiting, delivering] = peer.active_messages;
-    if (std::exchange(delivering, true))
-        return;
-    while (!waiting.empty() && (waiting.front().is_offer || waiting.front().complete())) {
-        HeldMessage& message = waiting.front();
-        peer.worker().messages.keep(message);
-        // A worker that is being destroyed runs no more handlers.
-        if (peer.status() != UCS_ERR_CANCELED)
-            deliver(peer, message);
-    }
-    delivering = false;
 }
 
 bool check_header_size(Peer& peer, bool valid) noexcept {
@@ -198,7 +194,8 @@ void on_whole(Peer& peer, const wire::AmWhole& header, ucs::Bytes payload) {
     const auto hold = [&]() -> HeldMessage& {
         return worker.messages.hold(data.size(), data, worker.am.alignment);
     };
-    if (!peer.active_messages.waiting.empty()) [[unlikely]] {
+    if (!peer.active_messages.waiting.empty() || !take_turn(peer, header.envelope.id))
+        [[unlikely]] {
         deliver_in_turn(peer, hold_with_header(header.envelope, user_header, hold));
         return;
     }
@@ -246,6 +243,38 @@ void on_offer(Peer& peer, const wire::AmOffer& header, ucs::Bytes payload) {
 void deliver_in_turn(Peer& peer, HeldMessage& message) noexcept {
     peer.active_messages.waiting.push_back(message);
     deliver_waiting(peer);
+}
+
+// It stops at a message that is being fetched.
+void deliver_waiting(Peer& peer) noexcept {
+    auto& [waiting, delivering] = peer.active_messages;
+    if (std::exchange(delivering, true))
+        return;
+    while (!waiting.empty() && (waiting.front().is_offer || waiting.front().complete())) {
+        HeldMessage& message = waiting.front();
+        if (!take_turn(peer, message.envelope.id)) {
+            if (!peer.ucs::ListHook<AwaitsTurn>::linked())
+                peer.worker().am.awaiting_turn.push_new(peer);
+            break;
+        }
+        peer.worker().messages.keep(message);
+        // A worker that is being destroyed runs no more handlers.
+        if (peer.status() != UCS_ERR_CANCELED)
+            deliver(peer, message);
+    }
+    delivering = false;
+}
+
+unsigned next_turn(Worker& worker) noexcept {
+    State& state = worker.am;
+    Peer* peer = state.awaiting_turn.first();
+    state.has_turn = peer;
+    if (peer == nullptr)
+        return 0;
+    worker.call_attention();
+    peer->ucs::ListHook<AwaitsTurn>::unlink();
+    deliver_waiting(*peer);
+    return 1;
 }
 
 } // namespace weft::ucp::am
