@@ -22,6 +22,8 @@ libucp = shared_library('ucp',
   link_whole: abi_library,
   dependencies: ucp_dep,
   kwargs: stand_in + {
-    'link_args': exports_link_args + ['-static-libstdc++', '-static-libgcc', '-Wl,--gc-sections'],
+    # It stays loaded, since the thread that watches unmaps lasts as long as the process.
+    'link_args': exports_link_args + ['-static-libstdc++', '-static-libgcc', '-Wl,--gc-sections',
+                                      '-Wl,-z,nodelete'],
   },
 )

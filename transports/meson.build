@@ -1,3 +1,49 @@
+# The transport is in the library, and reaches libibverbs through a module that alone links it.
+ibverbs = dependency('libibverbs', version: '>=1.12.35', required: get_option('verbs'))
+verbs_sources = files('verbs/absent.cpp')
+verbs_modules = []
+if ibverbs.found()
+  verbs_sources = files(
+    'verbs/buffers.cpp',
+    'verbs/channel.cpp',
+    'verbs/channel_life.cpp',
+    'verbs/copier.cpp',
+    'verbs/datagrams.cpp',
+    'verbs/device.cpp',
+    'verbs/exposures.cpp',
+    'verbs/library.cpp',
+    'verbs/memory.cpp',
+    'verbs/port.cpp',
+    'verbs/port_channels.cpp',
+    'verbs/port_service.cpp',
+    'verbs/queue_pair.cpp',
+    'verbs/rc_carrier.cpp',
+    'verbs/rc_channel.cpp',
+    'verbs/rc_rdma.cpp',
+    'verbs/ud.cpp',
+    'verbs/verbs.cpp',
+  )
+  verbs_modules += shared_module('weft_verbs', 'verbs/module.c',
+    include_directories: includes,
+    dependencies: ibverbs,
+    gnu_symbol_visibility: 'hidden',
+    install: true,
+    install_dir: private_libdir,
+  )
+endif
+
+verbs_library = static_library('weft_rdma',
+  '../uct/registration_cache.cpp',
+  '../uct/unmap_monitor.cpp',
+  'verbs/link.cpp',
+  'verbs/settings.cpp',
+  verbs_sources,
+  dependencies: [ucs_dep, ibverbs.partial_dependency(compile_args: true, includes: true)],
+  cpp_args: data_path_args,
+  gnu_symbol_visibility: 'inlineshidden',
+  pic: true,
+)
+
 transports_library = static_library('weft_transports',
   '../uct/alert.cpp',
   'local/copy_batch.cpp',
@@ -24,6 +70,7 @@ transports_library = static_library('weft_transports',
   'tcp/settings.cpp',
   'tcp/tcp.cpp',
   'tcp/writer.cpp',
+  link_with: verbs_library,
   dependencies: ucs_dep,
   cpp_args: data_path_args,
   gnu_symbol_visibility: 'inlineshidden',

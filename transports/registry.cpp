@@ -3,6 +3,7 @@
 #include "transports/self/self.hpp"
 #include "transports/shm/shm.hpp"
 #include "transports/tcp/tcp.hpp"
+#include "transports/verbs/verbs.hpp"
 #include "ucs/config/source.hpp"
 #include "ucs/config/table.hpp"
 #include "ucs/log.hpp"
@@ -43,7 +44,7 @@ constexpr Alias aliases[] = {
 };
 // clang-format on
 
-constexpr Alias absent_transports[] = {{"rc", rc}, {"ud", ud}, {"ofi", ofi}};
+constexpr Alias absent_transports[] = {{"ofi", ofi}};
 
 struct Selection {
     config::NameList transports;
@@ -123,6 +124,9 @@ Inventory take_inventory(const config::Source& source) {
     if (wanted("tcp", tcp))
         tcp::add_domains(inventory, tcp::Settings::read(source), selection.net_devices,
                          cite(source, "NET_DEVICES"));
+    if (const verbs::Wanted kinds{wanted("rc", rc), wanted("ud", ud)}; kinds.rc || kinds.ud)
+        verbs::add_domains(inventory, kinds, verbs::Settings::read(source), selection.net_devices,
+                           cite(source, "NET_DEVICES"));
     for (const Alias& absent : absent_transports)
         if (wanted(absent.name, absent.parts))
             inventory.refusals.push_back({absent.name, "not in this version of Weft"});
@@ -133,6 +137,8 @@ std::vector<const config::TableBase*> transport_settings() {
     std::vector<const config::TableBase*> tables = shm::Settings::tables();
     tables.insert(tables.begin(), &selection_table());
     tables.push_back(&tcp::Settings::table());
+    for (const config::TableBase* table : verbs::Settings::tables())
+        tables.push_back(table);
     return tables;
 }
 

@@ -24,6 +24,9 @@ Context::~Context() {
             if (traffic.messages != 0 || traffic.bytes != 0)
                 ucs::log::report(ucs::format("traffic {} {} messages {} bytes", transport,
                                              traffic.messages, traffic.bytes));
+        for (const auto& domain : inventory_.domains)
+            for (const std::string& line : domain->counters())
+                ucs::log::report(line);
     } catch (const std::bad_alloc&) {
         // Only the report is lost.
     }

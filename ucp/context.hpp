@@ -47,7 +47,7 @@ private:
     ContextOptions options_;
     Settings settings_;
     uct::Inventory inventory_;
-    Memory memory_{inventory_};
+    Memory memory_{inventory_, settings_.atomics};
 
     std::mutex mutex_;
     std::deque<Plan> plans_;

@@ -6,6 +6,7 @@
 #include "ucp/proto/rma.hpp"
 #include "ucp/proto/rma_target.hpp"
 #include "ucp/proto/stream.hpp"
+#include "ucp/proto/striped_read.hpp"
 #include "ucp/proto/tag.hpp"
 #include "ucp/worker.hpp"
 #include "ucs/log.hpp"
@@ -66,6 +67,13 @@ void dispatch(Worker& worker, uct::Channel& from, const uct::Message& message) {
         peer.condemn(UCS_ERR_IO_ERROR, "it began a message in the middle of another");
     if (peer.status() != UCS_OK)
         return;
+    if (kind == Kind::tag_offer || kind == Kind::am_offer)
+        peer.rendezvous.offered_on = &from;
+    const auto on_rail =
+        [&]<class Header>(void (*handle)(Peer&, uct::Channel&, const Header&) noexcept) {
+            with_header<Header>(peer, message,
+                                [&](Peer&, const Header& header) { handle(peer, from, header); });
+        };
 
     switch (kind) {
     case Kind::hello: return with_header<wire::Hello>(peer, message, on_hello);
@@ -82,6 +90,8 @@ void dispatch(Worker& worker, uct::Channel& from, const uct::Message& message) {
     case Kind::accept: return with_header<wire::Accept>(peer, message, rendezvous::on_accept);
     case Kind::data: return with_header<wire::Data>(peer, message, rendezvous::on_data);
     case Kind::invite: return with_header<wire::Invite>(peer, message, rendezvous::on_invite);
+    case Kind::borrow: return on_rail(rendezvous::on_borrow);
+    case Kind::lent: return on_rail(rendezvous::on_lent);
     case Kind::revoke: return with_header<wire::Revoke>(peer, message, rendezvous::on_revoke);
     case Kind::done: return with_header<wire::Done>(peer, message, rendezvous::on_done);
     case Kind::put: return with_header<wire::Put>(peer, message, rma::on_put);

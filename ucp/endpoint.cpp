@@ -45,7 +45,8 @@ Endpoint::Endpoint(std::shared_ptr<Peer> peer, Pairing pairing, EndpointOptions 
       options_(std::move(options)) {
     follow(worker_.context().plan_for(peer_->plan().lane, options_.guarded));
     peer_->endpoints.emplace(ordinal(), this);
-    peer_->guarded = peer_->guarded || options_.guarded;
+    if (options_.guarded)
+        peer_->guard();
     stream::on_open(*this);
 }
 

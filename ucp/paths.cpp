@@ -11,6 +11,11 @@ namespace {
 // next route joins the race.
 constexpr ucs::Duration head_start = std::chrono::milliseconds(100);
 
+// A device's handshake makes queues, which is slow while many peers call at once, and a slower
+// transport that won meanwhile would be the lane for good. So for a while only its like may join.
+constexpr ucs::Duration device_head_start = std::chrono::milliseconds(500);
+constexpr ucs::Duration device_patience = std::chrono::seconds(2);
+
 // The rails share this much of a message between them, then the next part. It keeps all of them
 // moving from the start, and bounds how far the receiver jumps back and forth.
 constexpr std::size_t stripe_round = ucs::MiB;
@@ -47,6 +52,8 @@ Paths::Path& Paths::add(uct::Channel& channel) {
     Path& path =
         paths_.emplace_back(Path{&channel, &peer_.worker().traffic[channel.attributes().label()]});
     channel.user = &peer_;
+    if (peer_.guarded)
+        channel.guard();
     return path;
 }
 
@@ -58,10 +65,11 @@ void Paths::follow(Directions directions) {
         try_next_route();
 }
 
-bool Paths::try_next_route() noexcept {
+bool Paths::try_next_route(double max_latency) noexcept {
     try {
         for (std::size_t i = 0; i < search_->channels.size(); ++i)
-            if (search_->channels[i] == nullptr && try_route(i))
+            if (search_->channels[i] == nullptr &&
+                search_->directions.routes[i].latency <= max_latency && try_route(i))
                 return true;
     } catch (const std::bad_alloc&) {
         // There is no other route, then.
@@ -98,15 +106,8 @@ void Paths::give_up_route(std::size_t index, std::string_view reason) {
 }
 
 bool Paths::greet(Path& path) noexcept {
-    const wire::Hello hello{peer_.worker().id(), wire::version, 0};
-    if (path.greeted)
-        return true;
-    const uct::Reservation room = path.channel->reserve(sizeof hello, 0);
-    if (!room)
-        return false;
-    std::memcpy(room.header, &hello, sizeof hello);
-    path.channel->commit(static_cast<uct::Kind>(hello.kind), sizeof hello, 0);
-    return path.greeted = true;
+    return path.greeted = path.greeted || send_on(*path.channel, wire::Hello{peer_.worker().id(),
+                                                                             wire::version, 0});
 }
 
 bool Paths::greet(uct::Channel& channel) noexcept {
@@ -117,10 +118,13 @@ bool Paths::greet(uct::Channel& channel) noexcept {
 uct::Channel* Paths::race() noexcept {
     if (search_) {
         const ucs::Time now = ucs::now();
+        const uct::Attributes& lane = peer_.plan().lane;
+        search_->began = std::min(search_->began, now);
+        const bool patient = lane.acknowledges && now - search_->began < device_patience;
         if (now >= search_->next_attempt)
-            try_next_route();
+            try_next_route(patient ? lane.latency : any_latency);
         if (now >= search_->next_attempt || search_->next_attempt == ucs::never)
-            search_->next_attempt = now + head_start;
+            search_->next_attempt = now + (patient ? device_head_start : head_start);
     }
     for (Path& path : paths_)
         if (greet(path) && is_ready(path))
@@ -215,37 +219,44 @@ void Paths::open_rails() noexcept {
             greet(path);
 }
 
-Paths::Stripe Paths::next_stripe(std::size_t length, bool first) noexcept {
+Paths::Rails Paths::rails_beside(const uct::Channel& first) noexcept {
     open_rails();
-    const uct::Attributes& lane = peer_.plan().lane;
-    const unsigned limit = peer_.worker().context().settings().max_rails;
-    const auto own = std::ranges::find(paths_, &peer_.channel(), &Path::channel);
+    Rails rails;
+    const auto own = std::ranges::find(paths_, &first, &Path::channel);
     if (own == paths_.end())
-        return {nullptr, 0};
-
-    std::array<Path*, most_rails> rails{&*own};
-    std::size_t count = 1;
-    double total = lane.bandwidth;
+        return rails;
+    rails.paths[rails.count++] = &*own;
+    const uct::Attributes& lane = first.attributes();
+    const unsigned limit = peer_.worker().context().settings().max_rails;
     for (Path& path : paths_) {
         const uct::Attributes& rail = path.channel->attributes();
         const auto same_device = [&](const Path* chosen) {
             return chosen->channel->attributes().device == rail.device;
         };
-        if (first)
-            path.load = 0;
-        if (count < limit && is_ready(path) && rail.gathers && rail.on_host == lane.on_host &&
-            is_useful_rail(rail.bandwidth, lane.bandwidth) &&
-            std::ranges::none_of(std::span(rails).first(count), same_device)) {
-            rails[count++] = &path;
-            total += rail.bandwidth;
-        }
+        if (rails.count == limit || rail.transport != lane.transport ||
+            !is_useful_rail(rail.bandwidth, lane.bandwidth) ||
+            std::ranges::any_of(rails.all(), same_device))
+            continue;
+        if (is_ready(path))
+            rails.paths[rails.count++] = &path;
+        else
+            rails.more_to_come = true;
     }
-    if (count == 1)
-        return {rails[0], length};
+    return rails;
+}
+
+Paths::Stripe Paths::next_stripe(std::size_t length, bool first) noexcept {
+    const Rails rails = rails_beside(peer_.channel());
+    if (first)
+        for (Path& path : paths_)
+            path.load = 0;
+    Path* const own = rails.paths[0];
+    if (rails.count <= 1)
+        return {own, length};
 
     // A rail that connects in the middle of a message doesn't get to make up for it.
-    const double round = static_cast<double>(std::min(length, stripe_round)) / total;
-    Path* next = *std::ranges::min_element(std::span(rails).first(count), {}, &Path::load);
+    const double round = static_cast<double>(std::min(length, stripe_round)) / rails.bandwidth();
+    Path* next = *std::ranges::min_element(rails.all(), {}, &Path::load);
     next->load = std::max(next->load, own->load - round);
     const auto share = static_cast<std::size_t>(round * next->channel->attributes().bandwidth);
     return {next, ucs::align_up(share + 1, stripe_grain)};

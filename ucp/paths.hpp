@@ -2,8 +2,12 @@
 
 #include "ucp/address.hpp"
 #include "ucp/routes.hpp"
+#include "ucp/settings.hpp"
 #include "ucp/traffic.hpp"
+#include "ucp/wire.hpp"
 #include "uct/inventory.hpp"
+
+#include <limits>
 
 namespace weft::ucp {
 
@@ -28,6 +32,22 @@ public:
     static bool is_ready(const Path& path) noexcept {
         return path.greeted && !path.channel->connecting();
     }
+
+    /// What one message is striped over. It holds until the paths change.
+    struct Rails {
+        std::span<Path* const> all() const noexcept { return std::span(paths).first(count); }
+
+        double bandwidth() const noexcept {
+            double total = 0;
+            for (const Path* rail : all())
+                total += rail->channel->attributes().bandwidth;
+            return total;
+        }
+
+        std::array<Path*, most_rails> paths{};
+        std::size_t count = 0;
+        bool more_to_come = false; ///< another is still connecting
+    };
 
     /// A turn of one rail at a striped message.
     struct Stripe {
@@ -76,6 +96,20 @@ public:
     /// Starts to connect the rails, if this side knows where they lead.
     void open_rails() noexcept;
 
+    /// A channel, and then those of its transport that are ready on other devices.
+    Rails rails_beside(const uct::Channel& first) noexcept;
+
+    /// Sends a header on just that channel. False if there is no room.
+    template <wire::Header Header>
+    static bool send_on(uct::Channel& channel, const Header& header) noexcept {
+        const uct::Reservation room = channel.reserve(sizeof header, 0);
+        if (room) {
+            std::memcpy(room.header, &header, sizeof header);
+            channel.commit(static_cast<uct::Kind>(Header::kind), sizeof header, 0);
+        }
+        return static_cast<bool>(room);
+    }
+
     /// Where the next bytes of a message of `length` go. The rails take turns, so that each gets a
     /// share in proportion to its speed. `first` begins a message.
     Stripe next_stripe(std::size_t length, bool first) noexcept;
@@ -95,12 +129,15 @@ private:
         Directions directions;
         std::vector<uct::Channel*> channels; ///< parallel to the routes; null unless connected
         std::vector<uct::Refusal> failures;
+        ucs::Time began = ucs::never;
         ucs::Time next_attempt = ucs::never;
         bool rails_open = false;
     };
 
+    static constexpr double any_latency = std::numeric_limits<double>::infinity();
+
     bool greet(Path& path) noexcept;
-    bool try_next_route() noexcept;
+    bool try_next_route(double max_latency = any_latency) noexcept;
     bool try_route(std::size_t index);
     std::optional<std::size_t> find_lane_route();
     void give_up_route(std::size_t index, std::string_view reason);

@@ -4,6 +4,7 @@
 #include "ucp/memory/key.hpp"
 #include "ucp/proto/eager.hpp"
 #include "ucp/proto/stream.hpp"
+#include "ucp/proto/striped_read.hpp"
 #include "ucp/worker.hpp"
 #include "ucs/log.hpp"
 
@@ -150,7 +151,9 @@ void Peer::finish(Request& request, Status status) noexcept {
     if (transfer.posted)
         channel_->cancel(request);
     if (transfer.exposed)
-        channel_->bulk()->withdraw(transfer.window);
+        rendezvous::close_window(*channel_, transfer.window, status);
+    if (transfer.striped)
+        rendezvous::end_stripes(request, status);
     if (status != UCS_OK && transfer.abandon != nullptr)
         transfer.abandon(request);
     unname(request);

@@ -79,6 +79,9 @@ public:
     /// Gets a stand-in's endpoint and operations, and pairs that endpoint with `partner`.
     void take_over(Peer& stand_in, std::uint32_t partner);
 
+    /// An endpoint handles its failure.
+    void guard() noexcept;
+
     /// Connects without waiting for something to send.
     void connect_now() noexcept;
 
@@ -172,8 +175,13 @@ public:
             finish(request, UCS_OK);
     }
 
+    /// An acknowledgement would cost each send a round trip, and matters only if a packet is lost
+    /// and this process dies before it is repeated. So only those who outlive a death wait for it.
     bool holds_unsent() noexcept {
-        return plan_->lane.buffers && (!departures.empty() || !paths.has_sent_all());
+        const uct::Attributes& lane = plan_->lane;
+        return lane.buffers &&
+               (lane.acknowledges && !guarded ? channel_->connecting()
+                                              : !departures.empty() || !paths.has_sent_all());
     }
     void finish_when_departed(Request& request) noexcept;
 
@@ -233,6 +241,7 @@ public:
         std::uint64_t fragments_received = 0;
         unsigned presumed_away = 0;
         Traffic* bulk_traffic = nullptr;
+        uct::Channel* offered_on = nullptr; ///< the peer's lane, where its windows are good
     } rendezvous;
 
     /// Active messages that wait for their turn; see proto/am_receive.cpp.
@@ -261,6 +270,7 @@ private:
     void change_lane(uct::Channel& channel) noexcept;
     std::optional<Status> lose_attempt(const uct::Channel& channel) noexcept;
     std::optional<Status> lose_connection(const uct::Channel& channel, Status status) noexcept;
+    void do_without(uct::Channel& channel) noexcept;
     void schedule() noexcept;
     void end_one_sided(const Request& request, Status status) noexcept;
     void stop_sending(Status status) noexcept;

@@ -1,6 +1,8 @@
 // How a peer gets its lane, changes it while that is connecting, and loses it.
 
 #include "ucp/endpoint.hpp"
+#include "ucp/proto/flush.hpp"
+#include "ucp/proto/striped_read.hpp"
 #include "ucp/worker.hpp"
 #include "ucs/log.hpp"
 
@@ -11,7 +13,7 @@ void Peer::use(uct::Channel& channel) {
     const Plan& plan = context.plan_for(channel.attributes(), false);
     const Plan* guarded_plan = guarded ? &context.plan_for(channel.attributes(), true) : nullptr;
     std::string name = channel.describe_peer();
-    Traffic* bulk_traffic = plan.bulk ? &worker_.traffic[std::string(plan.lane.bulk)] : nullptr;
+    Traffic* bulk_traffic = plan.bulk ? &worker_.traffic[plan.lane.bulk_label()] : nullptr;
     traffic = paths.add(channel).traffic;
 
     channel_ = &channel;
@@ -22,6 +24,12 @@ void Peer::use(uct::Channel& channel) {
         endpoint->follow(endpoint->options().guarded ? *guarded_plan : plan);
     for (Request& request : requests_)
         request.transfer.plan = request.transfer.plan->guarded && guarded ? guarded_plan : &plan;
+}
+
+void Peer::guard() noexcept {
+    if (!std::exchange(guarded, true))
+        for (const Paths::Path& path : paths.all())
+            path.channel->guard();
 }
 
 bool Peer::greet() noexcept {
@@ -76,15 +84,38 @@ void Peer::on_hello(uct::Channel& channel) noexcept {
 std::optional<Status> Peer::lose(uct::Channel& channel, Status status) noexcept {
     // A peer that leaves at once after receiving must not make those sends fail.
     departures.settle(*this);
+    flush::settle_device(*this);
     paths.remove(channel, status);
+    if (rendezvous.offered_on == &channel)
+        rendezvous.offered_on = nullptr;
     std::optional<Status> failure;
     if (!failed_)
         failure = channel.connecting() && !ending() ? lose_attempt(channel)
                                                     : lose_connection(channel, status);
     // To fail, the peer still needs the channel, to cancel what is posted on it.
-    if (!failure && channel_ == &channel)
-        channel_ = &no_channel();
+    if (!failure)
+        do_without(channel);
     return failure;
+}
+
+// A send may yet hear on another channel that it has been received, so it only loses its window.
+void Peer::do_without(uct::Channel& channel) noexcept {
+    ucs::List<Request, OfPeer> doomed;
+    for (Request* next = requests_.first(); next != nullptr;) {
+        Request& request = *std::exchange(next, requests_.after(*next));
+        Transfer& transfer = request.transfer;
+        if (transfer.exposed && channel_ == &channel) {
+            channel.bulk()->withdraw(transfer.window);
+            transfer.exposed = false;
+        }
+        if ((transfer.posted && channel_ == &channel) ||
+            (transfer.striped && !rendezvous::do_without(request, channel)))
+            doomed.push_back(request);
+    }
+    while (Request* request = doomed.first())
+        finish(*request, UCS_ERR_CONNECTION_RESET);
+    if (channel_ == &channel)
+        channel_ = &no_channel();
 }
 
 std::optional<Status> Peer::lose_attempt(const uct::Channel& channel) noexcept {
@@ -112,8 +143,8 @@ std::optional<Status> Peer::lose_connection(const uct::Channel& channel, Status 
         }
     }
     // A peer that has finished may have left data on its other channels, so they are read to their
-    // ends first. Requests that hold a part of the lost one can't wait for that.
-    if (leaving_ == UCS_ERR_CONNECTION_RESET && !plan_->bulk && paths.hang_up())
+    // ends first.
+    if (leaving_ == UCS_ERR_CONNECTION_RESET && paths.hang_up())
         return std::nullopt;
     return leaving_;
 }
@@ -121,7 +152,8 @@ std::optional<Status> Peer::lose_connection(const uct::Channel& channel, Status 
 void Peer::take_over(Peer& stand_in, std::uint32_t partner) {
     const std::shared_ptr<Peer> keep = stand_in.shared_from_this();
     const Plan& plan = worker_.context().plan_for(plan_->lane, stand_in.guarded);
-    guarded = guarded || stand_in.guarded;
+    if (stand_in.guarded)
+        guard();
     streams.by_ordinal.merge(stand_in.streams.by_ordinal);
     streams.waiting_receives += stand_in.streams.waiting_receives;
     one_sided.requests += stand_in.one_sided.requests;

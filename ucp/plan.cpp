@@ -14,11 +14,14 @@ constexpr std::size_t unlimited = std::numeric_limits<std::size_t>::max();
 // Rendezvous adds a round trip, and spares an unexpected message a copy and its memory. It starts
 // where the round trip is about a tenth of the transfer.
 std::size_t modelled_threshold(const uct::Attributes& lane) {
+    // Where a device reads the data, it spares both sides their copies.
+    if (lane.dials && !lane.bulk.empty())
+        return lane.bulk_from;
     const double bytes_per_round_trip = 2 * lane.latency * lane.bandwidth;
     const std::size_t modelled = std::bit_ceil(static_cast<std::size_t>(10 * bytes_per_round_trip));
     // A link's nominal speed may be far too low, and its eager data needs no copy if it is
     // expected.
-    return lane.gathers ? std::clamp(modelled, 256 * ucs::KiB, 512 * ucs::KiB) : modelled;
+    return lane.dials ? std::clamp(modelled, 256 * ucs::KiB, 512 * ucs::KiB) : modelled;
 }
 
 } // namespace
@@ -63,6 +66,8 @@ std::vector<Plan::Range> Plan::ranges() const {
             lane.transport);
         return all;
     }
+    if (lane.dials)
+        add(unlimited, "rendezvous, read by the receiver's devices, striped over rails", lane.bulk);
     if (scheme == Scheme::automatic && lane.bulk_from > 0)
         add(assist ? lane.bulk_from : unlimited,
             ucs::format("rendezvous, pipelined fragments ({} if {}the sender is away)", lane.bulk,

@@ -18,6 +18,7 @@ struct Plan;
 struct PostedTable;
 struct RemoteKey;
 struct Request;
+struct Stripes;
 
 /// A client's completion callback, in any of the API's shapes.
 struct Callback {
@@ -71,6 +72,8 @@ struct OneSided {
     RegionId region;
     std::uint64_t address;
     const RemoteKey* key; ///< only while the request holds a reference to it
+    std::uint64_t found;  ///< by a device, in the word of an atomic
+    std::uint64_t guess;  ///< of that word, if the device has to do it by compare-and-swap
     uct::Direction direction;
     bool is_atomic;
 };
@@ -103,6 +106,7 @@ struct TransferState {
     bool hinders : 1;   ///< ... among `hindrances`
     bool holds_key : 1;
     bool any_order : 1; ///< of rendezvous data: its fragments may overtake each other
+    bool striped : 1;   ///< it owns `stripes`
 
     ucs::SlotId id; ///< our name for it on the wire
     ucs::SlotId remote_id;
@@ -127,6 +131,7 @@ struct Transfer : TransferState {
             bool wait_all;
         } stream;
         HeldMessage* match; ///< of a receive that is postponed
+        Stripes* stripes;
         OneSided rma;
     };
 };

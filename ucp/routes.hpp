@@ -30,7 +30,7 @@ inline bool is_useful_rail(double bandwidth, double fastest) noexcept {
 }
 
 /// The indexes of up to `limit` routes to stripe over: `first`, then the fastest of the ranked
-/// routes that share no device with those before.
+/// routes of its latency, and so of its transport, that share no device with those before.
 std::vector<std::size_t> choose_rails(std::span<const Route> routes, std::size_t first,
                                       std::size_t limit);
 

@@ -16,12 +16,16 @@ enum class Scheme {
     messages, ///< the sender sends fragments
 };
 
+/// Who does the atomics on the memory that a context maps.
+enum class AtomicMode { automatic, cpu, device };
+
 constexpr unsigned most_rails = 16;
 
 /// The protocol layer's settings.
 struct Settings {
     ucs::config::Threshold rendezvous_from;
     Scheme scheme = Scheme::automatic;
+    AtomicMode atomics = AtomicMode::automatic;
     std::size_t unexpected_limit = 0;
     unsigned max_rails = 1;
     unsigned quota = 0;

@@ -41,6 +41,8 @@ enum class Kind : uct::Kind {
     stream_credit,
     join,
     hangup,
+    borrow,
+    lent,
 };
 
 /// The first message on a channel, in each direction. Its layout holds for every version.
@@ -159,6 +161,20 @@ struct Invite {
     static constexpr Kind kind = Kind::invite;
     ucs::SlotId send;
     uct::Window target;
+};
+
+/// Sent on a rail, it asks for a window that is good there. The answer comes on the same rail, or
+/// not at all.
+struct Borrow {
+    static constexpr Kind kind = Kind::borrow;
+    ucs::SlotId send;
+    ucs::SlotId receive;
+};
+
+struct Lent {
+    static constexpr Kind kind = Kind::lent;
+    ucs::SlotId receive;
+    uct::Window window;
 };
 
 /// The rest of the data will never come.

@@ -18,14 +18,17 @@ struct Attributes {
     std::string_view transport;
     std::string_view device;
     bool on_host = false;           ///< it reaches this host only
+    bool own_worker_only = false;   ///< ... and there, no other worker
     bool dials = false;             ///< a new channel takes time to connect, and may fail to
     double latency = 0;             ///< seconds, for a short message
     double bandwidth = 0;           ///< bytes a second, through messages
     std::size_t max_payload = 0;    ///< of one message
     std::size_t least_fragment = 0; ///< cutting a message any finer slows it down
     bool buffers = false;           ///< a committed message may stay on this host for a while
+    bool acknowledges = false;      ///< it doesn't, but `has_sent` takes a round trip to know
     bool gathers = false;           ///< it has `Channel::send_from`
     bool maps_memory = false;       ///< peers can load from and store to what it allocates
+    bool device_atomics = false;    ///< its device can do the atomics of what is registered
 
     /// The name of the `BulkCopy` capability, or empty without it.
     std::string_view bulk;
@@ -36,6 +39,10 @@ struct Attributes {
     /// For people: with the device, if the transport can have several.
     std::string label() const {
         return dials ? std::string(transport).append("/").append(device) : std::string(transport);
+    }
+
+    std::string bulk_label() const {
+        return dials ? std::string(bulk).append("/").append(device) : std::string(bulk);
     }
 
     bool operator==(const Attributes&) const = default;

@@ -4,6 +4,7 @@
 #include "ucs/copy.hpp"
 #include "uct/attributes.hpp"
 #include "uct/bulk_copy.hpp"
+#include "uct/device_access.hpp"
 #include "uct/memory.hpp"
 #include "uct/result.hpp"
 
@@ -93,9 +94,13 @@ public:
 
     /// With `Attributes::buffers`: how far the channel has got in committing, and whether all
     /// before such a position has left this host. Until then it could die with the process. It
-    /// leaves without progress, as soon as the peer has room.
+    /// leaves without progress, as soon as the peer has room. With `Attributes::acknowledges` it
+    /// has to have arrived, and the position covers copies too.
     virtual std::uint64_t position() const noexcept { return 0; }
     virtual bool has_sent(std::uint64_t /*position*/) noexcept { return true; }
+
+    /// Somebody handles the peer's failure, and wants to hear of it soon.
+    virtual void guard() noexcept {}
 
     /// Begins to end the channel, for both sides. True if a failure will be reported, after
     /// whatever the peer has sent by the time that it notices.
@@ -103,6 +108,7 @@ public:
 
     /// Null without the capability.
     virtual BulkCopy* bulk() noexcept { return nullptr; }
+    virtual DeviceAccess* device_access() noexcept { return nullptr; }
 
     /// Opens what the peer registered with this transport, `length` bytes at its `address`. A key
     /// that is of no use here gives no access. Throws `std::bad_alloc`.
@@ -113,7 +119,7 @@ public:
 
     /// Remote completion: ends when every message committed so far is where the peer's progress
     /// will find it, and every copy posted so far has ended. Gives done, posted or busy. It needs
-    /// no progress from a peer that has room. Only a channel with `bulk` gives posted.
+    /// no progress from a peer that has room. One that `buffers` never gives posted.
     virtual Status flush(Completion& completion) noexcept = 0;
 
     /// Ends a posted operation without its completion. On return nobody touches its buffer, so it

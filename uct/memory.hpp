@@ -1,11 +1,19 @@
 #pragma once
 
 #include "ucs/bytes.hpp"
+#include "uct/device_access.hpp"
 
 #include <atomic>
 #include <memory>
 
 namespace weft::uct {
+
+/// What peers may do to registered memory.
+struct Rights {
+    bool read = true;
+    bool write = true;
+    bool atomics = false; ///< by the device, if it can
+};
 
 /// Memory that a domain has opened to its peers. Destroying it closes the memory to every access
 /// that begins later, and frees it if the domain allocated it.
@@ -15,8 +23,16 @@ public:
 
     virtual std::span<std::byte> memory() const noexcept = 0;
 
-    /// What a peer needs for `Channel::open_key`. It never changes.
+    /// What a peer needs for `Channel::open_key` or `DeviceAccess::open`. It never changes.
     virtual ucs::Bytes key() const noexcept = 0;
+
+    /// Whether its device has taken on the atomics. It then does them for this process too, inside
+    /// the call to `apply`, which is safe from several threads.
+    virtual bool does_atomics() const noexcept { return false; }
+    virtual Status apply(const DeviceAtomic& /*atomic*/, std::uint64_t /*address*/,
+                         std::uint64_t& /*before*/) noexcept {
+        return UCS_ERR_UNSUPPORTED;
+    }
 };
 
 /// A peer's registered memory, as far as this side can reach it without the peer's help. It may

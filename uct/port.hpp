@@ -105,13 +105,19 @@ public:
     /// Where peers find the device, for people. Empty if that needs no saying.
     virtual std::vector<std::string> addresses() const { return {}; }
 
+    /// Also for people: the device's limits, and lines about what it has done so far.
+    virtual std::vector<std::pair<std::string, std::size_t>> limits() const { return {}; }
+    virtual std::vector<std::string> counters() const { return {}; }
+
     /// Throws `ucs::Error` with the cause and the fix. Safe to call from several threads.
     virtual std::unique_ptr<Port> open_port(Receiver& receiver,
                                             const PortOptions& options) const = 0;
 
     /// Both give null if the transport has no such access to offer, and may throw
-    /// `std::bad_alloc`. Neither touches the memory. Safe to call from several threads.
-    virtual std::unique_ptr<Registration> register_memory(std::span<std::byte> /*memory*/) const {
+    /// `std::bad_alloc`. Only a device that has to pin the memory touches it. Safe to call from
+    /// several threads.
+    virtual std::unique_ptr<Registration> register_memory(std::span<std::byte> /*memory*/,
+                                                          Rights /*rights*/) const {
         return nullptr;
     }
 

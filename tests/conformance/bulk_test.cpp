@@ -41,13 +41,25 @@ struct Memory {
     std::vector<iovec> pieces;
 };
 
+/// It reads without progress, and only from one piece.
+bool has_device(const Link& link) {
+    return link.forward().attributes().dials;
+}
+
 /// One transfer from `a` to `b`.
 struct Copy {
     Copy(const Link& link, std::size_t size, bool scattered_source = false,
          bool scattered_target = false)
-        : source(pattern(size, size), scattered_source, 1), target(Data(size), scattered_target, 2),
-          owner(*link.forward().bulk()), reader(*link.backward().bulk()),
-          window(owner.expose(source.region()).value()) {}
+        : source(pattern(size, size), scattered_source && !has_device(link), 1),
+          target(Data(size), scattered_target, 2), owner(*link.forward().bulk()),
+          reader(*link.backward().bulk()), window(owner.expose(source.region()).value()) {
+        // A device's window is good from the next message on.
+        if (!has_device(link))
+            return;
+        const std::size_t before = link.b().received.size();
+        REQUIRE(eventually([&] { return try_send(link.forward(), 1, {}, {}); }));
+        REQUIRE(eventually([&] { return link.progress(), link.b().received.size() > before; }));
+    }
 
     uct::Status read(Sharing sharing, std::size_t offset = 0) {
         return reader.read(window, target.region(), offset, sharing, waiter);
@@ -142,7 +154,7 @@ TEST_CASE("the owner writes the second half when it assists") {
 TEST_CASE("a read of a withdrawn window is cancelled, even if the window's place is reused") {
     FOR_EACH_SUBJECT;
     const Link link(subject);
-    if (!has_bulk(link))
+    if (!has_bulk(link) || has_device(link))
         return;
     const bool begun = GENERATE(false, true);
     Copy copy(link, 2'000'000);
@@ -179,7 +191,7 @@ TEST_CASE("after a cancel nobody touches the target, and no completion comes") {
 TEST_CASE("a flush ends after the reads before it, and a port with copies to do can't be armed") {
     FOR_EACH_SUBJECT;
     const Link link(subject, {}, {.wakeup = true});
-    if (!has_bulk(link))
+    if (!has_bulk(link) || has_device(link))
         return;
     Copy before(link, 1'000'000);
     Copy after(link, 3'000'000);
@@ -194,6 +206,44 @@ TEST_CASE("a flush ends after the reads before it, and a port with copies to do 
     REQUIRE(ends(link.b(), after.waiter));
     link.progress();
     CHECK((!subject.can_sleep || link.b().port->arm() == uct::done));
+}
+
+TEST_CASE("a device reads no window that is closed, and the reads around such a one succeed") {
+    FOR_EACH_SUBJECT;
+    const Link link(subject, {{"IB_MEMORY_WINDOWS", GENERATE("y", "n")}});
+    if (!has_bulk(link) || !has_device(link))
+        return;
+    const bool by_force = GENERATE(false, true);
+    Copy closed(link, 100'000);
+    if (by_force)
+        closed.owner.withdraw(closed.window);
+    else
+        closed.owner.release(closed.window);
+    Copy before(link, 300'000);
+    Copy after(link, 5'000);
+    REQUIRE(before.read(Sharing::alone) == uct::posted);
+    const uct::Status status = closed.read(Sharing::alone);
+    REQUIRE(after.read(Sharing::alone) == uct::posted);
+    Waiter unused;
+    REQUIRE(
+        eventually([&] { return link.progress(), link.backward().flush(unused) == uct::done; }));
+    CHECK(UCS_STATUS_IS_ERR(status == uct::posted ? closed.waiter.status : status));
+    CHECK(is_zero(closed.target.bytes));
+    CHECK((before.arrived() && after.arrived()));
+}
+
+TEST_CASE("a device's window opens its own bytes, and not their neighbours on the page") {
+    FOR_EACH_SUBJECT;
+    // Soft-RoCE checks a memory window's key, but the bounds only of the region below it.
+    const Link link(subject, {{"IB_MEMORY_WINDOWS", "n"}});
+    if (!has_bulk(link) || !has_device(link) || subject.loopback)
+        return;
+    Copy copy(link, 50'000);
+    Data longer(50'001);
+    REQUIRE(copy.reader.read(copy.window, {longer.data(), 0, longer.size()}, 50'000, Sharing::alone,
+                             copy.waiter) == uct::posted);
+    REQUIRE(ends(link.b(), copy.waiter));
+    CHECK(copy.waiter.status == UCS_ERR_CANCELED);
 }
 
 TEST_CASE("single copy turns busy when its pool is at its limit") {

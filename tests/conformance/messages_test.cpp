@@ -133,7 +133,9 @@ TEST_CASE("an address that is malformed, or whose port is gone, is refused") {
         stale.assign(gone.port->address().begin(), gone.port->address().end());
     }
     if (link.domain().attributes().dials) {
-        CHECK(try_send(link.a().port->connect(stale), 1, {}, {}));
+        uct::Channel& channel = link.a().port->connect(stale);
+        channel.guard();
+        CHECK(try_send(channel, 1, {}, {}));
         CHECK(eventually([&] { return link.progress(), !link.a().failures.empty(); }));
         CHECK(link.a().failures == std::vector{UCS_ERR_UNREACHABLE});
     } else {

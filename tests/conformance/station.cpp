@@ -1,5 +1,7 @@
 #include "tests/conformance/station.hpp"
 
+#include "tests/support/rdma.hpp"
+
 #include <algorithm>
 #include <cstring>
 
@@ -67,6 +69,9 @@ std::unique_ptr<uct::Domain> select_domain(const std::vector<Setting>& settings)
 }
 
 std::vector<Subject> all_subjects() {
+    if (const std::string name = rdma_under_test(); !name.empty())
+        return {{name, over_rdma(name), false, true},
+                {name + " to itself", over_rdma(name), true, true}};
     return {
         {"self", {{"TLS", "self"}}, true, true},
         {"shm", {{"TLS", "shm"}}, false, true},

@@ -64,7 +64,7 @@ bool try_send(uct::Channel& channel, uct::Kind kind, const Data& header, const D
 /// Repeats `step` until it says true. False if it never does, within a generous bound.
 bool eventually(const std::function<bool()>& step);
 
-using Setting = std::pair<const char*, const char*>;
+using Setting = std::pair<std::string, std::string>;
 
 /// The domain that these settings select.
 std::unique_ptr<uct::Domain> select_domain(const std::vector<Setting>& settings);

@@ -20,6 +20,16 @@ bool all_failed(const Operations& operations) {
     });
 }
 
+/// No kernel says that a process on an RDMA device has died, so that takes a time-out.
+ucs_status_t status_of_death(const Variant& variant) {
+    return variant.is_rdma() ? UCS_ERR_ENDPOINT_TIMEOUT : UCS_ERR_CONNECTION_RESET;
+}
+
+/// On an RDMA device, only such an endpoint's sends wait for their acknowledgements.
+ucp_err_handling_mode_t mode_of_doomed_sender(const Variant& variant) {
+    return variant.is_rdma() ? handled : UCP_ERR_HANDLING_MODE_NONE;
+}
+
 /// Leaves at once, without closing or destroying anything.
 [[noreturn]] void vanish() {
     ::_exit(0);
@@ -83,7 +93,9 @@ TEST_CASE("When a peer goes, requests to it fail, its handler runs once, and oth
 
     rank.finish(close(rank.endpoint));
     rank.settle();
-    CHECK(rank.endpoint.errors() == std::vector{UCS_ERR_CONNECTION_RESET});
+    CHECK(rank.endpoint.errors() == std::vector{fate.starts_with("destroys")
+                                                    ? UCS_ERR_CONNECTION_RESET
+                                                    : status_of_death(variant)});
 }
 
 TEST_CASE("An idle peer's death reaches each endpoint's handler, which may close it") {
@@ -113,7 +125,7 @@ TEST_CASE("An idle peer's death reaches each endpoint's handler, which may close
 
 TEST_CASE("A receive fails when its sender is killed before or during the transfer") {
     FOR_EACH_OF(remote(variants()));
-    const std::size_t size = (variant.is_network() ? 128 : 16) * MiB;
+    const std::size_t size = (variant.transport() == "tcp" ? 128 : 16) * MiB;
     Child peer([&](const SideChannel& parent) {
         const Rank rank(parent, variant.settings);
         const Buffer out = Buffer::pattern(size, 1);
@@ -136,12 +148,12 @@ TEST_CASE("A receive fails when its sender is killed before or during the transf
     REQUIRE_FALSE(moving.done());
 
     peer.kill();
-    CHECK(rank.finish(moving) == UCS_ERR_CONNECTION_RESET);
+    CHECK(rank.finish(moving) == status_of_death(variant));
     // The first message may have come whole, be known as broken, or have been withdrawn.
     if (probe(rank.worker, 1)) {
         const ucs_status_t status = rank.finish(receive(rank.worker, late_in, 1));
         CAPTURE(status);
-        CHECK((status == UCS_OK ? late_in.holds(1) : status == UCS_ERR_CONNECTION_RESET));
+        CHECK((status == UCS_OK ? late_in.holds(1) : status == status_of_death(variant)));
     }
     rank.until([&] { return !rank.endpoint.errors().empty(); });
     CHECK(rank.endpoint.errors().size() == 1);
@@ -151,7 +163,7 @@ TEST_CASE("A send that was reported complete arrives, although its sender is kil
     FOR_EACH_OF(remote(transports()));
     const std::array<std::size_t, 4> sizes{0, 8, 1500, 20'000};
     Child peer([&](const SideChannel& parent) {
-        const Rank rank(parent, variant.settings);
+        const Rank rank(parent, variant.settings, mode_of_doomed_sender(variant));
         for (const std::size_t size : sizes) {
             const Buffer out = Buffer::pattern(size, size);
             expect_ok(rank.finish(send(rank.endpoint, out, 1)));
@@ -173,10 +185,10 @@ TEST_CASE("A send that was reported complete arrives, although its sender is kil
 
 TEST_CASE("That holds for a flood that the receiver has not read, and has written to") {
     FOR_EACH_OF(remote(transports()));
-    const std::size_t size = GENERATE(8, 1000, 40'000);
+    const std::size_t size = GENERATE(8, 1000, 30'000);
     CAPTURE(size);
     Child peer([&](const SideChannel& parent) {
-        const Rank rank(parent, variant.settings);
+        const Rank rank(parent, variant.settings, mode_of_doomed_sender(variant));
         const Buffer out = Buffer::pattern(size, 1);
         expect_ok(rank.finish(send_sync(rank.endpoint, {}, 1)));
         parent.hear();

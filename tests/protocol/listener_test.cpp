@@ -109,7 +109,9 @@ TEST_CASE("Both ends take every kind of operation before they have met") {
     CHECK(inbox[0].reply_endpoint == server);
 
     // The socket only introduced them.
-    const std::string lane = variant.is_network() ? "tcp" : variant.to_self ? "self" : "shm";
+    const std::string lane = variant.is_network() ? variant.transport()
+                             : variant.to_self    ? "self"
+                                                  : "shm";
     CHECK(lane_of(client) == lane);
     CHECK(lane_of(server) == lane);
     if (!variant.is_network())

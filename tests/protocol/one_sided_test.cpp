@@ -28,9 +28,32 @@ const Path tcp_path{"TCP", Owner::caller, over_tcp()};
 const Path tcp_thread_path{"the progress thread on TCP", Owner::caller,
                            Variant{{}, over_tcp()}.with({{"PROGRESS_THREAD", "y"}}).settings};
 
+Path rdma_path(const char* name, const Settings& more) {
+    return {name, Owner::caller, Variant{{}, over_rdma(rdma_under_test())}.with(more).settings};
+}
+
+/// Those on which the target needn't call progress.
+std::vector<Path> paths_to_busy_target() {
+    if (rdma_under_test().empty())
+        return {mapped_path, copy_path, thread_path, tcp_thread_path};
+    std::vector paths{
+        rdma_path("the progress thread", {{"PROGRESS_THREAD", "y"}, {"ATOMIC_MODE", "cpu"}})};
+    if (rdma_under_test() == "rc")
+        paths.push_back(rdma_path("the device", {}));
+    return paths;
+}
+
+std::vector<Path> all_paths() {
+    std::vector paths = paths_to_busy_target();
+    if (rdma_under_test().empty())
+        paths.insert(paths.end(), {message_path, tcp_path});
+    else
+        paths.push_back(rdma_path("messages for atomics", {{"ATOMIC_MODE", "cpu"}}));
+    return paths;
+}
+
 #define FOR_EACH_PATH                                                                              \
-    const Path path =                                                                              \
-        GENERATE(mapped_path, copy_path, message_path, thread_path, tcp_path, tcp_thread_path);    \
+    const Path path = GENERATE(from_range(all_paths()));                                           \
     INFO("through " << path.name)
 
 constexpr std::size_t exposed_size = 3 * MiB;
@@ -241,6 +264,8 @@ TEST_CASE("A message behind a fence finds the put complete") {
 
 TEST_CASE("Remote atomics are atomic with the target's own") {
     FOR_EACH_PATH;
+    if (path.name == "the device")
+        return; // Its atomics are atomic only with those that go through the API.
     const Exposure job(path);
     std::atomic<bool> finished = false;
     std::thread local([&] { job.command("add"), finished = true; });
@@ -253,7 +278,7 @@ TEST_CASE("Remote atomics are atomic with the target's own") {
 }
 
 TEST_CASE("Operations complete while the target computes") {
-    const Path path = GENERATE(mapped_path, copy_path, thread_path, tcp_thread_path);
+    const Path path = GENERATE(from_range(paths_to_busy_target()));
     INFO("through " << path.name);
     if (path.name == copy_path.name && !single_copy_allowed()) {
         WARN("skipped: this machine denies single copy");

@@ -58,6 +58,8 @@ void add_domain(Json& list, const uct::Domain& domain) {
     if (const std::vector<std::string> addresses = domain.addresses(); !addresses.empty())
         entry["addresses"] = addresses;
     entry["limits"] = {{"header", uct::max_header}, {"payload", attributes.max_payload}};
+    for (const auto& [name, limit] : domain.limits())
+        entry["limits"][name] = limit;
     entry["model"] = {{"latency_ns", std::lround(attributes.latency * 1e9)},
                       {"bandwidth_mb_s", std::lround(attributes.bandwidth / 1e6)}};
     list.push_back(entry);
@@ -67,6 +69,8 @@ void add_domain(Json& list, const uct::Domain& domain) {
     entry["capabilities"] = {"bulk read", "put", "get"};
     if (attributes.bulk_assist)
         entry["capabilities"].push_back("both sides copy");
+    if (attributes.device_atomics)
+        entry["capabilities"].push_back("atomics");
     entry["limits"] = {{"transfer", attributes.max_bulk}};
     list.push_back(entry);
 }

@@ -15,6 +15,7 @@ constexpr uct::Attributes self_attributes{
     .transport = "self",
     .device = "memory",
     .on_host = true,
+    .own_worker_only = true,
     .latency = 30e-9,
     .bandwidth = 16e9,
     .max_payload = local::max_ring_payload,

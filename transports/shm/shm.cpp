@@ -35,7 +35,8 @@ public:
         return std::make_unique<ShmPort>(settings_, attributes_, receiver, options);
     }
 
-    std::unique_ptr<uct::Registration> register_memory(std::span<std::byte> memory) const override {
+    std::unique_ptr<uct::Registration> register_memory(std::span<std::byte> memory,
+                                                       uct::Rights /*rights*/) const override {
         return registry_.add(memory);
     }
 

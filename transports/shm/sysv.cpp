@@ -37,6 +37,9 @@ SysvMapping SysvMapping::create(std::size_t size, void* fixed) {
     const int id = ::shmget(IPC_PRIVATE, size, IPC_CREAT | SHM_NORESERVE | 0600);
     if (id < 0)
         throw creation_error(size, errno);
+    // Replacing pages by `shmat` tells no userfaultfd, which a registration cache may rely on.
+    if (fixed != nullptr)
+        ::madvise(fixed, size, MADV_DONTNEED);
     void* base = ::shmat(id, fixed, fixed != nullptr ? SHM_REMAP : 0);
     const int error = errno;
     ::shmctl(id, IPC_RMID, nullptr);

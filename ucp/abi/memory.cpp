@@ -22,7 +22,7 @@ std::uint32_t access_from(const ucp_mem_map_params_t& params) noexcept {
            ((prot & UCP_MEM_MAP_PROT_REMOTE_WRITE) != 0 ? std::uint32_t{remote_write} : 0);
 }
 
-// Nothing is pinned or touched and keys are never shared, so the NONBLOCK, LOCK and SYMMETRIC_RKEY
+// A key is complete when it is packed and is never shared, so the NONBLOCK, LOCK and SYMMETRIC_RKEY
 // flags change nothing.
 MapRequest request_from(const ucp_mem_map_params_t& params) {
     if ((params.field_mask & UCP_MEM_MAP_PARAM_FIELD_EXPORTED_MEMH_BUFFER) != 0)

@@ -30,6 +30,8 @@ RemoteKey::RemoteKey(Peer& peer, const Key& key)
     for (const envelope::Part& part : key.parts)
         if (memory.state == nullptr && part.transport == peer.plan().lane.transport)
             memory = peer.channel().open_key(part.bytes, extent.address, extent.length);
+    if (memory.state == nullptr && peer.plan().lane.dials)
+        parts = key.parts;
 }
 
 } // namespace weft::ucp

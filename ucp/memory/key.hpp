@@ -51,6 +51,10 @@ struct RemoteKey {
     RegionId region;
     std::uint64_t peer_id; ///< `memory` is good for this worker alone
     uct::RemoteMemory memory;
+
+    /// Without such access: the transports' parts, for whichever lane the peer ends up with.
+    std::vector<envelope::Part> parts;
+
     mutable std::atomic<std::size_t> references{1};
 };
 

@@ -29,27 +29,59 @@ void* allocate(MappedRegion& region, const uct::Inventory& inventory, const MapR
     return region.own_memory.emplace(request.length, request.address).base();
 }
 
+/// A peer that comes another way would need the target's progress for each atomic, or on this host
+/// a trip through the device in place of one instruction.
+bool has_only_devices(const uct::Inventory& inventory) noexcept {
+    return std::ranges::all_of(inventory.domains, [](const auto& domain) {
+        return domain->attributes().device_atomics || domain->attributes().own_worker_only;
+    });
+}
+
 } // namespace
+
+Memory::Memory(const uct::Inventory& inventory, AtomicMode atomics) noexcept
+    : inventory_(inventory),
+      prefers_device_atomics_(atomics == AtomicMode::device ||
+                              (atomics == AtomicMode::automatic && has_only_devices(inventory))) {}
 
 MappedRegion& Memory::map(const MapRequest& request) {
     auto owned = std::make_unique<MappedRegion>();
     MappedRegion& region = *owned;
     void* address = request.address;
+    uct::Registration* agent = nullptr;
     if (request.length != 0) {
         if (request.allocate)
             address = allocate(region, inventory_, request);
         const std::span memory(static_cast<std::byte*>(address), request.length);
-        for (const auto& domain : inventory_.domains)
-            if (domain->attributes().transport != region.allocator)
-                add_registration(region, *domain, domain->register_memory(memory));
+        uct::Rights rights{(request.access & remote_read) != 0,
+                           (request.access & remote_write) != 0};
+        // A device works on whole words, and what it finds there goes to the peer.
+        rights.atomics = prefers_device_atomics_ && rights.read && rights.write &&
+                         (ucs::address_of(address) | request.length) % sizeof(std::uint64_t) == 0;
+        for (const auto& domain : inventory_.domains) {
+            if (domain->attributes().transport == region.allocator)
+                continue;
+            std::unique_ptr<uct::Registration> added = domain->register_memory(memory, rights);
+            if (added && added->does_atomics()) {
+                agent = added.get();
+                rights.atomics = false;
+            }
+            add_registration(region, *domain, std::move(added));
+        }
     }
-    region.key.extent = {ucs::address_of(address), request.length, request.access};
+    region.key.extent = {ucs::address_of(address), request.length,
+                         request.access |
+                             (agent != nullptr ? std::uint32_t{atomics_by_device} : 0)};
 
     const std::lock_guard lock(mutex_);
     const auto entry = mapped_.emplace(&region, std::move(owned)).first;
     try {
         region.key.region = table_->add(region.key.extent);
-    } catch (const ucs::Error&) {
+        if (agent != nullptr)
+            agents_.emplace(region.key.region, agent);
+    } catch (...) {
+        if (region.key.region != RegionId::none)
+            table_->remove(region.key.region);
         mapped_.erase(entry);
         throw;
     }
@@ -65,6 +97,7 @@ void Memory::unmap(const MappedRegion* region) {
         throw ucs::Error(UCS_ERR_INVALID_PARAM,
                          "the memory handle is not this context's, or was unmapped already");
     table_->remove(region->key.region);
+    agents_.erase(region->key.region);
     lock.unlock(); // freeing the pages may take a while
 }
 
@@ -76,6 +109,22 @@ uct::RemoteMemory Memory::open_own(RegionId id) const {
             .state = &table_->state_of(id),
             .open_state = static_cast<std::uint64_t>(id),
             .keep_state = table_};
+}
+
+std::optional<std::uint64_t> Memory::apply_by_device(RegionId id, const AtomicOp& op,
+                                                     std::uint64_t address) noexcept {
+    const std::lock_guard lock(mutex_);
+    const auto agent = agents_.find(id);
+    if (agent == agents_.end())
+        return std::nullopt;
+    const std::uint64_t word = AtomicOp::device_word(address);
+    std::uint64_t found = std::atomic_ref(*reinterpret_cast<std::uint64_t*>(word)).load();
+    for (std::uint64_t guess = found;; guess = found) {
+        if (agent->second->apply(op.for_device(address, guess), word, found) != UCS_OK)
+            return std::nullopt;
+        if (!op.needs_guess() || found == guess)
+            return op.part_of(found, address);
+    }
 }
 
 } // namespace weft::ucp

@@ -1,6 +1,8 @@
 #pragma once
 
 #include "ucp/memory/key.hpp"
+#include "ucp/proto/atomic_op.hpp"
+#include "ucp/settings.hpp"
 #include "uct/inventory.hpp"
 
 #include <mutex>
@@ -15,7 +17,7 @@ struct MapRequest {
     std::uint32_t access = remote_read | remote_write;
 };
 
-/// Memory that a client has mapped. Nothing is touched or pinned, so its size costs nothing.
+/// Memory that a client has mapped. Only an RDMA device pins it; otherwise its size costs nothing.
 struct MappedRegion {
     static MappedRegion& from(ucp_mem_h handle) noexcept {
         return *reinterpret_cast<MappedRegion*>(handle);
@@ -32,7 +34,7 @@ struct MappedRegion {
 /// All the memory that a context has mapped. Any thread may use it.
 class Memory {
 public:
-    explicit Memory(const uct::Inventory& inventory) noexcept : inventory_(inventory) {}
+    Memory(const uct::Inventory& inventory, AtomicMode atomics) noexcept;
 
     /// Both throw `ucs::Error`. `unmap` checks that the region is one of its own.
     MappedRegion& map(const MapRequest& request);
@@ -43,11 +45,17 @@ public:
     /// A worker's access to a region of its own context, whatever the transport.
     uct::RemoteMemory open_own(RegionId id) const;
 
+    /// For a region with `atomics_by_device`. Gives the old value, or nothing on failure.
+    std::optional<std::uint64_t> apply_by_device(RegionId id, const AtomicOp& op,
+                                                 std::uint64_t address) noexcept;
+
 private:
     const uct::Inventory& inventory_;
+    bool prefers_device_atomics_;
     std::mutex mutex_;
     std::shared_ptr<RegionTable> table_ = std::make_shared<RegionTable>();
     std::unordered_map<const MappedRegion*, std::unique_ptr<MappedRegion>> mapped_;
+    std::unordered_map<RegionId, uct::Registration*> agents_; ///< of device atomics
 };
 
 } // namespace weft::ucp

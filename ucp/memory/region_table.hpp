@@ -11,7 +11,11 @@ namespace weft::ucp {
 /// Names a mapped region on the wire: an index, and random bits that a later region won't have.
 enum class RegionId : std::uint64_t { none = 0 };
 
-enum Access : std::uint32_t { remote_read = 1, remote_write = 2 };
+enum Access : std::uint32_t {
+    remote_read = 1,
+    remote_write = 2,
+    atomics_by_device = 4, ///< one device does all its atomics, and no CPU may
+};
 
 /// The addresses of a region in its owner, and what peers may do there.
 struct Extent {
@@ -22,6 +26,8 @@ struct Extent {
     bool covers(std::uint64_t start, std::uint64_t size) const noexcept {
         return start - address <= length && size <= length - (start - address);
     }
+
+    bool has_device_atomics() const noexcept { return (access & atomics_by_device) != 0; }
 
     bool allows(std::uint64_t start, std::uint64_t size, std::uint32_t wanted) const noexcept {
         return covers(start, size) && (access & wanted) == wanted;

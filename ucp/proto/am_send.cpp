@@ -52,6 +52,8 @@ bool send_first(Request& request) noexcept {
 }
 
 bool send_offer(Request& request) noexcept {
+    if (!rendezvous::can_offer(request))
+        return false;
     wire::AmOffer header{envelope_of(request), {}};
     if (!rendezvous::prepare_offer(request, header.offer))
         return true;

@@ -1,5 +1,6 @@
 #include "ucp/proto/flush.hpp"
 
+#include "ucp/proto/rma_device.hpp"
 #include "ucp/proto/stream.hpp"
 #include "ucp/worker.hpp"
 #include "ucs/log.hpp"
@@ -27,6 +28,7 @@ void succeed(Request& request) noexcept {
 bool await_confirmation(Request& request) noexcept {
     Peer& peer = *request.peer;
     OneSidedState& state = peer.one_sided;
+    settle_device(peer);
     // A confirmation also comes behind the answers that are outstanding.
     state.sent += state.under_way != 0 ? 1 : 0;
     if (state.under_way == 0 && (state.confirmed == state.sent || request.transfer.forgiving)) {
@@ -126,7 +128,7 @@ void flush_part(Request& whole, Peer& peer) noexcept {
 /// waits for can only shrink.
 bool pass_fence(Request& request) noexcept {
     Peer& peer = *request.peer;
-    if (peer.one_sided.under_way != 0)
+    if (peer.one_sided.under_way != 0 || !settle_device(peer))
         return false;
     if (peer.one_sided.confirmed != peer.one_sided.sent) {
         ask_for_confirmation(peer);
@@ -199,7 +201,7 @@ void fence(Worker& worker) noexcept {
         if (peer.status() != UCS_OK)
             return;
         // Operations that are still queued could turn out to be of any kind.
-        if (state.under_way != 0 || state.requests != 0)
+        if (state.under_way != 0 || state.requests != 0 || state.on_device)
             queue_fence(peer);
         else if (state.confirmed != state.sent)
             state.fenced = true;
@@ -209,6 +211,20 @@ void fence(Worker& worker) noexcept {
 void resolve_fence(Peer& peer) noexcept {
     if (peer.one_sided.fenced)
         queue_fence(peer);
+}
+
+bool settle_device(Peer& peer) noexcept {
+    OneSidedState& state = peer.one_sided;
+    uct::DeviceAccess* device = state.on_device ? peer.channel().device_access() : nullptr;
+    if (device == nullptr)
+        return !state.on_device;
+    if (peer.channel().has_sent(*state.on_device))
+        state.on_device.reset();
+    if (const Status status = device->take_late_error(); status != UCS_OK) {
+        rma::explain_device_error(peer, "put", status);
+        state.unreported = status;
+    }
+    return !state.on_device;
 }
 
 void on_confirmed(Peer& peer, const wire::Confirmed& header) noexcept {

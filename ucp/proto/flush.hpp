@@ -33,6 +33,9 @@ void fence(Worker& worker) noexcept;
 /// about to overtake them. This starts that wait.
 void resolve_fence(Peer& peer) noexcept;
 
+/// Whether the lane's device has finished its operations. Notes their errors for the next flush.
+bool settle_device(Peer& peer) noexcept;
+
 void on_confirmed(Peer& peer, const wire::Confirmed& header) noexcept;
 
 } // namespace weft::ucp::flush

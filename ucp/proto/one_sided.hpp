@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ucp/request.hpp"
+#include "ucp/traffic.hpp"
 
 namespace weft::ucp {
 
@@ -9,7 +10,9 @@ struct OneSidedState {
     /// Whether a direct access may go at once, without overtaking a fence.
     bool unhindered() const noexcept { return hindrances == 0 && !fenced; }
 
-    bool settled() const noexcept { return confirmed == sent && unreported == UCS_OK; }
+    bool settled() const noexcept {
+        return confirmed == sent && !on_device && unreported == UCS_OK;
+    }
 
     /// Fences and the direct accesses that wait behind them, and one more for good once the peer
     /// has failed.
@@ -24,6 +27,10 @@ struct OneSidedState {
     std::uint64_t asked = 0;
     std::uint64_t confirmed = 0;
     ucs::List<Request, InQueue> flushes; ///< each waits until `confirmed` reaches its serial
+
+    /// The lane's position behind the last operation that went to its device, until that is done.
+    std::optional<std::uint64_t> on_device;
+    Traffic* device_atomics = nullptr;
 
     Status unreported = UCS_OK; ///< for our next flush
     Status refusal = UCS_OK;    ///< for the peer's next flush

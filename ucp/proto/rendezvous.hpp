@@ -14,15 +14,30 @@ inline bool is_scattered(const uct::Region& region) noexcept {
     return region.pieces != 0 && region.average_piece() < 2 * ucs::KiB;
 }
 
+/// False while a send that could have a window has to wait for one, as for room.
+bool can_offer(Request& request) noexcept;
+
 /// Names the send and opens its window, if that is not done yet. False if the request has ended.
 bool prepare_offer(Request& request, wire::Offer& offer) noexcept;
 
 /// The offer has gone: the send now waits for the receiver.
 void offer_sent(Request& request) noexcept;
 
+/// For a send that ends with `status`.
+inline void close_window(uct::Channel& channel, const uct::Window& window, Status status) noexcept {
+    if (status == UCS_OK)
+        channel.bulk()->release(window);
+    else
+        channel.bulk()->withdraw(window);
+}
+
 /// Takes an offer's data into a receive that is not attached yet, and sees it to its end. A
 /// receive that is too short ends as truncated, and the send succeeds.
 void receive(Request& request, Peer& peer, const wire::Offer& offer) noexcept;
+
+/// The two ends of a read: it has all the data, or the sender must push what is missing.
+void succeed(Request& request) noexcept;
+void accept(Request& request) noexcept;
 
 /// Ends the send without taking its data.
 void decline(Peer& peer, const wire::Offer& offer, Status status) noexcept;

@@ -1,5 +1,6 @@
 #include "ucp/proto/eager.hpp"
 #include "ucp/proto/rendezvous.hpp"
+#include "ucp/proto/striped_read.hpp"
 #include "ucp/worker.hpp"
 #include "ucs/log.hpp"
 
@@ -18,34 +19,6 @@ constexpr unsigned transfers_presumed_away = 4;
 
 void tell_done(Request& request) noexcept {
     request.peer->send_control(wire::Done{request.transfer.remote_id, UCS_OK});
-}
-
-void succeed(Request& request) noexcept {
-    if (request.transfer.owes_done)
-        tell_done(request);
-    request.peer->finish(request, UCS_OK);
-}
-
-/// Asks the sender to push what is missing. The new name makes earlier fragments stale.
-void accept(Request& request) noexcept {
-    Peer& peer = *request.peer;
-    Transfer& transfer = request.transfer;
-    if (!peer.name(request))
-        return;
-    WEFT_LOG(data, "receiving {} bytes from {} as {} fragments", request.data.remaining(),
-             peer.describe(), peer.plan().lane.transport);
-    transfer.any_order = eager::is_gathered(request) && !transfer.readable;
-    peer.send_control(
-        wire::Accept{transfer.remote_id, transfer.id, request.data.offset(), transfer.any_order});
-    if (transfer.any_order) {
-        transfer.missing = request.data.remaining();
-        // The sender may not know our address, if we are its client.
-        peer.paths.open_rails();
-    }
-    if (transfer.readable) {
-        transfer.silence = {};
-        peer.worker().watched.push_back(request);
-    }
 }
 
 void on_read_end(uct::Completion& completion, Status status) noexcept {
@@ -84,7 +57,7 @@ bool read(Request& request, Sharing sharing) noexcept {
 bool can_read(Peer& peer, const Cursor& data, const wire::Offer& offer) noexcept {
     // A window means something only on the channel that it came through.
     if ((offer.flags & wire::Offer::has_window) == 0 || !peer.plan().bulk || data.is_generic() ||
-        !peer.paths.has_one_lane())
+        !peer.paths.has_one_lane() || peer.plan().lane.dials)
         return false;
     const uct::BulkCopy* bulk = peer.channel().bulk();
     return bulk != nullptr && bulk->usable();
@@ -134,6 +107,34 @@ void count_data(Request& request, std::size_t size) noexcept {
 
 } // namespace
 
+void succeed(Request& request) noexcept {
+    if (request.transfer.owes_done)
+        tell_done(request);
+    request.peer->finish(request, UCS_OK);
+}
+
+// The new name makes earlier fragments stale.
+void accept(Request& request) noexcept {
+    Peer& peer = *request.peer;
+    Transfer& transfer = request.transfer;
+    if (!peer.name(request))
+        return;
+    WEFT_LOG(data, "receiving {} bytes from {} as {} fragments", request.data.remaining(),
+             peer.describe(), peer.plan().lane.transport);
+    transfer.any_order = eager::is_gathered(request) && !transfer.readable;
+    peer.send_control(
+        wire::Accept{transfer.remote_id, transfer.id, request.data.offset(), transfer.any_order});
+    if (transfer.any_order) {
+        transfer.missing = request.data.remaining();
+        // The sender may not know our address, if we are its client.
+        peer.paths.open_rails();
+    }
+    if (transfer.readable) {
+        transfer.silence = {};
+        peer.worker().watched.push_back(request);
+    }
+}
+
 void receive(Request& request, Peer& peer, const wire::Offer& offer) noexcept {
     request.info.length = offer.length;
     if (!peer.attach(request))
@@ -153,6 +154,8 @@ void receive(Request& request, Peer& peer, const wire::Offer& offer) noexcept {
     }
 
     transfer.window = offer.window;
+    if ((offer.flags & wire::Offer::has_window) != 0 && read_in_stripes(request))
+        return;
     transfer.readable = can_read(peer, request.data, offer);
     const std::optional<Sharing> sharing =
         transfer.readable ? choose_read(peer, request.data, offer) : std::nullopt;

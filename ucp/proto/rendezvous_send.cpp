@@ -1,5 +1,6 @@
 #include "ucp/proto/eager.hpp"
 #include "ucp/proto/rendezvous.hpp"
+#include "ucp/proto/striped_read.hpp"
 
 namespace weft::ucp::rendezvous {
 
@@ -41,7 +42,21 @@ bool push(Request& request) noexcept {
     return true;
 }
 
+bool wants_window(const Request& request) noexcept {
+    return !request.transfer.exposed && request.transfer.plan->bulk && !request.data.is_generic() &&
+           request.data.length() != 0 && request.peer->channel().bulk() != nullptr;
+}
+
 } // namespace
+
+bool can_offer(Request& request) noexcept {
+    Peer& peer = *request.peer;
+    if (!request.transfer.plan->lane.dials || !wants_window(request) ||
+        peer.channel().bulk()->can_expose())
+        return true;
+    peer.connect_now();
+    return false;
+}
 
 bool prepare_offer(Request& request, wire::Offer& offer) noexcept {
     Transfer& transfer = request.transfer;
@@ -49,9 +64,8 @@ bool prepare_offer(Request& request, wire::Offer& offer) noexcept {
     if (transfer.id == ucs::SlotId::none && !peer.name(request))
         return false;
     const Cursor& data = request.data;
-    if (!transfer.exposed && transfer.plan->bulk && !data.is_generic() && data.length() != 0) {
-        uct::BulkCopy* bulk = peer.channel().bulk();
-        if (const auto window = bulk != nullptr ? bulk->expose(data.region()) : std::nullopt) {
+    if (wants_window(request)) {
+        if (const auto window = peer.channel().bulk()->expose(data.region())) {
             transfer.window = *window;
             transfer.exposed = true;
         }
@@ -72,7 +86,9 @@ void offer_sent(Request& request) noexcept {
     ++request.peer->rendezvous.open_offers;
     request.peer->traffic->add(1, 0);
     request.leave_queue();
-    if (eager::is_gathered(request))
+    if (eager::is_gathered(request) ||
+        (request.transfer.exposed && request.transfer.plan->lane.dials &&
+         is_worth_striping(request.data)))
         request.peer->paths.open_rails();
 }
 

@@ -2,6 +2,7 @@
 
 #include "ucp/proto/eager.hpp"
 #include "ucp/proto/flush.hpp"
+#include "ucp/proto/rma_device.hpp"
 #include "ucp/worker.hpp"
 #include "ucs/log.hpp"
 
@@ -14,17 +15,6 @@ using uct::Direction;
 // A shorter copy is done inside the call. A longer one takes turns with other work, and is worth
 // sharing with the target.
 constexpr std::size_t longest_inline_copy = 64 * ucs::KiB;
-
-const char* name_of(const OneSided& operation) noexcept {
-    return operation.is_atomic ? "atomic" : operation.direction == Direction::write ? "put" : "get";
-}
-
-void trace(const Request& request, std::string_view path) noexcept {
-    const OneSided& operation = request.transfer.rma;
-    WEFT_LOG(data, "{} of {} bytes at {:#x} in {}: {}", name_of(operation),
-             operation.is_atomic ? operation.atomic.size : request.data.length(), operation.address,
-             request.peer->describe(), path);
-}
 
 // The path by messages.
 
@@ -85,14 +75,6 @@ void set_out(Request& request) noexcept {
     ++request.peer->one_sided.under_way;
 }
 
-bool start_by_messages(Request& request) noexcept {
-    use_messages(request);
-    // A write is ordered by the channel alone.
-    if (request.transfer.advance == ask && request.data.length() != 0)
-        set_out(request);
-    return true;
-}
-
 // The path by bulk copy.
 
 void on_copy_end(uct::Completion& completion, Status status) noexcept {
@@ -144,14 +126,19 @@ void start_copy(Request& request) noexcept {
 
 // The path through mapped memory.
 
-Status access_mapped(Request& request, std::byte* there) noexcept {
+Status access_mapped(Request& request, const RemoteKey& key) noexcept {
     const OneSided& operation = request.transfer.rma;
+    std::byte* there = key.local_address(operation.address);
     Cursor& data = request.data;
     trace(request, "mapped memory");
     request.peer->traffic->add(1, operation.is_atomic ? operation.atomic.size : data.length());
     if (operation.is_atomic) {
-        const std::uint64_t before = operation.atomic.apply(there);
-        return data.unpack(ucs::bytes_of(before).first(data.length()));
+        const std::optional<std::uint64_t> before =
+            key.extent.has_device_atomics()
+                ? request.peer->worker().context().memory().apply_by_device(
+                      key.region, operation.atomic, operation.address)
+                : operation.atomic.apply(there);
+        return before ? data.unpack(ucs::bytes_of(*before).first(data.length())) : UCS_ERR_IO_ERROR;
     }
     if (operation.direction == Direction::read)
         return data.unpack({there, data.length()});
@@ -169,6 +156,13 @@ Status access_mapped(Request& request, std::byte* there) noexcept {
     return UCS_ERR_INVALID_ADDR;
 }
 
+/// Only a region's own context can have its device do an atomic inside the call.
+bool is_mapped(const Peer& peer, const RemoteKey& key, const OneSided& operation) noexcept {
+    return key.peer_id == peer.id() && key.memory.mapped != nullptr &&
+           (!operation.is_atomic || !key.extent.has_device_atomics() ||
+            peer.id() == peer.worker().id());
+}
+
 bool can_copy(Request& request) noexcept {
     const uct::BulkCopy* bulk =
         request.transfer.plan->bulk ? request.peer->channel().bulk() : nullptr;
@@ -180,8 +174,7 @@ void start_direct(Request& request, const RemoteKey& key) noexcept {
     if (!key.memory.is_open())
         peer.finish(request, refuse_closed(name_of(request.transfer.rma), peer));
     else if (key.memory.mapped != nullptr)
-        peer.finish(request,
-                    access_mapped(request, key.local_address(request.transfer.rma.address)));
+        peer.finish(request, access_mapped(request, key));
     else
         start_copy(request);
 }
@@ -197,9 +190,11 @@ bool resume_direct(Request& request) noexcept {
 void start(Request& request, const RemoteKey& key) noexcept {
     Transfer& transfer = request.transfer;
     Peer& peer = *request.peer;
-    const bool direct =
-        key.peer_id == peer.id() && key.memory.state != nullptr &&
-        (key.memory.mapped != nullptr || (!transfer.rma.is_atomic && can_copy(request)));
+    if (!key.parts.empty() && start_on_device(request, key))
+        return;
+    const bool direct = is_mapped(peer, key, transfer.rma) ||
+                        (key.peer_id == peer.id() && key.memory.state != nullptr &&
+                         !transfer.rma.is_atomic && can_copy(request));
     if (direct && !peer.one_sided.unhindered())
         flush::resolve_fence(peer);
     if (direct && peer.one_sided.unhindered()) {
@@ -239,12 +234,6 @@ Status check(const char* what, const Peer& peer, const Target& target, std::size
     return memory.state != nullptr && !memory.is_open() ? refuse_closed(what, peer) : UCS_OK;
 }
 
-/// Whether an operation would end inside its call. Messages might, but nothing promises it.
-bool is_immediate(const Peer& peer, const Target& target) noexcept {
-    return target.key != nullptr && target.key->peer_id == peer.id() &&
-           target.key->memory.mapped != nullptr && peer.one_sided.unhindered();
-}
-
 ucs_status_ptr_t post(Endpoint& endpoint, OneSided operation, const Buffer& buffer,
                       const Target& target, const Reporting& reporting) noexcept {
     Peer& peer = endpoint.peer();
@@ -263,7 +252,9 @@ ucs_status_ptr_t post(Endpoint& endpoint, OneSided operation, const Buffer& buff
         if (const Status status = check(name_of(operation), peer, target, length, access);
             status != UCS_OK)
             return status;
-        if (reporting.immediate_only && peer.status() == UCS_OK && !is_immediate(peer, target))
+        // Other paths might end inside the call too, but nothing promises it.
+        if (reporting.immediate_only && peer.status() == UCS_OK &&
+            !(is_mapped(peer, *target.key, operation) && peer.one_sided.unhindered()))
             return UCS_ERR_NO_RESOURCE;
         if (!endpoint.attach(request))
             return endpoint.status();
@@ -279,6 +270,25 @@ ucs_status_ptr_t post(Endpoint& endpoint, OneSided operation, const Buffer& buff
 }
 
 } // namespace
+
+const char* name_of(const OneSided& operation) noexcept {
+    return operation.is_atomic ? "atomic" : operation.direction == Direction::write ? "put" : "get";
+}
+
+void trace(const Request& request, std::string_view path) noexcept {
+    const OneSided& operation = request.transfer.rma;
+    WEFT_LOG(data, "{} of {} bytes at {:#x} in {}: {}", name_of(operation),
+             operation.is_atomic ? operation.atomic.size : request.data.length(), operation.address,
+             request.peer->describe(), path);
+}
+
+bool start_by_messages(Request& request) noexcept {
+    use_messages(request);
+    // A write is ordered by the channel alone.
+    if (request.transfer.advance == ask && request.data.length() != 0)
+        set_out(request);
+    return true;
+}
 
 ucs_status_ptr_t copy(Endpoint& endpoint, Direction direction, const Buffer& buffer,
                       const Target& target, const Reporting& reporting) noexcept {

@@ -7,7 +7,8 @@
 ///
 /// 1. loads, stores and CPU atomics, where the target's memory is mapped here;
 /// 2. bulk copy, for put and get, which needs nothing from the target either;
-/// 3. messages, which the target's progress serves.
+/// 3. the lane's device, by RDMA, and neither does that; see rma_device.hpp;
+/// 4. messages, which the target's progress serves.
 namespace weft::ucp::rma {
 
 /// A place in a peer's memory.
@@ -48,9 +49,10 @@ inline std::uint32_t access_for_atomic(bool fetches) noexcept {
 /// The same for an atomic. `result` is null unless it fetches.
 [[gnu::always_inline]] inline bool try_atomic(const Peer& peer, const AtomicOp& op, void* result,
                                               const Target& target) noexcept {
-    std::byte* word = op.fits(target.address)
-                          ? reach(peer, target, op.size, access_for_atomic(result != nullptr))
-                          : nullptr;
+    std::byte* word =
+        op.fits(target.address) && target.key != nullptr && !target.key->extent.has_device_atomics()
+            ? reach(peer, target, op.size, access_for_atomic(result != nullptr))
+            : nullptr;
     if (word == nullptr) [[unlikely]]
         return false;
     const std::uint64_t before = op.apply(word);
@@ -66,6 +68,12 @@ ucs_status_ptr_t copy(Endpoint& endpoint, uct::Direction direction, const Buffer
 /// One that doesn't fetch is complete for the caller at once, even if it has to wait.
 ucs_status_ptr_t atomic(Endpoint& endpoint, const AtomicOp& op, void* result, const Target& target,
                         const Reporting& reporting) noexcept;
+
+const char* name_of(const OneSided& operation) noexcept;
+void trace(const Request& request, std::string_view path) noexcept;
+
+/// An `advance` that turns to the last path.
+bool start_by_messages(Request& request) noexcept;
 
 void on_fetched(Peer& peer, const wire::Fetched& header) noexcept;
 

@@ -83,17 +83,18 @@ uct::Slice place_for(Peer& peer, const wire::Put& header, std::size_t size) noex
 
 void on_atomic(Peer& peer, const wire::Atomic& header) noexcept {
     const bool fetches = header.receive != ucs::SlotId::none;
-    std::byte* word =
-        header.op.fits(header.address)
-            ? find(peer, header.region, header.address, header.op.size, access_for_atomic(fetches))
-            : nullptr;
-    if (word == nullptr) {
+    Memory& memory = peer.worker().context().memory();
+    const std::optional<Extent> extent = memory.regions().find(header.region);
+    std::optional<std::uint64_t> before;
+    if (extent && header.op.fits(header.address) &&
+        extent->allows(header.address, header.op.size, access_for_atomic(fetches)))
+        before = extent->has_device_atomics()
+                     ? memory.apply_by_device(header.region, header.op, header.address)
+                     : header.op.apply(reinterpret_cast<void*>(header.address));
+    if (!before)
         refuse(peer, header.receive);
-        return;
-    }
-    const std::uint64_t before = header.op.apply(word);
-    if (fetches)
-        peer.send_control(wire::Fetched{header.receive, before});
+    else if (fetches)
+        peer.send_control(wire::Fetched{header.receive, *before});
 }
 
 void on_share(Peer& peer, const wire::Share& header) noexcept {

@@ -8,6 +8,8 @@ namespace weft::ucp::tag {
 namespace {
 
 bool send_offer(Request& request) noexcept {
+    if (!rendezvous::can_offer(request))
+        return false;
     wire::TagOffer header{request.info.sender_tag, {}};
     if (!rendezvous::prepare_offer(request, header.offer))
         return true;

@@ -79,6 +79,7 @@ Of<std::string> text();
 Of<NameList> names();
 
 Of<unsigned> count(Range<unsigned> range);
+Of<std::optional<unsigned>> auto_count(Range<unsigned> range);
 Of<std::size_t> size(Range<std::size_t> range);
 Of<std::optional<std::size_t>> auto_size(Range<std::size_t> range);
 Of<Threshold> threshold();

@@ -45,6 +45,29 @@ struct Count final : Syntax<unsigned> {
     Range<unsigned> range;
 };
 
+struct AutoCount final : Syntax<std::optional<unsigned>> {
+    using Value = std::optional<unsigned>;
+
+    explicit AutoCount(Range<unsigned> allowed) : range(allowed) {}
+
+    std::string accepted() const override {
+        return ucs::format("a whole number from {} to {}, or auto", range.min, range.max);
+    }
+
+    std::optional<Value> parse(std::string_view text) const override {
+        if (equal_ignoring_case(text, "auto"))
+            return std::make_optional(Value());
+        const Value value = within(range, parse_integer(text));
+        return value ? std::make_optional(value) : std::nullopt;
+    }
+
+    std::string print(const Value& value) const override {
+        return value ? std::to_string(*value) : "auto";
+    }
+
+    Range<unsigned> range;
+};
+
 struct Size final : Syntax<std::size_t> {
     explicit Size(Range<std::size_t> allowed) : range(allowed) {}
 
@@ -159,6 +182,10 @@ struct Ports final : Syntax<PortRange> {
 
 Of<unsigned> count(Range<unsigned> range) {
     return std::make_shared<Count>(range);
+}
+
+Of<std::optional<unsigned>> auto_count(Range<unsigned> range) {
+    return std::make_shared<AutoCount>(range);
 }
 
 Of<std::size_t> size(Range<std::size_t> range) {

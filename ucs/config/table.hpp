@@ -82,6 +82,13 @@ Field<S> count(std::string_view name, unsigned S::*member, std::string_view defa
     return {name, member, default_value, help, syntax::count(range)};
 }
 
+/// A count that is empty for `auto`.
+template <class S>
+Field<S> auto_count(std::string_view name, std::optional<unsigned> S::*member,
+                    std::string_view default_value, std::string_view help, Range<unsigned> range) {
+    return {name, member, default_value, help, syntax::auto_count(range)};
+}
+
 /// `inf` is the range's maximum.
 template <class S>
 Field<S> size(std::string_view name, std::size_t S::*member, std::string_view default_value,

@@ -68,7 +68,7 @@ Link::Link(const Variant& variant, const Params& params)
     Driver::operator=(variant.to_self ? Driver{&sender} : Driver{&sender, &receiver});
     if (!variant.is_network())
         return;
-    quiet_time = std::chrono::milliseconds(5);
+    quiet_time = std::chrono::milliseconds(variant.is_rdma() ? 60 : 5);
     expect(carries(0), "a connection");
 }
 

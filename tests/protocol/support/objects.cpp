@@ -14,7 +14,8 @@ namespace {
     std::vector<std::string> names;
     for (char** item = environ; *item; ++item) {
         const std::string_view entry = *item;
-        if (entry.starts_with("WEFT_") || entry.starts_with("UCX_"))
+        if ((entry.starts_with("WEFT_") && !entry.starts_with("WEFT_TEST_")) ||
+            entry.starts_with("UCX_"))
             names.emplace_back(entry.substr(0, entry.find('=')));
     }
     for (const std::string& name : names)

@@ -9,7 +9,15 @@ Variant Variant::with(const Settings& more) const {
 }
 
 bool Variant::is_network() const {
-    return !settings.empty() && settings.front() == over_tcp().front();
+    return transport() == "tcp" || is_rdma();
+}
+
+bool Variant::is_rdma() const {
+    return transport() == "rc" || transport() == "ud";
+}
+
+std::string Variant::transport() const {
+    return !settings.empty() && settings.front().first == "TLS" ? settings.front().second : "";
 }
 
 Settings over_tcp() {
@@ -18,6 +26,8 @@ Settings over_tcp() {
 
 // A new transport is added here, and the whole suite then runs over it.
 Variants transports() {
+    if (const std::string name = rdma_under_test(); !name.empty())
+        return {{name, over_rdma(name)}, {name + " to itself", over_rdma(name), true}};
     return {
         {"self", {}, true},
         {"shared memory", {}},
@@ -34,6 +44,12 @@ Variants variants() {
         {"RNDV_THRESH", "0"},         {"RNDV_THRESH", "inf"},
     };
     Variants list = transports();
+    if (const std::string name = rdma_under_test(); !name.empty()) {
+        for (const char* threshold : {"0", "inf"})
+            list.push_back(Variant{name + " with RNDV_THRESH=" + threshold, over_rdma(name)}.with(
+                {{"RNDV_THRESH", threshold}}));
+        return list;
+    }
     for (const auto& setting : forced)
         list.push_back({setting.first + '=' + setting.second, {setting}});
     for (const char* threshold : {"0", "inf"})

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "tests/support/rdma.hpp"
+
 #include <string>
 #include <utility>
 #include <vector>
@@ -20,6 +22,10 @@ struct Variant {
 
     /// Its messages take a while, and much of them fits on the way.
     bool is_network() const;
+    bool is_rdma() const;
+
+    /// What it sets WEFT_TLS to, if anything.
+    std::string transport() const;
 
     Variant with(const Settings& more) const;
 };

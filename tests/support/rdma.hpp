@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdlib>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace weft::test {
+
+/// `rc` or `ud` when tests/rdma/suites runs a suite on a Soft-RoCE device, and otherwise empty. The
+/// suite's cases then run on that transport in place of the others.
+inline std::string rdma_under_test() {
+    const char* name = std::getenv("WEFT_TEST_RDMA");
+    return name != nullptr ? name : "";
+}
+
+/// With times that suit a test: deaths are noticed, and lost packets repeated, sooner.
+inline std::vector<std::pair<std::string, std::string>> over_rdma(const std::string& transport) {
+    return {{"TLS", transport},
+            {"NET_DEVICES", "rxe0"},
+            {"IB_KEEPALIVE", "250ms"},
+            {"UD_TIMEOUT", "2s"},
+            {"RC_TIMEOUT", "8ms"}};
+}
+
+} // namespace weft::test

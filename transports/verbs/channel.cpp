@@ -1,0 +1,295 @@
+// A channel's messages. Its beginning and its end are in channel_life.cpp.
+
+#include "transports/verbs/port.hpp"
+
+namespace weft::verbs {
+
+namespace {
+
+// What a channel takes before it has connected. Any successor has room for as much.
+constexpr std::size_t most_early_bytes = 32 * ucs::KiB;
+constexpr std::uint32_t most_early_messages = 32;
+
+// When the port has no room just now, and no completion of this channel's need tell of any.
+constexpr ucs::Duration retry_delay = std::chrono::microseconds(100);
+
+std::size_t frame_size(std::size_t header_size, std::size_t payload_size) noexcept {
+    return Frame{.header_size = static_cast<std::uint8_t>(header_size)}.payload_offset() +
+           payload_size;
+}
+
+/// Leaves the header and the payload to the caller.
+void lay_out(Parcel& parcel, uct::Kind kind, std::size_t header_size,
+             std::size_t payload_size) noexcept {
+    const Frame frame{.kind = kind, .header_size = static_cast<std::uint8_t>(header_size)};
+    std::memcpy(parcel.data, &frame, sizeof frame);
+    std::memset(parcel.data + sizeof frame + header_size, 0,
+                frame.payload_offset() - sizeof frame - header_size);
+    parcel.size = static_cast<std::uint32_t>(frame.payload_offset() + payload_size);
+}
+
+Parcel* make_control_frame(uct::Kind kind, ucs::Bytes header) noexcept {
+    Parcel* parcel = Parcel::make(frame_size(header.size(), 0));
+    if (parcel != nullptr) {
+        std::ranges::copy(header, parcel->data + sizeof(Frame));
+        lay_out(*parcel, kind, header.size(), 0);
+    }
+    return parcel;
+}
+
+} // namespace
+
+uct::Message message_in(const Parcel& parcel) noexcept {
+    const Frame frame = *ucs::read_as<Frame>(parcel.bytes().first(sizeof(Frame)));
+    return {frame.kind, parcel.bytes().subspan(sizeof frame, frame.header_size),
+            parcel.bytes().subspan(frame.payload_offset())};
+}
+
+// Sending.
+
+uct::Reservation VerbsChannel::reserve(std::size_t header_size, std::size_t payload_size) noexcept {
+    const std::lock_guard lock(port_.mutex);
+    reserved_ = find_room(frame_size(header_size, payload_size));
+    if (reserved_ == nullptr)
+        return {};
+    return {reserved_->data + sizeof(Frame), reserved_->data + frame_size(header_size, 0)};
+}
+
+void VerbsChannel::commit(uct::Kind kind, std::size_t header_size,
+                          std::size_t payload_size) noexcept {
+    lay_out(*reserved_, kind, header_size, payload_size);
+    const std::lock_guard lock(port_.mutex);
+    enqueue(*std::exchange(reserved_, nullptr));
+}
+
+bool VerbsChannel::send(uct::Kind kind, std::uint64_t header, ucs::Bytes payload) noexcept {
+    const std::lock_guard lock(port_.mutex);
+    Parcel* frame = find_room(frame_size(sizeof header, payload.size()));
+    if (frame == nullptr)
+        return false;
+    std::memcpy(frame->data + sizeof(Frame), &header, sizeof header);
+    ucs::copy(frame->data + sizeof(Frame) + sizeof header, payload.data(), payload.size());
+    lay_out(*frame, kind, sizeof header, payload.size());
+    enqueue(*frame);
+    return true;
+}
+
+Parcel* VerbsChannel::find_room(std::size_t size) noexcept {
+    Parcel* room = nullptr;
+    if (is_open()) [[likely]] {
+        if (backlog_.empty() && sent_ - peer_taken_ < Frame::window)
+            room = make_room(size);
+    } else if (!closing_ && !failure_ && committed_ < most_early_messages &&
+               early_bytes_ + size <= most_early_bytes) {
+        early_bytes_ += size;
+        room = Parcel::make(size);
+    }
+    if (room == nullptr) [[unlikely]]
+        note_blocked();
+    return room;
+}
+
+void VerbsChannel::enqueue(Parcel& frame) noexcept {
+    ++committed_;
+    note_unflushed();
+    backlog_.push_new(frame);
+    if (!dialled_) [[unlikely]]
+        dial();
+    port_.serve_now(*this);
+}
+
+void VerbsChannel::note_unflushed() noexcept {
+    if (!std::exchange(unflushed_, true)) [[unlikely]]
+        port_.owner.on_unflushed(*this);
+}
+
+void VerbsChannel::stamp(Parcel& frame) noexcept {
+    std::memcpy(frame.data + offsetof(Frame, taken), &taken_, sizeof taken_);
+    std::memcpy(frame.data + offsetof(Frame, withdrawals), &withdrawals_, sizeof withdrawals_);
+}
+
+bool VerbsChannel::send_backlog() noexcept {
+    const auto send_frame = [&](Parcel& frame, bool counted) {
+        stamp(frame);
+        if (!carry(frame, counted))
+            return false;
+        told_taken_ = taken_;
+        must_tell_ = false;
+        return true;
+    };
+    for (; !failure_ && !backlog_.empty() && sent_ - peer_taken_ < Frame::window; ++sent_)
+        if (!send_frame(backlog_.front(), true))
+            return false;
+    if (!must_tell_ || said_goodbye_ || failure_)
+        return true;
+    Parcel* frame = make_control_frame(Frame::credit, {});
+    if (frame != nullptr && !send_frame(*frame, false))
+        frame->release();
+    return !must_tell_;
+}
+
+void VerbsChannel::tell_over_link(uct::Kind kind, ucs::Bytes header) noexcept {
+    Parcel* frame = make_control_frame(kind, header);
+    if (frame == nullptr)
+        return end(UCS_ERR_NO_MEMORY, "this process is out of memory");
+    stamp(*frame);
+    link_.push(*frame, false);
+    link_.hasten();
+    port_.schedule(*this);
+}
+
+bool VerbsChannel::transmit(const LinkHeader& header, ucs::Bytes body) noexcept {
+    return port_.datagrams.send(destination_, {remote_id_, header}, body);
+}
+
+ucs::Time VerbsChannel::serve() noexcept {
+    if (failure_ || !dialled_)
+        return ucs::never;
+    if (!known_) [[unlikely]]
+        return keep_calling(ucs::now());
+    bool all_done = connecting_ || send_backlog();
+    if (closing_) [[unlikely]]
+        say_goodbye();
+    all_done = failure_ || (carry_on() && all_done);
+    if (failure_ || (all_done && link_.is_quiet() && !closing_))
+        return ucs::never;
+    const ucs::Time now = ucs::now();
+    return std::min(serve_link(now), all_done ? ucs::never : now + retry_delay);
+}
+
+// Completion.
+
+std::uint64_t VerbsChannel::position() const noexcept {
+    return std::uint64_t{copies_begun()} << 32 | committed_;
+}
+
+bool VerbsChannel::has_sent(std::uint64_t position) noexcept {
+    const std::lock_guard lock(port_.mutex);
+    return has_arrived(position);
+}
+
+bool VerbsChannel::has_arrived(std::uint64_t position) noexcept {
+    const bool messages = !is_after(static_cast<std::uint32_t>(position), acknowledged());
+    if (has_copied(static_cast<std::uint32_t>(position >> 32)) && messages)
+        return true;
+    note_blocked();
+    if (!messages && !connecting_)
+        hasten();
+    port_.serve_now(*this);
+    return false;
+}
+
+uct::Status VerbsChannel::flush(uct::Completion& /*completion*/) noexcept {
+    unflushed_ = unflushed_ && !has_sent(position());
+    return unflushed_ ? uct::busy : uct::done;
+}
+
+void VerbsChannel::note_advance() noexcept {
+    if (std::exchange(blocked_, false))
+        port_.note_news();
+}
+
+uct::Status VerbsChannel::hand_over(uct::Channel& successor) noexcept {
+    Parcels frames;
+    {
+        const std::lock_guard lock(port_.mutex);
+        if (!connecting_ || &successor == this)
+            return uct::busy;
+        frames.splice(backlog_);
+        committed_ = 0;
+        early_bytes_ = 0;
+        unflushed_ = false;
+    }
+    if (auto* sibling = dynamic_cast<VerbsChannel*>(&successor)) {
+        sibling->adopt(frames);
+        return uct::done;
+    }
+    for (const Parcel& frame : frames) {
+        const uct::Message message = message_in(frame);
+        const uct::Reservation room =
+            message.payload.size() <= successor.attributes().max_payload
+                ? successor.reserve(message.header.size(), message.payload.size())
+                : uct::Reservation{};
+        if (!room)
+            return UCS_ERR_NO_MEMORY;
+        std::ranges::copy(message.header, room.header);
+        std::ranges::copy(message.payload, room.payload);
+        successor.commit(message.kind, message.header.size(), message.payload.size());
+    }
+    return uct::done;
+}
+
+// Past its limits, and even if it has failed: then it hands them on in turn.
+void VerbsChannel::adopt(Parcels& frames) noexcept {
+    const std::lock_guard lock(port_.mutex);
+    while (Parcel* frame = frames.first()) {
+        frame->unlink();
+        early_bytes_ += frame->size;
+        enqueue(*frame);
+    }
+}
+
+// Receiving.
+
+void VerbsChannel::on_datagram(const LinkHeader& header, Parcel& body) noexcept {
+    if (!known_ && remote_id_ != ucs::SlotId::none)
+        become_known();
+    if (!known_ || failure_)
+        return body.release();
+    heard_ = true;
+    const bool was_settled = link_.is_settled();
+    if (!link_.receive(header, body, ucs::now()))
+        return end(UCS_ERR_IO_ERROR, "it sent a message that can't be put together");
+    if (!was_settled)
+        note_advance();
+    port_.schedule(*this);
+}
+
+void VerbsChannel::arrive(Parcel& parcel) noexcept {
+    const std::optional<Frame> frame = ucs::read_as<Frame>(
+        parcel.bytes().first(std::min<std::size_t>(parcel.size, sizeof(Frame))));
+    const bool is_message = frame && frame->kind < uct::first_transport_kind;
+    if (!frame || frame->header_size > uct::max_header || frame->payload_offset() > parcel.size ||
+        is_after(frame->taken, sent_) || (is_message && arrived_ - taken_ >= Frame::window))
+        [[unlikely]]
+        end(UCS_ERR_IO_ERROR, "it sent a malformed frame");
+    if (failure_) [[unlikely]]
+        return parcel.release();
+
+    if (is_after(frame->withdrawals, peer_withdrawals_)) [[unlikely]]
+        peer_withdrawals_ = frame->withdrawals;
+    if (is_after(frame->taken, peer_taken_)) {
+        peer_taken_ = frame->taken;
+        note_advance();
+        if (!backlog_.empty())
+            port_.schedule(*this);
+    }
+    if (is_message) [[likely]] {
+        ++arrived_;
+        parcel.from = this;
+        port_.accept(parcel);
+    } else {
+        on_control(frame->kind, message_in(parcel).header);
+        parcel.release();
+    }
+    if (last_message_) [[unlikely]]
+        notice_goodbye();
+}
+
+void VerbsChannel::on_control(uct::Kind kind, ucs::Bytes header) noexcept {
+    if (const auto goodbye = ucs::read_as<Goodbye>(header); goodbye && kind == Frame::goodbye)
+        last_message_ = goodbye->messages;
+    else if (const auto terms = ucs::read_as<Terms>(header); terms && kind == Frame::terms)
+        on_terms(*terms);
+    else if (kind != Frame::credit)
+        end(UCS_ERR_IO_ERROR, "it sent a malformed frame");
+}
+
+void VerbsChannel::on_taken() noexcept {
+    if (++taken_ - told_taken_ >= Frame::window / 2) {
+        must_tell_ = true;
+        port_.schedule(*this);
+    }
+}
+
+} // namespace weft::verbs

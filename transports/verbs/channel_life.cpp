@@ -1,0 +1,193 @@
+// How a channel connects, watches its peer and ends.
+
+#include "transports/verbs/port.hpp"
+#include "ucs/config/number.hpp"
+#include "ucs/log.hpp"
+
+namespace weft::verbs {
+
+namespace {
+
+constexpr ucs::Duration first_call_delay = std::chrono::milliseconds(10);
+
+} // namespace
+
+VerbsChannel::VerbsChannel(VerbsPort& port, const PortAddress& remote)
+    : port_(port), attributes_(port.shape.attributes),
+      link_(*this, std::min(port.shape.datagram_size, bytes_in(port.device.path_mtu(remote))) -
+                       sizeof(DatagramHeader)),
+      remote_(remote), serial_(port.next_serial()) {
+    attributes_.bandwidth = std::min(attributes_.bandwidth, remote.megabits * 1e6 / 8);
+}
+
+VerbsChannel::~VerbsChannel() {
+    ucs::ListHook<Scheduled>::unlink();
+    ucs::ListHook<OfPort>::unlink();
+}
+
+std::string VerbsChannel::describe_peer() const {
+    return ucs::format("the worker at {}, queue pair {}", describe(remote_), remote_.queue_pair);
+}
+
+void VerbsChannel::guard() noexcept {
+    const std::lock_guard lock(port_.mutex);
+    guarded_ = true;
+}
+
+ucs::Duration VerbsChannel::scaled(ucs::Duration guarded_time) const noexcept {
+    constexpr int factor = Settings::unguarded_factor;
+    return guarded_ ? guarded_time : std::min(guarded_time, ucs::Duration::max() / factor) * factor;
+}
+
+// Connecting.
+
+void VerbsChannel::dial() noexcept {
+    if (failure_ || std::exchange(dialled_, true))
+        return;
+    try {
+        destination_ = port_.prepare_to_reach(remote_);
+        port_.schedule(*this);
+    } catch (const std::exception& error) {
+        end(UCS_ERR_UNREACHABLE, error.what());
+    }
+}
+
+void VerbsChannel::send_call() noexcept {
+    const Call call{port_.own_address(), remote_.id, id,
+                    remote_id_,          serial_,    known_ ? 0 : Call::wants_answer};
+    port_.datagrams.send(destination_, {}, ucs::bytes_of(call));
+}
+
+// Only the delays count, so time in which this side did not run is not held against the peer.
+ucs::Time VerbsChannel::keep_calling(ucs::Time now) noexcept {
+    if (now < call_at_)
+        return call_at_;
+    if (called_for_ >= scaled(port_.device.settings().ud_timeout)) {
+        end(UCS_ERR_UNREACHABLE, "nobody answers there; the worker is gone or stopped, or the two "
+                                 "ports are not on one fabric");
+        return ucs::never;
+    }
+    send_call();
+    const ucs::Duration delay = std::clamp(called_for_, first_call_delay, Link::longest_timeout);
+    called_for_ += delay;
+    return call_at_ = now + delay;
+}
+
+void VerbsChannel::on_call(const Call& call) noexcept {
+    if ((call.flags & Call::refusal) != 0) {
+        if (!known_)
+            end(UCS_ERR_UNREACHABLE, "the peer has all the RC peers that WEFT_RC_MAX_PEERS allows");
+        return;
+    }
+    if (remote_id_ != ucs::SlotId::none && call.channel != remote_id_) {
+        // The peer has given this channel up. Its next call gets a new one.
+        if (call.serial > remote_serial_)
+            end(UCS_ERR_CONNECTION_RESET);
+        return;
+    }
+    const bool is_calling =
+        std::exchange(remote_id_, call.channel) != ucs::SlotId::none || dialled_;
+    remote_serial_ = call.serial;
+    dial();
+    if (failure_)
+        return;
+    if (call.heard == id && !known_)
+        become_known();
+    if ((call.flags & Call::wants_answer) != 0 && (is_calling || known_))
+        send_call();
+}
+
+void VerbsChannel::become_known() noexcept {
+    known_ = true;
+    port_.schedule(*this);
+    on_linked();
+}
+
+void VerbsChannel::open() noexcept {
+    if (failure_ || closing_ || !connecting_.exchange(false))
+        return;
+    WEFT_LOG(debug, "connected to {} over {}", describe_peer(), attributes_.label());
+    port_.schedule(*this);
+    port_.note_news();
+}
+
+// Liveness.
+
+void VerbsChannel::check(ucs::Time now) noexcept {
+    if (std::exchange(heard_, false) || !known_) {
+        quiet_since_ = now;
+    } else if (now - quiet_since_ >= scaled(port_.device.settings().keepalive)) {
+        quiet_since_ = now;
+        probe();
+        port_.schedule(*this);
+    }
+}
+
+ucs::Time VerbsChannel::serve_link(ucs::Time now) noexcept {
+    const ucs::Time next = link_.serve(now);
+    if (const std::uint64_t repeats = link_.take_repeats())
+        port_.device.repeated_datagrams += repeats;
+    if (now >= end_by_ ||
+        (end_by_ != ucs::never && said_goodbye_ && link_.is_quiet() && acknowledged() == sent_))
+        end(UCS_ERR_CONNECTION_RESET);
+    else if (link_.silence() >= scaled(port_.device.settings().ud_timeout) && !is_vouched_for())
+        end(closing_ ? UCS_ERR_CONNECTION_RESET : UCS_ERR_ENDPOINT_TIMEOUT,
+            closing_ ? ""
+                     : "it no longer answers; if it may be stopped for that long, raise "
+                       "WEFT_UD_TIMEOUT");
+    return failure_ ? ucs::never : std::min(next, end_by_);
+}
+
+// Ending. Each side says how many messages it has sent, and the channel is over once all of them
+// have arrived on both.
+
+bool VerbsChannel::hang_up() noexcept {
+    const std::lock_guard lock(port_.mutex);
+    close();
+    port_.serve_now(*this);
+    return true;
+}
+
+void VerbsChannel::close() noexcept {
+    if (failure_ || std::exchange(closing_, true))
+        return;
+    if (remote_id_ == ucs::SlotId::none)
+        end(UCS_ERR_CONNECTION_RESET);
+    port_.schedule(*this);
+}
+
+void VerbsChannel::notice_goodbye() noexcept {
+    if (arrived_ != *last_message_ || end_by_ != ucs::never)
+        return;
+    end_by_ = ucs::now() + goodbye_patience;
+    close();
+    port_.schedule(*this);
+}
+
+void VerbsChannel::say_goodbye() noexcept {
+    if (said_goodbye_ || (!backlog_.empty() && !connecting_ && end_by_ == ucs::never))
+        return;
+    said_goodbye_ = true;
+    if (!connecting_) {
+        backlog_.clear();
+        hasten();
+    }
+    tell_over_link(Frame::goodbye, ucs::bytes_of(Goodbye{sent_}));
+}
+
+void VerbsChannel::end(uct::Status status, std::string_view reason) noexcept {
+    if (failure_)
+        return;
+    // Whatever goes wrong after the peer's last message is only its leaving.
+    const bool has_left = end_by_ != ucs::never;
+    failure_ = has_left ? UCS_ERR_CONNECTION_RESET : status;
+    try {
+        reason_ = has_left ? "" : reason;
+    } catch (const std::bad_alloc&) {
+        // The status will have to do.
+    }
+    on_end();
+    port_.note_failure(*this);
+}
+
+} // namespace weft::verbs

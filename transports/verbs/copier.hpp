@@ -1,0 +1,106 @@
+#pragma once
+
+#include "transports/verbs/rc_carrier.hpp"
+
+namespace weft::verbs {
+
+/// One RDMA read, write or atomic, from its call to its report.
+struct Operation : ucs::ListHook<> {
+    /// Up to this, a copy costs less than pinning.
+    static constexpr std::size_t most_staged = RcCarrier::max_payload;
+
+    /// Of the bytes of `local` from `offset` on. Null if they can't be pinned. Neither needs the
+    /// port's lock.
+    static std::unique_ptr<Operation> to_copy(DeviceMemory& memory, uct::Direction direction,
+                                              const uct::Region& local, std::size_t offset,
+                                              std::size_t max_piece) noexcept;
+    static std::unique_ptr<Operation> to_apply(const uct::DeviceAtomic& atomic,
+                                               std::uint64_t& before) noexcept;
+
+    ~Operation() { unlink(); }
+
+    bool is_staged() const noexcept { return pieces.empty(); }
+
+    uct::Direction direction = uct::Direction::read;
+    std::optional<uct::DeviceAtomic> atomic;
+    std::uint64_t address = 0;
+    std::uint32_t key = 0;
+    std::optional<std::uint16_t> withdrawals; ///< of the window that it reads, if it does
+    uct::Completion* completion = nullptr;    ///< null if none is wanted, or no longer
+
+    // A short one goes through a registered buffer, and a short write is kept until it has arrived.
+    uct::Slice local;
+    Parcels kept;
+    const Parcel* buffer = nullptr;
+
+    // A long one goes from where it lies.
+    std::vector<ibv_sge> pieces;
+    std::vector<SharedPin> pins;
+    std::size_t pieces_posted = 0;
+    std::size_t bytes_posted = 0;
+
+    std::uint32_t serial = 0;
+    std::uint16_t last_request = 0;
+    std::uint8_t failures = 0;
+    bool cancelled = false;
+    bool ended = false;
+    uct::Status status = UCS_OK;
+};
+
+/// A channel's RDMA operations. They have a queue pair of their own, made at first use: they don't
+/// hold messages up, and a bad key, which kills a queue pair, costs no message. After that the
+/// copier gets another and repeats what was innocent.
+class Copier : public ucs::ListHook<> {
+public:
+    Copier(RcCarrier& carrier, RcChannel& channel) noexcept
+        : carrier_(carrier), channel_(channel) {}
+    ~Copier();
+
+    bool has_room() const noexcept { return count_ < 1024; }
+    bool has_waiting() const noexcept { return !waiting_.empty(); }
+    void add(std::unique_ptr<Operation> operation) noexcept;
+
+    /// Posts what it can. False if something waits for room.
+    bool post(Connection& connection) noexcept;
+
+    /// Ends what has completed.
+    void on_retired(Connection& connection) noexcept;
+
+    /// The queue pair has been destroyed. With `verdict`, the oldest operation has failed, and the
+    /// peer has ignored all later ones.
+    void start_over(std::optional<uct::Status> verdict) noexcept;
+
+    /// Drops its completion. Gives its serial if the device may yet touch its memory.
+    std::optional<std::uint32_t> cancel(Operation& operation) noexcept;
+    bool is_posted(std::uint32_t serial) const noexcept;
+
+    std::uint32_t begun() const noexcept { return begun_; }
+    bool has_reported(std::uint32_t count) const noexcept;
+    void hasten() noexcept { must_hasten_ = !posted_.empty() || !waiting_.empty(); }
+
+    std::pair<uct::Completion*, uct::Status> take_report() noexcept;
+    uct::Status take_late_error() noexcept { return std::exchange(late_error_, UCS_OK); }
+
+private:
+    bool describe_next(Connection& connection, ibv_send_wr& request,
+                       std::span<ibv_sge, QueuePair::most_pieces> pieces) noexcept;
+    bool stage(Connection& connection, Operation& operation, ibv_send_wr& request,
+               ibv_sge& piece) noexcept;
+    void end(Operation& operation, uct::Status status) noexcept;
+    void destroy(Operation& operation) noexcept;
+
+    RcCarrier& carrier_;
+    RcChannel& channel_;
+
+    // Owned, and in order. The first that waits may be posted in part.
+    ucs::List<Operation> ended_;
+    ucs::List<Operation> posted_;
+    ucs::List<Operation> waiting_;
+
+    std::size_t count_ = 0;
+    std::uint32_t begun_ = 0;
+    bool must_hasten_ = false;
+    uct::Status late_error_ = UCS_OK;
+};
+
+} // namespace weft::verbs

@@ -1,0 +1,127 @@
+#include "transports/verbs/datagrams.hpp"
+
+#include "ucs/copy.hpp"
+#include "ucs/host.hpp"
+#include "ucs/log.hpp"
+
+namespace weft::verbs {
+
+namespace {
+
+// Every datagram lands behind room for a global route header, whether or not it has one.
+constexpr std::size_t route_header_size = sizeof(ibv_grh);
+
+constexpr std::size_t buffers_for_calls = 8;
+
+// A key with the top bit set is privileged.
+constexpr std::uint32_t queue_key_bits = 0x7fff'ffff;
+
+} // namespace
+
+Datagrams::Datagrams(const Device& device, ibv_cq* completions, std::size_t max_size, Depths depths)
+    : device_(device), depths_(depths), key_(ucs::random_id() & queue_key_bits),
+      send_buffers_(device, max_size),
+      receive_buffers_(device, ucs::align_up(route_header_size + max_size, ucs::cache_line)) {
+    ibv_qp_init_attr attributes{.send_cq = completions,
+                                .recv_cq = completions,
+                                .cap = {.max_send_wr = static_cast<std::uint32_t>(depths.sends),
+                                        .max_recv_wr = static_cast<std::uint32_t>(depths.receives),
+                                        .max_send_sge = 1,
+                                        .max_recv_sge = 1,
+                                        .max_inline_data = 128},
+                                .qp_type = IBV_QPT_UD};
+    queue_pair_ = create_queue_pair(device, attributes);
+    max_inline_ = attributes.cap.max_inline_data;
+    receive_buffers_.grow_to(std::min(buffers_for_calls, depths.receives));
+    restart();
+}
+
+void Datagrams::prepare_for(std::size_t peers) {
+    send_buffers_.grow_to(depths_.sends);
+    receive_buffers_.grow_to(std::min(peers * Frame::window, depths_.receives));
+    restock();
+}
+
+void Datagrams::reset() {
+    ibv_qp_attr state{.qp_state = IBV_QPS_RESET};
+    check("ibv_modify_qp", ibv().modify_qp(queue_pair_.get(), &state, IBV_QP_STATE));
+}
+
+void Datagrams::restart() {
+    ibv_qp_attr state{.qp_state = IBV_QPS_INIT,
+                      .qkey = key_,
+                      .pkey_index = device_.partition_index(),
+                      .port_num = device_.port()};
+    const auto enter = [&](ibv_qp_state next, int fields) {
+        state.qp_state = next;
+        check("ibv_modify_qp", ibv().modify_qp(queue_pair_.get(), &state, IBV_QP_STATE | fields));
+    };
+    enter(IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
+    enter(IBV_QPS_RTR, 0);
+    enter(IBV_QPS_RTS, IBV_QP_SQ_PSN);
+    broken_ = false;
+    in_flight_.clear();
+    staged_ = unsignalled_ = 0;
+    receive_buffers_.reclaim();
+    restock();
+}
+
+bool Datagrams::send(const Destination& to, const DatagramHeader& header,
+                     ucs::Bytes body) noexcept {
+    // There are no more buffers than places in the send queue.
+    Parcel* buffer = broken_ ? nullptr : send_buffers_.take();
+    if (buffer == nullptr)
+        return false;
+    std::memcpy(buffer->data, &header, sizeof header);
+    ucs::copy(buffer->data + sizeof header, body.data(), body.size());
+    buffer->size = static_cast<std::uint32_t>(sizeof header + body.size());
+    buffer->number = ++sent_;
+    in_flight_.push_new(*buffer);
+
+    unsigned flags = buffer->size <= max_inline_ ? IBV_SEND_INLINE : 0;
+    if (4 * ++unsignalled_ >= send_buffers_.count()) {
+        flags |= IBV_SEND_SIGNALED;
+        unsignalled_ = 0;
+    }
+    pieces_[staged_] = piece_of(*buffer);
+    ibv_send_wr& request = requests_[staged_];
+    request.wr_id = WorkId{.number = sent_}.value();
+    request.next = &request + 1;
+    request.sg_list = &pieces_[staged_];
+    request.num_sge = 1;
+    request.opcode = IBV_WR_SEND;
+    request.send_flags = flags;
+    request.wr.ud = {to.path, to.queue_pair, to.queue_key};
+    if (++staged_ == batch)
+        post();
+    return true;
+}
+
+void Datagrams::post() noexcept {
+    requests_[std::exchange(staged_, 0) - 1].next = nullptr;
+    ibv_send_wr* refused = nullptr;
+    if (ibv_post_send(queue_pair_.get(), requests_.data(), &refused) != 0)
+        note_error();
+}
+
+Parcel* Datagrams::complete(const ibv_wc& completion) noexcept {
+    if (completion.status != IBV_WC_SUCCESS && !std::exchange(broken_, true)) [[unlikely]]
+        WEFT_LOG(diag, "{}: a datagram failed: {}", device_.name(),
+                 ibv().wc_status_str(completion.status));
+    if (!WorkId::is_send(completion))
+        return receive_buffers_.claim(completion, route_header_size);
+    for (bool last = broken_; !last && !in_flight_.empty();) {
+        last = in_flight_.front().number == WorkId::of(completion).number;
+        in_flight_.front().release();
+    }
+    return nullptr;
+}
+
+void Datagrams::restock() noexcept {
+    if (!broken_)
+        receive_buffers_.restock([&](ibv_recv_wr* first, ibv_recv_wr** refused) {
+            return ibv_post_recv(queue_pair_.get(), first, refused);
+        });
+}
+
+} // namespace weft::verbs

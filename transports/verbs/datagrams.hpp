@@ -1,0 +1,72 @@
+#pragma once
+
+#include "transports/verbs/buffers.hpp"
+
+namespace weft::verbs {
+
+/// A port's one UD queue pair. Each datagram is copied into a buffer that is free again as soon as
+/// the device has sent it, so a slow peer holds nothing that others need.
+class Datagrams {
+public:
+    struct Destination {
+        ibv_ah* path = nullptr;
+        std::uint32_t queue_pair = 0;
+        std::uint32_t queue_key = 0;
+    };
+
+    /// How much it may have posted, which its completion queue must have room for.
+    struct Depths {
+        std::size_t sends;
+        std::size_t receives;
+    };
+
+    /// It starts with only enough buffers to hear a call. Throws `ucs::Error`.
+    Datagrams(const Device& device, ibv_cq* completions, std::size_t max_size, Depths depths);
+
+    /// Gets ready to send, and to receive from this many peers. Throws `ucs::Error`.
+    void prepare_for(std::size_t peers);
+
+    std::uint32_t number() const noexcept { return queue_pair_->qp_num; }
+    std::uint32_t key() const noexcept { return key_; }
+
+    /// False if there is no room. It goes with the next `flush`, or when a batch is full.
+    bool send(const Destination& to, const DatagramHeader& header, ucs::Bytes body) noexcept;
+
+    void flush() noexcept {
+        if (staged_ != 0)
+            post();
+    }
+
+    /// Takes one of its completions, and gives the datagram that has arrived, if any.
+    Parcel* complete(const ibv_wc& completion) noexcept;
+    void restock() noexcept;
+
+    /// An error stops the whole queue pair. It is reset; then, once no completion is left from
+    /// before, restarted under the same number. What was lost is the links' to repeat.
+    void note_error() noexcept { broken_ = true; }
+    bool is_broken() const noexcept { return broken_; }
+    void reset();
+    void restart();
+
+private:
+    static constexpr std::size_t batch = 16;
+
+    void post() noexcept;
+
+    const Device& device_;
+    Depths depths_;
+    std::uint32_t key_;
+    std::uint32_t max_inline_ = 0;
+    bool broken_ = false;
+    BufferPool send_buffers_;
+    ReceiveBuffers receive_buffers_;
+    Parcels in_flight_;
+    std::uint16_t sent_ = 0;
+    std::size_t unsignalled_ = 0;
+    std::size_t staged_ = 0;
+    std::array<ibv_send_wr, batch> requests_{};
+    std::array<ibv_sge, batch> pieces_{};
+    QpHandle queue_pair_;
+};
+
+} // namespace weft::verbs

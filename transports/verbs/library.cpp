@@ -1,0 +1,79 @@
+#include "transports/verbs/library.hpp"
+
+#include "ucs/bytes.hpp"
+#include "ucs/host.hpp"
+#include "ucs/installation.hpp"
+#include "ucs/log.hpp"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include <mutex>
+
+namespace weft::verbs {
+
+namespace {
+
+const weft_verbs* loaded_table = nullptr;
+
+bool may_ignore_lock_limit() noexcept {
+    __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+    std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> data{};
+    return ::syscall(SYS_capget, &header, data.data()) == 0 &&
+           (data[0].effective & CAP_TO_MASK(CAP_IPC_LOCK)) != 0;
+}
+
+} // namespace
+
+void load_library() {
+    static std::mutex mutex;
+    const std::lock_guard lock(mutex);
+    if (loaded_table != nullptr)
+        return;
+    const std::string path = ucs::installation::module_path("transports/libweft_verbs.so");
+    void* module = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    loaded_table = static_cast<const weft_verbs*>(
+        module != nullptr ? ::dlsym(module, WEFT_VERBS_TABLE) : nullptr);
+    if (loaded_table == nullptr)
+        throw ucs::Error(UCS_ERR_NO_DEVICE,
+                         "the verbs module can't be loaded ({}); install rdma-core 35 or later",
+                         ::dlerror());
+    // Since Linux 5.12 a child gets copies of pinned pages. Before, the parent might get them.
+    if (ibv().is_fork_initialized() == IBV_FORK_DISABLED && ibv().fork_init() != 0)
+        ucs::log::warn_once("libibverbs is in use already, without protection from fork; set "
+                            "RDMAV_FORK_SAFE=1 if this program forks");
+}
+
+const weft_verbs& ibv() noexcept {
+    return *loaded_table;
+}
+
+std::size_t lockable_memory() noexcept {
+    rlimit limit{};
+    return ::getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY ||
+                   may_ignore_lock_limit()
+               ? SIZE_MAX
+               : limit.rlim_cur;
+}
+
+ucs::Error call_error(const char* call, int error) {
+    if (error == EMFILE || error == ENFILE)
+        return ucs::descriptor_error(call, error);
+    // With a limit of zero, the kernel says that it is not permitted.
+    if ((error == ENOMEM || error == EPERM) && lockable_memory() != SIZE_MAX)
+        return {UCS_ERR_NO_MEMORY,
+                "{} failed ({}), and `ulimit -l` is {} KiB; raise it, best to unlimited", call,
+                ucs::errno_text(error), lockable_memory() / ucs::KiB};
+    return {error == ENOMEM ? UCS_ERR_NO_MEMORY : UCS_ERR_IO_ERROR, "{} failed: {}", call,
+            ucs::errno_text(error)};
+}
+
+void never_block_on(int fd) {
+    if (::fcntl(fd, F_SETFL, ::fcntl(fd, F_GETFL) | O_NONBLOCK) != 0)
+        throw call_error("fcntl", errno);
+}
+
+} // namespace weft::verbs

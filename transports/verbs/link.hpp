@@ -1,0 +1,129 @@
+#pragma once
+
+#include "transports/verbs/parcel.hpp"
+
+namespace weft::verbs {
+
+/// What a link puts before each datagram.
+struct LinkHeader {
+    static constexpr std::uint64_t data = 1;
+    static constexpr std::uint64_t more = 2; ///< the next datagram continues this message
+    static constexpr std::uint64_t ask = 4;  ///< acknowledge at once
+    static constexpr unsigned flag_bits = 8;
+
+    std::uint32_t sequence;
+    std::uint32_t expected; ///< all before this have arrived
+    std::uint64_t marks;    ///< the flags; above them, which of those after `expected` have too
+};
+
+/// Makes messages between two ends reliable and ordered, over datagrams that may be lost, doubled
+/// or overtaken. It knows no device, thread or clock.
+///
+/// Acknowledgements ride on data, or follow after a delay, and name what has come beyond a gap. A
+/// datagram is sent again once later ones have been acknowledged, or else after a time-out. The
+/// window grows until something is lost, then halves and grows by one each round trip.
+class Link {
+public:
+    class Wire {
+    public:
+        /// False if there is no room just now.
+        virtual bool transmit(const LinkHeader& header, ucs::Bytes body) noexcept = 0;
+
+        /// The peer's next message, which the wire now owns. It may push others.
+        virtual void arrive(Parcel& message) noexcept = 0;
+
+    protected:
+        ~Wire() = default;
+    };
+
+    static constexpr std::uint32_t max_window = 64 - LinkHeader::flag_bits;
+    static constexpr std::size_t max_message = 9 * ucs::KiB;
+    static constexpr ucs::Duration acknowledgement_delay = std::chrono::milliseconds(1);
+    static constexpr ucs::Duration longest_timeout = std::chrono::milliseconds(500);
+
+    /// `max_body` fits a datagram. Both ends start from the same number.
+    Link(Wire& wire, std::size_t max_body, std::uint32_t first_number = 0) noexcept;
+
+    /// Whether the next `serve` would send another message at once.
+    bool has_room() const noexcept { return end_ - oldest_ < window_; }
+
+    /// Takes a message of up to `max_message`, room or not, and cuts it up if need be. False if
+    /// memory has run out for that, and then it is still the caller's.
+    bool push(Parcel& message, bool counted) noexcept;
+
+    /// How many counted messages the peer has acknowledged.
+    std::uint32_t acknowledged() const noexcept { return acknowledged_; }
+    bool is_settled() const noexcept { return oldest_ == end_; }
+
+    /// Has the peer acknowledge all that was pushed, without delay.
+    void hasten() noexcept;
+
+    /// Has the peer answer, though nothing is outstanding.
+    void probe() noexcept;
+
+    /// Takes a datagram and its body. False if the peer has broken the protocol, or memory has run
+    /// out, and then the link is of no more use.
+    bool receive(const LinkHeader& header, Parcel& body, ucs::Time now) noexcept;
+
+    /// Sends whatever is due. Call it after any of the above, and again at the time that it gives.
+    ucs::Time serve(ucs::Time now) noexcept;
+
+    /// Whether `serve` has nothing to do, at any time.
+    bool is_quiet() const noexcept {
+        return is_settled() && !probing_ && !must_ask_ && acknowledge_at_ == ucs::never;
+    }
+
+    /// The sum of the time-outs since the peer was last heard. So time in which this side did not
+    /// run is not held against the peer.
+    ucs::Duration silence() const noexcept { return silence_; }
+
+    std::uint32_t window() const noexcept { return window_; }
+    std::uint64_t take_repeats() noexcept { return std::exchange(repeats_, 0); }
+
+private:
+    void enqueue(Parcel& piece, bool more, bool counted) noexcept;
+    bool send_due(ucs::Time now) noexcept;
+    bool transmit(Parcel& piece, bool ask, ucs::Time now) noexcept;
+    bool transmit(std::uint32_t sequence, std::uint64_t flags, ucs::Bytes body) noexcept;
+    void take_acknowledgement(const LinkHeader& header, ucs::Time now) noexcept;
+    void find_losses(std::uint64_t held, std::uint64_t latest_arrived) noexcept;
+    void mark_lost(Parcel& piece) noexcept;
+    void on_timeout() noexcept;
+    void measure(ucs::Duration round_trip) noexcept;
+    ucs::Duration timeout() const noexcept;
+    bool assemble(Parcel& piece) noexcept;
+
+    Wire& wire_;
+    std::uint32_t max_body_;
+
+    // Sending. The queue has the numbers from `oldest_` to `end_`; those before `sent_` have gone.
+    Parcels queue_;
+    Parcel* unsent_ = nullptr;
+    std::uint32_t oldest_;
+    std::uint32_t sent_;
+    std::uint32_t end_;
+    std::uint32_t asked_; ///< an acknowledgement of all before this has been asked for
+    std::uint32_t acknowledged_ = 0;
+    std::uint32_t window_ = 16;
+    std::uint32_t growth_ = 0; ///< datagrams acknowledged since the window last grew
+    std::uint32_t lost_ = 0;
+    std::uint32_t timeouts_ = 0; ///< in a row
+    bool must_ask_ = false;
+    bool probing_ = false;
+    std::uint64_t transmissions_ = 0;
+    std::uint64_t halved_at_ = 0; ///< losses up to this transmission have had their effect
+    std::uint64_t repeats_ = 0;
+    ucs::Duration round_trip_{};
+    ucs::Duration jitter_{};
+    ucs::Duration silence_{};
+    ucs::Time timeout_at_ = ucs::never;
+
+    // Receiving.
+    std::uint32_t expected_;
+    std::uint64_t held_ = 0; ///< a bit for each number after `expected_`
+    Parcels early_;
+    Parcels pieces_; ///< of the message that is arriving
+    ucs::Time acknowledge_at_ = ucs::never;
+};
+
+} // namespace weft::verbs

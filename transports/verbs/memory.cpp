@@ -1,0 +1,258 @@
+#include "transports/verbs/memory.hpp"
+
+#include "ucs/log.hpp"
+
+namespace weft::verbs {
+
+namespace {
+
+std::atomic<std::size_t> pinned_in_process = 0;
+
+std::size_t pinned_size(std::span<std::byte> bytes, unsigned access) noexcept {
+    return (access & IBV_ACCESS_ON_DEMAND) != 0 ? 0 : uct::Pages::around(bytes).size();
+}
+
+void explain_failure(const Device& device, int error) noexcept {
+    try {
+        const ucs::Error cause = call_error("ibv_reg_mr", error);
+        if (cause.status() == UCS_ERR_NO_MEMORY)
+            ucs::log::warn_once(ucs::format(
+                "large transfers go through bounce buffers, which is slower: {}", cause.what()));
+        else
+            WEFT_LOG(diag, "{} can't reach a buffer: {}", device.name(), cause.what());
+    } catch (const std::bad_alloc&) {
+        // Only the explanation is lost.
+    }
+}
+
+} // namespace
+
+SharedPin MemoryPin::make(const Device& device, std::span<std::byte> bytes, unsigned access) {
+    const std::size_t size = pinned_size(bytes, access);
+    errno = ENOMEM;
+    if (pinned_in_process + size > lockable_memory() / 2 ||
+        bytes.size() > device.limits().max_mr_size)
+        return nullptr;
+    MrHandle region(ibv().reg_mr(device.domain(), bytes.data(), bytes.size(), access));
+    if (!region)
+        return nullptr;
+    auto pin = std::make_shared<MemoryPin>(std::move(region), access);
+    pinned_in_process += size;
+    return pin;
+}
+
+MemoryPin::~MemoryPin() {
+    pinned_in_process -=
+        pinned_size({static_cast<std::byte*>(region->addr), region->length}, access);
+}
+
+/// A queue pair that is connected to itself, for atomics that come by another way than this device.
+class DeviceMemory::Loopback {
+public:
+    explicit Loopback(const Device& device)
+        : result_(device, sizeof(std::uint64_t)),
+          completions_(checked<CqHandle>(
+              "ibv_create_cq", ibv().create_cq(device.context(), 2, nullptr, nullptr, 0))),
+          queue_pair_(device, completions_.get(), nullptr, 1) {
+        result_.grow_to(2);
+        word_ = result_.take();
+        word_->size = sizeof(std::uint64_t);
+        queue_pair_.connect(device.address(), queue_pair_.terms());
+    }
+
+    /// After a failure it is of no more use.
+    bool apply(const uct::DeviceAtomic& atomic, std::uint64_t address, std::uint32_t key,
+               std::uint64_t& before) noexcept {
+        ibv_sge piece = piece_of(*word_);
+        ibv_send_wr request{.sg_list = &piece, .num_sge = 1, .send_flags = IBV_SEND_SIGNALED};
+        describe_atomic(request, atomic, address, key);
+        ibv_send_wr* refused = nullptr;
+        ibv_wc completion{};
+        int count = ibv_post_send(queue_pair_.get(), &request, &refused) == 0 ? 0 : -1;
+        while (count == 0)
+            count = ibv_poll_cq(completions_.get(), 1, &completion);
+        std::memcpy(&before, word_->data, sizeof before);
+        return count > 0 && completion.status == IBV_WC_SUCCESS;
+    }
+
+private:
+    BufferPool result_;
+    Parcel* word_ = nullptr;
+    CqHandle completions_;
+    QueuePair queue_pair_;
+};
+
+class DeviceMemory::Region final : public uct::Registration {
+public:
+    Region(DeviceMemory& owner, const SharedPin& pin)
+        : owner_(owner), key_{owner.device_.address().device, pin->region->rkey,
+                              (pin->access & IBV_ACCESS_REMOTE_ATOMIC) != 0} {
+        const std::lock_guard lock(owner_.mutex_);
+        entry_ = owner_.mapped_.emplace(ucs::address_of(pin->region->addr), pin);
+    }
+
+    ~Region() override {
+        const std::lock_guard lock(owner_.mutex_);
+        owner_.mapped_.erase(entry_);
+    }
+
+    std::span<std::byte> memory() const noexcept override {
+        const ibv_mr& region = *entry_->second->region;
+        return {static_cast<std::byte*>(region.addr), region.length};
+    }
+
+    ucs::Bytes key() const noexcept override { return ucs::bytes_of(key_); }
+    bool does_atomics() const noexcept override { return key_.has_atomics != 0; }
+
+    uct::Status apply(const uct::DeviceAtomic& atomic, std::uint64_t address,
+                      std::uint64_t& before) noexcept override {
+        return owner_.apply(atomic, address, key_.key, before);
+    }
+
+private:
+    DeviceMemory& owner_;
+    RegionKey key_;
+    std::multimap<std::uintptr_t, SharedPin>::iterator entry_;
+};
+
+DeviceMemory::DeviceMemory(const Device& device)
+    : device_(device), limits_(device.settings().cache),
+      has_windows_(device.settings().memory_windows &&
+                   (device.limits().device_cap_flags & IBV_DEVICE_MEM_WINDOW) != 0) {
+    limits_.max_size = std::min(limits_.max_size, lockable_memory() / 2);
+    limits_.max_regions = std::min<unsigned>(limits_.max_regions, device.limits().max_mr / 2);
+}
+
+DeviceMemory::~DeviceMemory() {
+    if (uct::RegistrationCache* cache = cache_.load())
+        cache->forget(*this);
+}
+
+std::shared_ptr<uct::Pin> DeviceMemory::pin(uct::Pages pages) noexcept {
+    try {
+        return MemoryPin::make(device_, {reinterpret_cast<std::byte*>(pages.begin), pages.size()},
+                               IBV_ACCESS_LOCAL_WRITE | (has_windows_ ? IBV_ACCESS_MW_BIND : 0));
+    } catch (const std::bad_alloc&) {
+        errno = ENOMEM;
+        return nullptr;
+    }
+}
+
+SharedPin DeviceMemory::pin_through_cache(std::span<std::byte> bytes) noexcept {
+    if (limits_.enabled == false)
+        return nullptr;
+    try {
+        if (cache_.load() == nullptr) {
+            cache_ = &uct::RegistrationCache::of_process();
+            if (const std::string problem = cache_.load()->problem(); !problem.empty()) {
+                const std::string text = "buffers are pinned for each transfer: " + problem;
+                if (limits_.enabled)
+                    ucs::log::warn_once(text);
+                else
+                    WEFT_LOG(diag, "{}", text);
+            }
+        }
+        return std::static_pointer_cast<MemoryPin>(cache_.load()->acquire(*this, bytes, limits_));
+    } catch (const std::bad_alloc&) {
+        return nullptr;
+    }
+}
+
+SharedPin DeviceMemory::pin_exactly(std::span<std::byte> bytes, unsigned access) noexcept {
+    try {
+        SharedPin pin = MemoryPin::make(device_, bytes, access);
+        if (uct::RegistrationCache* cache = cache_.load();
+            !pin && errno == ENOMEM && cache != nullptr && bytes.size() <= lockable_memory() / 2) {
+            errno = ENOMEM;
+            if (cache->clear())
+                pin = MemoryPin::make(device_, bytes, access);
+        }
+        if (!pin)
+            explain_failure(device_, errno);
+        return pin;
+    } catch (const std::bad_alloc&) {
+        return nullptr;
+    }
+}
+
+SharedPin DeviceMemory::find_mapped(std::span<std::byte> bytes, unsigned access) noexcept {
+    const std::lock_guard lock(mutex_);
+    auto after = mapped_.upper_bound(ucs::address_of(bytes.data()));
+    if (after == mapped_.begin())
+        return nullptr;
+    const auto& [start, pin] = *--after;
+    return ucs::address_of(bytes.data()) + bytes.size() <= start + pin->region->length &&
+                   (pin->access & access) == access
+               ? pin
+               : nullptr;
+}
+
+SharedPin DeviceMemory::pin_locally(std::span<std::byte> bytes, uct::Direction direction) noexcept {
+    const unsigned access = direction == uct::Direction::read ? IBV_ACCESS_LOCAL_WRITE : 0;
+    SharedPin pin = find_mapped(bytes, access);
+    if (!pin)
+        pin = pin_through_cache(bytes);
+    return pin ? pin : pin_exactly(bytes, access);
+}
+
+// Not a mapped region's: a window that is still bound would keep that open past its unmapping.
+SharedPin DeviceMemory::pin_for_window(std::span<std::byte> bytes) noexcept {
+    return has_windows_ ? pin_through_cache(bytes) : nullptr;
+}
+
+SharedPin DeviceMemory::pin_for_peers(std::span<std::byte> bytes) noexcept {
+    return pin_exactly(bytes, IBV_ACCESS_REMOTE_READ);
+}
+
+bool DeviceMemory::pages_on_demand(unsigned access) const noexcept {
+    const ibv_odp_caps& offered = device_.features().odp_caps;
+    const std::uint32_t needed =
+        IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_WRITE |
+        ((access & IBV_ACCESS_REMOTE_ATOMIC) != 0 ? IBV_ODP_SUPPORT_ATOMIC : 0);
+    return (offered.general_caps & IBV_ODP_SUPPORT) != 0 &&
+           (offered.per_transport_caps.rc_odp_caps & needed) == needed;
+}
+
+std::unique_ptr<uct::Registration> DeviceMemory::open(std::span<std::byte> memory,
+                                                      uct::Rights rights) {
+    unsigned access =
+        (rights.read ? IBV_ACCESS_REMOTE_READ : 0) | (rights.write ? IBV_ACCESS_REMOTE_WRITE : 0);
+    if (access == 0)
+        return nullptr;
+    if (rights.atomics && device_.has_atomics()) {
+        const std::lock_guard lock(mutex_);
+        access |= prepare_loopback() ? IBV_ACCESS_REMOTE_ATOMIC : 0;
+    }
+    if (memory.size() > device_.settings().pin_limit) {
+        if (!pages_on_demand(access)) {
+            WEFT_LOG(diag, "{} bytes are over WEFT_IB_PIN_LIMIT, so {} reaches them by messages",
+                     memory.size(), device_.name());
+            return nullptr;
+        }
+        access |= IBV_ACCESS_ON_DEMAND;
+    }
+    // For writing even if peers only read, or the owner's next store could replace a pinned page.
+    SharedPin pin = pin_exactly(memory, access | IBV_ACCESS_LOCAL_WRITE);
+    return pin ? std::make_unique<Region>(*this, pin) : nullptr;
+}
+
+bool DeviceMemory::prepare_loopback() noexcept {
+    try {
+        if (!loopback_)
+            loopback_ = std::make_unique<Loopback>(device_);
+    } catch (const std::exception& error) {
+        WEFT_LOG(diag, "{} does no atomics: {}", device_.name(), error.what());
+    }
+    return loopback_ != nullptr;
+}
+
+uct::Status DeviceMemory::apply(const uct::DeviceAtomic& atomic, std::uint64_t address,
+                                std::uint32_t key, std::uint64_t& before) noexcept {
+    const std::lock_guard lock(mutex_);
+    if (prepare_loopback() && loopback_->apply(atomic, address, key, before))
+        return UCS_OK;
+    loopback_.reset();
+    return UCS_ERR_IO_ERROR;
+}
+
+} // namespace weft::verbs

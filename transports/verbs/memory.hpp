@@ -1,0 +1,76 @@
+#pragma once
+
+#include "transports/verbs/queue_pair.hpp"
+
+namespace weft::verbs {
+
+/// A memory region over the application's bytes.
+class MemoryPin final : public uct::Pin {
+public:
+    /// Null on failure, with `errno` set. Such pins get half of `ulimit -l` in all, so that a
+    /// connection always finds room for its buffers. Throws `std::bad_alloc`.
+    static std::shared_ptr<MemoryPin> make(const Device& device, std::span<std::byte> bytes,
+                                           unsigned access);
+
+    MemoryPin(MrHandle made, unsigned allowed) noexcept
+        : region(std::move(made)), access(allowed) {}
+    ~MemoryPin() override;
+
+    const MrHandle region;
+    const unsigned access;
+};
+
+using SharedPin = std::shared_ptr<MemoryPin>;
+
+/// The application's memory on one device: what it has mapped for peers, and what is pinned for
+/// transfers. Any thread may use it. Whatever can't be pinned goes as messages, through the ports'
+/// own buffers.
+class DeviceMemory final : private uct::Pinner {
+public:
+    /// Throws `std::bad_alloc`.
+    explicit DeviceMemory(const Device& device);
+    ~DeviceMemory();
+
+    /// For this side of a transfer; peers get no access. Null on failure.
+    SharedPin pin_locally(std::span<std::byte> bytes, uct::Direction direction) noexcept;
+
+    /// A cached pin for a memory window to be bound to. Null if there is no such way.
+    SharedPin pin_for_window(std::span<std::byte> bytes) noexcept;
+
+    /// Lets peers read just these bytes. Null on failure.
+    SharedPin pin_for_peers(std::span<std::byte> bytes) noexcept;
+
+    /// As `uct::Domain::register_memory`.
+    std::unique_ptr<uct::Registration> open(std::span<std::byte> memory, uct::Rights rights);
+
+    void sweep() noexcept {
+        if (uct::RegistrationCache* cache = cache_.load())
+            cache->sweep();
+    }
+
+    using Pinner::hits, Pinner::misses;
+
+private:
+    class Region;
+    class Loopback;
+
+    std::shared_ptr<uct::Pin> pin(uct::Pages pages) noexcept override;
+    SharedPin pin_through_cache(std::span<std::byte> bytes) noexcept;
+    SharedPin pin_exactly(std::span<std::byte> bytes, unsigned access) noexcept;
+    SharedPin find_mapped(std::span<std::byte> bytes, unsigned access) noexcept;
+    bool pages_on_demand(unsigned access) const noexcept;
+    bool prepare_loopback() noexcept;
+    uct::Status apply(const uct::DeviceAtomic& atomic, std::uint64_t address, std::uint32_t key,
+                      std::uint64_t& before) noexcept;
+
+    const Device& device_;
+    uct::CacheSettings limits_;
+    bool has_windows_;
+    std::atomic<uct::RegistrationCache*> cache_ = nullptr; ///< from the first transfer
+
+    std::mutex mutex_;
+    std::multimap<std::uintptr_t, SharedPin> mapped_;
+    std::unique_ptr<Loopback> loopback_;
+};
+
+} // namespace weft::verbs

@@ -1,0 +1,261 @@
+#include "transports/verbs/port.hpp"
+
+#include "ucs/host.hpp"
+#include "ucs/log.hpp"
+
+#include <thread>
+
+namespace weft::verbs {
+
+namespace {
+
+constexpr int completions_per_poll = 16;
+constexpr unsigned messages_per_poll = 64;
+
+// Looking for channels whose time has come goes through all that have one, so it is not done
+// oftener than this for each of them.
+constexpr ucs::Duration scan_cost = std::chrono::microseconds(1);
+
+constexpr ucs::Duration upkeep_interval = std::chrono::milliseconds(250);
+constexpr std::size_t checks_per_upkeep = 512;
+
+CqHandle make_completion_queue(const Device& device, const PortShape& shape,
+                               ibv_comp_channel* events) {
+    const std::size_t size = shape.depths.sends + shape.depths.receives + shape.carrier_completions;
+    return checked<CqHandle>(
+        "ibv_create_cq",
+        ibv().create_cq(device.context(), static_cast<int>(size), nullptr, events, 0));
+}
+
+} // namespace
+
+VerbsPort::VerbsPort(Device& device_port, const PortShape& port_shape, uct::Receiver& receiver,
+                     const uct::PortOptions& options)
+    : device(device_port), shape(port_shape), owner(receiver),
+      events_(checked<EventsHandle>("ibv_create_comp_channel",
+                                    ibv().create_comp_channel(device.context()))),
+      completions_(make_completion_queue(device, shape, events_.get())),
+      datagrams(device, completions(), shape.datagram_size, shape.depths),
+      address_(device.address()), carrier_(shape.make_carrier(*this)), alert_(options) {
+    address_.id = ucs::random_id();
+    address_.queue_pair = datagrams.number();
+    address_.queue_key = datagrams.key();
+    address_.flags |= shape.address_flags;
+    never_block_on(events_->fd);
+    check("ibv_req_notify_cq", ibv_req_notify_cq(completions(), 0));
+    armed_ = true;
+    if (!service_.emplace(static_cast<Client&>(*this)).watch(events_->fd, EPOLLIN))
+        throw ucs::descriptor_error("epoll_ctl", errno);
+    device.subscribe(*this);
+}
+
+VerbsPort::~VerbsPort() {
+    close_channels();
+    device.unsubscribe(*this);
+    service_->unwatch(events_->fd);
+    service_.reset();
+    inbox_.clear();
+    delivered_.clear();
+    ended_.splice(living_);
+    while (const VerbsChannel* channel = ended_.first())
+        delete channel;
+}
+
+unsigned VerbsPort::progress() noexcept {
+    Lock lock(mutex);
+    // A failure waits for the next poll. By then the owner has polled its other ports, where a rail
+    // that the same peer has just opened may hold its last data.
+    const bool failures_due = std::exchange(failures_seen_, !ended_.empty());
+    unsigned events = deliver(owner, lock);
+    if (carrier_->has_reports())
+        events += carrier_->report(lock);
+    if (failures_due) [[unlikely]]
+        events += report_failures(lock);
+    return events;
+}
+
+unsigned VerbsPort::deliver(uct::Receiver& receiver) noexcept {
+    Lock lock(mutex);
+    const unsigned events = deliver(receiver, lock);
+    if (!ended_.empty() || carrier_->has_reports())
+        alert_.raise(); // Those are for the owner.
+    return events;
+}
+
+unsigned VerbsPort::deliver(uct::Receiver& receiver, Lock& lock) noexcept {
+    polled_.store(true, std::memory_order_relaxed);
+    if (!attended_) [[unlikely]]
+        attend();
+    if (alert_.raised()) [[unlikely]]
+        alert_.take();
+    release_delivered();
+    poll();
+    unsigned events = std::exchange(news_, false) ? 1 : 0;
+    if (inbox_.empty())
+        return events;
+
+    Parcels round;
+    for (unsigned count = 0; count < messages_per_poll && !inbox_.empty(); ++count)
+        round.push_back(inbox_.front());
+    ucs::List<Parcel> done;
+    lock.unlock();
+    for (; Parcel* parcel = round.first(); ++events) {
+        if (!receiver.on_message(*parcel->from, message_in(*parcel)))
+            break;
+        done.push_back(*parcel);
+    }
+    lock.lock();
+    for (const Parcel& parcel : done)
+        parcel.from->on_taken();
+    delivered_.splice(done);
+    round.splice(inbox_);
+    inbox_.splice(round);
+    serve_due();
+    return events;
+}
+
+void VerbsPort::release_delivered() noexcept {
+    if (delivered_.empty())
+        return;
+    delivered_.clear();
+    datagrams.restock();
+    carrier_->restock();
+}
+
+[[gnu::noinline]] unsigned VerbsPort::report_failures(Lock& lock) noexcept {
+    unsigned count = 0;
+    for (VerbsChannel* next = ended_.first(); next != nullptr;) {
+        VerbsChannel* channel = std::exchange(next, ended_.after(*next));
+        if (!channel->has_delivered_all())
+            continue;
+        lock.unlock();
+        owner.on_failure(*channel, *channel->failure());
+        lock.lock();
+        delete channel;
+        ++count;
+    }
+    in_use_ = !living_.empty() || !ended_.empty();
+    return count;
+}
+
+/// True if there may be more.
+bool VerbsPort::poll() noexcept {
+    const bool more = take_completions();
+    if (!timed_.empty()) {
+        if (const ucs::Time now = ucs::now(); now >= next_deadline_) {
+            ucs::Time earliest = ucs::never;
+            ucs::Time not_before = now;
+            for (VerbsChannel* next = timed_.first(); next != nullptr; not_before += scan_cost) {
+                VerbsChannel& channel = *std::exchange(next, timed_.after(*next));
+                if (channel.deadline <= now)
+                    schedule(channel);
+                else
+                    earliest = std::min(earliest, channel.deadline);
+            }
+            next_deadline_ = std::max(earliest, not_before);
+        }
+    }
+    serve_due();
+    if (datagrams.is_broken() && !broken_) [[unlikely]]
+        repair();
+    return more;
+}
+
+bool VerbsPort::take_completions() noexcept {
+    std::array<ibv_wc, completions_per_poll> room;
+    const int count = broken_ ? 0 : ibv_poll_cq(completions(), completions_per_poll, room.data());
+    if (count <= 0) [[likely]] {
+        if (count < 0) [[unlikely]]
+            give_up("polling its completion queue failed");
+        return false;
+    }
+    for (const ibv_wc& completion : std::span(room).first(count)) {
+        if (completion.qp_num != address_.queue_pair)
+            carrier_->complete(completion);
+        else if (Parcel* datagram = datagrams.complete(completion))
+            on_datagram(*datagram);
+    }
+    datagrams.restock();
+    carrier_->restock();
+    return count == completions_per_poll;
+}
+
+void VerbsPort::serve_due() noexcept {
+    while (VerbsChannel* channel = due_.first())
+        serve(*channel);
+    datagrams.flush();
+}
+
+void VerbsPort::serve(VerbsChannel& channel) noexcept {
+    channel.ucs::ListHook<Scheduled>::unlink();
+    channel.deadline = channel.serve();
+    if (channel.deadline == ucs::never || channel.ucs::ListHook<Scheduled>::linked())
+        return;
+    if (timed_.empty() || channel.deadline < next_deadline_)
+        next_deadline_ = channel.deadline;
+    timed_.push_new(channel);
+}
+
+void VerbsPort::serve_now(VerbsChannel& channel) noexcept {
+    serve(channel);
+    serve_due();
+    if (!attended_) [[unlikely]]
+        leave();
+}
+
+bool VerbsPort::await(Lock& lock, ucs::Duration limit, const std::function<bool()>& done) noexcept {
+    for (const ucs::Time deadline = ucs::later(ucs::now(), limit); poll(), !done();) {
+        if (ucs::now() >= deadline)
+            break;
+        lock.unlock();
+        std::this_thread::yield();
+        lock.lock();
+    }
+    if (!attended_)
+        leave();
+    return done();
+}
+
+void VerbsPort::tick(ucs::Time /*now*/) noexcept {
+    if (!in_use_)
+        return;
+    const Lock lock(mutex);
+    keep_up(ucs::now());
+    if (!attended_)
+        leave();
+}
+
+void VerbsPort::keep_up(ucs::Time now) noexcept {
+    if (now < next_upkeep_)
+        return;
+    // Under a flood it may never be found empty, and then the carrier's work can wait.
+    bool more = true;
+    for (int round = 0; round < 64 && more; ++round)
+        more = take_completions();
+    const bool unfinished = more || carrier_->keep_up(now);
+    for (std::size_t i = std::min(by_remote_.size(), checks_per_upkeep); i != 0 && !living_.empty();
+         --i) {
+        VerbsChannel& channel = living_.front();
+        living_.push_back(channel);
+        channel.check(now);
+    }
+    serve_due();
+    next_upkeep_ = unfinished || !living_.empty() ? now + upkeep_interval : ucs::never;
+}
+
+[[gnu::cold]] void VerbsPort::repair() noexcept {
+    try {
+        datagrams.reset();
+        while (take_completions()) {
+        }
+        datagrams.restart();
+    } catch (const std::exception& error) {
+        give_up(error.what());
+    }
+}
+
+bool VerbsPort::has_news() const noexcept {
+    return news_ || !inbox_.empty() || !ended_.empty() || carrier_->has_reports();
+}
+
+} // namespace weft::verbs

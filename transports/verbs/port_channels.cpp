@@ -1,0 +1,152 @@
+// How a port makes its channels, finds them and closes them.
+
+#include "transports/verbs/port.hpp"
+#include "ucs/log.hpp"
+
+#include <thread>
+
+namespace weft::verbs {
+
+namespace {
+
+constexpr ucs::Duration handshake_time = std::chrono::milliseconds(100);
+
+} // namespace
+
+bool VerbsPort::is_full_for(const PortAddress& remote) const noexcept {
+    return (remote.flags & PortAddress::has_ud) != 0 && by_remote_.size() >= shape.max_peers &&
+           !by_remote_.contains(remote.id);
+}
+
+uct::Reach VerbsPort::reach(ucs::Bytes address) const noexcept {
+    const std::optional<PortAddress> remote = read_address(address);
+    const Lock lock(mutex);
+    const char* obstacle = !remote   ? "its address is malformed"
+                           : broken_ ? "the device has failed"
+                           : is_full_for(*remote)
+                               ? "this worker has all the RC peers that WEFT_RC_MAX_PEERS allows"
+                               : nullptr;
+    return obstacle != nullptr ? uct::Reach{uct::Reach::Way::none, 0, obstacle}
+                               : device.reach(*remote);
+}
+
+uct::Channel& VerbsPort::connect(ucs::Bytes address) {
+    if (const uct::Reach way = reach(address); way.way == uct::Reach::Way::none)
+        throw ucs::Error(UCS_ERR_UNREACHABLE, "{}", way.obstacle);
+    const PortAddress remote = *read_address(address);
+    const Lock lock(mutex);
+    const auto known = by_remote_.find(remote.id);
+    return known != by_remote_.end() ? *known->second : add_channel(remote);
+}
+
+VerbsChannel& VerbsPort::add_channel(const PortAddress& remote) {
+    std::unique_ptr<VerbsChannel> channel = carrier_->make_channel(remote);
+    channel->id = by_id_.insert(*channel);
+    try {
+        by_remote_.emplace(remote.id, channel.get());
+    } catch (const std::bad_alloc&) {
+        by_id_.erase(channel->id);
+        throw;
+    }
+    living_.push_new(*channel);
+    if (!in_use_.exchange(true))
+        alert_.call_attention();
+    return *channel.release();
+}
+
+Datagrams::Destination VerbsPort::prepare_to_reach(const PortAddress& remote) {
+    const Datagrams::Destination destination{device.handle_for(remote), remote.queue_pair,
+                                             remote.queue_key};
+    datagrams.prepare_for(by_remote_.size());
+    carrier_->prepare_for(by_remote_.size());
+    const ucs::Time now = ucs::now();
+    next_upkeep_ = std::min(next_upkeep_, now);
+    handshaking_until_ = now + handshake_time;
+    if (!armed_)
+        armed_ = ibv_req_notify_cq(completions(), 0) == 0;
+    return destination;
+}
+
+void VerbsPort::on_datagram(Parcel& datagram) noexcept {
+    const std::optional<DatagramHeader> header = ucs::read_as<DatagramHeader>(
+        datagram.bytes().first(std::min<std::size_t>(datagram.size, sizeof(DatagramHeader))));
+    if (!header)
+        return datagram.release();
+    datagram.data += sizeof *header;
+    datagram.size -= sizeof *header;
+    if (VerbsChannel* channel = by_id_.find(header->to)) [[likely]]
+        return channel->on_datagram(header->link, datagram);
+    const std::optional<Call> call = ucs::read_as<Call>(datagram.bytes());
+    datagram.release();
+    try {
+        if (call && header->to == ucs::SlotId::none && call->callee == address_.id &&
+            read_address(ucs::bytes_of(call->caller)))
+            on_call(*call);
+    } catch (const std::exception& error) {
+        WEFT_LOG(diag, "{} can't answer a peer: {}", device.name(), error.what());
+    }
+}
+
+void VerbsPort::on_call(const Call& call) {
+    const auto known = by_remote_.find(call.caller.id);
+    VerbsChannel* channel = known != by_remote_.end() ? known->second : nullptr;
+    const bool is_new = call.heard == ucs::SlotId::none;
+    if (channel == nullptr && is_new && !is_full_for(call.caller) && !broken_)
+        channel = &add_channel(call.caller);
+    if (channel != nullptr && (is_new || call.heard == channel->id)) {
+        channel->on_call(call);
+        // Its owner has never heard of the channel, and so won't report it.
+        if (channel->failure() == UCS_ERR_UNREACHABLE && is_new)
+            ucs::log::warn_once(ucs::format("{} can't answer a peer: {}", shape.attributes.label(),
+                                            channel->failure_reason()));
+    } else if ((call.flags & Call::wants_answer) != 0) {
+        const Call refusal{.caller = address_,
+                           .callee = call.caller.id,
+                           .heard = call.channel,
+                           .flags = Call::refusal};
+        datagrams.send(prepare_to_reach(call.caller), {}, ucs::bytes_of(refusal));
+    }
+}
+
+void VerbsPort::note_failure(VerbsChannel& channel) noexcept {
+    by_remote_.erase(channel.remote().id);
+    by_id_.erase(channel.id);
+    ended_.push_back(channel);
+}
+
+void VerbsPort::give_up(const char* reason) noexcept {
+    if (std::exchange(broken_, true))
+        return;
+    WEFT_LOG(error, "{} has failed: {}", shape.attributes.label(), reason);
+    while (VerbsChannel* channel = living_.first())
+        channel->end(UCS_ERR_IO_ERROR, "the device has failed");
+}
+
+void VerbsPort::close_channels() noexcept {
+    Lock lock(mutex);
+    const ucs::Time start = ucs::now();
+    for (ucs::Time now = start; !living_.empty() && now - start < device.settings().linger;
+         now = ucs::now()) {
+        bool drained = true;
+        for (VerbsChannel* next = living_.first(); next != nullptr;) {
+            VerbsChannel& channel = *std::exchange(next, living_.after(*next));
+            channel.close();
+            drained = drained && (channel.connecting() || channel.is_drained());
+            // Serving one channel may end others.
+            if (next != nullptr && next->failure())
+                next = living_.first();
+        }
+        if (drained && now - start >= goodbye_patience)
+            break;
+        inbox_.clear();
+        release_delivered();
+        if (poll() || living_.empty())
+            continue;
+        lock.unlock();
+        std::this_thread::sleep_for(std::chrono::microseconds(100));
+        lock.lock();
+    }
+    broken_ = true;
+}
+
+} // namespace weft::verbs

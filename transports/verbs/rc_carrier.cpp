@@ -1,0 +1,184 @@
+#include "transports/verbs/rc_carrier.hpp"
+
+#include "transports/verbs/rc_channel.hpp"
+
+namespace weft::verbs {
+
+namespace {
+
+constexpr std::size_t buffer_size = RcCarrier::max_payload + Frame::overhead;
+constexpr std::size_t most_send_buffers = 512;
+constexpr std::uint32_t send_queue_depth = 128;
+
+// A queue pair in error may hold buffers of the shared queue until its last event, which not every
+// device sends. Destroying it before their completions are polled would lose them.
+constexpr ucs::Duration last_event_patience = std::chrono::seconds(1);
+
+} // namespace
+
+RcCarrier::RcCarrier(VerbsPort& owner, DeviceMemory& device_memory, std::size_t max_work,
+                     std::size_t max_receives) noexcept
+    : port(owner), memory(device_memory), max_work_(max_work), max_receives_(max_receives),
+      send_buffers_(owner.device, buffer_size), receive_buffers_(owner.device, buffer_size) {}
+
+std::unique_ptr<VerbsChannel> RcCarrier::make_channel(const PortAddress& remote) {
+    return std::make_unique<RcChannel>(*this, remote);
+}
+
+void RcCarrier::prepare_for(std::size_t peers) {
+    if (!receives_) {
+        ibv_srq_init_attr attributes{
+            .attr = {.max_wr = static_cast<std::uint32_t>(max_receives_), .max_sge = 1}};
+        receives_ = checked<SrqHandle>("ibv_create_srq",
+                                       ibv().create_srq(port.device.domain(), &attributes));
+    }
+    receive_buffers_.grow_to(std::min(peers * Frame::window, max_receives_));
+    send_buffers_.grow_to(std::min(peers * Frame::window, most_send_buffers));
+    restock();
+}
+
+void RcCarrier::restock() noexcept {
+    receive_buffers_.restock([&](ibv_recv_wr* first, ibv_recv_wr** refused) {
+        return ibv_post_srq_recv(receives_.get(), first, refused);
+    });
+}
+
+Connection& RcCarrier::open(RcChannel& channel, Terms::Purpose purpose) {
+    auto made = std::make_unique<Connection>(
+        port.device, port.completions(),
+        purpose == Terms::Purpose::messages ? receives_.get() : nullptr, send_queue_depth);
+    made->channel = &channel;
+    const std::uint32_t number = made->number();
+    return *(connections_[number] = std::move(made));
+}
+
+void RcCarrier::drop(Connection& connection, Terms::Purpose purpose) noexcept {
+    connection.channel = nullptr;
+    if (purpose == Terms::Purpose::copies) {
+        work_of_destroyed_ += connection.in_flight();
+        connections_.erase(connection.number());
+    } else {
+        connection.stop();
+        connection.forget_at = ucs::now() + last_event_patience;
+        ++dropped_count_;
+    }
+}
+
+bool RcCarrier::keep_up(ucs::Time now) noexcept {
+    memory.sweep();
+    work_ -= std::exchange(work_of_destroyed_, 0);
+    if (dropped_count_ != 0)
+        dropped_count_ -= std::erase_if(connections_, [&](const auto& entry) {
+            const bool forgotten = entry.second->forget_at <= now;
+            work_of_destroyed_ += forgotten ? entry.second->in_flight() : 0;
+            return forgotten;
+        });
+    return dropped_count_ != 0 || work_of_destroyed_ != 0;
+}
+
+void RcCarrier::complete(const ibv_wc& completion) noexcept {
+    const auto found = connections_.find(completion.qp_num);
+    Connection* connection = found != connections_.end() ? found->second.get() : nullptr;
+    RcChannel* channel = connection != nullptr ? connection->channel : nullptr;
+    if (WorkId::is_send(completion)) {
+        if (channel != nullptr && connection->has_made(WorkId::of(completion)))
+            channel->on_sent(*connection, completion);
+        return;
+    }
+    Parcel* frame = receive_buffers_.claim(completion, 0);
+    if (channel != nullptr && frame != nullptr) [[likely]]
+        channel->on_frame(*frame);
+    else if (channel != nullptr)
+        channel->on_error(*connection, ibv().wc_status_str(completion.status));
+    else if (frame != nullptr)
+        frame->release();
+}
+
+void RcCarrier::on_queue_pair_event(std::uint32_t number, ibv_event_type event) noexcept {
+    const auto found = connections_.find(number);
+    if (found == connections_.end())
+        return;
+    Connection& connection = *found->second;
+    if (connection.channel != nullptr)
+        connection.channel->on_error(connection, ibv().event_type_str(event));
+    else if (event == IBV_EVENT_QP_LAST_WQE_REACHED)
+        connection.forget_at = {};
+}
+
+unsigned RcCarrier::report(std::unique_lock<std::mutex>& lock) noexcept {
+    unsigned count = 0;
+    for (; Copier* copier = reporting.first(); ++count) {
+        const auto [completion, status] = copier->take_report();
+        lock.unlock();
+        completion->notify(*completion, status);
+        lock.lock();
+    }
+    return count;
+}
+
+void RcCarrier::label(Connection& connection, ibv_send_wr& request, bool must_signal,
+                      std::uint16_t note) noexcept {
+    // What an unsignalled request holds may stay held for long, so those get half of it at most.
+    const bool scarce = 2 * ++work_ >= max_work_ ||
+                        2 * send_buffers_.spare() <= send_buffers_.count() ||
+                        2 * (connection.buffer_count + 1) >= send_buffers_.count();
+    connection.label(request, must_signal || scarce, note);
+}
+
+bool RcCarrier::nudge(Connection& connection, std::uint16_t note) noexcept {
+    if (!has_room(&connection))
+        return false;
+    ibv_send_wr request{.opcode = IBV_WR_RDMA_WRITE};
+    label(connection, request, true, note);
+    if (post(connection, request) != 0)
+        connection.channel->on_error(connection, "a request was refused");
+    return true;
+}
+
+void RcCarrier::retire(Connection& connection, std::uint16_t number) noexcept {
+    work_ -= connection.retire(number);
+}
+
+MwHandle RcCarrier::take_window() noexcept {
+    return window_count_ != 0 ? std::move(windows_[--window_count_])
+                              : MwHandle(ibv_alloc_mw(port.device.domain(), IBV_MW_TYPE_1));
+}
+
+void RcCarrier::keep_window(MwHandle window) noexcept {
+    if (window_count_ < windows_.size())
+        windows_[window_count_++] = std::move(window);
+}
+
+PortShape rc_shape(const Device& device, DeviceMemory& memory, bool has_ud) {
+    const ibv_device_attr& limits = device.limits();
+    if (limits.max_srq == 0)
+        throw ucs::Error(UCS_ERR_NO_DEVICE, "it has no shared receive queues");
+    const std::size_t quarter = limits.max_cqe / 4;
+    const std::size_t datagrams = std::min<std::size_t>(limits.max_qp_wr, quarter);
+    const std::size_t receives = std::min<std::size_t>(
+        {device.settings().receive_buffers, static_cast<std::size_t>(limits.max_srq_wr), quarter});
+    const std::size_t work = std::min<std::size_t>(2048, quarter);
+    return {.attributes = {.transport = "rc",
+                           .device = device.name(),
+                           .dials = true,
+                           .latency = 1.5e-6,
+                           .bandwidth = device.address().megabits * 1e6 / 8,
+                           .max_payload = RcCarrier::max_payload,
+                           .least_fragment = RcCarrier::max_payload,
+                           .buffers = true,
+                           .acknowledges = true,
+                           .device_atomics = device.has_atomics(),
+                           .bulk = "rdma",
+                           .bulk_from = 32 * ucs::KiB,
+                           .max_bulk = limits.max_mr_size},
+            .datagram_size = 192,
+            .depths = {std::min<std::size_t>(64, datagrams), std::min<std::size_t>(256, datagrams)},
+            .carrier_completions = receives + work,
+            .max_peers = has_ud ? device.settings().rc_max_peers : SIZE_MAX,
+            .address_flags = has_ud ? PortAddress::has_ud : std::uint8_t{0},
+            .make_carrier = [&memory, work, receives](VerbsPort& port) {
+                return std::make_unique<RcCarrier>(port, memory, work, receives);
+            }};
+}
+
+} // namespace weft::verbs

@@ -1,0 +1,115 @@
+#pragma once
+
+#include "transports/verbs/memory.hpp"
+#include "transports/verbs/port.hpp"
+
+namespace weft::verbs {
+
+class Copier;
+class RcChannel;
+
+/// One of a channel's two queue pairs, with the buffers that its requests hold.
+struct Connection : QueuePair {
+    using QueuePair::QueuePair;
+
+    /// Keeps a buffer until the request that was labelled last has completed.
+    void hold(Parcel& buffer) noexcept {
+        buffer.number = last_posted();
+        buffers.push_back(buffer);
+        ++buffer_count;
+    }
+
+    void release_retired() noexcept {
+        for (; !buffers.empty() && is_retired(buffers.front().number); --buffer_count)
+            buffers.front().release();
+    }
+
+    RcChannel* channel = nullptr; ///< null once it has been dropped
+    bool ready = false;           ///< the other side can receive
+    Parcels buffers;              ///< in the order of their requests
+    std::size_t buffer_count = 0;
+    ucs::Time forget_at = ucs::never;
+};
+
+/// What a port's RC channels share: the receive queue, send buffers, memory windows, and room in
+/// the completion queue.
+class RcCarrier final : public Carrier {
+public:
+    static constexpr std::size_t max_payload = 8 * ucs::KiB;
+
+    /// `max_work` bounds the requests in all send queues. Each of them may complete with an error,
+    /// signalled or not.
+    RcCarrier(VerbsPort& owner, DeviceMemory& device_memory, std::size_t max_work,
+              std::size_t max_receives) noexcept;
+
+    std::unique_ptr<VerbsChannel> make_channel(const PortAddress& remote) override;
+    void prepare_for(std::size_t peers) override;
+    void complete(const ibv_wc& completion) noexcept override;
+    void restock() noexcept override;
+    bool keep_up(ucs::Time now) noexcept override;
+    void on_queue_pair_event(std::uint32_t number, ibv_event_type event) noexcept override;
+    bool owns(const void* queue) const noexcept override { return queue == receives_.get(); }
+    unsigned report(std::unique_lock<std::mutex>& lock) noexcept override;
+    bool has_reports() const noexcept override { return !reporting.empty(); }
+
+    /// Throws `ucs::Error` or `std::bad_alloc`.
+    Connection& open(RcChannel& channel, Terms::Purpose purpose);
+
+    /// Takes it back. If it is for copies, the device has let go of their memory on return.
+    void drop(Connection& connection, Terms::Purpose purpose) noexcept;
+
+    bool has_room(const Connection* connection, std::size_t requests = 1) const noexcept {
+        return connection != nullptr && connection->ready && connection->has_room(requests) &&
+               work_ + requests <= max_work_;
+    }
+
+    /// Null if there is none, or the connection has its share.
+    Parcel* take_buffer(const Connection& connection) noexcept {
+        return 2 * connection.buffer_count < send_buffers_.count() ? send_buffers_.take() : nullptr;
+    }
+
+    /// As `QueuePair::label`, for a connection that has room.
+    void label(Connection& connection, ibv_send_wr& request, bool must_signal,
+               std::uint16_t note = 0) noexcept;
+
+    /// Posts a chain of labelled requests, and gives an `errno`.
+    static int post(const Connection& connection, ibv_send_wr& first) noexcept {
+        ibv_send_wr* refused = nullptr;
+        return ibv_post_send(connection.get(), &first, &refused);
+    }
+
+    /// Posts an empty write, whose completion shows that all before it has arrived. False if there
+    /// is no room.
+    bool nudge(Connection& connection, std::uint16_t note = 0) noexcept;
+
+    void retire(Connection& connection, std::uint16_t number) noexcept;
+
+    /// Unbound ones. `take_window` gives null if there is none to be had.
+    MwHandle take_window() noexcept;
+    void keep_window(MwHandle window) noexcept;
+
+    VerbsPort& port;
+    DeviceMemory& memory;
+    ucs::List<Copier> reporting; ///< those with operations that have ended
+
+private:
+    std::size_t max_work_;
+    std::size_t max_receives_;
+    std::size_t work_ = 0;
+    BufferPool send_buffers_;
+    ReceiveBuffers receive_buffers_;
+    SrqHandle receives_;
+    std::array<MwHandle, 32> windows_;
+    std::size_t window_count_ = 0;
+
+    /// By queue pair number, for as long as that is theirs.
+    std::unordered_map<std::uint32_t, std::unique_ptr<Connection>> connections_;
+    std::size_t dropped_count_ = 0;
+    std::size_t work_of_destroyed_ = 0; ///< whose completions may still be in the queue
+};
+
+/// Ports that reach each peer through queue pairs of its own. `has_ud` if the context may use UD
+/// instead.
+PortShape rc_shape(const Device& device, DeviceMemory& memory, bool has_ud);
+
+} // namespace weft::verbs

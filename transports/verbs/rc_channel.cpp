@@ -1,0 +1,221 @@
+#include "transports/verbs/rc_channel.hpp"
+
+#include "ucs/log.hpp"
+
+namespace weft::verbs {
+
+RcChannel::RcChannel(RcCarrier& carrier, const PortAddress& remote)
+    : VerbsChannel(carrier.port, remote), carrier_(carrier) {}
+
+// Queue pairs.
+
+void RcChannel::on_linked() noexcept {
+    negotiate(Purpose::messages, nullptr);
+}
+
+/// Makes this side's queue pair if there is none, connects it to one that is offered, and says so.
+void RcChannel::negotiate(Purpose purpose, const Terms* offer) noexcept {
+    Connection*& connection = purpose == Purpose::messages ? messages_ : copies_;
+    std::uint8_t steps = 0;
+    try {
+        if (connection == nullptr) {
+            connection = &carrier_.open(*this, purpose);
+            steps |= Terms::offer;
+        }
+        if (offer != nullptr && !connection->is_connected()) {
+            connection->connect(remote(), *offer);
+            steps |= Terms::ready;
+        }
+    } catch (const std::exception& error) {
+        return end(connecting() ? UCS_ERR_UNREACHABLE : UCS_ERR_IO_ERROR, error.what());
+    }
+    Terms terms = connection->terms();
+    terms.generation = purpose == Purpose::copies ? copies_generation_ : 0;
+    terms.purpose = purpose;
+    terms.steps = steps;
+    if (steps != 0)
+        tell_over_link(Frame::terms, ucs::bytes_of(terms));
+}
+
+void RcChannel::on_terms(const Terms& terms) noexcept {
+    const Purpose purpose = terms.purpose == Purpose::messages ? terms.purpose : Purpose::copies;
+    if (purpose == Purpose::copies && terms.generation != copies_generation_) {
+        if (!is_after(terms.generation, copies_generation_))
+            return;
+        drop_copies(std::nullopt);
+        copies_generation_ = terms.generation;
+    }
+    if ((terms.steps & Terms::doubt) != 0 && copies_ != nullptr && copies_->is_in_error())
+        return replace_copies(std::nullopt);
+    if ((terms.steps & Terms::offer) != 0)
+        negotiate(purpose, &terms);
+    Connection* connection = purpose == Purpose::messages ? messages_ : copies_;
+    if ((terms.steps & Terms::ready) == 0 || connection == nullptr || !connection->is_connected())
+        return;
+    connection->ready = true;
+    if (purpose == Purpose::messages)
+        VerbsChannel::open();
+}
+
+void RcChannel::drop_copies(std::optional<uct::Status> verdict) noexcept {
+    if (copies_ == nullptr)
+        return;
+    carrier_.drop(*std::exchange(copies_, nullptr), Purpose::copies);
+    copier_.start_over(verdict);
+    note_advance();
+}
+
+void RcChannel::replace_copies(std::optional<uct::Status> verdict) noexcept {
+    drop_copies(verdict);
+    const Terms terms{.generation = ++copies_generation_, .purpose = Purpose::copies};
+    tell_over_link(Frame::terms, ucs::bytes_of(terms));
+}
+
+void RcChannel::on_error(Connection& connection, const char* text) noexcept {
+    if (&connection == copies_)
+        replace_copies(std::nullopt);
+    else
+        end(UCS_ERR_IO_ERROR, text);
+}
+
+void RcChannel::on_end() noexcept {
+    drop_copies(std::nullopt);
+    if (messages_ != nullptr)
+        carrier_.drop(*std::exchange(messages_, nullptr), Purpose::messages);
+}
+
+// Messages.
+
+Parcel* RcChannel::make_room(std::size_t /*size*/) noexcept {
+    return carrier_.has_room(messages_) ? carrier_.take_buffer(*messages_) : nullptr;
+}
+
+bool RcChannel::carry(Parcel& frame, bool counted) noexcept {
+    if (!carrier_.has_room(messages_))
+        return false;
+    Connection& connection = *messages_;
+    const bool is_inline = frame.size <= connection.max_inline();
+    Parcel* source = &frame;
+    if (!is_inline && frame.home == nullptr) [[unlikely]] {
+        source = carrier_.take_buffer(connection);
+        if (source == nullptr)
+            return false;
+        std::memcpy(source->data, frame.data, source->size = frame.size);
+        frame.release();
+    }
+    ibv_sge piece = piece_of(*source);
+    ibv_send_wr request{.sg_list = &piece,
+                        .num_sge = 1,
+                        .opcode = IBV_WR_SEND,
+                        .send_flags = is_inline ? unsigned{IBV_SEND_INLINE} : 0};
+    carried_ += counted ? 1 : 0;
+    // A guarded sender is about to ask, and this spares the question a request of its own.
+    carrier_.label(connection, request, guarded_ && counted, note());
+    const int error = RcCarrier::post(connection, request);
+    if (is_inline)
+        source->release();
+    else
+        connection.hold(*source);
+    if (error != 0) [[unlikely]]
+        on_error(connection, "a request was refused");
+    return true;
+}
+
+void RcChannel::on_frame(Parcel& frame) noexcept {
+    heard_ = true;
+    unanswered_probes_ = 0;
+    if (connecting()) [[unlikely]] {
+        messages_->ready = true; // Word of that is on its way.
+        VerbsChannel::open();
+    }
+    arrive(frame);
+}
+
+void RcChannel::on_sent(Connection& connection, const ibv_wc& completion) noexcept {
+    if (completion.status != IBV_WC_SUCCESS) [[unlikely]] {
+        if (&connection == copies_)
+            on_failed_copy(completion);
+        else if (completion.status == IBV_WC_RETRY_EXC_ERR)
+            end(UCS_ERR_ENDPOINT_TIMEOUT, "its device no longer answers for it");
+        else
+            on_error(connection, ibv().wc_status_str(completion.status));
+        return;
+    }
+    heard_ = true;
+    unanswered_probes_ = 0;
+    const WorkId work = WorkId::of(completion);
+    carrier_.retire(connection, work.number);
+    if (&connection == messages_) {
+        acknowledged_ += static_cast<std::uint16_t>(work.note - acknowledged_);
+        exposures_.on_retired(connection);
+    } else {
+        copies_stalled_ = false;
+        copier_.on_retired(connection);
+    }
+    connection.release_retired();
+    note_advance();
+    port_.schedule(*this);
+}
+
+void RcChannel::on_failed_copy(const ibv_wc& completion) noexcept {
+    WEFT_LOG(diag, "an RDMA operation on {} failed: {}", describe_peer(),
+             ibv().wc_status_str(completion.status));
+    // Only a refusal says what the peer has done: all before the request, and nothing after. If the
+    // peer is dead, the queue pair for messages will tell.
+    if (completion.status != IBV_WC_REM_ACCESS_ERR && completion.status != IBV_WC_REM_INV_REQ_ERR)
+        return replace_copies(std::nullopt);
+    carrier_.retire(*copies_, WorkId::of(completion).number - 1);
+    copier_.on_retired(*copies_);
+    replace_copies(UCS_ERR_INVALID_ADDR);
+}
+
+bool RcChannel::carry_on() noexcept {
+    if (connecting())
+        return true;
+    if (must_hasten_ || must_probe_) {
+        // A completion that is on its way does for either.
+        const bool needed = must_probe_
+                                ? messages_->in_flight() == 0 || !messages_->is_all_signalled()
+                                : !messages_->is_all_signalled();
+        if (!needed || carrier_.nudge(*messages_, note()))
+            must_hasten_ = must_probe_ = false;
+    }
+    if (copies_ == nullptr && copier_.has_waiting() && !failure()) [[unlikely]]
+        negotiate(Purpose::copies, nullptr);
+    const bool all_posted = copies_ == nullptr || !copies_->ready || copier_.post(*copies_);
+    return all_posted && !must_hasten_ && !must_probe_;
+}
+
+bool RcChannel::has_copied(std::uint32_t count) noexcept {
+    if (copier_.has_reported(count))
+        return true;
+    copier_.hasten();
+    return false;
+}
+
+// The peer's device answers a probe even while the peer is stopped, and a real one gives up on a
+// dead peer by itself. Soft-RoCE would try for ever, so after a while the link is asked too.
+
+void RcChannel::probe() noexcept {
+    unanswered_probes_ = std::min(unanswered_probes_ + 1, 2);
+    must_probe_ = !connecting();
+    if (!is_vouched_for())
+        link_.probe();
+}
+
+// A queue pair that has refused a key answers no more, and its refusal may have been lost.
+void RcChannel::check(ucs::Time now) noexcept {
+    VerbsChannel::check(now);
+    const bool waiting = copies_ != nullptr && copies_->awaits_completion();
+    if (std::exchange(copies_stalled_, waiting) && waiting && link_.is_settled()) {
+        const Terms terms{
+            .generation = copies_generation_, .purpose = Purpose::copies, .steps = Terms::doubt};
+        tell_over_link(Frame::terms, ucs::bytes_of(terms));
+    }
+}
+
+bool RcChannel::is_vouched_for() const noexcept {
+    return !connecting() && unanswered_probes_ < 2;
+}
+
+} // namespace weft::verbs

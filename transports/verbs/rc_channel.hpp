@@ -1,0 +1,86 @@
+#pragma once
+
+#include "transports/verbs/copier.hpp"
+#include "transports/verbs/exposures.hpp"
+
+namespace weft::verbs {
+
+/// A channel with RC queue pairs: one for messages, and from its first RDMA operation another.
+class RcChannel final : public VerbsChannel, private uct::BulkCopy, private uct::DeviceAccess {
+public:
+    RcChannel(RcCarrier& carrier, const PortAddress& remote);
+    ~RcChannel() override { RcChannel::on_end(); }
+
+    uct::BulkCopy* bulk() noexcept override { return this; }
+    uct::DeviceAccess* device_access() noexcept override { return this; }
+    void cancel(uct::Completion& completion) noexcept override;
+
+    // For its carrier and its parts, with the lock held.
+
+    void on_frame(Parcel& frame) noexcept;
+    void on_sent(Connection& connection, const ibv_wc& completion) noexcept;
+    void on_error(Connection& connection, const char* text) noexcept;
+
+    bool has_withdrawn_since(std::uint16_t count) const noexcept {
+        return is_after(peer_withdrawals_, count);
+    }
+
+private:
+    using Purpose = Terms::Purpose;
+
+    void check(ucs::Time now) noexcept override;
+    void on_linked() noexcept override;
+    Parcel* make_room(std::size_t size) noexcept override;
+    bool carry(Parcel& frame, bool counted) noexcept override;
+    std::uint32_t acknowledged() const noexcept override { return acknowledged_; }
+    void hasten() noexcept override { must_hasten_ = true; }
+    void probe() noexcept override;
+    bool is_vouched_for() const noexcept override;
+    bool carry_on() noexcept override;
+    void on_terms(const Terms& terms) noexcept override;
+    void on_end() noexcept override;
+    std::uint32_t copies_begun() const noexcept override { return copier_.begun(); }
+    bool has_copied(std::uint32_t count) noexcept override;
+
+    void negotiate(Purpose purpose, const Terms* offer) noexcept;
+    void drop_copies(std::optional<uct::Status> verdict) noexcept;
+    void replace_copies(std::optional<uct::Status> verdict) noexcept;
+    void on_failed_copy(const ibv_wc& completion) noexcept;
+    std::uint16_t note() const noexcept { return static_cast<std::uint16_t>(carried_); }
+
+    // The capabilities, which take the lock; see rc_rdma.cpp.
+
+    bool usable() const noexcept override { return true; }
+    bool can_expose() noexcept override;
+    std::optional<uct::Window> expose(const uct::Region& source) noexcept override;
+    void release(const uct::Window& window) noexcept override;
+    void withdraw(const uct::Window& window) noexcept override;
+    uct::Status read(const uct::Window& source, const uct::Region& target, std::size_t offset,
+                     Sharing sharing, uct::Completion& completion) noexcept override;
+
+    std::optional<Grant> open(ucs::Bytes key) const noexcept override;
+    uct::Status transfer(uct::Direction direction, const uct::Region& local, std::uint64_t address,
+                         Grant grant, uct::Completion& completion) noexcept override;
+    uct::Status apply(const uct::DeviceAtomic& atomic, std::uint64_t address, Grant grant,
+                      std::uint64_t& before, uct::Completion& completion) noexcept override;
+    uct::Status take_late_error() noexcept override;
+
+    bool can_begin() noexcept;
+    uct::Status begin(std::unique_ptr<Operation> operation, std::uint64_t address,
+                      std::uint32_t key, uct::Completion& completion) noexcept;
+
+    RcCarrier& carrier_;
+    Connection* messages_ = nullptr; ///< the carrier owns both
+    Connection* copies_ = nullptr;
+    std::uint32_t copies_generation_ = 0;
+    std::uint32_t carried_ = 0;
+    std::uint32_t acknowledged_ = 0;
+    bool must_hasten_ = false;
+    bool must_probe_ = false;
+    bool copies_stalled_ = false; ///< none has completed since the last `check`
+    std::uint8_t unanswered_probes_ = 0;
+    Exposures exposures_{carrier_};
+    Copier copier_{carrier_, *this};
+};
+
+} // namespace weft::verbs

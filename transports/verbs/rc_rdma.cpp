@@ -1,0 +1,153 @@
+// What an RC channel offers beyond messages: windows, reads, writes and atomics.
+
+#include "transports/verbs/rc_channel.hpp"
+
+namespace weft::verbs {
+
+namespace {
+
+// How long a call waits for the peer's device before it gives up on a queue pair. The one for
+// copies can be replaced.
+constexpr ucs::Duration patience_with_copies = std::chrono::milliseconds(250);
+constexpr int timeouts_for_messages = 8;
+
+} // namespace
+
+bool RcChannel::can_expose() noexcept {
+    const std::lock_guard lock(port_.mutex);
+    // The message that names the window needs room too.
+    if (is_open() && carrier_.has_room(messages_, 2))
+        return true;
+    note_blocked();
+    return false;
+}
+
+std::optional<uct::Window> RcChannel::expose(const uct::Region& source) noexcept {
+    uct::RegionWalker walker;
+    const std::span<std::byte> bytes = walker.run_at(source, 0);
+    if (bytes.size() != source.length)
+        return std::nullopt;
+    try {
+        std::optional<std::uint32_t> key;
+        if (SharedPin pin = carrier_.memory.pin_for_window(bytes)) {
+            const std::lock_guard lock(port_.mutex);
+            if (is_open() && carrier_.has_room(messages_))
+                key = exposures_.bind(*messages_, std::move(pin), bytes, note());
+        }
+        if (SharedPin pin = key ? nullptr : carrier_.memory.pin_for_peers(bytes)) {
+            const std::lock_guard lock(port_.mutex);
+            key = exposures_.add(std::move(pin));
+        }
+        if (key)
+            return std::bit_cast<uct::Window>(
+                WindowWords{ucs::address_of(bytes.data()), *key, withdrawals_});
+    } catch (const std::bad_alloc&) {
+        // It goes as messages.
+    }
+    return std::nullopt;
+}
+
+void RcChannel::release(const uct::Window& window) noexcept {
+    const std::lock_guard lock(port_.mutex);
+    exposures_.release(messages_, static_cast<std::uint32_t>(WindowWords::of(window).key), note());
+}
+
+void RcChannel::withdraw(const uct::Window& window) noexcept {
+    const auto key = static_cast<std::uint32_t>(WindowWords::of(window).key);
+    std::unique_lock lock(port_.mutex);
+    const auto is_bound = [&] {
+        return messages_ == nullptr || !exposures_.is_binding(*messages_, key);
+    };
+    ++withdrawals_;
+    must_tell_ = true;
+    must_hasten_ = must_hasten_ || !is_bound();
+    port_.schedule(*this);
+    if (!port_.await(lock, timeouts_for_messages * port_.device.settings().rc_timeout, is_bound))
+        end(UCS_ERR_ENDPOINT_TIMEOUT, "its device no longer answers for it");
+    exposures_.remove(key);
+    port_.serve_now(*this);
+}
+
+bool RcChannel::can_begin() noexcept {
+    const std::lock_guard lock(port_.mutex);
+    if (is_open() && copier_.has_room())
+        return true;
+    note_blocked();
+    copier_.hasten();
+    dial();
+    port_.serve_now(*this);
+    return false;
+}
+
+uct::Status RcChannel::begin(std::unique_ptr<Operation> operation, std::uint64_t address,
+                             std::uint32_t key, uct::Completion& completion) noexcept {
+    if (!operation)
+        return UCS_ERR_NO_MEMORY;
+    const bool is_done = !operation->kept.empty();
+    operation->address = address;
+    operation->key = key;
+    operation->completion = is_done ? nullptr : &completion;
+    const std::lock_guard lock(port_.mutex);
+    if (operation->withdrawals && has_withdrawn_since(*operation->withdrawals))
+        return UCS_ERR_REJECTED;
+    copier_.add(std::move(operation));
+    note_unflushed();
+    port_.serve_now(*this);
+    return is_done ? uct::done : uct::posted;
+}
+
+uct::Status RcChannel::read(const uct::Window& source, const uct::Region& target,
+                            std::size_t offset, Sharing /*sharing*/,
+                            uct::Completion& completion) noexcept {
+    if (!can_begin())
+        return uct::busy;
+    const WindowWords window = WindowWords::of(source);
+    std::unique_ptr<Operation> operation = Operation::to_copy(
+        carrier_.memory, uct::Direction::read, target, offset, port_.device.max_transfer());
+    if (operation)
+        operation->withdrawals = static_cast<std::uint16_t>(window.withdrawals);
+    return begin(std::move(operation), window.address + offset,
+                 static_cast<std::uint32_t>(window.key), completion);
+}
+
+std::optional<uct::DeviceAccess::Grant> RcChannel::open(ucs::Bytes key) const noexcept {
+    const std::optional<RegionKey> region = ucs::read_as<RegionKey>(key);
+    if (!region || region->device != remote().device)
+        return std::nullopt;
+    return Grant{region->key, region->has_atomics != 0 && port_.device.has_atomics()};
+}
+
+uct::Status RcChannel::transfer(uct::Direction direction, const uct::Region& local,
+                                std::uint64_t address, Grant grant,
+                                uct::Completion& completion) noexcept {
+    if (!can_begin())
+        return uct::busy;
+    return begin(
+        Operation::to_copy(carrier_.memory, direction, local, 0, port_.device.max_transfer()),
+        address, grant.token, completion);
+}
+
+uct::Status RcChannel::apply(const uct::DeviceAtomic& atomic, std::uint64_t address, Grant grant,
+                             std::uint64_t& before, uct::Completion& completion) noexcept {
+    return can_begin()
+               ? begin(Operation::to_apply(atomic, before), address, grant.token, completion)
+               : uct::busy;
+}
+
+uct::Status RcChannel::take_late_error() noexcept {
+    const std::lock_guard lock(port_.mutex);
+    return copier_.take_late_error();
+}
+
+void RcChannel::cancel(uct::Completion& completion) noexcept {
+    std::unique_lock lock(port_.mutex);
+    const std::optional<std::uint32_t> serial =
+        copier_.cancel(*static_cast<Operation*>(completion.handle));
+    if (!serial ||
+        port_.await(lock, patience_with_copies, [&] { return !copier_.is_posted(*serial); }))
+        return;
+    replace_copies(std::nullopt);
+    port_.serve_now(*this);
+}
+
+} // namespace weft::verbs
