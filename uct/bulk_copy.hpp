@@ -22,11 +22,8 @@ class BulkCopy {
 public:
     enum class Sharing : bool { alone, assisted };
 
-    /// False while `expose` has to wait, as a message does for room.
-    virtual bool can_expose() noexcept { return true; }
-
-    /// Opens `source` to the peer for one transfer, which a later message on this channel tells it
-    /// of. Nothing if too many windows are open, or the transport can't reach such a region.
+    /// Opens `source` to the peer for one transfer. Nothing if too many windows are open, or the
+    /// transport can't reach such a region.
     virtual std::optional<Window> expose(const Region& source) noexcept = 0;
 
     /// After this, the source may be reused: a read that overlaps the call or follows it ends with

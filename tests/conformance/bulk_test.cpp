@@ -52,14 +52,7 @@ struct Copy {
          bool scattered_target = false)
         : source(pattern(size, size), scattered_source && !has_device(link), 1),
           target(Data(size), scattered_target, 2), owner(*link.forward().bulk()),
-          reader(*link.backward().bulk()), window(owner.expose(source.region()).value()) {
-        // A device's window is good from the next message on.
-        if (!has_device(link))
-            return;
-        const std::size_t before = link.b().received.size();
-        REQUIRE(eventually([&] { return try_send(link.forward(), 1, {}, {}); }));
-        REQUIRE(eventually([&] { return link.progress(), link.b().received.size() > before; }));
-    }
+          reader(*link.backward().bulk()), window(owner.expose(source.region()).value()) {}
 
     uct::Status read(Sharing sharing, std::size_t offset = 0) {
         return reader.read(window, target.region(), offset, sharing, waiter);

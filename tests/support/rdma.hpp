@@ -14,6 +14,11 @@ inline std::string rdma_under_test() {
     return name != nullptr ? name : "";
 }
 
+/// The emulated machine is slow, so by default each case runs there in one variant only.
+inline bool wants_all_variants() {
+    return std::getenv("WEFT_TEST_ALL_VARIANTS") != nullptr;
+}
+
 /// With times that suit a test: deaths are noticed, and lost packets repeated, sooner.
 inline std::vector<std::pair<std::string, std::string>> over_rdma(const std::string& transport) {
     return {{"TLS", transport},

@@ -1,39 +1,54 @@
 #include "transports/verbs/exposures.hpp"
 
-#include "transports/verbs/rc_channel.hpp"
+#include "ucs/log.hpp"
 
 namespace weft::verbs {
 
-bool Exposures::post_bind(Connection& connection, Exposure& exposure, std::span<std::byte> bytes,
-                          std::uint16_t note) noexcept {
-    // An unbinding is signalled, so that the window and the pin are soon free.
-    ibv_send_wr label{};
-    carrier_.label(connection, label, bytes.empty(), note);
-    exposure.request = connection.last_posted();
-    ibv_mw_bind bind{label.wr_id,
-                     label.send_flags,
-                     {exposure.pin->region.get(), ucs::address_of(bytes.data()), bytes.size(),
-                      bytes.empty() ? 0U : unsigned{IBV_ACCESS_REMOTE_READ}}};
-    if (ibv_bind_mw(connection.get(), exposure.window.get(), &bind) == 0)
-        return true;
-    connection.channel->on_error(connection, "binding a memory window was refused; set "
-                                             "WEFT_IB_MEMORY_WINDOWS=n");
-    return false;
+MwHandle Exposures::take_window() noexcept {
+    try {
+        if (usable_ && !binder_)
+            binder_.emplace(device_, most_closing + 1);
+    } catch (const std::exception& error) {
+        WEFT_LOG(diag, "{} uses no memory windows: {}", device_.name(), error.what());
+        usable_ = false;
+    }
+    if (!usable_)
+        return nullptr;
+    return spare_count_ != 0 ? std::move(spare_windows_[--spare_count_])
+                             : MwHandle(ibv_alloc_mw(device_.domain(), IBV_MW_TYPE_1));
 }
 
-std::optional<std::uint32_t> Exposures::bind(Connection& connection, SharedPin pin,
-                                             std::span<std::byte> bytes, std::uint16_t note) {
-    MwHandle window = carrier_.take_window();
-    if (!window)
+/// Without bytes, it unbinds.
+bool Exposures::post_bind(const Exposure& exposure, std::span<std::byte> bytes) noexcept {
+    return binder_->bind(*exposure.window,
+                         {exposure.pin->region.get(), ucs::address_of(bytes.data()), bytes.size(),
+                          bytes.empty() ? 0U : unsigned{IBV_ACCESS_REMOTE_READ}});
+}
+
+bool Exposures::finish_binds() noexcept {
+    const bool succeeded = binder_->finish();
+    if (!succeeded) {
+        WEFT_LOG(diag, "{} uses no more memory windows: binding one has failed", device_.name());
+        usable_ = false;
+        binder_.reset();
+    }
+    // Freeing a window closes it too.
+    for (Exposure& closed : std::span(closing_).first(std::exchange(closing_count_, 0))) {
+        if (succeeded && spare_count_ < spare_windows_.size())
+            spare_windows_[spare_count_++] = std::move(closed.window);
+        closed.window.reset();
+        closed.pin.reset();
+    }
+    return succeeded;
+}
+
+std::optional<std::uint32_t> Exposures::bind(SharedPin pin, std::span<std::byte> bytes) {
+    Exposure exposure{std::move(pin), take_window()};
+    if (!exposure.window || !post_bind(exposure, bytes) || !finish_binds())
         return std::nullopt;
-    // Its place is made first: once the request is posted, the window has to stay.
-    const std::uint32_t key = ibv_inc_rkey(window->rkey);
-    auto entry =
-        open_.extract(open_.emplace(key, Exposure{std::move(pin), std::move(window)}).first);
-    if (!post_bind(connection, entry.mapped(), bytes, note))
-        return std::nullopt;
-    entry.key() = entry.mapped().window->rkey;
-    return open_.insert(std::move(entry)).position->first;
+    const std::uint32_t key = exposure.window->rkey;
+    open_.emplace(key, std::move(exposure));
+    return key;
 }
 
 std::uint32_t Exposures::add(SharedPin pin) {
@@ -42,29 +57,18 @@ std::uint32_t Exposures::add(SharedPin pin) {
     return key;
 }
 
-void Exposures::release(Connection* connection, std::uint32_t key, std::uint16_t note) noexcept {
+void Exposures::close(std::uint32_t key) noexcept {
+    if (closing_count_ == most_closing)
+        finish_binds();
     const auto entry = open_.extract(key);
-    if (entry.empty() || !entry.mapped().window || !carrier_.has_room(connection))
-        return;
-    try {
-        Exposure& exposure = closing_.emplace_back(std::move(entry.mapped()));
-        post_bind(*connection, exposure, {static_cast<std::byte*>(exposure.pin->region->addr), 0},
-                  note);
-    } catch (const std::bad_alloc&) {
-        // Freeing the window closes it too.
-    }
+    if (!entry.empty() && entry.mapped().window && usable_ &&
+        post_bind(entry.mapped(), {static_cast<std::byte*>(entry.mapped().pin->region->addr), 0}))
+        closing_[closing_count_++] = std::move(entry.mapped());
 }
 
-bool Exposures::is_binding(const Connection& connection, std::uint32_t key) const noexcept {
-    const auto found = open_.find(key);
-    return found != open_.end() && found->second.window &&
-           !connection.is_retired(found->second.request);
-}
-
-void Exposures::on_retired(const Connection& connection) noexcept {
-    for (; !closing_.empty() && connection.is_retired(closing_.front().request);
-         closing_.pop_front())
-        carrier_.keep_window(std::move(closing_.front().window));
+void Exposures::settle() noexcept {
+    if (closing_count_ != 0)
+        finish_binds();
 }
 
 } // namespace weft::verbs

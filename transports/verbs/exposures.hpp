@@ -1,10 +1,12 @@
 #pragma once
 
-#include "transports/verbs/rc_carrier.hpp"
+#include "transports/verbs/memory.hpp"
+
+#include <unordered_map>
 
 namespace weft::verbs {
 
-/// What a `uct::Window` says. A key that has been freed may be given out again, perhaps for the
+/// What a `uct::Window` says. A key that has been closed may be given out again, perhaps for the
 /// same buffer. So a channel counts the windows that it has withdrawn by force, every frame
 /// carries that count, and a reader trusts no window from before the last of them.
 struct WindowWords {
@@ -17,45 +19,43 @@ struct WindowWords {
     std::uint64_t withdrawals;
 };
 
-/// The buffers that one channel has opened to its peer, each for one transfer and to the byte.
+/// The buffers that a port has opened to its peers, each for one transfer and to the byte.
 ///
-/// A cached pin gives peers no access. A memory window is bound over it by a request in the queue
-/// of messages, ahead of the message that names it. Without memory windows, the buffer is
-/// registered for the one transfer.
+/// A cached pin gives peers no access: a memory window is bound over it. That takes a request in a
+/// send queue, and a queue pair of its own keeps it from waiting behind any peer. Without memory
+/// windows, the buffer is registered for the one transfer.
 class Exposures {
 public:
-    explicit Exposures(RcCarrier& carrier) noexcept : carrier_(carrier) {}
+    explicit Exposures(const Device& device) noexcept : device_(device) {}
 
-    /// Both give the key. `bind` needs room in the connection, and gives nothing without a window
-    /// to bind. They throw `std::bad_alloc`.
-    std::optional<std::uint32_t> bind(Connection& connection, SharedPin pin,
-                                      std::span<std::byte> bytes, std::uint16_t note);
+    /// Both give the key. `bind` gives nothing if it can't. They throw `std::bad_alloc`.
+    std::optional<std::uint32_t> bind(SharedPin pin, std::span<std::byte> bytes);
     std::uint32_t add(SharedPin pin);
 
-    /// Closes it with the next requests, and keeps the window for another.
-    void release(Connection* connection, std::uint32_t key, std::uint16_t note) noexcept;
-
-    /// A window can't be freed while its request is still to come.
-    bool is_binding(const Connection& connection, std::uint32_t key) const noexcept;
-
-    /// Closes it at once.
-    void remove(std::uint32_t key) noexcept { open_.erase(key); }
-
-    void on_retired(const Connection& connection) noexcept;
+    /// Begins to close one, which takes microseconds. `settle` waits for that.
+    void close(std::uint32_t key) noexcept;
+    void settle() noexcept;
 
 private:
     struct Exposure {
         SharedPin pin;
         MwHandle window; ///< goes first, since a region can't while a window is bound to it
-        std::uint16_t request = 0;
     };
 
-    bool post_bind(Connection& connection, Exposure& exposure, std::span<std::byte> bytes,
-                   std::uint16_t note) noexcept;
+    MwHandle take_window() noexcept;
+    bool post_bind(const Exposure& exposure, std::span<std::byte> bytes) noexcept;
+    bool finish_binds() noexcept;
 
-    RcCarrier& carrier_;
+    static constexpr std::size_t most_closing = 15;
+
+    const Device& device_;
+    bool usable_ = true;
     std::unordered_map<std::uint32_t, Exposure> open_;
-    std::list<Exposure> closing_;
+    std::array<Exposure, most_closing> closing_;
+    std::size_t closing_count_ = 0;
+    std::array<MwHandle, 64> spare_windows_;
+    std::size_t spare_count_ = 0;
+    std::optional<Loopback> binder_;
 };
 
 } // namespace weft::verbs

@@ -46,42 +46,6 @@ MemoryPin::~MemoryPin() {
         pinned_size({static_cast<std::byte*>(region->addr), region->length}, access);
 }
 
-/// A queue pair that is connected to itself, for atomics that come by another way than this device.
-class DeviceMemory::Loopback {
-public:
-    explicit Loopback(const Device& device)
-        : result_(device, sizeof(std::uint64_t)),
-          completions_(checked<CqHandle>(
-              "ibv_create_cq", ibv().create_cq(device.context(), 2, nullptr, nullptr, 0))),
-          queue_pair_(device, completions_.get(), nullptr, 1) {
-        result_.grow_to(2);
-        word_ = result_.take();
-        word_->size = sizeof(std::uint64_t);
-        queue_pair_.connect(device.address(), queue_pair_.terms());
-    }
-
-    /// After a failure it is of no more use.
-    bool apply(const uct::DeviceAtomic& atomic, std::uint64_t address, std::uint32_t key,
-               std::uint64_t& before) noexcept {
-        ibv_sge piece = piece_of(*word_);
-        ibv_send_wr request{.sg_list = &piece, .num_sge = 1, .send_flags = IBV_SEND_SIGNALED};
-        describe_atomic(request, atomic, address, key);
-        ibv_send_wr* refused = nullptr;
-        ibv_wc completion{};
-        int count = ibv_post_send(queue_pair_.get(), &request, &refused) == 0 ? 0 : -1;
-        while (count == 0)
-            count = ibv_poll_cq(completions_.get(), 1, &completion);
-        std::memcpy(&before, word_->data, sizeof before);
-        return count > 0 && completion.status == IBV_WC_SUCCESS;
-    }
-
-private:
-    BufferPool result_;
-    Parcel* word_ = nullptr;
-    CqHandle completions_;
-    QueuePair queue_pair_;
-};
-
 class DeviceMemory::Region final : public uct::Registration {
 public:
     Region(DeviceMemory& owner, const SharedPin& pin)
@@ -238,21 +202,30 @@ std::unique_ptr<uct::Registration> DeviceMemory::open(std::span<std::byte> memor
 
 bool DeviceMemory::prepare_loopback() noexcept {
     try {
+        results_.grow_to(2);
         if (!loopback_)
-            loopback_ = std::make_unique<Loopback>(device_);
+            loopback_.emplace(device_, 1);
     } catch (const std::exception& error) {
         WEFT_LOG(diag, "{} does no atomics: {}", device_.name(), error.what());
     }
-    return loopback_ != nullptr;
+    return loopback_.has_value();
 }
 
 uct::Status DeviceMemory::apply(const uct::DeviceAtomic& atomic, std::uint64_t address,
                                 std::uint32_t key, std::uint64_t& before) noexcept {
     const std::lock_guard lock(mutex_);
-    if (prepare_loopback() && loopback_->apply(atomic, address, key, before))
-        return UCS_OK;
-    loopback_.reset();
-    return UCS_ERR_IO_ERROR;
+    if (!prepare_loopback())
+        return UCS_ERR_IO_ERROR;
+    Parcel& result = *results_.take();
+    result.size = sizeof before;
+    ibv_sge piece = piece_of(result);
+    ibv_send_wr request{.sg_list = &piece, .num_sge = 1};
+    describe_atomic(request, atomic, address, key);
+    if (!loopback_->post(request) || !loopback_->finish())
+        loopback_.reset();
+    std::memcpy(&before, result.data, sizeof before);
+    result.release();
+    return loopback_ ? UCS_OK : UCS_ERR_IO_ERROR;
 }
 
 } // namespace weft::verbs

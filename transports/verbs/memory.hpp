@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transports/verbs/queue_pair.hpp"
+#include "transports/verbs/loopback.hpp"
 
 namespace weft::verbs {
 
@@ -52,7 +52,6 @@ public:
 
 private:
     class Region;
-    class Loopback;
 
     std::shared_ptr<uct::Pin> pin(uct::Pages pages) noexcept override;
     SharedPin pin_through_cache(std::span<std::byte> bytes) noexcept;
@@ -70,7 +69,10 @@ private:
 
     std::mutex mutex_;
     std::multimap<std::uintptr_t, SharedPin> mapped_;
-    std::unique_ptr<Loopback> loopback_;
+
+    // For atomics that come by another way than this device.
+    BufferPool results_{device_, sizeof(std::uint64_t)};
+    std::optional<Loopback> loopback_;
 };
 
 } // namespace weft::verbs

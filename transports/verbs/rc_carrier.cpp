@@ -18,8 +18,9 @@ constexpr ucs::Duration last_event_patience = std::chrono::seconds(1);
 
 RcCarrier::RcCarrier(VerbsPort& owner, DeviceMemory& device_memory, std::size_t max_work,
                      std::size_t max_receives) noexcept
-    : port(owner), memory(device_memory), max_work_(max_work), max_receives_(max_receives),
-      send_buffers_(owner.device, buffer_size), receive_buffers_(owner.device, buffer_size) {}
+    : port(owner), memory(device_memory), exposures(owner.device), max_work_(max_work),
+      max_receives_(max_receives), send_buffers_(owner.device, buffer_size),
+      receive_buffers_(owner.device, buffer_size) {}
 
 std::unique_ptr<VerbsChannel> RcCarrier::make_channel(const PortAddress& remote) {
     return std::make_unique<RcChannel>(*this, remote);
@@ -65,6 +66,7 @@ void RcCarrier::drop(Connection& connection, Terms::Purpose purpose) noexcept {
 }
 
 bool RcCarrier::keep_up(ucs::Time now) noexcept {
+    exposures.settle();
     memory.sweep();
     work_ -= std::exchange(work_of_destroyed_, 0);
     if (dropped_count_ != 0)
@@ -137,16 +139,6 @@ bool RcCarrier::nudge(Connection& connection, std::uint16_t note) noexcept {
 
 void RcCarrier::retire(Connection& connection, std::uint16_t number) noexcept {
     work_ -= connection.retire(number);
-}
-
-MwHandle RcCarrier::take_window() noexcept {
-    return window_count_ != 0 ? std::move(windows_[--window_count_])
-                              : MwHandle(ibv_alloc_mw(port.device.domain(), IBV_MW_TYPE_1));
-}
-
-void RcCarrier::keep_window(MwHandle window) noexcept {
-    if (window_count_ < windows_.size())
-        windows_[window_count_++] = std::move(window);
 }
 
 PortShape rc_shape(const Device& device, DeviceMemory& memory, bool has_ud) {

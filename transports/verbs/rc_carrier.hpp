@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transports/verbs/memory.hpp"
+#include "transports/verbs/exposures.hpp"
 #include "transports/verbs/port.hpp"
 
 namespace weft::verbs {
@@ -58,9 +58,9 @@ public:
     /// Takes it back. If it is for copies, the device has let go of their memory on return.
     void drop(Connection& connection, Terms::Purpose purpose) noexcept;
 
-    bool has_room(const Connection* connection, std::size_t requests = 1) const noexcept {
-        return connection != nullptr && connection->ready && connection->has_room(requests) &&
-               work_ + requests <= max_work_;
+    bool has_room(const Connection* connection) const noexcept {
+        return connection != nullptr && connection->ready && connection->has_room() &&
+               work_ < max_work_;
     }
 
     /// Null if there is none, or the connection has its share.
@@ -84,12 +84,9 @@ public:
 
     void retire(Connection& connection, std::uint16_t number) noexcept;
 
-    /// Unbound ones. `take_window` gives null if there is none to be had.
-    MwHandle take_window() noexcept;
-    void keep_window(MwHandle window) noexcept;
-
     VerbsPort& port;
     DeviceMemory& memory;
+    Exposures exposures;
     ucs::List<Copier> reporting; ///< those with operations that have ended
 
 private:
@@ -99,8 +96,6 @@ private:
     BufferPool send_buffers_;
     ReceiveBuffers receive_buffers_;
     SrqHandle receives_;
-    std::array<MwHandle, 32> windows_;
-    std::size_t window_count_ = 0;
 
     /// By queue pair number, for as long as that is theirs.
     std::unordered_map<std::uint32_t, std::unique_ptr<Connection>> connections_;

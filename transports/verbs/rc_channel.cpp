@@ -147,7 +147,6 @@ void RcChannel::on_sent(Connection& connection, const ibv_wc& completion) noexce
     carrier_.retire(connection, work.number);
     if (&connection == messages_) {
         acknowledged_ += static_cast<std::uint16_t>(work.note - acknowledged_);
-        exposures_.on_retired(connection);
     } else {
         copies_stalled_ = false;
         copier_.on_retired(connection);

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "transports/verbs/copier.hpp"
-#include "transports/verbs/exposures.hpp"
 
 namespace weft::verbs {
 
@@ -51,7 +50,6 @@ private:
     // The capabilities, which take the lock; see rc_rdma.cpp.
 
     bool usable() const noexcept override { return true; }
-    bool can_expose() noexcept override;
     std::optional<uct::Window> expose(const uct::Region& source) noexcept override;
     void release(const uct::Window& window) noexcept override;
     void withdraw(const uct::Window& window) noexcept override;
@@ -79,7 +77,6 @@ private:
     bool must_probe_ = false;
     bool copies_stalled_ = false; ///< none has completed since the last `check`
     std::uint8_t unanswered_probes_ = 0;
-    Exposures exposures_{carrier_};
     Copier copier_{carrier_, *this};
 };
 

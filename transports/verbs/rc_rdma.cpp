@@ -6,21 +6,10 @@ namespace weft::verbs {
 
 namespace {
 
-// How long a call waits for the peer's device before it gives up on a queue pair. The one for
-// copies can be replaced.
+// How long a cancel waits for the peer's device, before it replaces the queue pair instead.
 constexpr ucs::Duration patience_with_copies = std::chrono::milliseconds(250);
-constexpr int timeouts_for_messages = 8;
 
 } // namespace
-
-bool RcChannel::can_expose() noexcept {
-    const std::lock_guard lock(port_.mutex);
-    // The message that names the window needs room too.
-    if (is_open() && carrier_.has_room(messages_, 2))
-        return true;
-    note_blocked();
-    return false;
-}
 
 std::optional<uct::Window> RcChannel::expose(const uct::Region& source) noexcept {
     uct::RegionWalker walker;
@@ -31,12 +20,11 @@ std::optional<uct::Window> RcChannel::expose(const uct::Region& source) noexcept
         std::optional<std::uint32_t> key;
         if (SharedPin pin = carrier_.memory.pin_for_window(bytes)) {
             const std::lock_guard lock(port_.mutex);
-            if (is_open() && carrier_.has_room(messages_))
-                key = exposures_.bind(*messages_, std::move(pin), bytes, note());
+            key = carrier_.exposures.bind(std::move(pin), bytes);
         }
         if (SharedPin pin = key ? nullptr : carrier_.memory.pin_for_peers(bytes)) {
             const std::lock_guard lock(port_.mutex);
-            key = exposures_.add(std::move(pin));
+            key = carrier_.exposures.add(std::move(pin));
         }
         if (key)
             return std::bit_cast<uct::Window>(
@@ -49,22 +37,15 @@ std::optional<uct::Window> RcChannel::expose(const uct::Region& source) noexcept
 
 void RcChannel::release(const uct::Window& window) noexcept {
     const std::lock_guard lock(port_.mutex);
-    exposures_.release(messages_, static_cast<std::uint32_t>(WindowWords::of(window).key), note());
+    carrier_.exposures.close(static_cast<std::uint32_t>(WindowWords::of(window).key));
 }
 
 void RcChannel::withdraw(const uct::Window& window) noexcept {
-    const auto key = static_cast<std::uint32_t>(WindowWords::of(window).key);
-    std::unique_lock lock(port_.mutex);
-    const auto is_bound = [&] {
-        return messages_ == nullptr || !exposures_.is_binding(*messages_, key);
-    };
+    release(window);
+    const std::lock_guard lock(port_.mutex);
+    carrier_.exposures.settle();
     ++withdrawals_;
     must_tell_ = true;
-    must_hasten_ = must_hasten_ || !is_bound();
-    port_.schedule(*this);
-    if (!port_.await(lock, timeouts_for_messages * port_.device.settings().rc_timeout, is_bound))
-        end(UCS_ERR_ENDPOINT_TIMEOUT, "its device no longer answers for it");
-    exposures_.remove(key);
     port_.serve_now(*this);
 }
 

@@ -73,7 +73,7 @@ struct Frame {
     }
 
     std::uint32_t taken;       ///< messages that the sender's owner has been given
-    std::uint16_t withdrawals; ///< see `Exposures`
+    std::uint16_t withdrawals; ///< see `WindowWords`
     uct::Kind kind;
     std::uint8_t header_size;
 };

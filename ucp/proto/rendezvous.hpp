@@ -14,7 +14,7 @@ inline bool is_scattered(const uct::Region& region) noexcept {
     return region.pieces != 0 && region.average_piece() < 2 * ucs::KiB;
 }
 
-/// False while a send that could have a window has to wait for one, as for room.
+/// False while the lane may yet change, since a window is good only on the channel that made it.
 bool can_offer(Request& request) noexcept;
 
 /// Names the send and opens its window, if that is not done yet. False if the request has ended.

@@ -51,8 +51,8 @@ bool wants_window(const Request& request) noexcept {
 
 bool can_offer(Request& request) noexcept {
     Peer& peer = *request.peer;
-    if (!request.transfer.plan->lane.dials || !wants_window(request) ||
-        peer.channel().bulk()->can_expose())
+    if (!request.transfer.plan->lane.dials || !peer.channel().connecting() ||
+        !wants_window(request))
         return true;
     peer.connect_now();
     return false;

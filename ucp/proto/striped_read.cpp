@@ -171,7 +171,7 @@ void on_borrow(Peer& peer, uct::Channel& rail, const wire::Borrow& header) noexc
     Request* request = peer.find(header.send, true);
     uct::BulkCopy* bulk = rail.bulk();
     if (request == nullptr || !request->transfer.offered || !request->transfer.exposed ||
-        bulk == nullptr || !bulk->can_expose())
+        bulk == nullptr)
         return;
     Stripes* stripes = stripes_of(*request);
     Part* part = stripes != nullptr && stripes->find(rail) == nullptr ? stripes->add(*request, rail)

@@ -26,8 +26,12 @@ Settings over_tcp() {
 
 // A new transport is added here, and the whole suite then runs over it.
 Variants transports() {
-    if (const std::string name = rdma_under_test(); !name.empty())
-        return {{name, over_rdma(name)}, {name + " to itself", over_rdma(name), true}};
+    if (const std::string name = rdma_under_test(); !name.empty()) {
+        Variants list(1, {name, over_rdma(name)});
+        if (wants_all_variants())
+            list.push_back({name + " to itself", over_rdma(name), true});
+        return list;
+    }
     return {
         {"self", {}, true},
         {"shared memory", {}},
@@ -45,6 +49,8 @@ Variants variants() {
     };
     Variants list = transports();
     if (const std::string name = rdma_under_test(); !name.empty()) {
+        if (!wants_all_variants())
+            return list;
         for (const char* threshold : {"0", "inf"})
             list.push_back(Variant{name + " with RNDV_THRESH=" + threshold, over_rdma(name)}.with(
                 {{"RNDV_THRESH", threshold}}));
