@@ -53,13 +53,14 @@ need_packages() {
 # What it takes to build Weft and run an MPI job on it, and the packages named.
 need_build_packages() {
     need_packages g++ meson ninja-build pkg-config libspdlog-dev libhwloc-dev libcli11-dev \
-        nlohmann-json3-dev openmpi-bin libopenmpi-dev iproute2 "$@"
+        nlohmann-json3-dev libibverbs-dev openmpi-bin libopenmpi-dev iproute2 "$@"
 }
 
 # The same for a build with tests, and for linting it.
 need_test_packages() {
     need_build_packages catch2 libucx-dev hpcc clang clang-format clang-tidy shellcheck jq python3 \
-        mpich libmpich-dev python3-mpi4py
+        mpich libmpich-dev python3-mpi4py qemu-system-x86 busybox-static cpio kmod xz-utils \
+        ibverbs-providers
 }
 
 # configure FOLDER [OPTION...]: sets up a build folder, or changes the options of one.

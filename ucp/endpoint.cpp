@@ -126,6 +126,7 @@ ucs_status_ptr_t Endpoint::force_close(const Reporting& reporting) noexcept {
 }
 
 void Endpoint::on_hangup(Peer& peer, const wire::Hangup& hangup) noexcept {
+    am::deliver_out_of_turn(peer);
     peer.departures.settle(peer);
     const auto ordinal = static_cast<std::uint32_t>(hangup.endpoint);
     auto open = peer.endpoints.find(ordinal);

@@ -266,14 +266,15 @@ bool Paths::flush_rails() noexcept {
     uct::Completion unused{};
     return std::ranges::all_of(paths_, [&](const Path& path) {
         return path.channel == &peer_.channel() || !path.channel->attributes().buffers ||
-               !is_ready(path) || path.channel->flush(unused) != uct::busy;
+               path.channel->connecting() || path.channel->flush(unused) != uct::busy;
     });
 }
 
 bool Paths::has_sent_all() noexcept {
     return !lost_unsent_ && !peer_.channel().connecting() &&
            std::ranges::all_of(paths_, [](const Path& path) {
-               return !is_ready(path) || path.channel->has_sent(path.channel->position());
+               return path.channel->connecting() ||
+                      path.channel->has_sent(path.channel->position());
            });
 }
 
@@ -284,7 +285,7 @@ void Paths::mark() noexcept {
 
 bool Paths::has_sent_to_marks() noexcept {
     return !lost_unsent_ && std::ranges::all_of(paths_, [](const Path& path) {
-        return !is_ready(path) || path.channel->has_sent(path.mark);
+        return path.channel->connecting() || path.channel->has_sent(path.mark);
     });
 }
 

@@ -267,7 +267,7 @@ void Peer::fail(Status status) noexcept {
     stop_sending(status);
     WEFT_LOG(debug, "{} is gone: {}", name_, ucs_status_string(status_));
 
-    am::deliver_waiting(*this);
+    am::deliver_out_of_turn(*this);
     eager::abort_assembly(*this, status_);
     while (Request* request = requests_.first()) {
         if (!request->transfer.forgiving)
@@ -307,7 +307,7 @@ void Peer::shut_down() noexcept {
     failed_ = loss_reported_ = true;
     stop_sending(UCS_ERR_CANCELED);
     assembly = {};
-    am::deliver_waiting(*this);
+    am::deliver_out_of_turn(*this);
     while (Request* request = requests_.first()) {
         const Transfer& transfer = request->transfer;
         if (transfer.sending && !endpoints.contains(transfer.endpoint))

@@ -13,7 +13,8 @@ void Peer::use(uct::Channel& channel) {
     const Plan& plan = context.plan_for(channel.attributes(), false);
     const Plan* guarded_plan = guarded ? &context.plan_for(channel.attributes(), true) : nullptr;
     std::string name = channel.describe_peer();
-    Traffic* bulk_traffic = plan.bulk ? &worker_.traffic[plan.lane.bulk_label()] : nullptr;
+    Traffic* bulk_traffic =
+        plan.lane.bulk.empty() ? nullptr : &worker_.traffic[plan.lane.bulk_label()];
     traffic = paths.add(channel).traffic;
 
     channel_ = &channel;

@@ -35,13 +35,14 @@ const config::Table<Settings>& protocol_table() {
                           "to their speed.",
                           {1, most_rails})
                 .inherits("MAX_RNDV_LANES"),
-            config::choice("ATOMIC_MODE", &Settings::atomics, "guess",
-                           "Who does the atomics on mapped memory: cpu, or an RDMA device. With "
-                           "guess, the device if WEFT_TLS leaves peers no way but rc.",
-                           {{"guess", AtomicMode::automatic},
-                            {"auto", AtomicMode::automatic},
-                            {"cpu", AtomicMode::cpu},
-                            {"device", AtomicMode::device}}),
+            config::choice(
+                "ATOMIC_MODE", &Settings::atomics, "guess",
+                "Who does the 8-byte atomics on mapped memory: cpu, or an RDMA device. With "
+                "guess, the device if WEFT_TLS leaves peers no way but rc.",
+                {{"guess", AtomicMode::automatic},
+                 {"auto", AtomicMode::automatic},
+                 {"cpu", AtomicMode::cpu},
+                 {"device", AtomicMode::device}}),
             config::size("UNEXPECTED_LIMIT", &Settings::unexpected_limit, "512M",
                          "Memory that a worker spends on messages that nobody has asked for yet. "
                          "Past it, payloads stay with their senders."),

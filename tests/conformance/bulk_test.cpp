@@ -218,8 +218,8 @@ TEST_CASE("a device reads no window that is closed, and the reads around such a 
     const uct::Status status = closed.read(Sharing::alone);
     REQUIRE(after.read(Sharing::alone) == uct::posted);
     Waiter unused;
-    REQUIRE(
-        eventually([&] { return link.progress(), link.backward().flush(unused) == uct::done; }));
+    REQUIRE(eventually(
+        [&] { return link.b().poll_and_tick(), link.backward().flush(unused) == uct::done; }));
     CHECK(UCS_STATUS_IS_ERR(status == uct::posted ? closed.waiter.status : status));
     CHECK(is_zero(closed.target.bytes));
     CHECK((before.arrived() && after.arrived()));
@@ -229,7 +229,7 @@ TEST_CASE("a device's window opens its own bytes, and not their neighbours on th
     FOR_EACH_SUBJECT;
     // Soft-RoCE checks a memory window's key, but the bounds only of the region below it.
     const Link link(subject, {{"IB_MEMORY_WINDOWS", "n"}});
-    if (!has_bulk(link) || !has_device(link) || subject.loopback)
+    if (!has_bulk(link) || !has_device(link))
         return;
     Copy copy(link, 50'000);
     Data longer(50'001);

@@ -195,6 +195,7 @@ TEST_CASE("That holds for a flood that the receiver has not read, and has writte
         Operations sends;
         while (sends.size() * (size + 256) < 2 * MiB)
             sends.push_back(send(rank.endpoint, out, 0));
+        expect_ok(rank.finish(sends.front()));
         rank.settle();
         parent.tell(std::to_string(count_with(sends, UCS_OK)));
         parent.hear();

@@ -7,8 +7,8 @@
 
 namespace weft::test {
 
-/// `rc` or `ud` when tests/rdma/suites runs a suite on a Soft-RoCE device, and otherwise empty. The
-/// suite's cases then run on that transport in place of the others.
+/// `rc` or `ud` when tests/rdma/in_machine runs a suite on a Soft-RoCE device, and otherwise empty.
+/// The suite's cases then run on that transport in place of the others.
 inline std::string rdma_under_test() {
     const char* name = std::getenv("WEFT_TEST_RDMA");
     return name != nullptr ? name : "";

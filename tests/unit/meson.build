@@ -4,12 +4,14 @@ unit_sources = files(
   'config_table_test.cpp',
   'containers_test.cpp',
   'format_test.cpp',
+  'link_test.cpp',
   'log_test.cpp',
+  'registration_cache_test.cpp',
   'topology_test.cpp',
 )
 
 unit_tests = executable('unit_tests', unit_sources,
-  dependencies: [catch_dep, ucs_dep],
+  dependencies: [catch_dep, transports_dep],
   override_options: test_options,
 )
 test('unit', unit_tests, suite: 'unit', depends: hwloc_module)

@@ -169,7 +169,9 @@ bool VerbsChannel::has_sent(std::uint64_t position) noexcept {
 }
 
 bool VerbsChannel::has_arrived(std::uint64_t position) noexcept {
-    const bool messages = !is_after(static_cast<std::uint32_t>(position), acknowledged());
+    // By their distances from the last, since a position may be very old.
+    const bool messages =
+        committed_ - static_cast<std::uint32_t>(position) >= committed_ - acknowledged();
     if (has_copied(static_cast<std::uint32_t>(position >> 32)) && messages)
         return true;
     note_blocked();

@@ -114,6 +114,10 @@ bool Copier::describe_next(Connection& connection, ibv_send_wr& request,
     if (!carrier_.has_room(&connection))
         return false;
     Operation& operation = waiting_.front();
+    if (last_suspect_ && !posted_.empty())
+        return false;
+    if (last_suspect_ && is_after(operation.serial, *last_suspect_))
+        last_suspect_.reset();
     request = {.sg_list = pieces.data(),
                .opcode = operation.direction == uct::Direction::read ? IBV_WR_RDMA_READ
                                                                      : IBV_WR_RDMA_WRITE};
@@ -162,7 +166,7 @@ bool Copier::stage(Connection& connection, Operation& operation, ibv_send_wr& re
     }
     piece = piece_of(buffer != nullptr ? *buffer : *source);
     request.num_sge = 1;
-    carrier_.label(connection, request, operation.completion != nullptr);
+    carrier_.label(connection, request, operation.completion != nullptr || last_suspect_);
     if (buffer != nullptr)
         connection.hold(*buffer);
     operation.buffer = buffer;
@@ -198,10 +202,13 @@ void Copier::start_over(std::optional<uct::Status> verdict) noexcept {
     for (Operation* next = posted_.first(); next != nullptr;) {
         Operation& operation = *std::exchange(next, posted_.after(*next));
         operation.pieces_posted = operation.bytes_posted = 0;
-        // An atomic that may have been done can't be repeated.
-        if (operation.cancelled || (operation.atomic && !verdict))
+        // An atomic that may have been done can't be repeated, and neither can a short write, which
+        // may be a flag that the target has seen and cleared since.
+        if (operation.cancelled || (!verdict && (operation.atomic || !operation.kept.empty())))
             end(operation, UCS_ERR_IO_ERROR);
     }
+    if (!verdict)
+        last_suspect_ = begun_;
     posted_.splice(waiting_);
     waiting_.splice(posted_);
 }
@@ -255,7 +262,7 @@ bool Copier::is_posted(std::uint32_t serial) const noexcept {
 
 bool Copier::has_reported(std::uint32_t count) const noexcept {
     return std::ranges::all_of(std::array{&ended_, &posted_, &waiting_}, [&](const auto* list) {
-        return list->empty() || is_after(list->front().serial, count);
+        return list->empty() || begun_ - list->front().serial < begun_ - count;
     });
 }
 

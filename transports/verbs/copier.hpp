@@ -99,6 +99,11 @@ private:
 
     std::size_t count_ = 0;
     std::uint32_t begun_ = 0;
+
+    /// After a failure of unknown cause, those up to this go one at a time, so that the one with a
+    /// bad key can't fail the others again.
+    std::optional<std::uint32_t> last_suspect_;
+
     bool must_hasten_ = false;
     uct::Status late_error_ = UCS_OK;
 };

@@ -184,7 +184,9 @@ ibv_ah* Device::handle_for(const PortAddress& remote) {
     ibv_ah_attr path = path_to(remote);
     const std::lock_guard lock(handles_mutex_);
     AhHandle& handle = handles_[{remote.gid, remote.lid, path.is_global}];
-    if (!handle)
+    // On RoCE this waits for the neighbour's address, and a busy network may be late with that.
+    for (int attempt = 0; !handle && (attempt == 0 || (attempt == 1 && errno == ETIMEDOUT));
+         ++attempt)
         handle.reset(ibv().create_ah(domain(), &path));
     if (!handle)
         throw ucs::Error(UCS_ERR_UNREACHABLE, "there is no path to {} (ibv_create_ah: {})",

@@ -49,10 +49,11 @@ MemoryPin::~MemoryPin() {
 class DeviceMemory::Region final : public uct::Registration {
 public:
     Region(DeviceMemory& owner, const SharedPin& pin)
-        : owner_(owner), key_{owner.device_.address().device, pin->region->rkey,
-                              (pin->access & IBV_ACCESS_REMOTE_ATOMIC) != 0} {
+        : owner_(owner), pin_(pin), key_{owner.device_.address().device, pin->region->rkey,
+                                         (pin->access & IBV_ACCESS_REMOTE_ATOMIC) != 0} {
         const std::lock_guard lock(owner_.mutex_);
-        entry_ = owner_.mapped_.emplace(ucs::address_of(pin->region->addr), pin);
+        entry_ =
+            owner_.mapped_.emplace(ucs::address_of(pin->region->addr), Mapped{pin->region->length});
     }
 
     ~Region() override {
@@ -61,7 +62,7 @@ public:
     }
 
     std::span<std::byte> memory() const noexcept override {
-        const ibv_mr& region = *entry_->second->region;
+        const ibv_mr& region = *pin_->region;
         return {static_cast<std::byte*>(region.addr), region.length};
     }
 
@@ -75,8 +76,9 @@ public:
 
 private:
     DeviceMemory& owner_;
+    SharedPin pin_;
     RegionKey key_;
-    std::multimap<std::uintptr_t, SharedPin>::iterator entry_;
+    MappedRegions::iterator entry_;
 };
 
 DeviceMemory::DeviceMemory(const Device& device)
@@ -95,7 +97,7 @@ DeviceMemory::~DeviceMemory() {
 std::shared_ptr<uct::Pin> DeviceMemory::pin(uct::Pages pages) noexcept {
     try {
         return MemoryPin::make(device_, {reinterpret_cast<std::byte*>(pages.begin), pages.size()},
-                               IBV_ACCESS_LOCAL_WRITE | (has_windows_ ? IBV_ACCESS_MW_BIND : 0));
+                               local_access());
     } catch (const std::bad_alloc&) {
         errno = ENOMEM;
         return nullptr;
@@ -139,29 +141,36 @@ SharedPin DeviceMemory::pin_exactly(std::span<std::byte> bytes, unsigned access)
     }
 }
 
-SharedPin DeviceMemory::find_mapped(std::span<std::byte> bytes, unsigned access) noexcept {
+SharedPin DeviceMemory::find_mapped(std::span<std::byte> bytes) noexcept {
     const std::lock_guard lock(mutex_);
     auto after = mapped_.upper_bound(ucs::address_of(bytes.data()));
     if (after == mapped_.begin())
         return nullptr;
-    const auto& [start, pin] = *--after;
-    return ucs::address_of(bytes.data()) + bytes.size() <= start + pin->region->length &&
-                   (pin->access & access) == access
-               ? pin
-               : nullptr;
+    auto& [start, mapped] = *--after;
+    if (ucs::address_of(bytes.data()) + bytes.size() > start + mapped.length ||
+        mapped.length > device_.settings().pin_limit)
+        return nullptr;
+    try {
+        if (!mapped.local)
+            mapped.local = MemoryPin::make(
+                device_, {reinterpret_cast<std::byte*>(start), mapped.length}, local_access());
+    } catch (const std::bad_alloc&) {
+        // There are other ways.
+    }
+    return mapped.local;
 }
 
 SharedPin DeviceMemory::pin_locally(std::span<std::byte> bytes, uct::Direction direction) noexcept {
     const unsigned access = direction == uct::Direction::read ? IBV_ACCESS_LOCAL_WRITE : 0;
-    SharedPin pin = find_mapped(bytes, access);
+    SharedPin pin = find_mapped(bytes);
     if (!pin)
         pin = pin_through_cache(bytes);
     return pin ? pin : pin_exactly(bytes, access);
 }
 
-// Not a mapped region's: a window that is still bound would keep that open past its unmapping.
 SharedPin DeviceMemory::pin_for_window(std::span<std::byte> bytes) noexcept {
-    return has_windows_ ? pin_through_cache(bytes) : nullptr;
+    SharedPin pin = has_windows_ ? find_mapped(bytes) : nullptr;
+    return pin || !has_windows_ ? pin : pin_through_cache(bytes);
 }
 
 SharedPin DeviceMemory::pin_for_peers(std::span<std::byte> bytes) noexcept {

@@ -53,10 +53,21 @@ public:
 private:
     class Region;
 
+    /// Mapped memory stays in place, so a pin of it can be kept though the cache can't watch it.
+    /// That is not the pin that peers have the key of, which must go when the region does.
+    struct Mapped {
+        std::size_t length;
+        SharedPin local; ///< from its first use
+    };
+    using MappedRegions = std::multimap<std::uintptr_t, Mapped>;
+
     std::shared_ptr<uct::Pin> pin(uct::Pages pages) noexcept override;
     SharedPin pin_through_cache(std::span<std::byte> bytes) noexcept;
     SharedPin pin_exactly(std::span<std::byte> bytes, unsigned access) noexcept;
-    SharedPin find_mapped(std::span<std::byte> bytes, unsigned access) noexcept;
+    SharedPin find_mapped(std::span<std::byte> bytes) noexcept;
+    unsigned local_access() const noexcept {
+        return IBV_ACCESS_LOCAL_WRITE | (has_windows_ ? IBV_ACCESS_MW_BIND : 0);
+    }
     bool pages_on_demand(unsigned access) const noexcept;
     bool prepare_loopback() noexcept;
     uct::Status apply(const uct::DeviceAtomic& atomic, std::uint64_t address, std::uint32_t key,
@@ -68,7 +79,7 @@ private:
     std::atomic<uct::RegistrationCache*> cache_ = nullptr; ///< from the first transfer
 
     std::mutex mutex_;
-    std::multimap<std::uintptr_t, SharedPin> mapped_;
+    MappedRegions mapped_;
 
     // For atomics that come by another way than this device.
     BufferPool results_{device_, sizeof(std::uint64_t)};

@@ -47,7 +47,8 @@ void RcCarrier::restock() noexcept {
 Connection& RcCarrier::open(RcChannel& channel, Terms::Purpose purpose) {
     auto made = std::make_unique<Connection>(
         port.device, port.completions(),
-        purpose == Terms::Purpose::messages ? receives_.get() : nullptr, send_queue_depth);
+        purpose == Terms::Purpose::messages ? receives_.get() : nullptr,
+        purpose == Terms::Purpose::answers ? 1 : send_queue_depth);
     made->channel = &channel;
     const std::uint32_t number = made->number();
     return *(connections_[number] = std::move(made));
@@ -55,7 +56,7 @@ Connection& RcCarrier::open(RcChannel& channel, Terms::Purpose purpose) {
 
 void RcCarrier::drop(Connection& connection, Terms::Purpose purpose) noexcept {
     connection.channel = nullptr;
-    if (purpose == Terms::Purpose::copies) {
+    if (purpose != Terms::Purpose::messages) {
         work_of_destroyed_ += connection.in_flight();
         connections_.erase(connection.number());
     } else {
@@ -101,9 +102,10 @@ void RcCarrier::on_queue_pair_event(std::uint32_t number, ibv_event_type event) 
     if (found == connections_.end())
         return;
     Connection& connection = *found->second;
-    if (connection.channel != nullptr)
+    // The event may be an earlier one's that had the same number.
+    if (connection.channel != nullptr && connection.is_in_error())
         connection.channel->on_error(connection, ibv().event_type_str(event));
-    else if (event == IBV_EVENT_QP_LAST_WQE_REACHED)
+    else if (connection.channel == nullptr && event == IBV_EVENT_QP_LAST_WQE_REACHED)
         connection.forget_at = {};
 }
 

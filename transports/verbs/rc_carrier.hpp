@@ -8,7 +8,7 @@ namespace weft::verbs {
 class Copier;
 class RcChannel;
 
-/// One of a channel's two queue pairs, with the buffers that its requests hold.
+/// One of a channel's queue pairs, with the buffers that its requests hold.
 struct Connection : QueuePair {
     using QueuePair::QueuePair;
 
@@ -55,7 +55,7 @@ public:
     /// Throws `ucs::Error` or `std::bad_alloc`.
     Connection& open(RcChannel& channel, Terms::Purpose purpose);
 
-    /// Takes it back. If it is for copies, the device has let go of their memory on return.
+    /// Takes it back. Unless it is for messages, the device has let go of their memory on return.
     void drop(Connection& connection, Terms::Purpose purpose) noexcept;
 
     bool has_room(const Connection* connection) const noexcept {

@@ -15,7 +15,7 @@ void RcChannel::on_linked() noexcept {
 
 /// Makes this side's queue pair if there is none, connects it to one that is offered, and says so.
 void RcChannel::negotiate(Purpose purpose, const Terms* offer) noexcept {
-    Connection*& connection = purpose == Purpose::messages ? messages_ : copies_;
+    Connection*& connection = connection_for(purpose);
     std::uint8_t steps = 0;
     try {
         if (connection == nullptr) {
@@ -29,59 +29,69 @@ void RcChannel::negotiate(Purpose purpose, const Terms* offer) noexcept {
     } catch (const std::exception& error) {
         return end(connecting() ? UCS_ERR_UNREACHABLE : UCS_ERR_IO_ERROR, error.what());
     }
-    Terms terms = connection->terms();
-    terms.generation = purpose == Purpose::copies ? copies_generation_ : 0;
+    if (steps != 0)
+        tell_terms(purpose, steps);
+}
+
+void RcChannel::tell_terms(Purpose purpose, std::uint8_t steps) noexcept {
+    Terms terms = connection_for(purpose)->terms();
+    terms.generation = purpose == Purpose::copies ? copies_generation_ : answers_generation_;
     terms.purpose = purpose;
     terms.steps = steps;
-    if (steps != 0)
-        tell_over_link(Frame::terms, ucs::bytes_of(terms));
-}
-
-void RcChannel::on_terms(const Terms& terms) noexcept {
-    const Purpose purpose = terms.purpose == Purpose::messages ? terms.purpose : Purpose::copies;
-    if (purpose == Purpose::copies && terms.generation != copies_generation_) {
-        if (!is_after(terms.generation, copies_generation_))
-            return;
-        drop_copies(std::nullopt);
-        copies_generation_ = terms.generation;
-    }
-    if ((terms.steps & Terms::doubt) != 0 && copies_ != nullptr && copies_->is_in_error())
-        return replace_copies(std::nullopt);
-    if ((terms.steps & Terms::offer) != 0)
-        negotiate(purpose, &terms);
-    Connection* connection = purpose == Purpose::messages ? messages_ : copies_;
-    if ((terms.steps & Terms::ready) == 0 || connection == nullptr || !connection->is_connected())
-        return;
-    connection->ready = true;
-    if (purpose == Purpose::messages)
-        VerbsChannel::open();
-}
-
-void RcChannel::drop_copies(std::optional<uct::Status> verdict) noexcept {
-    if (copies_ == nullptr)
-        return;
-    carrier_.drop(*std::exchange(copies_, nullptr), Purpose::copies);
-    copier_.start_over(verdict);
-    note_advance();
-}
-
-void RcChannel::replace_copies(std::optional<uct::Status> verdict) noexcept {
-    drop_copies(verdict);
-    const Terms terms{.generation = ++copies_generation_, .purpose = Purpose::copies};
     tell_over_link(Frame::terms, ucs::bytes_of(terms));
 }
 
+void RcChannel::on_terms(const Terms& terms) noexcept {
+    const Purpose purpose = terms.purpose == Purpose::copies    ? Purpose::answers
+                            : terms.purpose == Purpose::answers ? Purpose::copies
+                                                                : Purpose::messages;
+    if (purpose == Purpose::copies &&
+        (terms.generation != copies_generation_ || copies_ == nullptr))
+        return;
+    if (purpose == Purpose::answers &&
+        std::exchange(answers_generation_, terms.generation) != terms.generation)
+        drop(purpose);
+    if ((terms.steps & Terms::offer) != 0)
+        negotiate(purpose, &terms);
+    Connection* connection = connection_for(purpose);
+    if (connection == nullptr || !connection->is_connected())
+        return;
+    if ((terms.steps & Terms::ready) != 0) {
+        connection->ready = true;
+        if (purpose == Purpose::messages)
+            VerbsChannel::open();
+    } else if ((terms.steps & Terms::doubt) != 0 && purpose == Purpose::copies) {
+        replace_copies(std::nullopt);
+    } else if ((terms.steps & Terms::doubt) != 0 && connection->is_in_error()) {
+        tell_terms(purpose, Terms::doubt);
+    }
+}
+
+void RcChannel::drop(Purpose purpose) noexcept {
+    if (Connection* connection = std::exchange(connection_for(purpose), nullptr))
+        carrier_.drop(*connection, purpose);
+}
+
+void RcChannel::replace_copies(std::optional<uct::Status> verdict) noexcept {
+    drop(Purpose::copies);
+    ++copies_generation_;
+    copier_.start_over(verdict);
+    note_advance();
+    port_.schedule(*this);
+}
+
+// The peer learns by itself that its copies get no answers.
 void RcChannel::on_error(Connection& connection, const char* text) noexcept {
     if (&connection == copies_)
         replace_copies(std::nullopt);
-    else
+    else if (&connection == messages_)
         end(UCS_ERR_IO_ERROR, text);
 }
 
+// Operations that are under way end with the channel, and for its reason.
 void RcChannel::on_end() noexcept {
-    drop_copies(std::nullopt);
-    if (messages_ != nullptr)
-        carrier_.drop(*std::exchange(messages_, nullptr), Purpose::messages);
+    for (const Purpose purpose : {Purpose::messages, Purpose::copies, Purpose::answers})
+        drop(purpose);
 }
 
 // Messages.
@@ -206,11 +216,8 @@ void RcChannel::probe() noexcept {
 void RcChannel::check(ucs::Time now) noexcept {
     VerbsChannel::check(now);
     const bool waiting = copies_ != nullptr && copies_->awaits_completion();
-    if (std::exchange(copies_stalled_, waiting) && waiting && link_.is_settled()) {
-        const Terms terms{
-            .generation = copies_generation_, .purpose = Purpose::copies, .steps = Terms::doubt};
-        tell_over_link(Frame::terms, ucs::bytes_of(terms));
-    }
+    if (std::exchange(copies_stalled_, waiting) && waiting && link_.is_settled())
+        tell_terms(Purpose::copies, Terms::doubt);
 }
 
 bool RcChannel::is_vouched_for() const noexcept {

@@ -4,7 +4,8 @@
 
 namespace weft::verbs {
 
-/// A channel with RC queue pairs: one for messages, and from its first RDMA operation another.
+/// A channel with RC queue pairs: one for messages, and one for each side's RDMA operations, from
+/// the first of them. A bad key kills both ends of a queue pair, so it costs only its own side.
 class RcChannel final : public VerbsChannel, private uct::BulkCopy, private uct::DeviceAccess {
 public:
     RcChannel(RcCarrier& carrier, const PortAddress& remote);
@@ -42,7 +43,13 @@ private:
     bool has_copied(std::uint32_t count) noexcept override;
 
     void negotiate(Purpose purpose, const Terms* offer) noexcept;
-    void drop_copies(std::optional<uct::Status> verdict) noexcept;
+    void tell_terms(Purpose purpose, std::uint8_t steps) noexcept;
+    void drop(Purpose purpose) noexcept;
+    Connection*& connection_for(Purpose purpose) noexcept {
+        return purpose == Purpose::messages ? messages_
+               : purpose == Purpose::copies ? copies_
+                                            : answers_;
+    }
     void replace_copies(std::optional<uct::Status> verdict) noexcept;
     void on_failed_copy(const ibv_wc& completion) noexcept;
     std::uint16_t note() const noexcept { return static_cast<std::uint16_t>(carried_); }
@@ -68,9 +75,11 @@ private:
                       std::uint32_t key, uct::Completion& completion) noexcept;
 
     RcCarrier& carrier_;
-    Connection* messages_ = nullptr; ///< the carrier owns both
+    Connection* messages_ = nullptr; ///< the carrier owns all three
     Connection* copies_ = nullptr;
+    Connection* answers_ = nullptr;
     std::uint32_t copies_generation_ = 0;
+    std::uint32_t answers_generation_ = 0;
     std::uint32_t carried_ = 0;
     std::uint32_t acknowledged_ = 0;
     bool must_hasten_ = false;

@@ -124,8 +124,9 @@ void RcChannel::cancel(uct::Completion& completion) noexcept {
     std::unique_lock lock(port_.mutex);
     const std::optional<std::uint32_t> serial =
         copier_.cancel(*static_cast<Operation*>(completion.handle));
-    if (!serial ||
-        port_.await(lock, patience_with_copies, [&] { return !copier_.is_posted(*serial); }))
+    if (!serial || failure() || port_.await(lock, patience_with_copies, [&] {
+            return failure() || !copier_.is_posted(*serial);
+        }))
         return;
     replace_copies(std::nullopt);
     port_.serve_now(*this);

@@ -84,20 +84,22 @@ struct Goodbye {
 };
 
 /// One step in connecting two RC queue pairs. Each side offers its own, and says when that is ready
-/// to receive. A later generation replaces an earlier one.
+/// to receive.
 struct Terms {
-    enum class Purpose : std::uint8_t { messages, copies };
+    /// The sender's. One side's `copies` connects to the other's `answers`, and a later generation
+    /// of it replaces an earlier one.
+    enum class Purpose : std::uint8_t { messages, copies, answers };
 
     static constexpr std::uint8_t offer = 1;
     static constexpr std::uint8_t ready = 2;
-    static constexpr std::uint8_t doubt = 4; ///< the sender gets no answers; is the other in error?
+    static constexpr std::uint8_t doubt = 4; ///< copies get no answers; in reply, they never will
 
     std::uint32_t generation;
     std::uint32_t queue_pair;
     std::uint32_t first_packet;
     std::uint16_t reads; ///< and atomics, that it can answer at once
     Purpose purpose;
-    std::uint8_t steps; ///< none, if the sender has only dropped the generation before
+    std::uint8_t steps;
 };
 
 /// The transport's part of a remote key.

@@ -55,9 +55,7 @@ MappedRegion& Memory::map(const MapRequest& request) {
         const std::span memory(static_cast<std::byte*>(address), request.length);
         uct::Rights rights{(request.access & remote_read) != 0,
                            (request.access & remote_write) != 0};
-        // A device works on whole words, and what it finds there goes to the peer.
-        rights.atomics = prefers_device_atomics_ && rights.read && rights.write &&
-                         (ucs::address_of(address) | request.length) % sizeof(std::uint64_t) == 0;
+        rights.atomics = prefers_device_atomics_ && rights.write;
         for (const auto& domain : inventory_.domains) {
             if (domain->attributes().transport == region.allocator)
                 continue;
@@ -117,13 +115,12 @@ std::optional<std::uint64_t> Memory::apply_by_device(RegionId id, const AtomicOp
     const auto agent = agents_.find(id);
     if (agent == agents_.end())
         return std::nullopt;
-    const std::uint64_t word = AtomicOp::device_word(address);
-    std::uint64_t found = std::atomic_ref(*reinterpret_cast<std::uint64_t*>(word)).load();
+    std::uint64_t found = std::atomic_ref(*reinterpret_cast<std::uint64_t*>(address)).load();
     for (std::uint64_t guess = found;; guess = found) {
-        if (agent->second->apply(op.for_device(address, guess), word, found) != UCS_OK)
+        if (agent->second->apply(op.for_device(guess), address, found) != UCS_OK)
             return std::nullopt;
         if (!op.needs_guess() || found == guess)
-            return op.part_of(found, address);
+            return found;
     }
 }
 

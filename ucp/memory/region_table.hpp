@@ -14,7 +14,7 @@ enum class RegionId : std::uint64_t { none = 0 };
 enum Access : std::uint32_t {
     remote_read = 1,
     remote_write = 2,
-    atomics_by_device = 4, ///< one device does all its atomics, and no CPU may
+    atomics_by_device = 4, ///< see `Extent::needs_device_for`
 };
 
 /// The addresses of a region in its owner, and what peers may do there.
@@ -27,7 +27,11 @@ struct Extent {
         return start - address <= length && size <= length - (start - address);
     }
 
-    bool has_device_atomics() const noexcept { return (access & atomics_by_device) != 0; }
+    /// Whether one device does the atomics of this size, and no CPU may. A device works on 8 bytes,
+    /// so on a shorter word it could undo a store to its neighbour.
+    bool needs_device_for(std::size_t size) const noexcept {
+        return (access & atomics_by_device) != 0 && size == sizeof(std::uint64_t);
+    }
 
     bool allows(std::uint64_t start, std::uint64_t size, std::uint32_t wanted) const noexcept {
         return covers(start, size) && (access & wanted) == wanted;

@@ -61,7 +61,7 @@ void deliver_in_turn(Peer& peer, HeldMessage& message) noexcept;
 /// Begins the turn of the peer that has waited longest, and counts it.
 unsigned next_turn(Worker& worker) noexcept;
 
-/// Delivers what a peer has waiting, as far as it can. One that has ended awaits no turn.
-void deliver_waiting(Peer& peer) noexcept;
+/// For a peer's end or its goodbye, which must not overtake its messages.
+void deliver_out_of_turn(Peer& peer) noexcept;
 
 } // namespace weft::ucp::am

@@ -76,6 +76,8 @@ HeldMessage& hold_with_header(const wire::AmEnvelope& envelope, ucs::Bytes heade
     return message;
 }
 
+void deliver_waiting(Peer& peer) noexcept;
+
 /// Whether the peer may call this handler in this progress; see `State::has_turn`.
 bool take_turn(Peer& peer, unsigned id) noexcept {
     State& state = peer.worker().am;
@@ -138,6 +140,27 @@ void deliver(Peer& peer, HeldMessage& message) noexcept {
         peer.condemn(UCS_ERR_NO_MEMORY, "out of memory for an active message");
         worker.messages.destroy(message);
     }
+}
+
+/// Runs the handlers of the peer's held messages in order, up to one that is being fetched or has
+/// to await its turn.
+void deliver_waiting(Peer& peer) noexcept {
+    auto& [waiting, delivering] = peer.active_messages;
+    if (std::exchange(delivering, true))
+        return;
+    while (!waiting.empty() && (waiting.front().is_offer || waiting.front().complete())) {
+        HeldMessage& message = waiting.front();
+        if (!take_turn(peer, message.envelope.id)) {
+            if (!peer.ucs::ListHook<AwaitsTurn>::linked())
+                peer.worker().am.awaiting_turn.push_new(peer);
+            break;
+        }
+        peer.worker().messages.keep(message);
+        // A worker that is being destroyed runs no more handlers.
+        if (peer.status() != UCS_ERR_CANCELED)
+            deliver(peer, message);
+    }
+    delivering = false;
 }
 
 bool check_header_size(Peer& peer, bool valid) noexcept {
@@ -245,36 +268,21 @@ void deliver_in_turn(Peer& peer, HeldMessage& message) noexcept {
     deliver_waiting(peer);
 }
 
-// It stops at a message that is being fetched.
-void deliver_waiting(Peer& peer) noexcept {
-    auto& [waiting, delivering] = peer.active_messages;
-    if (std::exchange(delivering, true))
+void deliver_out_of_turn(Peer& peer) noexcept {
+    if (!peer.ucs::ListHook<AwaitsTurn>::linked())
         return;
-    while (!waiting.empty() && (waiting.front().is_offer || waiting.front().complete())) {
-        HeldMessage& message = waiting.front();
-        if (!take_turn(peer, message.envelope.id)) {
-            if (!peer.ucs::ListHook<AwaitsTurn>::linked())
-                peer.worker().am.awaiting_turn.push_new(peer);
-            break;
-        }
-        peer.worker().messages.keep(message);
-        // A worker that is being destroyed runs no more handlers.
-        if (peer.status() != UCS_ERR_CANCELED)
-            deliver(peer, message);
-    }
-    delivering = false;
+    peer.ucs::ListHook<AwaitsTurn>::unlink();
+    peer.worker().am.has_turn = &peer;
+    peer.worker().call_attention();
+    deliver_waiting(peer);
 }
 
 unsigned next_turn(Worker& worker) noexcept {
-    State& state = worker.am;
-    Peer* peer = state.awaiting_turn.first();
-    state.has_turn = peer;
-    if (peer == nullptr)
-        return 0;
-    worker.call_attention();
-    peer->ucs::ListHook<AwaitsTurn>::unlink();
-    deliver_waiting(*peer);
-    return 1;
+    worker.am.has_turn = nullptr;
+    Peer* peer = worker.am.awaiting_turn.first();
+    if (peer != nullptr)
+        deliver_out_of_turn(*peer);
+    return peer != nullptr ? 1 : 0;
 }
 
 } // namespace weft::ucp::am

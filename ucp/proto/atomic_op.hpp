@@ -4,16 +4,14 @@
 
 #include <ucp/api/ucp.h>
 
-#include <array>
 #include <atomic>
-#include <bit>
 #include <cstdint>
 #include <cstring>
 
 namespace weft::ucp {
 
-/// One atomic operation on a word of 4 or 8 bytes. Whichever path it takes, it is done by the
-/// one agent of its region, CPUs or a device, so operations on one word are atomic with each other.
+/// One atomic operation on a word of 4 or 8 bytes. Whichever path it takes, it is done by the one
+/// agent of its region and size, CPUs or a device, so operations on one word are atomic together.
 struct AtomicOp {
     std::uint64_t operand;     ///< of a compare-and-swap, what is compared
     std::uint64_t replacement; ///< of a compare-and-swap
@@ -31,29 +29,20 @@ struct AtomicOp {
                          : apply_to(*static_cast<std::uint32_t*>(word));
     }
 
-    // A device has two operations, on aligned words of 8 bytes. It does the others by
-    // compare-and-swap on that word, until a guess of its contents is right.
-
-    static std::uint64_t device_word(std::uint64_t address) noexcept { return address & ~7UL; }
-
+    /// A device has two operations. It does the others by compare-and-swap, until a guess of the
+    /// word is right.
     bool needs_guess() const noexcept {
-        return size != 8 || (opcode != UCP_ATOMIC_OP_ADD && opcode != UCP_ATOMIC_OP_CSWAP);
+        return opcode != UCP_ATOMIC_OP_ADD && opcode != UCP_ATOMIC_OP_CSWAP;
     }
 
-    uct::DeviceAtomic for_device(std::uint64_t address, std::uint64_t guess) const noexcept {
+    uct::DeviceAtomic for_device(std::uint64_t guess) const noexcept {
         using Code = uct::DeviceAtomic::Code;
         if (!needs_guess())
             return {opcode == UCP_ATOMIC_OP_ADD ? Code::add : Code::compare_swap, operand,
                     replacement};
-        std::uint64_t wide = guess;
-        auto halves = std::bit_cast<std::array<std::uint32_t, 2>>(guess);
-        apply(size == 8 ? static_cast<void*>(&wide) : &halves[address % 8 / 4]);
-        return {Code::compare_swap, guess, size == 8 ? wide : std::bit_cast<std::uint64_t>(halves)};
-    }
-
-    /// The old value, from what the device found in its word.
-    std::uint64_t part_of(std::uint64_t found, std::uint64_t address) const noexcept {
-        return load(ucs::bytes_of(found).data() + address % 8, size);
+        std::uint64_t result = guess;
+        apply_to(result);
+        return {Code::compare_swap, guess, result};
     }
 
     static std::uint64_t load(const void* from, std::size_t size) noexcept {

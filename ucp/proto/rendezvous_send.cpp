@@ -44,7 +44,8 @@ bool push(Request& request) noexcept {
 
 bool wants_window(const Request& request) noexcept {
     return !request.transfer.exposed && request.transfer.plan->bulk && !request.data.is_generic() &&
-           request.data.length() != 0 && request.peer->channel().bulk() != nullptr;
+           request.data.length() != 0 && !request.peer->ending() &&
+           request.peer->channel().bulk() != nullptr;
 }
 
 } // namespace

@@ -134,7 +134,7 @@ Status access_mapped(Request& request, const RemoteKey& key) noexcept {
     request.peer->traffic->add(1, operation.is_atomic ? operation.atomic.size : data.length());
     if (operation.is_atomic) {
         const std::optional<std::uint64_t> before =
-            key.extent.has_device_atomics()
+            key.extent.needs_device_for(operation.atomic.size)
                 ? request.peer->worker().context().memory().apply_by_device(
                       key.region, operation.atomic, operation.address)
                 : operation.atomic.apply(there);
@@ -159,7 +159,7 @@ Status access_mapped(Request& request, const RemoteKey& key) noexcept {
 /// Only a region's own context can have its device do an atomic inside the call.
 bool is_mapped(const Peer& peer, const RemoteKey& key, const OneSided& operation) noexcept {
     return key.peer_id == peer.id() && key.memory.mapped != nullptr &&
-           (!operation.is_atomic || !key.extent.has_device_atomics() ||
+           (!operation.is_atomic || !key.extent.needs_device_for(operation.atomic.size) ||
             peer.id() == peer.worker().id());
 }
 
@@ -181,6 +181,8 @@ void start_direct(Request& request, const RemoteKey& key) noexcept {
 
 /// Runs when the fence that held a direct access back has passed.
 bool resume_direct(Request& request) noexcept {
+    if (request.peer->ending())
+        return false;
     request.transfer.hinders = false;
     --request.peer->one_sided.hindrances;
     start_direct(request, *request.transfer.rma.key);

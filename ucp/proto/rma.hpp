@@ -49,10 +49,10 @@ inline std::uint32_t access_for_atomic(bool fetches) noexcept {
 /// The same for an atomic. `result` is null unless it fetches.
 [[gnu::always_inline]] inline bool try_atomic(const Peer& peer, const AtomicOp& op, void* result,
                                               const Target& target) noexcept {
-    std::byte* word =
-        op.fits(target.address) && target.key != nullptr && !target.key->extent.has_device_atomics()
-            ? reach(peer, target, op.size, access_for_atomic(result != nullptr))
-            : nullptr;
+    std::byte* word = op.fits(target.address) && target.key != nullptr &&
+                              !target.key->extent.needs_device_for(op.size)
+                          ? reach(peer, target, op.size, access_for_atomic(result != nullptr))
+                          : nullptr;
     if (word == nullptr) [[unlikely]]
         return false;
     const std::uint64_t before = op.apply(word);

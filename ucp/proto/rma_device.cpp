@@ -13,8 +13,9 @@ using Grant = uct::DeviceAccess::Grant;
 std::optional<Grant> grant_for(const Request& request, const RemoteKey& key) noexcept {
     const uct::DeviceAccess* device = request.peer->channel().device_access();
     const bool is_atomic = request.transfer.rma.is_atomic;
-    if (device == nullptr || request.data.is_generic() ||
-        rendezvous::is_scattered(request.data.region()))
+    if (device == nullptr ||
+        (is_atomic && !key.extent.needs_device_for(request.transfer.rma.atomic.size)) ||
+        request.data.is_generic() || rendezvous::is_scattered(request.data.region()))
         return std::nullopt;
     for (const envelope::Part& part : key.parts)
         if (part.transport == request.peer->plan().lane.transport)
@@ -51,8 +52,7 @@ void on_device_end(uct::Completion& completion, Status status) noexcept {
         if (operation.atomic.needs_guess() &&
             std::exchange(operation.guess, operation.found) != operation.found)
             return;
-        const std::uint64_t before = operation.atomic.part_of(operation.found, operation.address);
-        status = request.data.unpack(ucs::bytes_of(before).first(request.data.length()));
+        status = request.data.unpack(ucs::bytes_of(operation.found).first(request.data.length()));
     }
     count(peer, request);
     peer.finish(request, status);
@@ -72,13 +72,11 @@ bool advance_on_device(Request& request) noexcept {
 
     uct::DeviceAccess& device = *peer.channel().device_access();
     request.notify = on_device_end;
-    const Status status =
-        operation.is_atomic
-            ? device.apply(operation.atomic.for_device(operation.address, operation.guess),
-                           AtomicOp::device_word(operation.address), *grant, operation.found,
-                           request)
-            : device.transfer(operation.direction, request.data.region(), operation.address, *grant,
-                              request);
+    const Status status = operation.is_atomic
+                              ? device.apply(operation.atomic.for_device(operation.guess),
+                                             operation.address, *grant, operation.found, request)
+                              : device.transfer(operation.direction, request.data.region(),
+                                                operation.address, *grant, request);
     if (status != uct::done && status != uct::posted)
         return status != uct::busy && start_by_messages(request);
     trace(request, peer.plan().lane.bulk);

@@ -88,7 +88,7 @@ void on_atomic(Peer& peer, const wire::Atomic& header) noexcept {
     std::optional<std::uint64_t> before;
     if (extent && header.op.fits(header.address) &&
         extent->allows(header.address, header.op.size, access_for_atomic(fetches)))
-        before = extent->has_device_atomics()
+        before = extent->needs_device_for(header.op.size)
                      ? memory.apply_by_device(header.region, header.op, header.address)
                      : header.op.apply(reinterpret_cast<void*>(header.address));
     if (!before)
