@@ -1,6 +1,8 @@
-executable('burst_delay', 'burst_delay.c',
-  include_directories: public_includes,
-  link_with: [libucp, libucs],
-  # So that the loader's path chooses the library, and the same program can run on UCX.
-  link_args: '-Wl,--enable-new-dtags',
-)
+foreach name : ['burst_delay', 'tag_speed']
+  executable(name, name + '.c',
+    include_directories: public_includes,
+    link_with: [libucp, libucs],
+    # So that the loader's path chooses the library, and the same program can run on UCX.
+    link_args: '-Wl,--enable-new-dtags',
+  )
+endforeach

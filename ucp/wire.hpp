@@ -122,6 +122,8 @@ struct Offer {
     static constexpr std::uint64_t may_assist = 2;
     static constexpr std::uint64_t queued = 4;    ///< earlier offers are still open
     static constexpr std::uint64_t scattered = 8; ///< the window's pieces are small
+    static constexpr std::uint64_t has_rails =
+        16; ///< the receiver may not have heard from them yet
 
     ucs::SlotId send;
     std::uint64_t length;

@@ -81,12 +81,15 @@ private:
     mutable DeviceMemory memory_;
 };
 
+/// Also if that can't be told.
 bool host_has_adapters() noexcept {
     glob_t found{};
+    errno = 0;
     const bool any =
         ::glob("/sys/class/infiniband_verbs/uverbs*", GLOB_NOSORT, nullptr, &found) == 0;
+    const bool unknown = !any && (errno == EMFILE || errno == ENFILE);
     ::globfree(&found);
-    return any;
+    return any || unknown;
 }
 
 /// From sysfs, so that an adapter which is left out is never opened.
@@ -145,6 +148,8 @@ void add_domains(uct::Inventory& inventory, Wanted wanted, const Settings& setti
     if (!host_has_adapters())
         return survey.refuse("", "this host has no InfiniBand or RoCE device");
     try {
+        // Without descriptors to spare, libibverbs would find no device and not say why.
+        { const std::array<ucs::Bell, 4> spare; }
         load_library();
     } catch (const ucs::Error& error) {
         return survey.refuse("", error.what());

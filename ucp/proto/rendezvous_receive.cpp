@@ -154,7 +154,7 @@ void receive(Request& request, Peer& peer, const wire::Offer& offer) noexcept {
     }
 
     transfer.window = offer.window;
-    if ((offer.flags & wire::Offer::has_window) != 0 && read_in_stripes(request))
+    if (read_in_stripes(request, offer))
         return;
     transfer.readable = can_read(peer, request.data, offer);
     const std::optional<Sharing> sharing =

@@ -78,6 +78,10 @@ bool prepare_offer(Request& request, wire::Offer& offer) noexcept {
                       (transfer.plan->assist ? wire::Offer::may_assist : 0) |
                       (peer.rendezvous.open_offers != 0 ? wire::Offer::queued : 0) |
                       (is_scattered(data.region()) ? wire::Offer::scattered : 0);
+        if (transfer.plan->lane.dials && is_worth_striping(data))
+            if (const Paths::Rails rails = peer.paths.rails_beside(peer.channel());
+                rails.count > 1 || rails.more_to_come)
+                offer.flags |= wire::Offer::has_rails;
     }
     return true;
 }
@@ -87,9 +91,7 @@ void offer_sent(Request& request) noexcept {
     ++request.peer->rendezvous.open_offers;
     request.peer->traffic->add(1, 0);
     request.leave_queue();
-    if (eager::is_gathered(request) ||
-        (request.transfer.exposed && request.transfer.plan->lane.dials &&
-         is_worth_striping(request.data)))
+    if (eager::is_gathered(request))
         request.peer->paths.open_rails();
 }
 

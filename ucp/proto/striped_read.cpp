@@ -29,6 +29,7 @@ struct Stripes {
     std::array<Part, most_rails> parts;
     std::size_t count = 0;
     std::size_t round_end = 0;
+    bool expects_rails = false;
 };
 
 } // namespace weft::ucp
@@ -93,7 +94,7 @@ void plan_round(Request& request) noexcept {
     if (!is_worth_striping(data))
         return;
     const Paths::Rails rails = request.peer->paths.rails_beside(*first.rail);
-    if (rails.more_to_come)
+    if (rails.more_to_come || (stripes.expects_rails && rails.count == 1))
         first.end = stripes.round_end -= data.remaining() / 2;
     if (rails.count > 1)
         first.end = share_out(request, rails);
@@ -148,12 +149,14 @@ void on_part_end(uct::Completion& completion, Status status) noexcept {
 
 } // namespace
 
-bool read_in_stripes(Request& request) noexcept {
+bool read_in_stripes(Request& request, const wire::Offer& offer) noexcept {
     Peer& peer = *request.peer;
     uct::Channel* channel = peer.rendezvous.offered_on;
-    if (channel == nullptr || !channel->attributes().dials || channel->bulk() == nullptr ||
-        peer.worker().context().settings().scheme == Scheme::messages ||
-        request.data.is_generic() || is_scattered(request.data.region()))
+    const Settings& settings = peer.worker().context().settings();
+    if ((offer.flags & wire::Offer::has_window) == 0 || channel == nullptr ||
+        !channel->attributes().dials || channel->bulk() == nullptr ||
+        settings.scheme == Scheme::messages || request.data.is_generic() ||
+        is_scattered(request.data.region()))
         return false;
     if (!peer.name(request))
         return true;
@@ -162,7 +165,8 @@ bool read_in_stripes(Request& request) noexcept {
         return false;
     WEFT_LOG(data, "reading {} bytes from {} by {}", request.data.length(), peer.describe(),
              channel->attributes().bulk);
-    stripes->add(request, *channel)->window = request.transfer.window;
+    stripes->add(request, *channel)->window = offer.window;
+    stripes->expects_rails = (offer.flags & wire::Offer::has_rails) != 0 && settings.max_rails > 1;
     carry_on(request);
     return true;
 }

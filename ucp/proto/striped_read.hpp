@@ -13,8 +13,8 @@ inline bool is_worth_striping(const Cursor& data) noexcept {
     return data.region().pieces == 0 && data.remaining() >= 256 * ucs::KiB;
 }
 
-/// Takes over a receive that has the offer's window. False if it can't be read this way.
-bool read_in_stripes(Request& request) noexcept;
+/// Takes over an attached receive. False if the offer can't be read this way.
+bool read_in_stripes(Request& request, const wire::Offer& offer) noexcept;
 
 void on_borrow(Peer& peer, uct::Channel& rail, const wire::Borrow& header) noexcept;
 void on_lent(Peer& peer, uct::Channel& rail, const wire::Lent& header) noexcept;

@@ -1,0 +1,92 @@
+/*
+ * Latency and bandwidth of tagged messages between two processes, each pinned to a CPU. Each case
+ * runs for a quarter of a second to warm up and as long again to be timed, and prints its name, its
+ * unit and its figure.
+ */
+
+#include "pair.h"
+
+#include <string.h>
+
+enum { WINDOW = 32, LARGEST = 1 << 20 };
+
+static ucp_ep_h ep;
+static char* out;
+static char* in;
+static int leads;
+
+static void send_one(const void* data, size_t size) {
+    finish(ucp_tag_send_nbx(ep, data, size, 0, &defaults));
+}
+
+static void receive_one(void* data, size_t size) {
+    finish(ucp_tag_recv_nbx(worker, data, size, 0, 0, &defaults));
+}
+
+static void round_trip(size_t size) {
+    if (leads)
+        send_one(out, size);
+    receive_one(in, size);
+    if (!leads)
+        send_one(out, size);
+}
+
+/* A window of sends without waiting, which the receiver answers when it has them all. */
+static void burst(size_t size) {
+    void* requests[WINDOW];
+    for (int i = 0; i < WINDOW; ++i)
+        requests[i] = leads ? ucp_tag_send_nbx(ep, out, size, 0, &defaults)
+                            : ucp_tag_recv_nbx(worker, in, size, 0, 0, &defaults);
+    for (int i = 0; i < WINDOW; ++i)
+        finish(requests[i]);
+    if (leads)
+        receive_one(NULL, 0);
+    else
+        send_one(NULL, 0);
+}
+
+/* Seconds for one step. The count doubles until it takes long enough, and then runs again. */
+static double time_of(void (*step)(size_t), size_t size) {
+    step(size);
+    double seconds = 0;
+    for (long count = 1, warm = 0;; count *= warm ? 1 : 2) {
+        const double start = now();
+        for (long i = 0; i < count; ++i)
+            step(size);
+        seconds = now() - start;
+        if (warm)
+            return seconds / (double)count;
+        warm = seconds >= 0.25;
+        if (leads)
+            send_one(&warm, sizeof warm);
+        else
+            receive_one(&warm, sizeof warm);
+    }
+}
+
+static void report(const char* name, size_t size, const char* unit, double figure) {
+    if (leads)
+        printf("%s_%zu %s %.4g\n", name, size, unit, figure);
+}
+
+int main(void) {
+    pid_t child = 0;
+    ep = start_pair(&child);
+    leads = child != 0;
+    out = malloc(LARGEST);
+    in = malloc(LARGEST);
+    check(out && in, "allocate");
+    memset(out, 1, LARGEST);
+    memset(in, 1, LARGEST);
+    for (const size_t* size = (size_t[]){8, 2048, 16384, 262144, 0}; *size != 0; ++size)
+        report("latency", *size, "us", time_of(round_trip, *size) / 2 * 1e6);
+    report("rate", 8, "k/s", WINDOW / time_of(burst, 8) / 1e3);
+    for (const size_t* size = (size_t[]){65536, LARGEST, 0}; *size != 0; ++size)
+        report("bandwidth", *size, "MB/s", (double)(WINDOW * *size) / time_of(burst, *size) / 1e6);
+    // The first process must outlive the other's last send.
+    if (leads)
+        send_one(NULL, 0);
+    else
+        receive_one(NULL, 0);
+    return leads ? await_child(child) : 0;
+}
