@@ -2,10 +2,13 @@
  * Latency and bandwidth of tagged messages between two processes, each pinned to a CPU. Each case
  * runs for a quarter of a second to warm up and as long again to be timed, and prints its name, its
  * unit and its figure.
+ *
+ *     tag_speed [PATTERN_OF_CASES]
  */
 
 #include "pair.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 enum { WINDOW = 32, LARGEST = 1 << 20 };
@@ -64,12 +67,30 @@ static double time_of(void (*step)(size_t), size_t size) {
     }
 }
 
-static void report(const char* name, size_t size, const char* unit, double figure) {
-    if (leads)
-        printf("%s_%zu %s %.4g\n", name, size, unit, figure);
+struct test_case {
+    const char* name;
+    const char* unit;
+    size_t size;
+};
+
+static const struct test_case cases[] = {
+    {"latency_8", "us", 8},
+    {"latency_2k", "us", 2 << 10},
+    {"latency_16k", "us", 16 << 10},
+    {"latency_256k", "us", 256 << 10},
+    {"rate_8", "k/s", 8},
+    {"bandwidth_64k", "MB/s", 64 << 10},
+    {"bandwidth_1m", "MB/s", LARGEST},
+};
+
+static double measure(const struct test_case* test) {
+    if (strcmp(test->unit, "us") == 0)
+        return time_of(round_trip, test->size) / 2 * 1e6;
+    const double rate = WINDOW / time_of(burst, test->size);
+    return strcmp(test->unit, "k/s") == 0 ? rate / 1e3 : rate * (double)test->size / 1e6;
 }
 
-int main(void) {
+int main(int argc, char** argv) {
     pid_t child = 0;
     ep = start_pair(&child);
     leads = child != 0;
@@ -78,11 +99,13 @@ int main(void) {
     check(out && in, "allocate");
     memset(out, 1, LARGEST);
     memset(in, 1, LARGEST);
-    for (const size_t* size = (size_t[]){8, 2048, 16384, 262144, 0}; *size != 0; ++size)
-        report("latency", *size, "us", time_of(round_trip, *size) / 2 * 1e6);
-    report("rate", 8, "k/s", WINDOW / time_of(burst, 8) / 1e3);
-    for (const size_t* size = (size_t[]){65536, LARGEST, 0}; *size != 0; ++size)
-        report("bandwidth", *size, "MB/s", (double)(WINDOW * *size) / time_of(burst, *size) / 1e6);
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; ++i) {
+        if (argc > 1 && fnmatch(argv[1], cases[i].name, 0) != 0)
+            continue;
+        const double figure = measure(&cases[i]);
+        if (leads)
+            printf("%s %s %.1f\n", cases[i].name, cases[i].unit, figure);
+    }
     // The first process must outlive the other's last send.
     if (leads)
         send_one(NULL, 0);

@@ -54,11 +54,14 @@ public:
 
     void grow_to(std::size_t wanted) { pool_.grow_to(wanted); }
 
+    bool is_low() const noexcept {
+        return pool_.spare() >= batch || 8 * pool_.spare() > pool_.count();
+    }
+
     /// Posts the spare buffers in batches, with `post(first, &refused)`.
     template <class Post>
     void restock(Post&& post) noexcept {
-        while (pool_.spare() >= batch ||
-               (pool_.spare() != 0 && 8 * pool_.spare() > pool_.count())) {
+        while (is_low()) {
             Batch work;
             ibv_recv_wr* refused = nullptr;
             if (post(prepare(work), &refused) != 0)

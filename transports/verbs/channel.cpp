@@ -14,30 +14,30 @@ constexpr std::uint32_t most_early_messages = 32;
 constexpr ucs::Duration retry_delay = std::chrono::microseconds(100);
 
 std::size_t frame_size(std::size_t header_size, std::size_t payload_size) noexcept {
-    return Frame{.header_size = static_cast<std::uint8_t>(header_size)}.payload_offset() +
-           payload_size;
+    return sizeof(Frame) + ucs::align_up(header_size, Frame::word) + payload_size;
 }
 
-/// Leaves the header and the payload to the caller.
-void lay_out(Parcel& parcel, uct::Kind kind, std::size_t header_size,
-             std::size_t payload_size) noexcept {
-    const Frame frame{.kind = kind, .header_size = static_cast<std::uint8_t>(header_size)};
-    std::memcpy(parcel.data, &frame, sizeof frame);
-    std::memset(parcel.data + sizeof frame + header_size, 0,
-                frame.payload_offset() - sizeof frame - header_size);
-    parcel.size = static_cast<std::uint32_t>(frame.payload_offset() + payload_size);
+Frame frame_for(uct::Kind kind, std::size_t header_size) noexcept {
+    return {.kind = kind, .header_size = static_cast<std::uint8_t>(header_size)};
 }
 
 Parcel* make_control_frame(uct::Kind kind, ucs::Bytes header) noexcept {
     Parcel* parcel = Parcel::make(frame_size(header.size(), 0));
     if (parcel != nullptr) {
         std::ranges::copy(header, parcel->data + sizeof(Frame));
-        lay_out(*parcel, kind, header.size(), 0);
+        lay_out(*parcel, frame_for(kind, header.size()), 0);
     }
     return parcel;
 }
 
 } // namespace
+
+void lay_out(Parcel& parcel, const Frame& frame, std::size_t payload_size) noexcept {
+    std::memcpy(parcel.data, &frame, sizeof frame);
+    for (std::size_t at = sizeof frame + frame.header_size; at < frame.payload_offset(); ++at)
+        parcel.data[at] = {};
+    parcel.size = static_cast<std::uint32_t>(frame.payload_offset() + payload_size);
+}
 
 uct::Message message_in(const Parcel& parcel) noexcept {
     const Frame frame = *ucs::read_as<Frame>(parcel.bytes().first(sizeof(Frame)));
@@ -55,37 +55,41 @@ uct::Reservation VerbsChannel::reserve(std::size_t header_size, std::size_t payl
     return {reserved_->data + sizeof(Frame), reserved_->data + frame_size(header_size, 0)};
 }
 
-void VerbsChannel::commit(uct::Kind kind, std::size_t header_size,
-                          std::size_t payload_size) noexcept {
-    lay_out(*reserved_, kind, header_size, payload_size);
+[[gnu::noinline]] void VerbsChannel::commit(uct::Kind kind, std::size_t header_size,
+                                            std::size_t payload_size) noexcept {
+    lay_out(*reserved_, frame_for(kind, header_size), payload_size);
     const std::lock_guard lock(port_.mutex);
+    holding_ = std::exchange(more_follows_, false);
     enqueue(*std::exchange(reserved_, nullptr));
+    holding_ = false;
 }
 
-bool VerbsChannel::send(uct::Kind kind, std::uint64_t header, ucs::Bytes payload) noexcept {
+[[gnu::noinline]] bool VerbsChannel::send(uct::Kind kind, std::uint64_t header,
+                                          ucs::Bytes payload) noexcept {
     const std::lock_guard lock(port_.mutex);
     Parcel* frame = find_room(frame_size(sizeof header, payload.size()));
     if (frame == nullptr)
         return false;
     std::memcpy(frame->data + sizeof(Frame), &header, sizeof header);
     ucs::copy(frame->data + sizeof(Frame) + sizeof header, payload.data(), payload.size());
-    lay_out(*frame, kind, sizeof header, payload.size());
+    lay_out(*frame, frame_for(kind, sizeof header), payload.size());
     enqueue(*frame);
     return true;
 }
 
 Parcel* VerbsChannel::find_room(std::size_t size) noexcept {
     Parcel* room = nullptr;
-    if (is_open()) [[likely]] {
-        if (backlog_.empty() && sent_ - peer_taken_ < Frame::window)
-            room = make_room(size);
-    } else if (!closing_ && !failure_ && committed_ < most_early_messages &&
+    if (may_send()) [[likely]] {
+        room = make_room(size);
+    } else if (connecting_ && !closing_ && !failure_ && committed_ < most_early_messages &&
                early_bytes_ + size <= most_early_bytes) {
         early_bytes_ += size;
         room = Parcel::make(size);
     }
-    if (room == nullptr) [[unlikely]]
+    if (room == nullptr) [[unlikely]] {
         note_blocked();
+        port_.post_held();
+    }
     return room;
 }
 
@@ -96,6 +100,15 @@ void VerbsChannel::enqueue(Parcel& frame) noexcept {
     if (!dialled_) [[unlikely]]
         dial();
     port_.serve_now(*this);
+}
+
+Frame VerbsChannel::count_as_sent(uct::Kind kind, std::size_t header_size) noexcept {
+    ++committed_;
+    ++sent_;
+    told_taken_ = taken_;
+    must_tell_ = false;
+    note_unflushed();
+    return {taken_, withdrawals_, kind, static_cast<std::uint8_t>(header_size)};
 }
 
 void VerbsChannel::note_unflushed() noexcept {
@@ -142,18 +155,18 @@ bool VerbsChannel::transmit(const LinkHeader& header, ucs::Bytes body) noexcept 
     return port_.datagrams.send(destination_, {remote_id_, header}, body);
 }
 
-ucs::Time VerbsChannel::serve() noexcept {
+[[gnu::noinline]] ucs::Time VerbsChannel::serve() noexcept {
     if (failure_ || !dialled_)
         return ucs::never;
     if (!known_) [[unlikely]]
-        return keep_calling(ucs::now());
+        return keep_calling(port_.poll_time());
     bool all_done = connecting_ || send_backlog();
     if (closing_) [[unlikely]]
         say_goodbye();
     all_done = failure_ || (carry_on() && all_done);
     if (failure_ || (all_done && link_.is_quiet() && !closing_))
         return ucs::never;
-    const ucs::Time now = ucs::now();
+    const ucs::Time now = port_.poll_time();
     return std::min(serve_link(now), all_done ? ucs::never : now + retry_delay);
 }
 
@@ -240,14 +253,18 @@ void VerbsChannel::on_datagram(const LinkHeader& header, Parcel& body) noexcept 
         return body.release();
     heard_ = true;
     const bool was_settled = link_.is_settled();
-    if (!link_.receive(header, body, ucs::now()))
+    if (!link_.receive(header, body, port_.poll_time()))
         return end(UCS_ERR_IO_ERROR, "it sent a message that can't be put together");
     if (!was_settled)
         note_advance();
-    port_.schedule(*this);
+    // Mostly there is nothing to send, and only the link's next time changes.
+    if (const ucs::Time next = link_.next_time(); next > port_.poll_time() && !closing_)
+        port_.file(*this, next);
+    else
+        port_.schedule(*this);
 }
 
-void VerbsChannel::arrive(Parcel& parcel) noexcept {
+[[gnu::flatten]] void VerbsChannel::arrive(Parcel& parcel) noexcept {
     const std::optional<Frame> frame = ucs::read_as<Frame>(
         parcel.bytes().first(std::min<std::size_t>(parcel.size, sizeof(Frame))));
     const bool is_message = frame && frame->kind < uct::first_transport_kind;
@@ -278,7 +295,7 @@ void VerbsChannel::arrive(Parcel& parcel) noexcept {
         notice_goodbye();
 }
 
-void VerbsChannel::on_control(uct::Kind kind, ucs::Bytes header) noexcept {
+[[gnu::noinline]] void VerbsChannel::on_control(uct::Kind kind, ucs::Bytes header) noexcept {
     if (const auto goodbye = ucs::read_as<Goodbye>(header); goodbye && kind == Frame::goodbye)
         last_message_ = goodbye->messages;
     else if (const auto terms = ucs::read_as<Terms>(header); terms && kind == Frame::terms)

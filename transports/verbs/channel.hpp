@@ -24,8 +24,10 @@ public:
     std::string describe_peer() const final;
     std::string_view failure_reason() const noexcept final { return reason_; }
     uct::Reservation reserve(std::size_t header_size, std::size_t payload_size) noexcept final;
-    void commit(uct::Kind kind, std::size_t header_size, std::size_t payload_size) noexcept final;
-    bool send(uct::Kind kind, std::uint64_t header, ucs::Bytes payload) noexcept final;
+    void commit(uct::Kind kind, std::size_t header_size,
+                std::size_t payload_size) noexcept override;
+    bool send(uct::Kind kind, std::uint64_t header, ucs::Bytes payload) noexcept override;
+    void expect_more() noexcept final { more_follows_ = true; }
     bool connecting() const noexcept final { return connecting_; }
     uct::Status hand_over(uct::Channel& successor) noexcept final;
     std::uint64_t position() const noexcept final;
@@ -102,6 +104,12 @@ protected:
     bool is_open() const noexcept { return !connecting_ && !closing_ && !failure_; }
     void dial() noexcept;
 
+    // For a subclass's short cut past `carry`.
+    bool may_send() const noexcept {
+        return is_open() && backlog_.empty() && sent_ - peer_taken_ < Frame::window;
+    }
+    Frame count_as_sent(uct::Kind kind, std::size_t header_size) noexcept;
+
     void arrive(Parcel& frame) noexcept final;
     void tell_over_link(uct::Kind kind, ucs::Bytes header) noexcept;
     void note_unflushed() noexcept;
@@ -109,6 +117,9 @@ protected:
     VerbsPort& port_;
     uct::Attributes attributes_;
     Link link_;
+    Parcel* reserved_ = nullptr;
+    bool more_follows_ = false; ///< only the owner touches it
+    bool holding_ = false;      ///< the same, while that message is being carried
     bool guarded_ = false;
     bool heard_ = true;      ///< since the last `check`
     bool must_tell_ = false; ///< a frame should go, though it says nothing else
@@ -155,7 +166,6 @@ private:
 
     Parcels backlog_; ///< committed before it connected, or while there was no room after all
     std::size_t early_bytes_ = 0;
-    Parcel* reserved_ = nullptr;
     bool unflushed_ = false;
     bool blocked_ = false;
     ucs::Time quiet_since_{};
@@ -168,6 +178,10 @@ private:
     std::optional<uct::Status> failure_;
     std::string reason_;
 };
+
+/// Writes a frame's first word and its padding, and leaves the header and the payload to the
+/// caller.
+void lay_out(Parcel& parcel, const Frame& frame, std::size_t payload_size) noexcept;
 
 /// How long a goodbye is repeated, once nothing else is left to say.
 constexpr ucs::Duration goodbye_patience = std::chrono::milliseconds(250);

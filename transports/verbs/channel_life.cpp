@@ -97,13 +97,13 @@ void VerbsChannel::on_call(const Call& call) noexcept {
         send_call();
 }
 
-void VerbsChannel::become_known() noexcept {
+[[gnu::noinline]] void VerbsChannel::become_known() noexcept {
     known_ = true;
     port_.schedule(*this);
     on_linked();
 }
 
-void VerbsChannel::open() noexcept {
+[[gnu::noinline]] void VerbsChannel::open() noexcept {
     if (failure_ || closing_ || !connecting_.exchange(false))
         return;
     WEFT_LOG(debug, "connected to {} over {}", describe_peer(), attributes_.label());
@@ -156,7 +156,7 @@ void VerbsChannel::close() noexcept {
     port_.schedule(*this);
 }
 
-void VerbsChannel::notice_goodbye() noexcept {
+[[gnu::noinline]] void VerbsChannel::notice_goodbye() noexcept {
     if (arrived_ != *last_message_ || end_by_ != ucs::never)
         return;
     end_by_ = ucs::now() + goodbye_patience;
@@ -175,7 +175,7 @@ void VerbsChannel::say_goodbye() noexcept {
     tell_over_link(Frame::goodbye, ucs::bytes_of(Goodbye{sent_}));
 }
 
-void VerbsChannel::end(uct::Status status, std::string_view reason) noexcept {
+[[gnu::noinline]] void VerbsChannel::end(uct::Status status, std::string_view reason) noexcept {
     if (failure_)
         return;
     // Whatever goes wrong after the peer's last message is only its leaving.

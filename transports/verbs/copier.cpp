@@ -96,7 +96,7 @@ bool Copier::post(Connection& connection) noexcept {
              ++count)
             if (count != 0)
                 requests[count - 1].next = &requests[count];
-        if (count != 0 && RcCarrier::post(connection, requests[0]) != 0) {
+        if (count != 0 && !carrier_.post(connection, requests[0])) {
             channel_.on_error(connection, "a request was refused");
             return true;
         }
@@ -223,6 +223,7 @@ void Copier::end(Operation& operation, uct::Status status) noexcept {
     operation.status = status;
     operation.pins.clear();
     ended_.push_back(operation);
+    carrier_.has_reports = true;
     if (!linked())
         carrier_.reporting.push_new(*this);
 }

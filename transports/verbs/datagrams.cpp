@@ -117,7 +117,7 @@ Parcel* Datagrams::complete(const ibv_wc& completion) noexcept {
     return nullptr;
 }
 
-void Datagrams::restock() noexcept {
+[[gnu::noinline]] void Datagrams::restock() noexcept {
     if (!broken_)
         receive_buffers_.restock([&](ibv_recv_wr* first, ibv_recv_wr** refused) {
             return ibv_post_recv(queue_pair_.get(), first, refused);

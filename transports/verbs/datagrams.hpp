@@ -32,6 +32,7 @@ public:
     /// False if there is no room. It goes with the next `flush`, or when a batch is full.
     bool send(const Destination& to, const DatagramHeader& header, ucs::Bytes body) noexcept;
 
+    std::size_t staged() const noexcept { return staged_; }
     void flush() noexcept {
         if (staged_ != 0)
             post();
@@ -39,6 +40,7 @@ public:
 
     /// Takes one of its completions, and gives the datagram that has arrived, if any.
     Parcel* complete(const ibv_wc& completion) noexcept;
+    const ReceiveBuffers& stock() const noexcept { return receive_buffers_; }
     void restock() noexcept;
 
     /// An error stops the whole queue pair. It is reset; then, once no completion is left from

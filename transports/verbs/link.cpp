@@ -30,6 +30,10 @@ bool Link::push(Parcel& message, bool counted) noexcept {
         enqueue(message, false, counted);
         return true;
     }
+    return push_in_pieces(message, counted);
+}
+
+[[gnu::noinline]] bool Link::push_in_pieces(Parcel& message, bool counted) noexcept {
     Parcels pieces;
     for (ucs::Bytes rest = message.bytes(); !rest.empty();) {
         Parcel* piece = Parcel::copy_of(rest.first(std::min<std::size_t>(rest.size(), max_body_)));
@@ -149,7 +153,8 @@ void Link::take_acknowledgement(const LinkHeader& header, ucs::Time now) noexcep
         find_losses(held, latest_arrived);
 }
 
-void Link::find_losses(std::uint64_t held, std::uint64_t latest_arrived) noexcept {
+[[gnu::noinline]] void Link::find_losses(std::uint64_t held,
+                                         std::uint64_t latest_arrived) noexcept {
     for (Parcel* piece = queue_.first(); piece != unsent_; piece = queue_.after(*piece)) {
         if (piece->number != oldest_ && (held >> (piece->number - oldest_ - 1) & 1) != 0) {
             piece->held = true;
@@ -176,7 +181,7 @@ void Link::mark_lost(Parcel& piece) noexcept {
 
 // Only the oldest is repeated. If the peer was merely slow, that wastes little, and otherwise its
 // acknowledgement shows what else is missing.
-void Link::on_timeout() noexcept {
+[[gnu::noinline]] void Link::on_timeout() noexcept {
     silence_ += timeout();
     timeout_at_ = ucs::never;
     if (++timeouts_ > 1)

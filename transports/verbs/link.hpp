@@ -2,6 +2,8 @@
 
 #include "transports/verbs/parcel.hpp"
 
+#include <algorithm>
+
 namespace weft::verbs {
 
 /// What a link puts before each datagram.
@@ -47,6 +49,8 @@ public:
     /// Whether the next `serve` would send another message at once.
     bool has_room() const noexcept { return end_ - oldest_ < window_; }
 
+    bool fits(std::size_t size) const noexcept { return size <= max_body_; }
+
     /// Takes a message of up to `max_message`, room or not, and cuts it up if need be. False if
     /// memory has run out for that, and then it is still the caller's.
     bool push(Parcel& message, bool counted) noexcept;
@@ -68,6 +72,13 @@ public:
     /// Sends whatever is due. Call it after any of the above, and again at the time that it gives.
     ucs::Time serve(ucs::Time now) noexcept;
 
+    /// When `serve` is next needed; the start of time if it is at once.
+    ucs::Time next_time() const noexcept {
+        const bool must_serve = lost_ != 0 || unsent_ != nullptr || must_ask_ ||
+                                (timeout_at_ == ucs::never && (oldest_ != sent_ || probing_));
+        return must_serve ? ucs::Time{} : std::min(timeout_at_, acknowledge_at_);
+    }
+
     /// Whether `serve` has nothing to do, at any time.
     bool is_quiet() const noexcept {
         return is_settled() && !probing_ && !must_ask_ && acknowledge_at_ == ucs::never;
@@ -81,6 +92,7 @@ public:
     std::uint64_t take_repeats() noexcept { return std::exchange(repeats_, 0); }
 
 private:
+    bool push_in_pieces(Parcel& message, bool counted) noexcept;
     void enqueue(Parcel& piece, bool more, bool counted) noexcept;
     bool send_due(ucs::Time now) noexcept;
     bool transmit(Parcel& piece, bool ask, ucs::Time now) noexcept;

@@ -14,7 +14,7 @@ class VerbsChannel;
 /// Bytes on their way in or out: a registered buffer, or a block of the heap. Whoever has it on a
 /// list owns it, and ends that with `release`.
 struct Parcel : ucs::ListHook<> {
-    /// The pool of a registered buffer.
+    /// The pool that it is from, if any. On RC, such a one is registered.
     class Home {
     public:
         virtual void take_back(Parcel& parcel) noexcept = 0;

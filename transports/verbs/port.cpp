@@ -61,13 +61,13 @@ VerbsPort::~VerbsPort() {
         delete channel;
 }
 
-unsigned VerbsPort::progress() noexcept {
-    Lock lock(mutex);
+[[gnu::flatten]] unsigned VerbsPort::progress() noexcept {
+    PortLock lock(mutex);
     // A failure waits for the next poll. By then the owner has polled its other ports, where a rail
     // that the same peer has just opened may hold its last data.
     const bool failures_due = std::exchange(failures_seen_, !ended_.empty());
     unsigned events = deliver(owner, lock);
-    if (carrier_->has_reports())
+    if (carrier_->has_reports)
         events += carrier_->report(lock);
     if (failures_due) [[unlikely]]
         events += report_failures(lock);
@@ -75,14 +75,14 @@ unsigned VerbsPort::progress() noexcept {
 }
 
 unsigned VerbsPort::deliver(uct::Receiver& receiver) noexcept {
-    Lock lock(mutex);
+    PortLock lock(mutex);
     const unsigned events = deliver(receiver, lock);
-    if (!ended_.empty() || carrier_->has_reports())
+    if (!ended_.empty() || carrier_->has_reports)
         alert_.raise(); // Those are for the owner.
     return events;
 }
 
-unsigned VerbsPort::deliver(uct::Receiver& receiver, Lock& lock) noexcept {
+unsigned VerbsPort::deliver(uct::Receiver& receiver, PortLock& lock) noexcept {
     polled_.store(true, std::memory_order_relaxed);
     if (!attended_) [[unlikely]]
         attend();
@@ -108,9 +108,14 @@ unsigned VerbsPort::deliver(uct::Receiver& receiver, Lock& lock) noexcept {
     for (const Parcel& parcel : done)
         parcel.from->on_taken();
     delivered_.splice(done);
-    round.splice(inbox_);
-    inbox_.splice(round);
-    serve_due();
+    if (!round.empty()) [[unlikely]] {
+        round.splice(inbox_);
+        inbox_.splice(round);
+    }
+    if (!due_.empty()) [[unlikely]] {
+        poll_time_ = {};
+        serve_due();
+    }
     return events;
 }
 
@@ -118,11 +123,17 @@ void VerbsPort::release_delivered() noexcept {
     if (delivered_.empty())
         return;
     delivered_.clear();
-    datagrams.restock();
-    carrier_->restock();
+    restock();
 }
 
-[[gnu::noinline]] unsigned VerbsPort::report_failures(Lock& lock) noexcept {
+void VerbsPort::restock() noexcept {
+    if (datagrams.stock().is_low())
+        datagrams.restock();
+    if (carrier_->stock != nullptr && carrier_->stock->is_low())
+        carrier_->restock();
+}
+
+[[gnu::noinline]] unsigned VerbsPort::report_failures(PortLock& lock) noexcept {
     unsigned count = 0;
     for (VerbsChannel* next = ended_.first(); next != nullptr;) {
         VerbsChannel* channel = std::exchange(next, ended_.after(*next));
@@ -140,28 +151,31 @@ void VerbsPort::release_delivered() noexcept {
 
 /// True if there may be more.
 bool VerbsPort::poll() noexcept {
+    post_held();
     const bool more = take_completions();
-    if (!timed_.empty()) {
-        if (const ucs::Time now = ucs::now(); now >= next_deadline_) {
-            ucs::Time earliest = ucs::never;
-            ucs::Time not_before = now;
-            for (VerbsChannel* next = timed_.first(); next != nullptr; not_before += scan_cost) {
-                VerbsChannel& channel = *std::exchange(next, timed_.after(*next));
-                if (channel.deadline <= now)
-                    schedule(channel);
-                else
-                    earliest = std::min(earliest, channel.deadline);
-            }
-            next_deadline_ = std::max(earliest, not_before);
-        }
-    }
+    if (!timed_.empty() && poll_time() >= next_deadline_) [[unlikely]]
+        find_overdue();
     serve_due();
     if (datagrams.is_broken() && !broken_) [[unlikely]]
         repair();
     return more;
 }
 
+[[gnu::noinline]] void VerbsPort::find_overdue() noexcept {
+    ucs::Time earliest = ucs::never;
+    ucs::Time not_before = poll_time();
+    for (VerbsChannel* next = timed_.first(); next != nullptr; not_before += scan_cost) {
+        VerbsChannel& channel = *std::exchange(next, timed_.after(*next));
+        if (channel.deadline <= poll_time())
+            schedule(channel);
+        else
+            earliest = std::min(earliest, channel.deadline);
+    }
+    next_deadline_ = std::max(earliest, not_before);
+}
+
 bool VerbsPort::take_completions() noexcept {
+    poll_time_ = {};
     std::array<ibv_wc, completions_per_poll> room;
     const int count = broken_ ? 0 : ibv_poll_cq(completions(), completions_per_poll, room.data());
     if (count <= 0) [[likely]] {
@@ -175,35 +189,53 @@ bool VerbsPort::take_completions() noexcept {
         else if (Parcel* datagram = datagrams.complete(completion))
             on_datagram(*datagram);
     }
-    datagrams.restock();
-    carrier_->restock();
+    restock();
     return count == completions_per_poll;
 }
 
 void VerbsPort::serve_due() noexcept {
-    while (VerbsChannel* channel = due_.first())
-        serve(*channel);
+    while (VerbsChannel* channel = due_.first()) {
+        channel->ucs::ListHook<Scheduled>::unlink();
+        file(*channel, channel->serve());
+    }
     datagrams.flush();
 }
 
-void VerbsPort::serve(VerbsChannel& channel) noexcept {
-    channel.ucs::ListHook<Scheduled>::unlink();
-    channel.deadline = channel.serve();
-    if (channel.deadline == ucs::never || channel.ucs::ListHook<Scheduled>::linked())
+void VerbsPort::file(VerbsChannel& channel, ucs::Time deadline) noexcept {
+    const bool is_filed = channel.ucs::ListHook<Scheduled>::linked();
+    if (deadline == ucs::never || (is_filed && channel.deadline <= deadline))
         return;
-    if (timed_.empty() || channel.deadline < next_deadline_)
-        next_deadline_ = channel.deadline;
-    timed_.push_new(channel);
+    channel.deadline = deadline;
+    if (timed_.empty() || deadline < next_deadline_)
+        next_deadline_ = deadline;
+    if (!is_filed)
+        timed_.push_new(channel);
 }
 
 void VerbsPort::serve_now(VerbsChannel& channel) noexcept {
-    serve(channel);
+    poll_time_ = {};
+    schedule(channel);
     serve_due();
     if (!attended_) [[unlikely]]
         leave();
 }
 
-bool VerbsPort::await(Lock& lock, ucs::Duration limit, const std::function<bool()>& done) noexcept {
+void VerbsPort::served(VerbsChannel& channel, ucs::Time deadline, bool more_follows) noexcept {
+    file(channel, deadline);
+    if (!more_follows || !may_hold(datagrams.staged()))
+        datagrams.flush();
+    if (!attended_) [[unlikely]]
+        leave();
+}
+
+void VerbsPort::post_held() noexcept {
+    datagrams.flush();
+    if (carrier_->has_held)
+        carrier_->post_held();
+}
+
+bool VerbsPort::await(PortLock& lock, ucs::Duration limit,
+                      const std::function<bool()>& done) noexcept {
     for (const ucs::Time deadline = ucs::later(ucs::now(), limit); poll(), !done();) {
         if (ucs::now() >= deadline)
             break;
@@ -219,7 +251,7 @@ bool VerbsPort::await(Lock& lock, ucs::Duration limit, const std::function<bool(
 void VerbsPort::tick(ucs::Time /*now*/) noexcept {
     if (!in_use_)
         return;
-    const Lock lock(mutex);
+    const PortLock lock(mutex);
     keep_up(ucs::now());
     if (!attended_)
         leave();
@@ -243,7 +275,7 @@ void VerbsPort::keep_up(ucs::Time now) noexcept {
     next_upkeep_ = unfinished || !living_.empty() ? now + upkeep_interval : ucs::never;
 }
 
-[[gnu::cold]] void VerbsPort::repair() noexcept {
+[[gnu::cold, gnu::noinline]] void VerbsPort::repair() noexcept {
     try {
         datagrams.reset();
         while (take_completions()) {
@@ -255,7 +287,7 @@ void VerbsPort::keep_up(ucs::Time now) noexcept {
 }
 
 bool VerbsPort::has_news() const noexcept {
-    return news_ || !inbox_.empty() || !ended_.empty() || carrier_->has_reports();
+    return news_ || !inbox_.empty() || !ended_.empty() || carrier_->has_reports;
 }
 
 } // namespace weft::verbs

@@ -1,12 +1,15 @@
 #pragma once
 
 #include "transports/verbs/channel.hpp"
+#include "ucs/spin_lock.hpp"
 #include "uct/alert.hpp"
 
 #include <functional>
 #include <unordered_map>
 
 namespace weft::verbs {
+
+using PortLock = std::unique_lock<ucs::SpinLock>;
 
 /// The part of a port that differs between RC and UD. Every call has the port's lock.
 class Carrier {
@@ -20,6 +23,7 @@ public:
     /// A completion of a queue pair other than the port's own.
     virtual void complete(const ibv_wc& /*completion*/) noexcept {}
     virtual void restock() noexcept {}
+    virtual void post_held() noexcept {}
 
     /// Slow work, just after the completion queue was found empty. True while some is left.
     virtual bool keep_up(ucs::Time /*now*/) noexcept { return false; }
@@ -28,8 +32,12 @@ public:
     virtual bool owns(const void* /*queue*/) const noexcept { return false; }
 
     /// Runs the completions of operations that have ended, each without the lock.
-    virtual unsigned report(std::unique_lock<std::mutex>& /*lock*/) noexcept { return 0; }
-    virtual bool has_reports() const noexcept { return false; }
+    virtual unsigned report(PortLock& /*lock*/) noexcept { return 0; }
+
+    // What the port asks at every poll.
+    bool has_reports = false;
+    bool has_held = false;
+    const ReceiveBuffers* stock = nullptr;
 };
 
 /// What a domain makes its ports from.
@@ -82,30 +90,47 @@ public:
     void schedule(VerbsChannel& channel) noexcept { due_.push_back(channel); }
     void serve_now(VerbsChannel& channel) noexcept;
 
+    /// Has it served at that time, or earlier.
+    void file(VerbsChannel& channel, ucs::Time deadline) noexcept;
+
+    /// The rest of `serve_now`, for a channel that has done its part.
+    void served(VerbsChannel& channel, ucs::Time deadline, bool more_follows) noexcept;
+
+    /// Requests may be held, to be posted in one call with those that follow at once. If none does,
+    /// they go at the next poll, or when a send finds no room.
+    bool may_hold(std::size_t held) const noexcept { return attended_ && held < most_held; }
+    void post_held() noexcept;
+    static constexpr std::size_t most_held = 8;
+
+    /// The time of this poll. Reading the clock is not free, and RC seldom needs to.
+    ucs::Time poll_time() noexcept {
+        if (poll_time_ == ucs::Time{})
+            poll_time_ = ucs::now();
+        return poll_time_;
+    }
+
     void accept(Parcel& message) noexcept { inbox_.push_new(message); }
     void note_news() noexcept { news_ = true; }
     void note_failure(VerbsChannel& channel) noexcept;
 
     /// Polls until `done`, for something that the peer's device answers. False if time runs out.
-    bool await(std::unique_lock<std::mutex>& lock, ucs::Duration limit,
-               const std::function<bool()>& done) noexcept;
+    bool await(PortLock& lock, ucs::Duration limit, const std::function<bool()>& done) noexcept;
 
     Device& device;
     const PortShape& shape;
     uct::Receiver& owner;
-    mutable std::mutex mutex;
+    mutable ucs::SpinLock mutex;
 
 private:
-    using Lock = std::unique_lock<std::mutex>;
-
     // Polling; see port.cpp.
-    unsigned deliver(uct::Receiver& receiver, Lock& lock) noexcept;
-    unsigned report_failures(Lock& lock) noexcept;
+    unsigned deliver(uct::Receiver& receiver, PortLock& lock) noexcept;
+    unsigned report_failures(PortLock& lock) noexcept;
     void release_delivered() noexcept;
+    void restock() noexcept;
     bool poll() noexcept;
     bool take_completions() noexcept;
     void serve_due() noexcept;
-    void serve(VerbsChannel& channel) noexcept;
+    void find_overdue() noexcept;
     void keep_up(ucs::Time now) noexcept;
     void repair() noexcept;
     bool has_news() const noexcept;
@@ -123,6 +148,7 @@ private:
     VerbsChannel& add_channel(const PortAddress& remote);
     bool is_full_for(const PortAddress& remote) const noexcept;
     void on_datagram(Parcel& datagram) noexcept;
+    void on_stranger(const DatagramHeader& header, Parcel& datagram) noexcept;
     void on_call(const Call& call);
     void give_up(const char* reason) noexcept;
     void close_channels() noexcept;
@@ -145,6 +171,7 @@ private:
 
     ucs::List<VerbsChannel, Scheduled> due_;
     ucs::List<VerbsChannel, Scheduled> timed_;
+    ucs::Time poll_time_{};
     ucs::Time next_deadline_ = ucs::never;
     ucs::Time next_upkeep_ = ucs::never;
 

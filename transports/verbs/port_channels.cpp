@@ -20,7 +20,7 @@ bool VerbsPort::is_full_for(const PortAddress& remote) const noexcept {
 
 uct::Reach VerbsPort::reach(ucs::Bytes address) const noexcept {
     const std::optional<PortAddress> remote = read_address(address);
-    const Lock lock(mutex);
+    const PortLock lock(mutex);
     const char* obstacle = !remote   ? "its address is malformed"
                            : broken_ ? "the device has failed"
                            : is_full_for(*remote)
@@ -34,7 +34,7 @@ uct::Channel& VerbsPort::connect(ucs::Bytes address) {
     if (const uct::Reach way = reach(address); way.way == uct::Reach::Way::none)
         throw ucs::Error(UCS_ERR_UNREACHABLE, "{}", way.obstacle);
     const PortAddress remote = *read_address(address);
-    const Lock lock(mutex);
+    const PortLock lock(mutex);
     const auto known = by_remote_.find(remote.id);
     return known != by_remote_.end() ? *known->second : add_channel(remote);
 }
@@ -76,10 +76,15 @@ void VerbsPort::on_datagram(Parcel& datagram) noexcept {
     datagram.size -= sizeof *header;
     if (VerbsChannel* channel = by_id_.find(header->to)) [[likely]]
         return channel->on_datagram(header->link, datagram);
+    on_stranger(*header, datagram);
+}
+
+[[gnu::noinline]] void VerbsPort::on_stranger(const DatagramHeader& header,
+                                              Parcel& datagram) noexcept {
     const std::optional<Call> call = ucs::read_as<Call>(datagram.bytes());
     datagram.release();
     try {
-        if (call && header->to == ucs::SlotId::none && call->callee == address_.id &&
+        if (call && header.to == ucs::SlotId::none && call->callee == address_.id &&
             read_address(ucs::bytes_of(call->caller)))
             on_call(*call);
     } catch (const std::exception& error) {
@@ -114,7 +119,7 @@ void VerbsPort::note_failure(VerbsChannel& channel) noexcept {
     ended_.push_back(channel);
 }
 
-void VerbsPort::give_up(const char* reason) noexcept {
+[[gnu::cold, gnu::noinline]] void VerbsPort::give_up(const char* reason) noexcept {
     if (std::exchange(broken_, true))
         return;
     WEFT_LOG(error, "{} has failed: {}", shape.attributes.label(), reason);
@@ -123,7 +128,7 @@ void VerbsPort::give_up(const char* reason) noexcept {
 }
 
 void VerbsPort::close_channels() noexcept {
-    Lock lock(mutex);
+    PortLock lock(mutex);
     const ucs::Time start = ucs::now();
     for (ucs::Time now = start; !living_.empty() && now - start < device.settings().linger;
          now = ucs::now()) {

@@ -14,13 +14,13 @@ constexpr int polls_per_turn = 16;
 
 } // namespace
 
-void VerbsPort::attend() noexcept {
+[[gnu::noinline]] void VerbsPort::attend() noexcept {
     attended_ = true;
     service_->call_by(ucs::now() + look_interval);
 }
 
 uct::Status VerbsPort::arm() noexcept {
-    const Lock lock(mutex);
+    const PortLock lock(mutex);
     attended_ = false;
     polled_ = false;
     stand_in();
@@ -31,7 +31,7 @@ void VerbsPort::on_time(ucs::Time now) noexcept {
     // Without the lock, which a polling owner holds most of the time.
     if (polled_.exchange(false))
         return service_->call_by(now + look_interval);
-    const Lock lock(mutex);
+    const PortLock lock(mutex);
     attended_ = false;
     stand_in();
 }
@@ -42,7 +42,7 @@ void VerbsPort::on_ready(int /*fd*/) noexcept {
     if (ibv().get_cq_event(events_.get(), &queue, &unused) != 0)
         return;
     ibv().ack_cq_events(queue, 1);
-    const Lock lock(mutex);
+    const PortLock lock(mutex);
     armed_ = false;
     // A handshake has several steps, and the owner may go silent between any two.
     if (!attended_ || ucs::now() < handshaking_until_)
@@ -65,14 +65,14 @@ void VerbsPort::stand_in() noexcept {
 }
 
 /// Sees to it that whatever has to happen next does, though the owner doesn't poll.
-void VerbsPort::leave() noexcept {
+[[gnu::noinline]] void VerbsPort::leave() noexcept {
     if (has_news())
         alert_.raise();
     service_->call_by(std::min(timed_.empty() ? ucs::never : next_deadline_, next_upkeep_));
 }
 
 void VerbsPort::on_queue_pair_event(std::uint32_t number, ibv_event_type event) noexcept {
-    const Lock lock(mutex);
+    const PortLock lock(mutex);
     // Completions say more than the event, so they come first.
     stand_in();
     if (number == address_.queue_pair)
@@ -83,7 +83,7 @@ void VerbsPort::on_queue_pair_event(std::uint32_t number, ibv_event_type event) 
 }
 
 void VerbsPort::on_fatal_event(const void* queue, const char* text) noexcept {
-    const Lock lock(mutex);
+    const PortLock lock(mutex);
     if (queue != nullptr && queue != completions() && !carrier_->owns(queue))
         return;
     give_up(text);

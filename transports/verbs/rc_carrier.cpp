@@ -20,7 +20,9 @@ RcCarrier::RcCarrier(VerbsPort& owner, DeviceMemory& device_memory, std::size_t 
                      std::size_t max_receives) noexcept
     : port(owner), memory(device_memory), exposures(owner.device), max_work_(max_work),
       max_receives_(max_receives), send_buffers_(owner.device, buffer_size),
-      receive_buffers_(owner.device, buffer_size) {}
+      receive_buffers_(owner.device, buffer_size) {
+    stock = &receive_buffers_;
+}
 
 std::unique_ptr<VerbsChannel> RcCarrier::make_channel(const PortAddress& remote) {
     return std::make_unique<RcChannel>(*this, remote);
@@ -56,6 +58,8 @@ Connection& RcCarrier::open(RcChannel& channel, Terms::Purpose purpose) {
 
 void RcCarrier::drop(Connection& connection, Terms::Purpose purpose) noexcept {
     connection.channel = nullptr;
+    has_held = has_held && held_for_ != &connection;
+    latest_ = nullptr;
     if (purpose != Terms::Purpose::messages) {
         work_of_destroyed_ += connection.in_flight();
         connections_.erase(connection.number());
@@ -70,6 +74,7 @@ bool RcCarrier::keep_up(ucs::Time now) noexcept {
     exposures.settle();
     memory.sweep();
     work_ -= std::exchange(work_of_destroyed_, 0);
+    latest_ = nullptr;
     if (dropped_count_ != 0)
         dropped_count_ -= std::erase_if(connections_, [&](const auto& entry) {
             const bool forgotten = entry.second->forget_at <= now;
@@ -79,9 +84,16 @@ bool RcCarrier::keep_up(ucs::Time now) noexcept {
     return dropped_count_ != 0 || work_of_destroyed_ != 0;
 }
 
-void RcCarrier::complete(const ibv_wc& completion) noexcept {
-    const auto found = connections_.find(completion.qp_num);
-    Connection* connection = found != connections_.end() ? found->second.get() : nullptr;
+Connection* RcCarrier::find(std::uint32_t number) noexcept {
+    if (latest_ == nullptr || latest_->number() != number) {
+        const auto found = connections_.find(number);
+        latest_ = found != connections_.end() ? found->second.get() : nullptr;
+    }
+    return latest_;
+}
+
+[[gnu::flatten]] void RcCarrier::complete(const ibv_wc& completion) noexcept {
+    Connection* connection = find(completion.qp_num);
     RcChannel* channel = connection != nullptr ? connection->channel : nullptr;
     if (WorkId::is_send(completion)) {
         if (channel != nullptr && connection->has_made(WorkId::of(completion)))
@@ -98,10 +110,9 @@ void RcCarrier::complete(const ibv_wc& completion) noexcept {
 }
 
 void RcCarrier::on_queue_pair_event(std::uint32_t number, ibv_event_type event) noexcept {
-    const auto found = connections_.find(number);
-    if (found == connections_.end())
+    if (find(number) == nullptr)
         return;
-    Connection& connection = *found->second;
+    Connection& connection = *find(number);
     // The event may be an earlier one's that had the same number.
     if (connection.channel != nullptr && connection.is_in_error())
         connection.channel->on_error(connection, ibv().event_type_str(event));
@@ -109,7 +120,7 @@ void RcCarrier::on_queue_pair_event(std::uint32_t number, ibv_event_type event) 
         connection.forget_at = {};
 }
 
-unsigned RcCarrier::report(std::unique_lock<std::mutex>& lock) noexcept {
+unsigned RcCarrier::report(PortLock& lock) noexcept {
     unsigned count = 0;
     for (; Copier* copier = reporting.first(); ++count) {
         const auto [completion, status] = copier->take_report();
@@ -117,6 +128,7 @@ unsigned RcCarrier::report(std::unique_lock<std::mutex>& lock) noexcept {
         completion->notify(*completion, status);
         lock.lock();
     }
+    has_reports = false;
     return count;
 }
 
@@ -129,12 +141,42 @@ void RcCarrier::label(Connection& connection, ibv_send_wr& request, bool must_si
     connection.label(request, must_signal || scarce, note);
 }
 
+bool RcCarrier::post(const Connection& connection, ibv_send_wr& first) noexcept {
+    ibv_send_wr* chain = &first;
+    if (has_held && held_for_ == &connection) {
+        has_held = false;
+        held_[held_count_ - 1].next = std::exchange(chain, held_.data());
+    }
+    ibv_send_wr* refused = nullptr;
+    return ibv_post_send(connection.get(), chain, &refused) == 0;
+}
+
+bool RcCarrier::hold(Connection& connection, const ibv_send_wr& request) noexcept {
+    const std::size_t index = has_held ? held_count_ : 0;
+    if ((has_held && held_for_ != &connection) || !port.may_hold(index + 1))
+        return false;
+    held_pieces_[index] = *request.sg_list;
+    held_[index] = request;
+    held_[index].sg_list = &held_pieces_[index];
+    if (index != 0)
+        held_[index - 1].next = &held_[index];
+    held_for_ = &connection;
+    held_count_ = index + 1;
+    return has_held = true;
+}
+
+void RcCarrier::post_held() noexcept {
+    has_held = false;
+    if (!post(*held_for_, held_.front()))
+        held_for_->channel->on_error(*held_for_, "a request was refused");
+}
+
 bool RcCarrier::nudge(Connection& connection, std::uint16_t note) noexcept {
     if (!has_room(&connection))
         return false;
     ibv_send_wr request{.opcode = IBV_WR_RDMA_WRITE};
     label(connection, request, true, note);
-    if (post(connection, request) != 0)
+    if (!post(connection, request))
         connection.channel->on_error(connection, "a request was refused");
     return true;
 }

@@ -49,8 +49,7 @@ public:
     bool keep_up(ucs::Time now) noexcept override;
     void on_queue_pair_event(std::uint32_t number, ibv_event_type event) noexcept override;
     bool owns(const void* queue) const noexcept override { return queue == receives_.get(); }
-    unsigned report(std::unique_lock<std::mutex>& lock) noexcept override;
-    bool has_reports() const noexcept override { return !reporting.empty(); }
+    unsigned report(PortLock& lock) noexcept override;
 
     /// Throws `ucs::Error` or `std::bad_alloc`.
     Connection& open(RcChannel& channel, Terms::Purpose purpose);
@@ -72,11 +71,12 @@ public:
     void label(Connection& connection, ibv_send_wr& request, bool must_signal,
                std::uint16_t note = 0) noexcept;
 
-    /// Posts a chain of labelled requests, and gives an `errno`.
-    static int post(const Connection& connection, ibv_send_wr& first) noexcept {
-        ibv_send_wr* refused = nullptr;
-        return ibv_post_send(connection.get(), &first, &refused);
-    }
+    /// Posts a chain of labelled requests, behind any that are held. False if it is refused.
+    bool post(const Connection& connection, ibv_send_wr& first) noexcept;
+
+    /// Keeps a labelled request of one piece for the next `post`. False if it may not.
+    bool hold(Connection& connection, const ibv_send_wr& request) noexcept;
+    void post_held() noexcept override;
 
     /// Posts an empty write, whose completion shows that all before it has arrived. False if there
     /// is no room.
@@ -90,6 +90,8 @@ public:
     ucs::List<Copier> reporting; ///< those with operations that have ended
 
 private:
+    Connection* find(std::uint32_t number) noexcept;
+
     std::size_t max_work_;
     std::size_t max_receives_;
     std::size_t work_ = 0;
@@ -97,8 +99,14 @@ private:
     ReceiveBuffers receive_buffers_;
     SrqHandle receives_;
 
+    Connection* held_for_ = nullptr;
+    std::size_t held_count_ = 0;
+    std::array<ibv_send_wr, VerbsPort::most_held> held_{};
+    std::array<ibv_sge, VerbsPort::most_held> held_pieces_{};
+
     /// By queue pair number, for as long as that is theirs.
     std::unordered_map<std::uint32_t, std::unique_ptr<Connection>> connections_;
+    Connection* latest_ = nullptr; ///< the last to be looked up
     std::size_t dropped_count_ = 0;
     std::size_t work_of_destroyed_ = 0; ///< whose completions may still be in the queue
 };

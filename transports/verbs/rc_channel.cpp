@@ -41,7 +41,7 @@ void RcChannel::tell_terms(Purpose purpose, std::uint8_t steps) noexcept {
     tell_over_link(Frame::terms, ucs::bytes_of(terms));
 }
 
-void RcChannel::on_terms(const Terms& terms) noexcept {
+[[gnu::noinline]] void RcChannel::on_terms(const Terms& terms) noexcept {
     const Purpose purpose = terms.purpose == Purpose::copies    ? Purpose::answers
                             : terms.purpose == Purpose::answers ? Purpose::copies
                                                                 : Purpose::messages;
@@ -81,7 +81,7 @@ void RcChannel::replace_copies(std::optional<uct::Status> verdict) noexcept {
 }
 
 // The peer learns by itself that its copies get no answers.
-void RcChannel::on_error(Connection& connection, const char* text) noexcept {
+[[gnu::noinline]] void RcChannel::on_error(Connection& connection, const char* text) noexcept {
     if (&connection == copies_)
         replace_copies(std::nullopt);
     else if (&connection == messages_)
@@ -100,7 +100,45 @@ Parcel* RcChannel::make_room(std::size_t /*size*/) noexcept {
     return carrier_.has_room(messages_) ? carrier_.take_buffer(*messages_) : nullptr;
 }
 
-bool RcChannel::carry(Parcel& frame, bool counted) noexcept {
+// What fits a request needs no buffer.
+[[gnu::flatten]] bool RcChannel::send(uct::Kind kind, std::uint64_t header,
+                                      ucs::Bytes payload) noexcept {
+    struct {
+        Frame frame;
+        std::uint64_t header;
+        std::array<std::byte, 112> payload;
+    } message;
+    const std::size_t size = sizeof message - sizeof message.payload + payload.size();
+    PortLock lock(port_.mutex);
+    if (size > sizeof message || !may_send() || !carrier_.has_room(messages_) ||
+        size > messages_->max_inline()) {
+        lock.unlock();
+        return VerbsChannel::send(kind, header, payload);
+    }
+    message.frame = count_as_sent(kind, sizeof header);
+    message.header = header;
+    ucs::copy(message.payload.data(), payload.data(), payload.size());
+    post({ucs::address_of(&message), static_cast<std::uint32_t>(size), 0}, true);
+    return true;
+}
+
+void RcChannel::post(ibv_sge piece, bool counted) noexcept {
+    ibv_send_wr request;
+    request.next = nullptr;
+    request.sg_list = &piece;
+    request.num_sge = 1;
+    request.opcode = IBV_WR_SEND;
+    request.send_flags = piece.length <= messages_->max_inline() ? unsigned{IBV_SEND_INLINE} : 0;
+    carried_ += counted ? 1 : 0;
+    // A guarded sender is about to ask, and this spares the question a request of its own.
+    carrier_.label(*messages_, request, guarded_ && counted, note());
+    const bool is_held = holding_ && (request.send_flags & IBV_SEND_INLINE) == 0 &&
+                         carrier_.hold(*messages_, request);
+    if (!is_held && !carrier_.post(*messages_, request)) [[unlikely]]
+        on_error(*messages_, "a request was refused");
+}
+
+[[gnu::flatten]] bool RcChannel::carry(Parcel& frame, bool counted) noexcept {
     if (!carrier_.has_room(messages_))
         return false;
     Connection& connection = *messages_;
@@ -113,21 +151,11 @@ bool RcChannel::carry(Parcel& frame, bool counted) noexcept {
         std::memcpy(source->data, frame.data, source->size = frame.size);
         frame.release();
     }
-    ibv_sge piece = piece_of(*source);
-    ibv_send_wr request{.sg_list = &piece,
-                        .num_sge = 1,
-                        .opcode = IBV_WR_SEND,
-                        .send_flags = is_inline ? unsigned{IBV_SEND_INLINE} : 0};
-    carried_ += counted ? 1 : 0;
-    // A guarded sender is about to ask, and this spares the question a request of its own.
-    carrier_.label(connection, request, guarded_ && counted, note());
-    const int error = RcCarrier::post(connection, request);
+    post(piece_of(*source), counted);
     if (is_inline)
         source->release();
     else
         connection.hold(*source);
-    if (error != 0) [[unlikely]]
-        on_error(connection, "a request was refused");
     return true;
 }
 
@@ -141,7 +169,8 @@ void RcChannel::on_frame(Parcel& frame) noexcept {
     arrive(frame);
 }
 
-void RcChannel::on_sent(Connection& connection, const ibv_wc& completion) noexcept {
+[[gnu::noinline]] void RcChannel::on_sent(Connection& connection,
+                                          const ibv_wc& completion) noexcept {
     if (completion.status != IBV_WC_SUCCESS) [[unlikely]] {
         if (&connection == copies_)
             on_failed_copy(completion);

@@ -11,6 +11,7 @@ public:
     RcChannel(RcCarrier& carrier, const PortAddress& remote);
     ~RcChannel() override { RcChannel::on_end(); }
 
+    bool send(uct::Kind kind, std::uint64_t header, ucs::Bytes payload) noexcept override;
     uct::BulkCopy* bulk() noexcept override { return this; }
     uct::DeviceAccess* device_access() noexcept override { return this; }
     void cancel(uct::Completion& completion) noexcept override;
@@ -42,6 +43,7 @@ private:
     std::uint32_t copies_begun() const noexcept override { return copier_.begun(); }
     bool has_copied(std::uint32_t count) noexcept override;
 
+    void post(ibv_sge piece, bool counted) noexcept;
     void negotiate(Purpose purpose, const Terms* offer) noexcept;
     void tell_terms(Purpose purpose, std::uint8_t steps) noexcept;
     void drop(Purpose purpose) noexcept;

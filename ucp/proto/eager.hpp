@@ -25,6 +25,9 @@ bool send_fragment(Request& request, const Header& header, bool& stuck) noexcept
         // A first fragment then only announces the rest, and leaves in the same packet.
         request.peer->channel().expect_more();
         capacity = 0;
+    } else if (request.transfer.plan->lane.acknowledges && capacity < data.remaining()) {
+        // A fragment is of no use before the last one, and a device takes several for one call.
+        request.peer->channel().expect_more();
     }
     return request.peer->try_send(header, capacity, [&](std::byte* payload) {
         const std::size_t packed = data.pack(payload, capacity);

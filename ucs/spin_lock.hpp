@@ -1,0 +1,33 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <thread>
+
+namespace weft::ucs {
+
+/// A lock for a polling thread that another seldom wants: one atomic exchange to take, and a plain
+/// store to release. Nobody is woken, so a waiter naps in between its tries.
+class SpinLock {
+public:
+    void lock() noexcept {
+        if (held_.exchange(true, std::memory_order_acquire)) [[unlikely]]
+            wait();
+    }
+
+    void unlock() noexcept { held_.store(false, std::memory_order_release); }
+
+private:
+    [[gnu::noinline, gnu::cold]] void wait() noexcept {
+        constexpr int tries_per_nap = 200;
+        for (int tries = 1; held_.load(std::memory_order_relaxed) ||
+                            held_.exchange(true, std::memory_order_acquire);
+             ++tries)
+            if (tries % tries_per_nap == 0)
+                std::this_thread::sleep_for(std::chrono::microseconds(10));
+    }
+
+    std::atomic<bool> held_ = false;
+};
+
+} // namespace weft::ucs
