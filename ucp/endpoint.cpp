@@ -63,7 +63,7 @@ RequestPool& Endpoint::requests() const noexcept {
 void Endpoint::follow(const Plan& plan) noexcept {
     plan_ = &plan;
     whole_below_ = hung_up_ ? 0 : plan.whole_below;
-    at_once_below_ = plan.lane.buffers ? 0 : whole_below_;
+    at_once_below_ = peer_->waits_for_departure() ? 0 : whole_below_;
 }
 
 void Endpoint::move_to(std::shared_ptr<Peer> peer, const Plan& plan,

@@ -175,14 +175,17 @@ public:
             finish(request, UCS_OK);
     }
 
+    bool holds_unsent() noexcept {
+        return waits_for_departure() && (!departures.empty() || !paths.has_sent_all());
+    }
+
     /// An acknowledgement would cost each send a round trip, and matters only if a packet is lost
     /// and this process dies before it is repeated. So only those who outlive a death wait for it.
-    bool holds_unsent() noexcept {
+    bool waits_for_departure() const noexcept {
         const uct::Attributes& lane = plan_->lane;
-        return lane.buffers &&
-               (lane.acknowledges && !guarded ? channel_->connecting()
-                                              : !departures.empty() || !paths.has_sent_all());
+        return lane.buffers && (!lane.acknowledges || guarded || channel_->connecting());
     }
+
     void finish_when_departed(Request& request) noexcept;
 
     /// Runs its `advance` once all that has been committed so far has left this host.
@@ -266,6 +269,7 @@ private:
     void send_control(wire::Kind kind, ucs::Bytes header) noexcept;
     bool try_send_control(wire::Kind kind, ucs::Bytes header) noexcept;
     bool send_queued_control() noexcept;
+    void review_endpoints() noexcept;
     void go_on_connecting() noexcept;
     void change_lane(uct::Channel& channel) noexcept;
     std::optional<Status> lose_attempt(const uct::Channel& channel) noexcept;

@@ -28,9 +28,16 @@ void Peer::use(uct::Channel& channel) {
 }
 
 void Peer::guard() noexcept {
-    if (!std::exchange(guarded, true))
-        for (const Paths::Path& path : paths.all())
-            path.channel->guard();
+    if (std::exchange(guarded, true))
+        return;
+    for (const Paths::Path& path : paths.all())
+        path.channel->guard();
+    review_endpoints();
+}
+
+void Peer::review_endpoints() noexcept {
+    for (const auto& [ordinal, endpoint] : endpoints)
+        endpoint->follow(endpoint->plan());
 }
 
 bool Peer::greet() noexcept {
@@ -42,6 +49,8 @@ bool Peer::greet() noexcept {
     connecting_ = channel_->connecting();
     if (connecting_)
         schedule();
+    else
+        review_endpoints();
     return true;
 }
 
@@ -59,6 +68,8 @@ void Peer::go_on_connecting() noexcept {
         if (uct::Channel* winner = paths.race())
             change_lane(*winner);
     connecting_ = channel_->connecting();
+    if (!connecting_)
+        review_endpoints();
 }
 
 void Peer::change_lane(uct::Channel& channel) noexcept {

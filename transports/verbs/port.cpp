@@ -88,11 +88,12 @@ unsigned VerbsPort::deliver(uct::Receiver& receiver, PortLock& lock) noexcept {
         attend();
     if (alert_.raised()) [[unlikely]]
         alert_.take();
-    release_delivered();
     poll();
     unsigned events = std::exchange(news_, false) ? 1 : 0;
-    if (inbox_.empty())
+    if (inbox_.empty()) {
+        release_delivered();
         return events;
+    }
 
     Parcels round;
     for (unsigned count = 0; count < messages_per_poll && !inbox_.empty(); ++count)
@@ -107,6 +108,7 @@ unsigned VerbsPort::deliver(uct::Receiver& receiver, PortLock& lock) noexcept {
     lock.lock();
     for (const Parcel& parcel : done)
         parcel.from->on_taken();
+    release_delivered();
     delivered_.splice(done);
     if (!round.empty()) [[unlikely]] {
         round.splice(inbox_);

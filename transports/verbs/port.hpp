@@ -176,7 +176,7 @@ private:
     ucs::Time next_upkeep_ = ucs::never;
 
     Parcels inbox_;
-    Parcels delivered_; ///< the next poll releases them, so that a reply needn't wait for that
+    Parcels delivered_; ///< a later poll releases them, so that a reply needn't wait for that
     bool news_ = false;
     bool failures_seen_ = false;
     bool broken_ = false;
