@@ -43,7 +43,9 @@ public:
     std::uint16_t partition_index() const noexcept { return partition_index_; }
     std::size_t max_transfer() const noexcept { return state_.max_msg_sz; }
     bool has_atomics() const noexcept { return limits().atomic_cap != IBV_ATOMIC_NONE; }
-    bool is_down() const noexcept { return down_; }
+
+    /// Soft-RoCE takes the largest retry count for no limit, and so never reports a dead peer.
+    bool retries_for_ever() const noexcept { return limits().vendor_id == 0xff'ffff; }
 
     /// What all its ports' addresses have in common.
     const PortAddress& address() const noexcept { return address_; }

@@ -35,7 +35,8 @@ void RcCarrier::prepare_for(std::size_t peers) {
         receives_ = checked<SrqHandle>("ibv_create_srq",
                                        ibv().create_srq(port.device.domain(), &attributes));
     }
-    receive_buffers_.grow_to(std::min(peers * Frame::window, max_receives_));
+    // Some are always on their way back to the queue.
+    receive_buffers_.grow_to(std::min((peers + 1) * Frame::window, max_receives_));
     send_buffers_.grow_to(std::min(peers * Frame::window, most_send_buffers));
     restock();
 }

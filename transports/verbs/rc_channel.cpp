@@ -232,7 +232,7 @@ bool RcChannel::has_copied(std::uint32_t count) noexcept {
 }
 
 // The peer's device answers a probe even while the peer is stopped, and a real one gives up on a
-// dead peer by itself. Soft-RoCE would try for ever, so after a while the link is asked too.
+// dead peer by itself. Where it would try for ever, the link is asked after a while.
 
 void RcChannel::probe() noexcept {
     unanswered_probes_ = std::min(unanswered_probes_ + 1, 2);
@@ -250,7 +250,7 @@ void RcChannel::check(ucs::Time now) noexcept {
 }
 
 bool RcChannel::is_vouched_for() const noexcept {
-    return !connecting() && unanswered_probes_ < 2;
+    return !connecting() && (unanswered_probes_ < 2 || !port_.device.retries_for_ever());
 }
 
 } // namespace weft::verbs
