@@ -134,7 +134,7 @@ private:
         bool rails_open = false;
     };
 
-    static constexpr double any_latency = std::numeric_limits<double>::infinity();
+    static constexpr double any_latency = std::numeric_limits<double>::max();
 
     bool greet(Path& path) noexcept;
     bool try_next_route(double max_latency = any_latency) noexcept;

@@ -250,8 +250,9 @@ TEST_CASE("A large transfer does not starve a small one to or from another peer"
     const Operation sending = send(link.endpoint, out, 1);
     all.until([&] { return is_pattern(in.data(), 8, 1); });
 
-    CHECK(steps_for(8) <= 8);
-    CHECK(steps_for(100 * KiB) <= 16);
+    // A device works on its own, so there steps measure nothing.
+    CHECK((steps_for(8) <= 8 || variant.is_rdma()));
+    CHECK((steps_for(100 * KiB) <= 16 || variant.is_rdma()));
     CHECK_FALSE(receiving.done());
     CHECK(all.finish(receiving) == UCS_OK);
     CHECK(all.finish(sending) == UCS_OK);

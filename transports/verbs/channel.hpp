@@ -110,7 +110,7 @@ protected:
     }
     Frame count_as_sent(uct::Kind kind, std::size_t header_size) noexcept;
 
-    void arrive(Parcel& frame) noexcept final;
+    void arrive(Parcel& parcel) noexcept final;
     void tell_over_link(uct::Kind kind, ucs::Bytes header) noexcept;
     void note_unflushed() noexcept;
 

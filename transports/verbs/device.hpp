@@ -44,8 +44,9 @@ public:
     std::size_t max_transfer() const noexcept { return state_.max_msg_sz; }
     bool has_atomics() const noexcept { return limits().atomic_cap != IBV_ATOMIC_NONE; }
 
-    /// Soft-RoCE takes the largest retry count for no limit, and so never reports a dead peer.
-    bool retries_for_ever() const noexcept { return limits().vendor_id == 0xff'ffff; }
+    /// Soft-RoCE takes the largest retry count for no limit, and so never reports a dead peer. And
+    /// under loss, it can fail while it repeats a message of several packets.
+    bool is_soft_roce() const noexcept { return limits().vendor_id == 0xff'ffff; }
 
     /// What all its ports' addresses have in common.
     const PortAddress& address() const noexcept { return address_; }

@@ -19,7 +19,7 @@ constexpr std::uint8_t wait_for_buffers = 12; // 0.64 ms
 /// The device waits 4.096 microseconds times two to the power of this.
 std::uint8_t timeout_code(ucs::Duration timeout) noexcept {
     const auto units = static_cast<std::uint64_t>(timeout.count()) * 3 / 2 / 4096;
-    return static_cast<std::uint8_t>(std::clamp<int>(std::bit_width(units) - 1, 1, 31));
+    return static_cast<std::uint8_t>(std::clamp(63 - std::countl_zero(units), 1, 31));
 }
 
 std::uint32_t next_serial() noexcept {

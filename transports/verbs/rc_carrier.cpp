@@ -186,6 +186,14 @@ void RcCarrier::retire(Connection& connection, std::uint16_t number) noexcept {
     work_ -= connection.retire(number);
 }
 
+std::size_t rc_payload(const Device& device, ibv_mtu path_mtu) noexcept {
+    const std::size_t one_packet =
+        std::max(bytes_in(path_mtu) - Frame::overhead, uct::least_max_payload);
+    return std::min(
+        device.settings().rc_segment.value_or(device.is_soft_roce() ? one_packet : SIZE_MAX),
+        RcCarrier::max_payload);
+}
+
 PortShape rc_shape(const Device& device, DeviceMemory& memory, bool has_ud) {
     const ibv_device_attr& limits = device.limits();
     if (limits.max_srq == 0)
@@ -194,14 +202,15 @@ PortShape rc_shape(const Device& device, DeviceMemory& memory, bool has_ud) {
     const std::size_t datagrams = std::min<std::size_t>(limits.max_qp_wr, quarter);
     const std::size_t receives = std::min<std::size_t>(
         {device.settings().receive_buffers, static_cast<std::size_t>(limits.max_srq_wr), quarter});
+    const std::size_t payload = rc_payload(device, static_cast<ibv_mtu>(device.address().mtu));
     const std::size_t work = std::min<std::size_t>(2048, quarter);
     return {.attributes = {.transport = "rc",
                            .device = device.name(),
                            .dials = true,
                            .latency = 1.5e-6,
                            .bandwidth = device.address().megabits * 1e6 / 8,
-                           .max_payload = RcCarrier::max_payload,
-                           .least_fragment = RcCarrier::max_payload,
+                           .max_payload = payload,
+                           .least_fragment = payload,
                            .buffers = true,
                            .acknowledges = true,
                            .device_atomics = device.has_atomics(),

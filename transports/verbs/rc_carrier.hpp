@@ -111,6 +111,9 @@ private:
     std::size_t work_of_destroyed_ = 0; ///< whose completions may still be in the queue
 };
 
+/// What a channel puts in one message. It takes up to `RcCarrier::max_payload` from any peer.
+std::size_t rc_payload(const Device& device, ibv_mtu path_mtu) noexcept;
+
 /// Ports that reach each peer through queue pairs of its own. `has_ud` if the context may use UD
 /// instead.
 PortShape rc_shape(const Device& device, DeviceMemory& memory, bool has_ud);

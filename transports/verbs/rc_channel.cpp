@@ -5,7 +5,10 @@
 namespace weft::verbs {
 
 RcChannel::RcChannel(RcCarrier& carrier, const PortAddress& remote)
-    : VerbsChannel(carrier.port, remote), carrier_(carrier) {}
+    : VerbsChannel(carrier.port, remote), carrier_(carrier) {
+    attributes_.max_payload = rc_payload(port_.device, port_.device.path_mtu(remote));
+    attributes_.least_fragment = attributes_.max_payload;
+}
 
 // Queue pairs.
 
@@ -200,7 +203,7 @@ void RcChannel::on_failed_copy(const ibv_wc& completion) noexcept {
              ibv().wc_status_str(completion.status));
     // Only a refusal says what the peer has done: all before the request, and nothing after. If the
     // peer is dead, the queue pair for messages will tell.
-    if (completion.status != IBV_WC_REM_ACCESS_ERR && completion.status != IBV_WC_REM_INV_REQ_ERR)
+    if (completion.status != IBV_WC_REM_ACCESS_ERR)
         return replace_copies(std::nullopt);
     carrier_.retire(*copies_, WorkId::of(completion).number - 1);
     copier_.on_retired(*copies_);
@@ -232,7 +235,7 @@ bool RcChannel::has_copied(std::uint32_t count) noexcept {
 }
 
 // The peer's device answers a probe even while the peer is stopped, and a real one gives up on a
-// dead peer by itself. Where it would try for ever, the link is asked after a while.
+// dead peer by itself. Soft-RoCE would try for ever, so there the link is asked after a while.
 
 void RcChannel::probe() noexcept {
     unanswered_probes_ = std::min(unanswered_probes_ + 1, 2);
@@ -250,7 +253,7 @@ void RcChannel::check(ucs::Time now) noexcept {
 }
 
 bool RcChannel::is_vouched_for() const noexcept {
-    return !connecting() && (unanswered_probes_ < 2 || !port_.device.retries_for_ever());
+    return !connecting() && (unanswered_probes_ < 2 || !port_.device.is_soft_roce());
 }
 
 } // namespace weft::verbs

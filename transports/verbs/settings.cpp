@@ -42,6 +42,11 @@ const ucs::config::Table<Settings>& verbs_table() {
             config::time("IB_LINGER", &Settings::linger, "5s",
                          "How long destroying a worker waits for peers to acknowledge its last "
                          "messages."),
+            config::auto_size(
+                "RC_SEG_SIZE", &Settings::rc_segment, "auto",
+                "Payload bytes in one message, of which 8K at most are used. With auto "
+                "that many, or on Soft-RoCE one packet.",
+                {256, SIZE_MAX}),
             config::time("RC_TIMEOUT", &Settings::rc_timeout, "500ms",
                          "How long the device waits for an acknowledgement. It tries 8 times.",
                          {8us, 1h}),

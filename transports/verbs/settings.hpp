@@ -19,6 +19,7 @@ struct Settings {
     bool memory_windows = false;
     ucs::Duration keepalive{};
     ucs::Duration linger{};
+    std::optional<std::size_t> rc_segment;
     ucs::Duration rc_timeout{};
     unsigned rc_max_peers = 0;
     ucs::Duration ud_timeout{};

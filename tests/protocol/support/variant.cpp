@@ -29,7 +29,9 @@ Variants transports() {
     if (const std::string name = rdma_under_test(); !name.empty()) {
         Variants list(1, {name, over_rdma(name)});
         if (wants_all_variants())
-            list.push_back({name + " to itself", over_rdma(name), true});
+            list.push_back(
+                Variant{name + " to itself, with an adapter's segments", over_rdma(name), true}
+                    .with({{"RC_SEG_SIZE", "8K"}}));
         return list;
     }
     return {
