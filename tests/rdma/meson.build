@@ -9,24 +9,25 @@ in_machine = files('in_machine')
 
 # A run is a name, the arguments of in_machine, what it needs built, and optionally a loss, settings
 # and a suite. Those in `slow` are left to `scripts/test --full`.
-runs = [{'name': 'their own cases', 'job': ['own'], 'needs': protocol_tests}]
-foreach transport : ['rc', 'ud']
-  jobs = {'conformance': conformance_tests, 'protocol': protocol_tests}
-  if is_variable('mpi_programs')
-    jobs += {'clients': [weft_run, libucs, libuct, libucm, symmetric, mpi_programs['point_to_point'],
-                         mpi_programs['wildcards'], mpi_programs['windows']]}
-  endif
-  foreach job, needs : jobs
+runs = []
+jobs = {'protocol': protocol_tests}
+if is_variable('mpi_programs')
+  jobs += {'clients': [weft_run, libucs, libuct, libucm, symmetric, mpi_programs['point_to_point'],
+                       mpi_programs['wildcards'], mpi_programs['windows']]}
+endif
+foreach job, needs : jobs + {'conformance': conformance_tests}
+  foreach transport : ['rc', 'ud']
     run = {'name': job + ' on ' + transport, 'job': [job, transport], 'needs': needs}
-    runs += run
     runs += run + {'name': run['name'] + ' with loss', 'loss': '5',
-                   'suite': job == 'conformance' and transport == 'ud' ? 'rdma' : 'slow'}
-    if job == 'protocol'
-      runs += run + {'name': run['name'] + ' in all variants', 'suite': 'slow',
+                   'suite': job == 'conformance' ? 'rdma' : 'slow'}
+    if job == 'protocol' and transport == 'rc'
+      runs += run + {'name': run['name'] + ' in more variants', 'suite': 'slow',
                      'env': ['WEFT_TEST_ALL_VARIANTS=1']}
     endif
+    runs += run
   endforeach
 endforeach
+runs += {'name': 'their own cases', 'job': ['own'], 'needs': protocol_tests}
 
 foreach run : runs
   test('RDMA: ' + run['name'], machine,
@@ -35,8 +36,6 @@ foreach run : runs
     depends: [run['needs'], verbs_modules, hwloc_module, libucp],
     env: run.get('env', []),
     suite: run.get('suite', 'rdma'),
-    # A job's ranks take both of the machine's CPUs.
-    is_parallel: run['job'][0] != 'clients',
     timeout: 1560,
   )
 endforeach

@@ -184,6 +184,7 @@ private:
     bool attended_ = false; ///< the owner is polling, as far as is known
     bool armed_ = false;
     ucs::Time handshaking_until_{};
+    ucs::Duration look_interval_{}; ///< the service thread's
     std::atomic<bool> polled_ = false;
     std::atomic<bool> in_use_ = false;
     uct::Alert alert_;

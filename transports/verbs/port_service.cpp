@@ -6,9 +6,10 @@ namespace weft::verbs {
 
 namespace {
 
-// A silent owner is noticed after one or two of these. Each look costs a polling one a few
-// microseconds.
-constexpr ucs::Duration look_interval = std::chrono::milliseconds(10);
+// A silent owner is noticed after one or two looks. Each takes the CPU from one that polls, so they
+// become rarer while it does.
+constexpr ucs::Duration first_look = std::chrono::milliseconds(10);
+constexpr ucs::Duration rarest_look = std::chrono::milliseconds(40);
 
 constexpr int polls_per_turn = 16;
 
@@ -16,7 +17,7 @@ constexpr int polls_per_turn = 16;
 
 [[gnu::noinline]] void VerbsPort::attend() noexcept {
     attended_ = true;
-    service_->call_by(ucs::now() + look_interval);
+    service_->call_by(ucs::now() + first_look);
 }
 
 uct::Status VerbsPort::arm() noexcept {
@@ -29,8 +30,11 @@ uct::Status VerbsPort::arm() noexcept {
 
 void VerbsPort::on_time(ucs::Time now) noexcept {
     // Without the lock, which a polling owner holds most of the time.
-    if (polled_.exchange(false))
-        return service_->call_by(now + look_interval);
+    if (polled_.exchange(false)) {
+        look_interval_ = std::min(look_interval_ + first_look, rarest_look);
+        return service_->call_by(now + look_interval_);
+    }
+    look_interval_ = {};
     const PortLock lock(mutex);
     attended_ = false;
     stand_in();

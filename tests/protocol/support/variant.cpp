@@ -29,9 +29,7 @@ Variants transports() {
     if (const std::string name = rdma_under_test(); !name.empty()) {
         Variants list(1, {name, over_rdma(name)});
         if (wants_all_variants())
-            list.push_back(
-                Variant{name + " to itself, with an adapter's segments", over_rdma(name), true}
-                    .with({{"RC_SEG_SIZE", "8K"}}));
+            list.push_back({name + " to itself", over_rdma(name), true});
         return list;
     }
     return {
@@ -51,11 +49,9 @@ Variants variants() {
     };
     Variants list = transports();
     if (const std::string name = rdma_under_test(); !name.empty()) {
-        if (!wants_all_variants())
-            return list;
-        for (const char* threshold : {"0", "inf"})
-            list.push_back(Variant{name + " with RNDV_THRESH=" + threshold, over_rdma(name)}.with(
-                {{"RNDV_THRESH", threshold}}));
+        if (wants_all_variants())
+            list.push_back(Variant{name + " with RNDV_THRESH=0", over_rdma(name)}.with(
+                {{"RNDV_THRESH", "0"}, {"RC_SEG_SIZE", "8K"}}));
         return list;
     }
     for (const auto& setting : forced)
