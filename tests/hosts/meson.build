@@ -1,4 +1,4 @@
-test('two hosts: the client/server example', find_program('echo_test'),
+test('two hosts, the client/server example', find_program('echo_test'),
   args: [weft_run, ucp_echo],
   depends: [libucp, libucs, libuct, libucm],
   suite: 'hosts',
@@ -25,7 +25,7 @@ endif
 
 hosts_test = find_program('hosts_test')
 foreach job : host_jobs
-  test('two hosts: ' + job[0], hosts_test,
+  test('two hosts, ' + job[0], hosts_test,
     args: [job[1], weft_run, job[2], job.get(3, [])],
     kwargs: client_test + {'suite': 'hosts'},
   )

@@ -27,10 +27,10 @@ foreach job, needs : jobs + {'conformance': conformance_tests}
     runs += run
   endforeach
 endforeach
-runs += {'name': 'their own cases', 'job': ['own'], 'needs': protocol_tests}
+runs += {'name': 'cases of RDMA alone', 'job': ['own'], 'needs': protocol_tests}
 
 foreach run : runs
-  test('RDMA: ' + run['name'], machine,
+  test(run['name'], machine,
     args: ['--loss', run.get('loss', '0'), '--timeout', '1500', '--', in_machine,
            meson.project_build_root(), run['job']],
     depends: [run['needs'], verbs_modules, hwloc_module, libucp],
