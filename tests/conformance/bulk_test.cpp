@@ -168,11 +168,18 @@ TEST_CASE("after a cancel nobody touches the target, and no completion comes") {
     const Link link(subject);
     if (!has_bulk(link))
         return;
+    // Once a device has what it needs for one read, it begins the next inside the call, and could
+    // finish that in one progress.
+    Copy first(link, 100);
+    REQUIRE(first.read(Sharing::alone) == uct::posted);
+    REQUIRE(ends(link.b(), first.waiter));
     Copy copy(link, 2'000'000);
     REQUIRE(copy.read(can_assist(link) ? Sharing::assisted : Sharing::alone) == uct::posted);
     if (can_assist(link))
         copy.assist();
-    link.progress();
+    if (!has_device(link))
+        link.progress();
+    REQUIRE(copy.waiter.calls == 0);
     link.backward().cancel(copy.waiter);
     std::fill(copy.target.bytes.begin(), copy.target.bytes.end(), std::byte{});
     for (int i = 0; i < 1000; ++i)

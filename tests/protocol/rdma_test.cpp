@@ -57,9 +57,9 @@ void run_for(const Driver& driver, std::chrono::milliseconds time) {
     driver.until([&] { return std::chrono::steady_clock::now() >= end; });
 }
 
-void configure_link(const std::string& arguments) {
+void configure(const std::string& command) {
     // NOLINTNEXTLINE(cert-env33-c): the text is the test's own
-    REQUIRE(std::system(("ip link set " + arguments).c_str()) == 0);
+    REQUIRE(std::system(command.c_str()) == 0);
 }
 
 } // namespace
@@ -400,10 +400,36 @@ TEST_CASE("Under Yama, single copy works between an ordinary user's siblings", "
     CHECK(number_in(text, "traffic cma \\d+ messages (\\d+) bytes") == (allowed == "y" ? MiB : 0));
 }
 
+TEST_CASE("RDMA is preferred to TCP, which takes the first messages over if that is silent",
+          "[.][rdma]") {
+    const bool silent = GENERATE(false, true);
+    const Context context(
+        Settings{{"TLS", "ib,tcp"}, {"NET_DEVICES", "rxe0,lo"}, {"IB_LINGER", "0"}});
+    const Worker sender(context);
+    const Worker receiver(context);
+    const Endpoint endpoint(sender, receiver.address());
+    if (silent)
+        configure("tc qdisc add dev roce0 root netem loss 100%");
+    const Buffer out = Buffer::pattern(700'000, 1);
+    Operations sends;
+    for (const std::size_t size : typical_sizes)
+        sends.push_back(send(endpoint, {out.data(), size}, 1));
+    for (const std::size_t size : typical_sizes) {
+        const Buffer in = Buffer::blank(size);
+        CHECK(Driver{&sender, &receiver}.finish(receive(receiver, in, 1)) == UCS_OK);
+        CHECK(in.holds(1));
+    }
+    CHECK(Driver{&sender, &receiver}.finish(sends) == UCS_OK);
+    CHECK(mentions(printed_by([&](FILE* stream) { ucp_ep_print_info(endpoint, stream); }),
+                   silent ? "plan for tcp/" : "plan for rc/"));
+    if (silent)
+        configure("tc qdisc del dev roce0 root");
+}
+
 // These two change the network for good, so they come last.
 
 TEST_CASE("Ports with different MTUs agree on the smaller", "[.][rdma]") {
-    configure_link("roce1 mtu 1500");
+    configure("ip link set roce1 mtu 1500");
     const std::string transport = GENERATE("rc", "ud");
     const Variant variant{transport, over_rdma(transport)};
     const Context wide(variant.settings);
@@ -428,7 +454,7 @@ TEST_CASE("A port that goes down is reported, and its peers fail", "[.][rdma]") 
     const std::string text = stderr_of([&] {
         const Link rc({"rc", over_rdma("rc")}, guarded);
         const Link ud({"ud", over_rdma("ud")}, guarded);
-        configure_link("roce0 down");
+        configure("ip link set roce0 down");
         for (const Link* link : {&rc, &ud}) {
             CHECK(UCS_STATUS_IS_ERR(link->finish(send_sync(link->endpoint, {}, 1))));
             CHECK(link->endpoint.errors().size() == 1);
