@@ -180,6 +180,10 @@ TEST_CASE("A limit that leaves no room at all is named, with its value", "[.][rd
     CAPTURE(locking);
     CHECK(is_one_message(locking, {"`ulimit -l` is 0 KiB"}));
 
+#ifdef __SANITIZE_ADDRESS__
+    WARN("skipped `ulimit -n`: the sanitizers need descriptors of their own");
+    return;
+#endif
     // Each call that makes a descriptor is the one to fail in turn.
     for (rlim_t spare = 0;; ++spare) {
         const std::string text = as_ordinary_user(RLIM_INFINITY, [&] {
