@@ -112,6 +112,7 @@ private:
                 const auto* at = memory.data() + std::stoul(text.substr(5));
                 answer = std::to_string(*reinterpret_cast<const volatile std::uint64_t*>(at));
             }
+            expect_ok(ucp_worker_fence(self.worker)); // ... and what it does next behind this.
             test.tell(answer);
         }
     }
