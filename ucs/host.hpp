@@ -21,6 +21,11 @@ std::uint64_t boot_id();
 /// Identifies this thread's namespace of a kind such as "ipc" or "net"; zero if unknown.
 std::uint32_t namespace_id(const char* kind);
 
+inline std::size_t page_size() noexcept {
+    static const auto size = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+    return size;
+}
+
 /// The size of the largest cache that is private to a core.
 std::size_t core_cache_size() noexcept;
 

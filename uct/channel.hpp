@@ -8,6 +8,7 @@
 #include "uct/memory.hpp"
 #include "uct/result.hpp"
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 
@@ -91,6 +92,19 @@ public:
     /// Moves those messages to a new channel, also while the failure to connect is reported. Gives
     /// done, busy if they have left after all, or an error if the other has no room.
     virtual Status hand_over(Channel& /*successor*/) noexcept { return busy; }
+
+    /// A successor's part of that. False if it has no room.
+    bool take_over(const Message& message) noexcept {
+        const Reservation room = message.payload.size() <= attributes().max_payload
+                                     ? reserve(message.header.size(), message.payload.size())
+                                     : Reservation{};
+        if (!room)
+            return false;
+        std::ranges::copy(message.header, room.header);
+        std::ranges::copy(message.payload, room.payload);
+        commit(message.kind, message.header.size(), message.payload.size());
+        return true;
+    }
 
     /// With `Attributes::buffers`: how far the channel has got in committing, and whether all
     /// before such a position has left this host. Until then it could die with the process. It

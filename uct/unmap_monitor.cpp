@@ -1,6 +1,7 @@
 #include "uct/unmap_monitor.hpp"
 
 #include "ucs/bytes.hpp"
+#include "ucs/host.hpp"
 #include "ucs/thread.hpp"
 
 #include <fcntl.h>
@@ -15,10 +16,7 @@ namespace weft::uct {
 
 namespace {
 
-std::uintptr_t page_size() noexcept {
-    static const auto size = static_cast<std::uintptr_t>(::sysconf(_SC_PAGESIZE));
-    return size;
-}
+using ucs::page_size;
 
 bool is_private(Pages pages) noexcept {
     constexpr std::uint64_t present = std::uint64_t{1} << 63;

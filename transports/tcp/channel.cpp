@@ -203,14 +203,9 @@ uct::Status TcpChannel::hand_over(uct::Channel& successor) noexcept {
         return sibling->take_early(frames);
     for (ucs::Bytes rest = frames; !rest.empty();) {
         const Frame frame = *ucs::read_as<Frame>(rest.first(sizeof(Frame)));
-        const uct::Reservation room = frame.payload_size <= successor.attributes().max_payload
-                                          ? successor.reserve(frame.header_size, frame.payload_size)
-                                          : uct::Reservation{};
-        if (!room)
+        if (!successor.take_over({frame.kind, rest.subspan(sizeof frame, frame.header_size),
+                                  rest.subspan(frame.payload_offset(), frame.payload_size)}))
             return UCS_ERR_NO_MEMORY;
-        std::ranges::copy(rest.subspan(sizeof frame, frame.header_size), room.header);
-        std::ranges::copy(rest.subspan(frame.payload_offset(), frame.payload_size), room.payload);
-        successor.commit(frame.kind, frame.header_size, frame.payload_size);
         rest =
             rest.subspan(ucs::align_up(frame.payload_offset() + frame.payload_size, Frame::word));
     }

@@ -219,18 +219,9 @@ uct::Status VerbsChannel::hand_over(uct::Channel& successor) noexcept {
         sibling->adopt(frames);
         return uct::done;
     }
-    for (const Parcel& frame : frames) {
-        const uct::Message message = message_in(frame);
-        const uct::Reservation room =
-            message.payload.size() <= successor.attributes().max_payload
-                ? successor.reserve(message.header.size(), message.payload.size())
-                : uct::Reservation{};
-        if (!room)
+    for (const Parcel& frame : frames)
+        if (!successor.take_over(message_in(frame)))
             return UCS_ERR_NO_MEMORY;
-        std::ranges::copy(message.header, room.header);
-        std::ranges::copy(message.payload, room.payload);
-        successor.commit(message.kind, message.header.size(), message.payload.size());
-    }
     return uct::done;
 }
 

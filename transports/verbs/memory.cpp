@@ -160,17 +160,19 @@ SharedPin DeviceMemory::find_mapped(std::span<std::byte> bytes) noexcept {
     return mapped.local;
 }
 
+SharedPin DeviceMemory::pin_for_reuse(std::span<std::byte> bytes) noexcept {
+    SharedPin pin = find_mapped(bytes);
+    return pin ? pin : pin_through_cache(bytes);
+}
+
 SharedPin DeviceMemory::pin_locally(std::span<std::byte> bytes, uct::Direction direction) noexcept {
     const unsigned access = direction == uct::Direction::read ? IBV_ACCESS_LOCAL_WRITE : 0;
-    SharedPin pin = find_mapped(bytes);
-    if (!pin)
-        pin = pin_through_cache(bytes);
+    SharedPin pin = pin_for_reuse(bytes);
     return pin ? pin : pin_exactly(bytes, access);
 }
 
 SharedPin DeviceMemory::pin_for_window(std::span<std::byte> bytes) noexcept {
-    SharedPin pin = has_windows_ ? find_mapped(bytes) : nullptr;
-    return pin || !has_windows_ ? pin : pin_through_cache(bytes);
+    return has_windows_ ? pin_for_reuse(bytes) : nullptr;
 }
 
 SharedPin DeviceMemory::pin_for_peers(std::span<std::byte> bytes) noexcept {

@@ -62,6 +62,7 @@ private:
     using MappedRegions = std::multimap<std::uintptr_t, Mapped>;
 
     std::shared_ptr<uct::Pin> pin(uct::Pages pages) noexcept override;
+    SharedPin pin_for_reuse(std::span<std::byte> bytes) noexcept;
     SharedPin pin_through_cache(std::span<std::byte> bytes) noexcept;
     SharedPin pin_exactly(std::span<std::byte> bytes, unsigned access) noexcept;
     SharedPin find_mapped(std::span<std::byte> bytes) noexcept;

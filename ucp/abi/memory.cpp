@@ -2,7 +2,6 @@
 #include "ucs/config/syntax.hpp"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <cstdlib>
 #include <tuple>
@@ -11,10 +10,6 @@ using namespace weft;
 using namespace weft::ucp;
 
 namespace {
-
-std::uintptr_t page_size() noexcept {
-    return static_cast<std::uintptr_t>(::sysconf(_SC_PAGESIZE));
-}
 
 std::uint32_t access_from(const ucp_mem_map_params_t& params) noexcept {
     const unsigned prot = abi::field(params, UCP_MEM_MAP_PARAM_FIELD_PROT, params.prot, ~0U);
@@ -40,7 +35,8 @@ MapRequest request_from(const ucp_mem_map_params_t& params) {
     const bool allocate = (flags & UCP_MEM_MAP_ALLOCATE) != 0;
     const bool fixed = (flags & UCP_MEM_MAP_FIXED) != 0;
     void* address = abi::field(params, UCP_MEM_MAP_PARAM_FIELD_ADDRESS, params.address);
-    if (fixed && (!allocate || address == nullptr || ucs::address_of(address) % page_size() != 0))
+    if (fixed &&
+        (!allocate || address == nullptr || ucs::address_of(address) % ucs::page_size() != 0))
         throw ucs::Error(UCS_ERR_INVALID_PARAM,
                          "UCP_MEM_MAP_FIXED needs UCP_MEM_MAP_ALLOCATE and an address at the start "
                          "of a page, and the address is {}",
@@ -111,7 +107,7 @@ WEFT_API ucs_status_t ucp_mem_advise(ucp_context_h /*context*/, ucp_mem_h memh,
         if (!MappedRegion::from(memh).key.extent.covers(start, params->length))
             throw ucs::Error(UCS_ERR_INVALID_PARAM, "{} bytes at {} are outside the mapped memory",
                              params->length, params->address);
-        const std::uintptr_t skew = start % page_size();
+        const std::uintptr_t skew = start % ucs::page_size();
         if (params->advice == UCP_MADV_WILLNEED)
             ::madvise(reinterpret_cast<void*>(start - skew), params->length + skew, MADV_WILLNEED);
     });

@@ -150,12 +150,6 @@ Status access_mapped(Request& request, const RemoteKey& key) noexcept {
 
 // Choosing.
 
-[[gnu::cold]] Status refuse_closed(const char* what, const Peer& peer) noexcept {
-    WEFT_LOG(error, "a {} failed: {} has unmapped that memory; don't use its key any more", what,
-             peer.describe());
-    return UCS_ERR_INVALID_ADDR;
-}
-
 /// Only a region's own context can have its device do an atomic inside the call.
 bool is_mapped(const Peer& peer, const RemoteKey& key, const OneSided& operation) noexcept {
     return key.peer_id == peer.id() && key.memory.mapped != nullptr &&
@@ -282,6 +276,12 @@ void trace(const Request& request, std::string_view path) noexcept {
     WEFT_LOG(data, "{} of {} bytes at {:#x} in {}: {}", name_of(operation),
              operation.is_atomic ? operation.atomic.size : request.data.length(), operation.address,
              request.peer->describe(), path);
+}
+
+Status refuse_closed(const char* what, const Peer& peer) noexcept {
+    WEFT_LOG(error, "a {} failed: {} has unmapped that memory; don't use its key any more", what,
+             peer.describe());
+    return UCS_ERR_INVALID_ADDR;
 }
 
 bool start_by_messages(Request& request) noexcept {

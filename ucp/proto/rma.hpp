@@ -72,6 +72,9 @@ ucs_status_ptr_t atomic(Endpoint& endpoint, const AtomicOp& op, void* result, co
 const char* name_of(const OneSided& operation) noexcept;
 void trace(const Request& request, std::string_view path) noexcept;
 
+/// Logs that the owner has unmapped the memory, and gives the status for that.
+[[gnu::cold]] Status refuse_closed(const char* what, const Peer& peer) noexcept;
+
 /// An `advance` that turns to the last path.
 bool start_by_messages(Request& request) noexcept;
 

@@ -110,8 +110,7 @@ bool start_on_device(Request& request, const RemoteKey& key) noexcept {
 
 void explain_device_error(const Peer& peer, const char* what, Status status) noexcept {
     if (status == UCS_ERR_INVALID_ADDR)
-        WEFT_LOG(error, "a {} failed: {} has unmapped that memory; don't use its key any more",
-                 what, peer.describe());
+        refuse_closed(what, peer);
     else
         WEFT_LOG(error, "a {} failed in the device, on its way to {}", what, peer.describe());
 }
