@@ -32,20 +32,66 @@ if ibverbs.found()
   )
 endif
 
-verbs_library = static_library('weft_rdma',
+# The same for libfabric.
+libfabric = dependency('libfabric', version: '>=1.15', required: get_option('ofi'))
+ofi_sources = files('ofi/absent.cpp')
+ofi_modules = []
+if libfabric.found()
+  ofi_sources = files(
+    'ofi/buffers.cpp',
+    'ofi/channel.cpp',
+    'ofi/channel_copies.cpp',
+    'ofi/channel_life.cpp',
+    'ofi/copier.cpp',
+    'ofi/copier_recovery.cpp',
+    'ofi/endpoint.cpp',
+    'ofi/exposures.cpp',
+    'ofi/fabric.cpp',
+    'ofi/library.cpp',
+    'ofi/ofi.cpp',
+    'ofi/port.cpp',
+    'ofi/port_channels.cpp',
+    'ofi/port_service.cpp',
+    'ofi/providers.cpp',
+    'ofi/regions.cpp',
+  )
+  ofi_modules += shared_module('weft_ofi', 'ofi/module.c',
+    include_directories: includes,
+    dependencies: libfabric,
+    gnu_symbol_visibility: 'hidden',
+    install: true,
+    install_dir: private_libdir,
+  )
+endif
+
+layer = {'cpp_args': data_path_args, 'gnu_symbol_visibility': 'inlineshidden', 'pic': true}
+
+uct_library = static_library('weft_uct',
+  '../uct/alert.cpp',
   '../uct/registration_cache.cpp',
   '../uct/unmap_monitor.cpp',
+  dependencies: ucs_dep,
+  kwargs: layer,
+)
+
+ofi_library = static_library('weft_fabric',
+  'ofi/settings.cpp',
+  ofi_sources,
+  link_with: uct_library,
+  dependencies: [ucs_dep, libfabric.partial_dependency(compile_args: true, includes: true)],
+  kwargs: layer,
+)
+
+verbs_library = static_library('weft_rdma',
   'verbs/link.cpp',
   'verbs/settings.cpp',
   verbs_sources,
+  link_with: uct_library,
   dependencies: [ucs_dep, ibverbs.partial_dependency(compile_args: true, includes: true)],
-  cpp_args: data_path_args,
-  gnu_symbol_visibility: 'inlineshidden',
-  pic: true,
+  kwargs: layer,
 )
 
 transports_library = static_library('weft_transports',
-  '../uct/alert.cpp',
   'local/copy_batch.cpp',
   'local/single_copy.cpp',
   'registry.cpp',
@@ -70,10 +116,8 @@ transports_library = static_library('weft_transports',
   'tcp/settings.cpp',
   'tcp/tcp.cpp',
   'tcp/writer.cpp',
-  link_with: verbs_library,
+  link_with: [ofi_library, verbs_library],
   dependencies: ucs_dep,
-  cpp_args: data_path_args,
-  gnu_symbol_visibility: 'inlineshidden',
-  pic: true,
+  kwargs: layer,
 )
 transports_dep = declare_dependency(link_with: transports_library, dependencies: ucs_dep)

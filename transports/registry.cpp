@@ -1,5 +1,6 @@
 // The one file that lists the transports, and the names that people select them by.
 
+#include "transports/ofi/ofi.hpp"
 #include "transports/self/self.hpp"
 #include "transports/shm/shm.hpp"
 #include "transports/tcp/tcp.hpp"
@@ -43,8 +44,6 @@ constexpr Alias aliases[] = {
     {"ugni", 0}, {"ugni_smsg", 0}, {"ugni_udt", 0}, {"ugni_rdma", 0},
 };
 // clang-format on
-
-constexpr Alias absent_transports[] = {{"ofi", ofi}};
 
 struct Selection {
     config::NameList transports;
@@ -127,10 +126,14 @@ Inventory take_inventory(const config::Source& source) {
     if (const verbs::Wanted kinds{wanted("rc", rc), wanted("ud", ud)}; kinds.rc || kinds.ud)
         verbs::add_domains(inventory, kinds, verbs::Settings::read(source), selection.net_devices,
                            cite(source, "NET_DEVICES"));
-    for (const Alias& absent : absent_transports)
-        if (wanted(absent.name, absent.parts))
-            inventory.refusals.push_back({absent.name, "not in this version of Weft"});
+    if (wanted("ofi", ofi))
+        ofi::add_domains(inventory, !selection.transports.negated, ofi::Settings::read(source),
+                         selection.net_devices, cite(source, "NET_DEVICES"));
     return inventory;
+}
+
+std::vector<Alternative> list_alternatives() {
+    return ofi::list_alternatives();
 }
 
 std::vector<const config::TableBase*> transport_settings() {
@@ -139,6 +142,7 @@ std::vector<const config::TableBase*> transport_settings() {
     tables.push_back(&tcp::Settings::table());
     for (const config::TableBase* table : verbs::Settings::tables())
         tables.push_back(table);
+    tables.push_back(&ofi::Settings::table());
     return tables;
 }
 

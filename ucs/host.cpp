@@ -5,9 +5,12 @@
 #include "ucs/mapping.hpp"
 
 #include <fcntl.h>
+#include <glob.h>
+#include <linux/capability.h>
 #include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include <array>
 #include <atomic>
@@ -57,6 +60,26 @@ std::size_t core_cache_size() noexcept {
     // Asked of libc rather than hwloc, whose discovery costs more than all the rest of start-up.
     static const long size = ::sysconf(_SC_LEVEL2_CACHE_SIZE);
     return size > 0 ? static_cast<std::size_t>(size) : MiB;
+}
+
+std::size_t lockable_memory() noexcept {
+    rlimit limit{};
+    if (::getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
+        return SIZE_MAX;
+    __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+    std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> data{};
+    const bool exempt = ::syscall(SYS_capget, &header, data.data()) == 0 &&
+                        (data[0].effective & CAP_TO_MASK(CAP_IPC_LOCK)) != 0;
+    return exempt ? SIZE_MAX : limit.rlim_cur;
+}
+
+bool any_file_matches(const char* pattern) noexcept {
+    glob_t found{};
+    errno = 0;
+    const bool any = ::glob(pattern, GLOB_NOSORT, nullptr, &found) == 0;
+    const bool unknown = !any && (errno == EMFILE || errno == ENFILE);
+    ::globfree(&found);
+    return any || unknown;
 }
 
 std::string read_line(const char* path) {

@@ -29,6 +29,12 @@ inline std::size_t page_size() noexcept {
 /// The size of the largest cache that is private to a core.
 std::size_t core_cache_size() noexcept;
 
+/// Bytes that this process may pin; `SIZE_MAX` without a limit.
+std::size_t lockable_memory() noexcept;
+
+/// Whether a shell pattern matches any file; also if that can't be told for want of descriptors.
+bool any_file_matches(const char* pattern) noexcept;
+
 /// The first line of a small file such as a sysctl; empty if it can't be read.
 std::string read_line(const char* path);
 

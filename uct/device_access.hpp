@@ -20,7 +20,7 @@ struct DeviceAtomic {
 /// other. `Channel::flush` covers them, and a completion means that the target has the result.
 ///
 /// Each call may give busy. If the peer has closed the memory, the operation ends with
-/// `UCS_ERR_INVALID_ADDR`, and no other suffers.
+/// `UCS_ERR_INVALID_ADDR`, at once or later, and no other suffers.
 class DeviceAccess {
 public:
     struct Grant {
@@ -31,8 +31,8 @@ public:
     /// Nothing if the key is for another device.
     virtual std::optional<Grant> open(ucs::Bytes key) const noexcept = 0;
 
-    /// Gives posted, or done for a short write whose bytes it has taken. After an error nothing has
-    /// happened, and the bytes can still go as messages.
+    /// Gives posted, or done for a short write whose bytes it has taken. After another error
+    /// nothing has happened, and the bytes can still go as messages.
     virtual Status transfer(Direction direction, const Region& local, std::uint64_t address,
                             Grant grant, Completion& completion) noexcept = 0;
 

@@ -27,11 +27,22 @@ struct Inventory {
     std::vector<Refusal> refusals;
 };
 
-// The two functions below are all that the layers above know of the transports. The registry
+/// A provider and device that a setting could give a transport, in place of those that it has.
+struct Alternative {
+    std::string transport;
+    std::string provider;
+    std::string device;
+    std::vector<std::pair<std::string, std::size_t>> limits;
+};
+
+// The functions below are all that the layers above know of the transports. The registry
 // defines them.
 
 /// Opens no port. Throws `ucs::Error` on a bad setting.
 Inventory take_inventory(const ucs::config::Source& source);
+
+/// For people: it loads whatever it takes to find them.
+std::vector<Alternative> list_alternatives();
 
 std::vector<const ucs::config::TableBase*> transport_settings();
 

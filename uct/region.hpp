@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstring>
 #include <span>
+#include <utility>
 
 namespace weft::uct {
 
@@ -55,6 +57,31 @@ struct Slice {
             room[count] = {run.data(), std::min(run.size(), wanted - limit)};
         }
         return count;
+    }
+
+    /// Calls `visit` with each contiguous run and its place in the slice, while that says true.
+    template <class Visit>
+    bool for_each_run(Visit&& visit) const {
+        RegionWalker finder;
+        for (std::size_t at = 0; at < length;) {
+            const std::span<std::byte> rest = finder.run_at(region, offset + at);
+            const std::span<std::byte> run = rest.first(std::min(rest.size(), length - at));
+            if (!visit(run, std::exchange(at, at + run.size())))
+                return false;
+        }
+        return true;
+    }
+
+    void copy_to(std::byte* packed) const noexcept {
+        for_each_run([&](std::span<std::byte> run, std::size_t at) {
+            return std::memcpy(packed + at, run.data(), run.size()), true;
+        });
+    }
+
+    void copy_from(const std::byte* packed) const noexcept {
+        for_each_run([&](std::span<std::byte> run, std::size_t at) {
+            return std::memcpy(run.data(), packed + at, run.size()), true;
+        });
     }
 
     Region region;

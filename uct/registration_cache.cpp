@@ -3,6 +3,7 @@
 #include "ucs/config/table.hpp"
 #include "ucs/error.hpp"
 #include "ucs/host.hpp"
+#include "ucs/log.hpp"
 
 #include <algorithm>
 
@@ -173,6 +174,32 @@ void RegistrationCache::forget(const Pinner& pinner) noexcept {
                  std::erase_if(entry.pins, [&](const auto& pin) { return pin.first == &pinner; });
         if (entry.pins.empty())
             evict(entry);
+    }
+}
+
+CachingPinner::CachingPinner(const CacheSettings& settings, std::size_t device_regions) noexcept
+    : limits_(settings) {
+    limits_.max_size = std::min(limits_.max_size, ucs::lockable_memory() / 2);
+    limits_.max_regions = std::min<std::size_t>(limits_.max_regions, device_regions / 2);
+}
+
+std::shared_ptr<Pin> CachingPinner::pin_through_cache(std::span<std::byte> bytes) noexcept {
+    if (limits_.enabled == false)
+        return nullptr;
+    try {
+        if (cache_.load() == nullptr) {
+            cache_ = &RegistrationCache::of_process();
+            if (const std::string problem = cache_.load()->problem(); !problem.empty()) {
+                const std::string text = "buffers are pinned for each transfer: " + problem;
+                if (limits_.enabled)
+                    ucs::log::warn_once(text);
+                else
+                    WEFT_LOG(diag, "{}", text);
+            }
+        }
+        return cache_.load()->acquire(*this, bytes, limits_);
+    } catch (const std::bad_alloc&) {
+        return nullptr;
     }
 }
 

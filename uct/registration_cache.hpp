@@ -92,4 +92,32 @@ private:
     std::size_t size_ = 0; ///< of all pins
 };
 
+/// A pinner that uses the process's cache from its first transfer on, if the settings allow that.
+/// Its subclass calls `forget_all` before it goes. Any thread may use it.
+class CachingPinner : public Pinner {
+public:
+    /// Null if the cache is off, or the bytes can't be pinned.
+    std::shared_ptr<Pin> pin_through_cache(std::span<std::byte> bytes) noexcept;
+
+    /// As in `RegistrationCache`.
+    void sweep() noexcept {
+        if (RegistrationCache* cache = cache_.load())
+            cache->sweep();
+    }
+    bool clear_cache() noexcept { return cache_.load() != nullptr && cache_.load()->clear(); }
+    void forget_all() noexcept {
+        if (RegistrationCache* cache = cache_.load())
+            cache->forget(*this);
+    }
+
+protected:
+    /// The cache gets half of `ulimit -l`, and of the regions that the device can have.
+    CachingPinner(const CacheSettings& settings, std::size_t device_regions) noexcept;
+    ~CachingPinner() = default;
+
+private:
+    CacheSettings limits_;
+    std::atomic<RegistrationCache*> cache_ = nullptr;
+};
+
 } // namespace weft::uct

@@ -46,6 +46,10 @@ bool has_device(const Link& link) {
     return link.forward().attributes().dials;
 }
 
+bool is_libfabric(const Link& link) {
+    return link.forward().attributes().transport == "ofi";
+}
+
 /// One transfer from `a` to `b`.
 struct Copy {
     Copy(const Link& link, std::size_t size, bool scattered_source = false,
@@ -213,7 +217,8 @@ TEST_CASE("a device reads no window that is closed, and the reads around such a 
     const Link link(subject, {{"IB_MEMORY_WINDOWS", GENERATE("y", "n")}});
     if (!has_bulk(link) || !has_device(link))
         return;
-    const bool by_force = GENERATE(false, true);
+    // Not every provider of libfabric refuses a key that is closed, so there only a recall counts.
+    const bool by_force = GENERATE(false, true) || is_libfabric(link);
     Copy closed(link, 100'000);
     if (by_force)
         closed.owner.withdraw(closed.window);
@@ -236,7 +241,7 @@ TEST_CASE("a device's window opens its own bytes, and not their neighbours on th
     FOR_EACH_SUBJECT;
     // Soft-RoCE checks a memory window's key, but the bounds only of the region below it.
     const Link link(subject, {{"IB_MEMORY_WINDOWS", "n"}});
-    if (!has_bulk(link) || !has_device(link))
+    if (!has_bulk(link) || !has_device(link) || is_libfabric(link))
         return;
     Copy copy(link, 50'000);
     Data longer(50'001);

@@ -136,7 +136,7 @@ TEST_CASE("an address that is malformed, or whose port is gone, is refused") {
         uct::Channel& channel = link.a().port->connect(stale);
         channel.guard();
         CHECK(try_send(channel, 1, {}, {}));
-        CHECK(eventually([&] { return link.progress(), !link.a().failures.empty(); }));
+        CHECK(eventually([&] { return link.a().poll_and_tick(), !link.a().failures.empty(); }));
         CHECK(link.a().failures == std::vector{UCS_ERR_UNREACHABLE});
     } else {
         CHECK_THROWS_AS(link.a().port->connect(stale), ucs::Error);

@@ -38,7 +38,7 @@ std::vector<Path> paths_to_busy_target() {
         return {mapped_path, copy_path, thread_path, tcp_thread_path};
     std::vector paths{
         rdma_path("the progress thread", {{"PROGRESS_THREAD", "y"}, {"ATOMIC_MODE", "cpu"}})};
-    if (rdma_under_test() == "rc")
+    if (rdma_under_test() != "ud")
         paths.push_back(rdma_path("the device", {}));
     return paths;
 }

@@ -1,5 +1,5 @@
 // What only the RDMA transports do. These cases need the Soft-RoCE machine and its root, so they
-// are hidden: tests/rdma/in_machine runs them.
+// are hidden: tests/rdma/run_job runs them.
 
 #include "tests/protocol/support/output.hpp"
 #include "tests/protocol/support/process.hpp"

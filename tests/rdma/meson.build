@@ -5,9 +5,9 @@ if not ibverbs.found()
 endif
 
 machine = find_program('../../scripts/softroce-vm')
-in_machine = files('in_machine')
+run_job = files('run_job')
 
-# A run is a name, the arguments of in_machine, what it needs built, and optionally a loss, settings
+# A run is a name, the arguments of run_job, what it needs built, and optionally a loss, settings
 # and a suite. Those in `slow` are left to `scripts/test --full`.
 runs = []
 jobs = {'protocol': protocol_tests}
@@ -31,7 +31,7 @@ runs += {'name': 'cases of RDMA alone', 'job': ['own'], 'needs': protocol_tests}
 
 foreach run : runs
   test(run['name'], machine,
-    args: ['--loss', run.get('loss', '0'), '--timeout', '1500', '--', in_machine,
+    args: ['--loss', run.get('loss', '0'), '--timeout', '1500', '--', run_job,
            meson.project_build_root(), run['job']],
     depends: [run['needs'], verbs_modules, hwloc_module, libucp],
     env: run.get('env', []),

@@ -7,10 +7,16 @@
 
 namespace weft::test {
 
-/// `rc` or `ud` when tests/rdma/in_machine runs a suite on a Soft-RoCE device, and otherwise empty.
-/// The suite's cases then run on that transport in place of the others.
+/// `rc`, `ud` or `ofi` when tests/rdma/run_job runs a suite, and otherwise empty. The suite's cases
+/// then run on that transport in place of the others.
 inline std::string rdma_under_test() {
     const char* name = std::getenv("WEFT_TEST_RDMA");
+    return name != nullptr ? name : "";
+}
+
+/// With `ofi`, its provider.
+inline std::string provider_under_test() {
+    const char* name = std::getenv("WEFT_TEST_PROVIDER");
     return name != nullptr ? name : "";
 }
 
@@ -21,6 +27,12 @@ inline bool wants_all_variants() {
 
 /// With times that suit a test: deaths are noticed, and lost packets repeated, sooner.
 inline std::vector<std::pair<std::string, std::string>> over_rdma(const std::string& transport) {
+    if (transport == "ofi")
+        return {{"TLS", transport},
+                {"NET_DEVICES", "lo,rxe0"},
+                {"OFI_PROVIDER", provider_under_test()},
+                {"OFI_KEEPALIVE", "250ms"},
+                {"OFI_TIMEOUT", "2s"}};
     return {{"TLS", transport},
             {"NET_DEVICES", "rxe0"},
             {"IB_KEEPALIVE", "250ms"},

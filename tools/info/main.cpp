@@ -32,6 +32,7 @@ void print_json(const Wanted& wanted, const ucs::config::Source& source) {
     if (wanted.devices) {
         all["host"] = host();
         all["transports"] = transports(source);
+        all["providers"] = providers();
     }
     if (wanted.settings)
         all["settings"] = settings(source);
@@ -50,7 +51,7 @@ void print_text(const Wanted& wanted, const ucs::config::Source& source) {
     if (section(wanted.version))
         print_version(version());
     if (section(wanted.devices))
-        print_devices(host(), transports(source));
+        print_devices(host(), transports(source), providers());
     if (section(wanted.settings))
         ucs::config::print(ucp::all_settings(), source, stdout, wanted.help_text, false);
     if (section(wanted.endpoints))

@@ -129,6 +129,19 @@ Json transports(const ucs::config::Source& source) {
     return list;
 }
 
+Json providers() {
+    Json list = Json::array();
+    for (const uct::Alternative& alternative : uct::list_alternatives()) {
+        Json entry{{"transport", alternative.transport},
+                   {"provider", alternative.provider},
+                   {"device", alternative.device}};
+        for (const auto& [name, limit] : alternative.limits)
+            entry["limits"][name] = limit;
+        list.push_back(entry);
+    }
+    return list;
+}
+
 Json settings(const ucs::config::Source& source) {
     const auto unless_empty = [](const std::string& text) {
         return text.empty() ? Json() : Json(text);

@@ -16,13 +16,14 @@ Json host();
 /// Opens each transport, so that what is listed as usable really is.
 Json transports(const ucs::config::Source& source);
 
+Json providers();
 Json settings(const ucs::config::Source& source);
 
 /// Connects real endpoints within this process, and reports the plan or the error of each.
 Json endpoints(const ucs::config::Source& source);
 
 void print_version(const Json& version);
-void print_devices(const Json& host, const Json& transports);
+void print_devices(const Json& host, const Json& transports, const Json& providers);
 void print_endpoints(const Json& endpoints);
 
 } // namespace weft::info

@@ -32,6 +32,12 @@ std::string joined(const Json& list) {
     return joined(list, [](const std::string&, const Json& value) { return text(value); });
 }
 
+std::string limits_of(const Json& entry) {
+    return joined(entry["limits"], [](const std::string& name, const Json& bytes) {
+        return name + " " + size(bytes);
+    });
+}
+
 void print_host(const Json& host) {
     if (host.contains("error")) {
         line("Host: topology unknown: {}", text(host["error"]));
@@ -52,10 +58,7 @@ void print_transport(const Json& entry) {
         line("  addresses:    {}", joined(entry["addresses"]));
     line("  NUMA nodes:   {}", joined(entry["numa_nodes"]));
     line("  capabilities: {}", joined(entry["capabilities"]));
-    line("  limits:       {}",
-         joined(entry["limits"], [](const std::string& name, const Json& bytes) {
-             return name + " " + size(bytes);
-         }));
+    line("  limits:       {}", limits_of(entry));
     if (entry.contains("model"))
         line("  model:        {} ns, {} MB/s", text(entry["model"]["latency_ns"]),
              text(entry["model"]["bandwidth_mb_s"]));
@@ -71,12 +74,17 @@ void print_version(const Json& version) {
     line("Libraries in {}", text(version["libraries"]));
 }
 
-void print_devices(const Json& host, const Json& transports) {
+void print_devices(const Json& host, const Json& transports, const Json& providers) {
     print_host(host);
     for (const Json& entry : transports)
         if (entry["usable"])
             print_transport(entry);
-    const char* heading = "\nNot usable:\n";
+    const char* heading = "\nProviders and domains, for WEFT_OFI_PROVIDER and WEFT_OFI_DOMAIN:\n";
+    for (const Json& entry : providers) {
+        std::fputs(std::exchange(heading, ""), stdout);
+        line("  {:<14} {:<8} {}", text(entry["provider"]), text(entry["device"]), limits_of(entry));
+    }
+    heading = "\nNot usable:\n";
     for (const Json& entry : transports) {
         if (!entry["usable"]) {
             std::fputs(std::exchange(heading, ""), stdout);

@@ -17,7 +17,7 @@ void BufferPool::grow_to(std::size_t wanted) {
     if (count_ >= wanted || at_limit_)
         return;
     const std::size_t share =
-        std::max(lockable_memory() / shares_of_lock_limit / buffer_size_, fewest_buffers);
+        std::max(ucs::lockable_memory() / shares_of_lock_limit / buffer_size_, fewest_buffers);
     at_limit_ = count_ >= share;
     if (at_limit_)
         return;

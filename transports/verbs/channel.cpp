@@ -260,15 +260,15 @@ void VerbsChannel::on_datagram(const LinkHeader& header, Parcel& body) noexcept 
         parcel.bytes().first(std::min<std::size_t>(parcel.size, sizeof(Frame))));
     const bool is_message = frame && frame->kind < uct::first_transport_kind;
     if (!frame || frame->header_size > uct::max_header || frame->payload_offset() > parcel.size ||
-        is_after(frame->taken, sent_) || (is_message && arrived_ - taken_ >= Frame::window))
+        ucs::is_after(frame->taken, sent_) || (is_message && arrived_ - taken_ >= Frame::window))
         [[unlikely]]
         end(UCS_ERR_IO_ERROR, "it sent a malformed frame");
     if (failure_) [[unlikely]]
         return parcel.release();
 
-    if (is_after(frame->withdrawals, peer_withdrawals_)) [[unlikely]]
+    if (ucs::is_after(frame->withdrawals, peer_withdrawals_)) [[unlikely]]
         peer_withdrawals_ = frame->withdrawals;
-    if (is_after(frame->taken, peer_taken_)) {
+    if (ucs::is_after(frame->taken, peer_taken_)) {
         peer_taken_ = frame->taken;
         note_advance();
         if (!backlog_.empty())

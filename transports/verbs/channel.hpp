@@ -1,6 +1,7 @@
 #pragma once
 
 #include "transports/verbs/datagrams.hpp"
+#include "ucs/serial.hpp"
 
 namespace weft::verbs {
 
@@ -185,11 +186,5 @@ void lay_out(Parcel& parcel, const Frame& frame, std::size_t payload_size) noexc
 
 /// How long a goodbye is repeated, once nothing else is left to say.
 constexpr ucs::Duration goodbye_patience = std::chrono::milliseconds(250);
-
-/// Whether one count is past another, though they wrap around.
-template <std::unsigned_integral Count>
-constexpr bool is_after(Count count, std::type_identity_t<Count> other) noexcept {
-    return static_cast<std::make_signed_t<Count>>(count - other) > 0;
-}
 
 } // namespace weft::verbs

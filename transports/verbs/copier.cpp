@@ -10,19 +10,6 @@ constexpr std::size_t requests_per_post = 8;
 constexpr std::size_t most_request_bytes = ucs::MiB;
 constexpr std::uint8_t most_failures = 3;
 
-/// Calls `visit` with each contiguous run of a slice, while it says true.
-template <class Visit>
-bool for_each_run(const uct::Slice& slice, Visit&& visit) {
-    uct::RegionWalker walker;
-    for (std::size_t done = 0; done < slice.length;) {
-        const std::span<std::byte> run = walker.run_at(slice.region, slice.offset + done);
-        if (!visit(run, done))
-            return false;
-        done += run.size();
-    }
-    return true;
-}
-
 } // namespace
 
 std::unique_ptr<Operation> Operation::to_copy(DeviceMemory& memory, uct::Direction direction,
@@ -39,9 +26,7 @@ std::unique_ptr<Operation> Operation::to_copy(DeviceMemory& memory, uct::Directi
             if (copy == nullptr)
                 return nullptr;
             operation->kept.push_new(*copy);
-            for_each_run(operation->local, [&](std::span<std::byte> run, std::size_t at) {
-                return std::ranges::copy(run, copy->data + at), true;
-            });
+            operation->local.copy_to(copy->data);
             return operation;
         }
         max_piece = std::min(max_piece, most_request_bytes);
@@ -54,7 +39,7 @@ std::unique_ptr<Operation> Operation::to_copy(DeviceMemory& memory, uct::Directi
                      pin->region->lkey});
             return pin != nullptr;
         };
-        return for_each_run(operation->local, add_run) ? std::move(operation) : nullptr;
+        return operation->local.for_each_run(add_run) ? std::move(operation) : nullptr;
     } catch (const std::bad_alloc&) {
         return nullptr;
     }
@@ -116,7 +101,7 @@ bool Copier::describe_next(Connection& connection, ibv_send_wr& request,
     Operation& operation = waiting_.front();
     if (last_suspect_ && !posted_.empty())
         return false;
-    if (last_suspect_ && is_after(operation.serial, *last_suspect_))
+    if (last_suspect_ && ucs::is_after(operation.serial, *last_suspect_))
         last_suspect_.reset();
     request = {.sg_list = pieces.data(),
                .opcode = operation.direction == uct::Direction::read ? IBV_WR_RDMA_READ
@@ -184,9 +169,7 @@ void Copier::on_retired(Connection& connection) noexcept {
         }
         if (operation.is_staged() && operation.direction == uct::Direction::read &&
             !operation.cancelled)
-            for_each_run(operation.local, [&](std::span<std::byte> run, std::size_t at) {
-                return std::memcpy(run.data(), operation.buffer->data + at, run.size()), true;
-            });
+            operation.local.copy_from(operation.buffer->data);
         end(operation, UCS_OK);
     }
 }
@@ -257,8 +240,8 @@ std::optional<std::uint32_t> Copier::cancel(Operation& operation) noexcept {
 }
 
 bool Copier::is_posted(std::uint32_t serial) const noexcept {
-    return !posted_.empty() && !is_after(posted_.front().serial, serial) &&
-           (waiting_.empty() || is_after(waiting_.front().serial, serial));
+    return !posted_.empty() && !ucs::is_after(posted_.front().serial, serial) &&
+           (waiting_.empty() || ucs::is_after(waiting_.front().serial, serial));
 }
 
 bool Copier::has_reported(std::uint32_t count) const noexcept {

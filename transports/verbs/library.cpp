@@ -7,9 +7,6 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <linux/capability.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
 
 #include <mutex>
 
@@ -18,13 +15,6 @@ namespace weft::verbs {
 namespace {
 
 const weft_verbs* loaded_table = nullptr;
-
-bool may_ignore_lock_limit() noexcept {
-    __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-    std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> data{};
-    return ::syscall(SYS_capget, &header, data.data()) == 0 &&
-           (data[0].effective & CAP_TO_MASK(CAP_IPC_LOCK)) != 0;
-}
 
 } // namespace
 
@@ -51,22 +41,14 @@ const weft_verbs& ibv() noexcept {
     return *loaded_table;
 }
 
-std::size_t lockable_memory() noexcept {
-    rlimit limit{};
-    return ::getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY ||
-                   may_ignore_lock_limit()
-               ? SIZE_MAX
-               : limit.rlim_cur;
-}
-
 ucs::Error call_error(const char* call, int error) {
     if (error == EMFILE || error == ENFILE)
         return ucs::descriptor_error(call, error);
     // With a limit of zero, the kernel says that it is not permitted.
-    if ((error == ENOMEM || error == EPERM) && lockable_memory() != SIZE_MAX)
+    if ((error == ENOMEM || error == EPERM) && ucs::lockable_memory() != SIZE_MAX)
         return {UCS_ERR_NO_MEMORY,
                 "{} failed ({}), and `ulimit -l` is {} KiB; raise it, best to unlimited", call,
-                ucs::errno_text(error), lockable_memory() / ucs::KiB};
+                ucs::errno_text(error), ucs::lockable_memory() / ucs::KiB};
     return {error == ENOMEM ? UCS_ERR_NO_MEMORY : UCS_ERR_IO_ERROR, "{} failed: {}", call,
             ucs::errno_text(error)};
 }

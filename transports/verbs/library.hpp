@@ -1,7 +1,7 @@
 #pragma once
 
 #include "transports/verbs/module.h"
-#include "ucs/error.hpp"
+#include "ucs/host.hpp"
 
 #include <memory>
 
@@ -35,9 +35,6 @@ using QpHandle = std::unique_ptr<ibv_qp, Destroyer<&weft_verbs::destroy_qp>>;
 using SrqHandle = std::unique_ptr<ibv_srq, Destroyer<&weft_verbs::destroy_srq>>;
 using EventsHandle =
     std::unique_ptr<ibv_comp_channel, Destroyer<&weft_verbs::destroy_comp_channel>>;
-
-/// Bytes that this process may pin; `SIZE_MAX` without a limit.
-std::size_t lockable_memory() noexcept;
 
 /// The error for a call that has failed, naming the limit that is the likely cause.
 ucs::Error call_error(const char* call, int error);

@@ -30,7 +30,7 @@ void explain_failure(const Device& device, int error) noexcept {
 SharedPin MemoryPin::make(const Device& device, std::span<std::byte> bytes, unsigned access) {
     const std::size_t size = pinned_size(bytes, access);
     errno = ENOMEM;
-    if (pinned_in_process + size > lockable_memory() / 2 ||
+    if (pinned_in_process + size > ucs::lockable_memory() / 2 ||
         bytes.size() > device.limits().max_mr_size)
         return nullptr;
     MrHandle region(ibv().reg_mr(device.domain(), bytes.data(), bytes.size(), access));
@@ -82,16 +82,12 @@ private:
 };
 
 DeviceMemory::DeviceMemory(const Device& device)
-    : device_(device), limits_(device.settings().cache),
+    : CachingPinner(device.settings().cache, device.limits().max_mr), device_(device),
       has_windows_(device.settings().memory_windows &&
-                   (device.limits().device_cap_flags & IBV_DEVICE_MEM_WINDOW) != 0) {
-    limits_.max_size = std::min(limits_.max_size, lockable_memory() / 2);
-    limits_.max_regions = std::min<unsigned>(limits_.max_regions, device.limits().max_mr / 2);
-}
+                   (device.limits().device_cap_flags & IBV_DEVICE_MEM_WINDOW) != 0) {}
 
 DeviceMemory::~DeviceMemory() {
-    if (uct::RegistrationCache* cache = cache_.load())
-        cache->forget(*this);
+    forget_all();
 }
 
 std::shared_ptr<uct::Pin> DeviceMemory::pin(uct::Pages pages) noexcept {
@@ -104,33 +100,12 @@ std::shared_ptr<uct::Pin> DeviceMemory::pin(uct::Pages pages) noexcept {
     }
 }
 
-SharedPin DeviceMemory::pin_through_cache(std::span<std::byte> bytes) noexcept {
-    if (limits_.enabled == false)
-        return nullptr;
-    try {
-        if (cache_.load() == nullptr) {
-            cache_ = &uct::RegistrationCache::of_process();
-            if (const std::string problem = cache_.load()->problem(); !problem.empty()) {
-                const std::string text = "buffers are pinned for each transfer: " + problem;
-                if (limits_.enabled)
-                    ucs::log::warn_once(text);
-                else
-                    WEFT_LOG(diag, "{}", text);
-            }
-        }
-        return std::static_pointer_cast<MemoryPin>(cache_.load()->acquire(*this, bytes, limits_));
-    } catch (const std::bad_alloc&) {
-        return nullptr;
-    }
-}
-
 SharedPin DeviceMemory::pin_exactly(std::span<std::byte> bytes, unsigned access) noexcept {
     try {
         SharedPin pin = MemoryPin::make(device_, bytes, access);
-        if (uct::RegistrationCache* cache = cache_.load();
-            !pin && errno == ENOMEM && cache != nullptr && bytes.size() <= lockable_memory() / 2) {
+        if (!pin && errno == ENOMEM && bytes.size() <= ucs::lockable_memory() / 2) {
             errno = ENOMEM;
-            if (cache->clear())
+            if (clear_cache())
                 pin = MemoryPin::make(device_, bytes, access);
         }
         if (!pin)
@@ -162,7 +137,7 @@ SharedPin DeviceMemory::find_mapped(std::span<std::byte> bytes) noexcept {
 
 SharedPin DeviceMemory::pin_for_reuse(std::span<std::byte> bytes) noexcept {
     SharedPin pin = find_mapped(bytes);
-    return pin ? pin : pin_through_cache(bytes);
+    return pin ? pin : std::static_pointer_cast<MemoryPin>(pin_through_cache(bytes));
 }
 
 SharedPin DeviceMemory::pin_locally(std::span<std::byte> bytes, uct::Direction direction) noexcept {

@@ -25,7 +25,7 @@ using SharedPin = std::shared_ptr<MemoryPin>;
 /// The application's memory on one device: what it has mapped for peers, and what is pinned for
 /// transfers. Any thread may use it. Whatever can't be pinned goes as messages, through the ports'
 /// own buffers.
-class DeviceMemory final : private uct::Pinner {
+class DeviceMemory final : private uct::CachingPinner {
 public:
     /// Throws `std::bad_alloc`.
     explicit DeviceMemory(const Device& device);
@@ -43,12 +43,7 @@ public:
     /// As `uct::Domain::register_memory`.
     std::unique_ptr<uct::Registration> open(std::span<std::byte> memory, uct::Rights rights);
 
-    void sweep() noexcept {
-        if (uct::RegistrationCache* cache = cache_.load())
-            cache->sweep();
-    }
-
-    using Pinner::hits, Pinner::misses;
+    using CachingPinner::sweep, Pinner::hits, Pinner::misses;
 
 private:
     class Region;
@@ -63,7 +58,6 @@ private:
 
     std::shared_ptr<uct::Pin> pin(uct::Pages pages) noexcept override;
     SharedPin pin_for_reuse(std::span<std::byte> bytes) noexcept;
-    SharedPin pin_through_cache(std::span<std::byte> bytes) noexcept;
     SharedPin pin_exactly(std::span<std::byte> bytes, unsigned access) noexcept;
     SharedPin find_mapped(std::span<std::byte> bytes) noexcept;
     unsigned local_access() const noexcept {
@@ -75,9 +69,7 @@ private:
                       std::uint64_t& before) noexcept;
 
     const Device& device_;
-    uct::CacheSettings limits_;
     bool has_windows_;
-    std::atomic<uct::RegistrationCache*> cache_ = nullptr; ///< from the first transfer
 
     std::mutex mutex_;
     MappedRegions mapped_;

@@ -83,9 +83,7 @@ unsigned VerbsPort::deliver(uct::Receiver& receiver) noexcept {
 }
 
 unsigned VerbsPort::deliver(uct::Receiver& receiver, PortLock& lock) noexcept {
-    polled_.store(true, std::memory_order_relaxed);
-    if (!attended_) [[unlikely]]
-        attend();
+    attendance_.note_poll(*service_);
     if (alert_.raised()) [[unlikely]]
         alert_.take();
     poll();
@@ -218,7 +216,7 @@ void VerbsPort::serve_now(VerbsChannel& channel) noexcept {
     poll_time_ = {};
     schedule(channel);
     serve_due();
-    if (!attended_) [[unlikely]]
+    if (!attendance_.attended()) [[unlikely]]
         leave();
 }
 
@@ -226,7 +224,7 @@ void VerbsPort::served(VerbsChannel& channel, ucs::Time deadline, bool more_foll
     file(channel, deadline);
     if (!more_follows || !may_hold(datagrams.staged()))
         datagrams.flush();
-    if (!attended_) [[unlikely]]
+    if (!attendance_.attended()) [[unlikely]]
         leave();
 }
 
@@ -245,7 +243,7 @@ bool VerbsPort::await(PortLock& lock, ucs::Duration limit,
         std::this_thread::yield();
         lock.lock();
     }
-    if (!attended_)
+    if (!attendance_.attended())
         leave();
     return done();
 }
@@ -255,7 +253,7 @@ void VerbsPort::tick(ucs::Time /*now*/) noexcept {
         return;
     const PortLock lock(mutex);
     keep_up(ucs::now());
-    if (!attended_)
+    if (!attendance_.attended())
         leave();
 }
 

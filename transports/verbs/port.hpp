@@ -3,6 +3,7 @@
 #include "transports/verbs/channel.hpp"
 #include "ucs/spin_lock.hpp"
 #include "uct/alert.hpp"
+#include "uct/attendance.hpp"
 
 #include <functional>
 #include <unordered_map>
@@ -98,7 +99,9 @@ public:
 
     /// Requests may be held, to be posted in one call with those that follow at once. If none does,
     /// they go at the next poll, or when a send finds no room.
-    bool may_hold(std::size_t held) const noexcept { return attended_ && held < most_held; }
+    bool may_hold(std::size_t held) const noexcept {
+        return attendance_.attended() && held < most_held;
+    }
     void post_held() noexcept;
     static constexpr std::size_t most_held = 8;
 
@@ -136,7 +139,6 @@ private:
     bool has_news() const noexcept;
 
     // Standing in for the owner; see port_service.cpp.
-    void attend() noexcept;
     void stand_in() noexcept;
     void leave() noexcept;
     void on_ready(int fd) noexcept override;
@@ -181,11 +183,9 @@ private:
     bool failures_seen_ = false;
     bool broken_ = false;
 
-    bool attended_ = false; ///< the owner is polling, as far as is known
+    uct::Attendance attendance_;
     bool armed_ = false;
     ucs::Time handshaking_until_{};
-    ucs::Duration look_interval_{}; ///< the service thread's
-    std::atomic<bool> polled_ = false;
     std::atomic<bool> in_use_ = false;
     uct::Alert alert_;
     std::optional<ucs::Service> service_;

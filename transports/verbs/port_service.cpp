@@ -6,37 +6,22 @@ namespace weft::verbs {
 
 namespace {
 
-// A silent owner is noticed after one or two looks. Each takes the CPU from one that polls, so they
-// become rarer while it does.
-constexpr ucs::Duration first_look = std::chrono::milliseconds(10);
-constexpr ucs::Duration rarest_look = std::chrono::milliseconds(40);
-
 constexpr int polls_per_turn = 16;
 
 } // namespace
 
-[[gnu::noinline]] void VerbsPort::attend() noexcept {
-    attended_ = true;
-    service_->call_by(ucs::now() + first_look);
-}
-
 uct::Status VerbsPort::arm() noexcept {
     const PortLock lock(mutex);
-    attended_ = false;
-    polled_ = false;
+    attendance_.note_absence();
     stand_in();
     return alert_.raised() ? uct::busy : uct::done;
 }
 
 void VerbsPort::on_time(ucs::Time now) noexcept {
-    // Without the lock, which a polling owner holds most of the time.
-    if (polled_.exchange(false)) {
-        look_interval_ = std::min(look_interval_ + first_look, rarest_look);
-        return service_->call_by(now + look_interval_);
-    }
-    look_interval_ = {};
+    if (attendance_.look(*service_, now))
+        return;
     const PortLock lock(mutex);
-    attended_ = false;
+    attendance_.note_absence();
     stand_in();
 }
 
@@ -49,7 +34,7 @@ void VerbsPort::on_ready(int /*fd*/) noexcept {
     const PortLock lock(mutex);
     armed_ = false;
     // A handshake has several steps, and the owner may go silent between any two.
-    if (!attended_ || ucs::now() < handshaking_until_)
+    if (!attendance_.attended() || ucs::now() < handshaking_until_)
         stand_in();
 }
 
@@ -64,7 +49,7 @@ void VerbsPort::stand_in() noexcept {
         more = poll();
     if (more)
         service_->call_by(ucs::now());
-    if (!attended_ || has_news())
+    if (!attendance_.attended() || has_news())
         leave();
 }
 

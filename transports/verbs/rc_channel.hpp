@@ -23,7 +23,7 @@ public:
     void on_error(Connection& connection, const char* text) noexcept;
 
     bool has_withdrawn_since(std::uint16_t count) const noexcept {
-        return is_after(peer_withdrawals_, count);
+        return ucs::is_after(peer_withdrawals_, count);
     }
 
 private:

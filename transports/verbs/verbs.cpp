@@ -21,7 +21,7 @@ public:
         return {{"mtu", bytes_in(static_cast<ibv_mtu>(device_->address().mtu))},
                 {"completions", device_->limits().max_cqe},
                 {"requests", device_->limits().max_qp_wr},
-                {"locked memory", lockable_memory()}};
+                {"locked memory", ucs::lockable_memory()}};
     }
 
     std::unique_ptr<uct::Port> open_port(uct::Receiver& receiver,
@@ -81,17 +81,6 @@ private:
     mutable DeviceMemory memory_;
 };
 
-/// Also if that can't be told.
-bool host_has_adapters() noexcept {
-    glob_t found{};
-    errno = 0;
-    const bool any =
-        ::glob("/sys/class/infiniband_verbs/uverbs*", GLOB_NOSORT, nullptr, &found) == 0;
-    const bool unknown = !any && (errno == EMFILE || errno == ENFILE);
-    ::globfree(&found);
-    return any || unknown;
-}
-
 /// From sysfs, so that an adapter which is left out is never opened.
 std::size_t count_ports(const ibv_device& adapter) {
     glob_t found{};
@@ -145,7 +134,7 @@ private:
 void add_domains(uct::Inventory& inventory, Wanted wanted, const Settings& settings,
                  const ucs::config::NameList& devices, const std::string& devices_as_typed) {
     Survey survey(inventory, wanted, settings);
-    if (!host_has_adapters())
+    if (!ucs::any_file_matches("/sys/class/infiniband_verbs/uverbs*"))
         return survey.refuse("", "this host has no InfiniBand or RoCE device");
     try {
         // Without descriptors to spare, libibverbs would find no device and not say why.

@@ -77,6 +77,8 @@ bool advance_on_device(Request& request) noexcept {
                                              operation.address, *grant, operation.found, request)
                               : device.transfer(operation.direction, request.data.region(),
                                                 operation.address, *grant, request);
+    if (status == UCS_ERR_INVALID_ADDR)
+        return on_device_end(request, status), true;
     if (status != uct::done && status != uct::posted)
         return status != uct::busy && start_by_messages(request);
     trace(request, peer.plan().lane.bulk);

@@ -13,7 +13,7 @@ bool Variant::is_network() const {
 }
 
 bool Variant::is_rdma() const {
-    return transport() == "rc" || transport() == "ud";
+    return transport() == "rc" || transport() == "ud" || transport() == "ofi";
 }
 
 std::string Variant::transport() const {

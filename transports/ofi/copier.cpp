@@ -1,0 +1,338 @@
+// How the copier posts and ends operations. What it does about those that don't end is in
+// copier_recovery.cpp.
+
+#include "transports/ofi/copier.hpp"
+
+#include "ucs/log.hpp"
+#include "ucs/serial.hpp"
+
+namespace weft::ofi {
+
+namespace {
+
+// These bound what a cancel has to wait for.
+constexpr std::size_t longest_part = ucs::MiB;
+constexpr unsigned most_parts_of_one = 8;
+
+constexpr std::size_t most_parts = 1024;
+constexpr std::size_t most_buffers = 1024;
+
+} // namespace
+
+bool Copies::reads_before(std::uint32_t count) noexcept {
+    for (const Operation& operation : operations_)
+        if (operation.region == 0 && operation.parts != 0 &&
+            ucs::is_after(count, operation.recalls))
+            return true;
+    return false;
+}
+
+Copier::Copier(const Fabric& fabric) noexcept
+    : fabric_(fabric), buffers_(fabric, Operation::most_staged, most_buffers, FI_READ | FI_WRITE),
+      spare_parts_({.max_blocks = most_parts}) {}
+
+Copier::~Copier() {
+    replace_endpoint();
+}
+
+bool Copier::open() noexcept {
+    if (endpoint_ || unusable_)
+        return !unusable_;
+    try {
+        buffers_.move_to(&endpoint_.emplace(fabric_, Endpoint::Role::copier));
+    } catch (const std::exception& error) {
+        WEFT_LOG(warn, "{} carries large transfers as messages, which is slower: {}",
+                 fabric_.offer().domain(), error.what());
+        buffers_.move_to(nullptr);
+        endpoint_.reset();
+        unusable_ = true;
+    }
+    return !unusable_;
+}
+
+// Beginning.
+
+uct::Status Copier::prepare(Operation& operation) noexcept {
+    const uct::Slice& local = operation.local;
+    if (local.length <= std::min(Operation::most_staged, fabric_.info().ep_attr->max_msg_size)) {
+        operation.staged = buffers_.take();
+        if (operation.staged == nullptr)
+            return uct::busy;
+        if (operation.is_write())
+            local.copy_to(operation.staged->data);
+        return UCS_OK;
+    }
+    const auto pin = [&](std::span<std::byte> run, std::size_t /*at*/) {
+        return operation.pins.emplace_back(endpoint_->pin_for_transfer(
+                   run, operation.is_write() ? FI_WRITE : FI_READ)) != nullptr;
+    };
+    try {
+        if (!fabric_.demands(FI_MR_LOCAL) || local.for_each_run(pin))
+            return UCS_OK;
+    } catch (const std::bad_alloc&) {
+        // As below.
+    }
+    return UCS_ERR_NO_MEMORY;
+}
+
+uct::Status Copier::begin(Copies& copies, const Description& described) noexcept {
+    if (!open())
+        return UCS_ERR_UNSUPPORTED;
+    try {
+        if (copies.token_ == ucs::SlotId::none) {
+            copies.token_ = by_token_.insert(copies);
+            users_.push_new(copies);
+        }
+    } catch (const std::bad_alloc&) {
+        return UCS_ERR_NO_MEMORY;
+    }
+    Operation* operation = operations_.make();
+    if (operation == nullptr)
+        return UCS_ERR_NO_MEMORY;
+    static_cast<Description&>(*operation) = described;
+    if (const uct::Status status = prepare(*operation); status != UCS_OK) {
+        destroy(*operation);
+        return status;
+    }
+    const bool is_done = operation->staged != nullptr && operation->is_write();
+    if (is_done)
+        operation->completion = nullptr;
+    else
+        operation->completion->handle = operation;
+    operation->owner = &copies;
+    operation->serial = ++copies.begun_;
+    ++copies.count_;
+    copies.operations_.push_new(*operation);
+    copies.waiting_.push_new(*operation);
+    post_waiting(copies);
+    return is_done ? uct::done : uct::posted;
+}
+
+// Posting.
+
+void Copier::post_waiting(Copies& copies) noexcept {
+    while (!copies.waiting_.empty() && !is_paused() && copies.retry_.is_due()) {
+        Operation& operation = copies.waiting_.front();
+        if (operation.parts == most_parts_of_one || (flush_waits_ && operation.is_write()))
+            break;
+        try {
+            if (!copies.peer_ && open())
+                copies.peer_ = endpoint_->resolve(copies.peer_name_);
+        } catch (const std::exception& error) {
+            WEFT_LOG(diag, "{} can't copy: {}", fabric_.offer().domain(), error.what());
+        }
+        if (!copies.peer_) {
+            stop(operation, UCS_ERR_IO_ERROR);
+            continue;
+        }
+        const Place place{*copies.peer_, operation.address + operation.bytes_posted, operation.key};
+        const bool counted = operation.completion == nullptr && may_count_ &&
+                             endpoint_->write_counter() != nullptr &&
+                             operation.local.length <= fabric_.inject_size();
+        const ssize_t result =
+            counted ? post_counted(operation, place) : post_part(operation, place);
+        if (result == -FI_EAGAIN) {
+            // With nothing posted, it is not for want of room.
+            if (parts_.empty() && counting_.empty())
+                copies.retry_.note_refusal();
+            break;
+        }
+        copies.retry_.note_success();
+        if (result != 0) {
+            WEFT_LOG(diag, "{} refuses a copy: {}", fabric_.offer().provider(), error_text(result));
+            stop(operation, UCS_ERR_IO_ERROR);
+        }
+    }
+    if (copies.waiting_.empty())
+        copies.ucs::ListHook<InTurn>::unlink();
+    else if (!copies.ucs::ListHook<InTurn>::linked())
+        blocked_.push_new(copies);
+}
+
+ssize_t Copier::post_counted(Operation& operation, const Place& place) noexcept {
+    Copies& copies = *operation.owner;
+    // An odd context names the channel, if a failure brings it back. A provider that would write to
+    // a context gets none.
+    const bool takes_context = (fabric_.info().mode & (FI_CONTEXT | FI_CONTEXT2)) == 0;
+    const std::uintptr_t token = static_cast<std::uintptr_t>(copies.token_) << 1 | 1;
+    const ssize_t result =
+        post_copy(*endpoint_, uct::Direction::write,
+                  {operation.staged->data, operation.local.length}, operation.staged->descriptor,
+                  place, takes_context ? reinterpret_cast<void*>(token) : nullptr, FI_INJECT);
+    if (result != 0)
+        return result;
+    ++writes_;
+    ++counted_writes_;
+    if (!copies.ucs::ListHook<Counting>::linked()) {
+        copies.first_counted_ = operation.serial;
+        counting_.push_new(copies);
+    }
+    destroy(operation);
+    return 0;
+}
+
+ssize_t Copier::post_part(Operation& operation, const Place& place) noexcept {
+    Part* part = spare_parts_.make();
+    if (part == nullptr)
+        return -FI_EAGAIN;
+    Posted& context = *part;
+    const uct::Slice& local = operation.local;
+    std::span<std::byte> run;
+    void* descriptor = nullptr;
+    if (operation.staged != nullptr) {
+        run = {operation.staged->data, local.length};
+        descriptor = operation.staged->descriptor;
+    } else {
+        run = operation.walker.run_at(local.region, local.offset + operation.bytes_posted);
+        if (!operation.pins.empty())
+            descriptor = operation.pins[operation.runs_posted]->descriptor;
+    }
+    const std::size_t size =
+        std::min({run.size(), longest_part, fabric_.info().ep_attr->max_msg_size});
+    const ssize_t result =
+        operation.atomic
+            ? post_atomic(*endpoint_, *operation.atomic, *operation.staged, place, context)
+            : post_copy(*endpoint_, operation.direction, run.first(size), descriptor, place,
+                        &context, FI_COMPLETION);
+    if (result != 0) {
+        spare_parts_.destroy(*part);
+        return result;
+    }
+    part->operation = &operation;
+    parts_.push_new(*part);
+    ++operation.parts;
+    writes_ += operation.is_write() ? 1 : 0;
+    operation.runs_posted += size == run.size() ? 1 : 0;
+    if ((operation.bytes_posted += size) == local.length)
+        operation.ucs::ListHook<InTurn>::unlink();
+    return 0;
+}
+
+// Ending.
+
+bool Copier::poll() noexcept {
+    bool any = endpoint_ && endpoint_->poll([&](const auto& event) { on_event(event); }) != 0;
+    if ((!counting_.empty() || doubts_counted_) && has_counted_all()) {
+        settle_counted(true);
+        any = true;
+    }
+    if (is_paused()) [[unlikely]] {
+        if (any)
+            be_patient();
+        if (ucs::now() < patience_ends_ &&
+            (!parts_.empty() || !counting_.empty() || doubts_counted_))
+            return any;
+        replace_endpoint();
+        any = true;
+    }
+    ucs::List<Copies, InTurn> round;
+    round.splice(blocked_);
+    while (Copies* copies = round.first()) {
+        copies->ucs::ListHook<InTurn>::unlink();
+        const std::size_t before = copies->count_;
+        post_waiting(*copies);
+        any = any || copies->count_ != before;
+    }
+    return any;
+}
+
+void Copier::on_event(const Endpoint::Event& event) noexcept {
+    const std::uintptr_t context = ucs::address_of(event.context);
+    if (event.error != 0 && !std::exchange(spoiled_, true))
+        be_patient();
+    if (context % 2 != 0) {
+        // Some providers report successes that were not asked for.
+        failed_writes_ += event.error != 0 ? 1 : 0;
+        if (Copies* copies = by_token_.find(ucs::SlotId{context >> 1}); copies && event.error != 0)
+            copies->late_error_ = status_for(event.error, copies->saw_revocation_);
+    } else if (context != 0) {
+        end_part(static_cast<Part&>(*static_cast<Posted*>(event.context)), event.error);
+    }
+}
+
+uct::Status Copier::status_for(int error, bool revoked) noexcept {
+    return revoked || error == FI_EACCES || error == FI_ENOKEY ? UCS_ERR_INVALID_ADDR
+                                                               : UCS_ERR_IO_ERROR;
+}
+
+void Copier::end_part(Part& part, int error) noexcept {
+    Operation& operation = *part.operation;
+    part.unlink();
+    spare_parts_.destroy(part);
+    failed_writes_ += error != 0 && operation.is_write() ? 1 : 0;
+    if (--operation.parts == 0 && operation.unwanted) {
+        --unwanted_;
+        cancelled_in_place_ -= operation.cancelled && operation.staged == nullptr ? 1 : 0;
+    }
+    if (error != 0)
+        stop(operation, status_for(error, operation.revoked));
+    else if (operation.parts == 0 && !operation.ucs::ListHook<InTurn>::linked())
+        end(operation);
+}
+
+/// Posts no more of one that has not ended.
+void Copier::stop(Operation& operation, uct::Status status) noexcept {
+    if (operation.status == UCS_OK)
+        operation.status = status;
+    operation.ucs::ListHook<InTurn>::unlink();
+    if (operation.parts == 0)
+        end(operation);
+}
+
+void Copier::end(Operation& operation) noexcept {
+    operation.ended = true;
+    operation.pins.clear();
+    if (operation.completion != nullptr)
+        return ended_.push_new(operation);
+    if (operation.status != UCS_OK && !operation.cancelled)
+        operation.owner->late_error_ = operation.status;
+    destroy(operation);
+}
+
+void Copier::destroy(Operation& operation) noexcept {
+    if (operation.owner != nullptr)
+        --operation.owner->count_;
+    if (operation.staged != nullptr)
+        operation.staged->release();
+    operation.ucs::ListHook<OfCopies>::unlink();
+    operation.ucs::ListHook<InTurn>::unlink();
+    operations_.destroy(operation);
+}
+
+std::pair<uct::Completion*, uct::Status> Copier::take_report() noexcept {
+    Operation& operation = ended_.front();
+    const std::pair report(operation.completion, operation.status);
+    if (operation.status == UCS_OK && operation.staged != nullptr)
+        operation.local.copy_from(operation.staged->data);
+    destroy(operation);
+    return report;
+}
+
+bool Copier::has_copied(Copies& copies, std::uint32_t count) noexcept {
+    // By their distances from the last, since a count may be very old.
+    const auto is_later = [&](std::uint32_t serial) {
+        return copies.begun_ - serial < copies.begun_ - count;
+    };
+    if (!copies.operations_.empty() && !is_later(copies.operations_.front().serial))
+        return false;
+    if (!copies.ucs::ListHook<Counting>::linked() || is_later(copies.first_counted_))
+        return true;
+    flush_waits_ = true;
+    return false;
+}
+
+bool Copier::has_counted_all() const noexcept {
+    return fi_cntr_read(endpoint_->write_counter()) + failed_writes_ >= writes_;
+}
+
+void Copier::settle_counted(bool all_known) noexcept {
+    while (Copies* copies = counting_.first()) {
+        copies->ucs::ListHook<Counting>::unlink();
+        if (const bool revoked = std::exchange(copies->saw_revocation_, false); !all_known)
+            copies->late_error_ = status_for(FI_EIO, revoked);
+    }
+    flush_waits_ = doubts_counted_ = false;
+    fabric_.counted_writes += std::exchange(counted_writes_, 0);
+}
+
+} // namespace weft::ofi

@@ -1,0 +1,147 @@
+#include "transports/ofi/fabric.hpp"
+
+#include "ucs/checksum.hpp"
+#include "ucs/host.hpp"
+#include "ucs/net/socket_address.hpp"
+
+#include <rdma/fi_atomic.h>
+
+namespace weft::ofi {
+
+namespace {
+
+// For a provider that doesn't say.
+constexpr std::uint32_t assumed_megabits = 10'000;
+
+std::uint32_t checksum_of(std::string_view text) noexcept {
+    return ucs::checksum(std::as_bytes(std::span(text)));
+}
+
+std::optional<ucs::net::SocketAddress> socket_address_in(std::string_view name) noexcept {
+    sockaddr_storage aligned{};
+    const std::size_t size = std::min(name.size(), sizeof aligned);
+    std::copy_n(name.data(), size, reinterpret_cast<char*>(&aligned));
+    return ucs::net::SocketAddress::from(reinterpret_cast<const sockaddr*>(&aligned), size);
+}
+
+std::string_view source_of(const fi_info& info) noexcept {
+    return {static_cast<const char*>(info.src_addr), info.src_addr ? info.src_addrlen : 0};
+}
+
+} // namespace
+
+Fabric::Fabric(const Offer& offered, Settings settings)
+    : offer_{copy_info(offered.info.get())}, settings_(std::move(settings)),
+      fabric_(opened<fid_fabric>(
+          "fi_fabric",
+          [&](fid_fabric** made) { return fi().fabric(info().fabric_attr, made, nullptr); })),
+      domain_(opened<fid_domain>("fi_domain",
+                                 [&](fid_domain** made) {
+                                     return fi_domain(fabric(), offer_.info.get(), made, nullptr);
+                                 })),
+      inject_size_(info().tx_attr->inject_size), last_key_(ucs::random_id()) {
+    const std::size_t frame = std::min(Frame::longest, info().ep_attr->max_msg_size);
+    if (frame < Frame::overhead + sizeof(PortAddress) + PortAddress::longest_name)
+        throw ucs::Error(UCS_ERR_NO_DEVICE, "its messages of {} bytes are too short", frame);
+    const std::size_t speed = info().nic != nullptr && info().nic->link_attr != nullptr
+                                  ? info().nic->link_attr->speed
+                                  : 0;
+    const auto own_ip =
+        has_socket_addresses() ? socket_address_in(source_of(info())) : std::nullopt;
+    address_ = {
+        .domain = ucs::random_id(),
+        .boot = ucs::boot_id(),
+        .network_namespace = offer_.is_shared_memory() ? 0 : ucs::namespace_id("net"),
+        .format = PortAddress::current_format,
+        .provider = checksum_of(ucs::format("{} {} {}", offer_.provider(), info().ep_attr->protocol,
+                                            own_ip ? own_ip->family() : -1)),
+        .fabric = checksum_of(info().fabric_attr->name != nullptr ? info().fabric_attr->name : ""),
+        .megabits =
+            speed >= 1'000'000 ? static_cast<std::uint32_t>(speed / 1'000'000) : assumed_megabits,
+        .on_host = is_on_host()};
+    attributes_ = {.transport = "ofi",
+                   .device = offer_.domain(),
+                   .on_host = is_on_host(),
+                   .dials = true,
+                   .latency = latency(),
+                   .bandwidth = address_.megabits * 1e6 / 8,
+                   .max_payload = frame - Frame::overhead,
+                   .least_fragment = frame - Frame::overhead,
+                   .buffers = true,
+                   .acknowledges = true,
+                   .device_atomics = has_atomics(),
+                   .bulk = "rma",
+                   .bulk_from = 64 * ucs::KiB,
+                   .max_bulk = SIZE_MAX};
+}
+
+bool Fabric::has_atomics() const noexcept {
+    fi_atomic_attr unused{};
+    return (info().caps & FI_ATOMIC) != 0 &&
+           fi_query_atomic(domain(), FI_UINT64, FI_SUM, &unused, FI_FETCH_ATOMIC) == 0 &&
+           fi_query_atomic(domain(), FI_UINT64, FI_CSWAP, &unused, FI_COMPARE_ATOMIC) == 0;
+}
+
+bool Fabric::has_socket_addresses() const noexcept {
+    const std::uint32_t format = info().addr_format;
+    return format == FI_SOCKADDR || format == FI_SOCKADDR_IN || format == FI_SOCKADDR_IN6;
+}
+
+bool Fabric::is_on_host() const noexcept {
+    return offer_.is_shared_memory() || offer_.domain() == "lo";
+}
+
+// It decides between transports: Weft's own come first wherever they drive the same device, but for
+// verbs on Omni-Path, which is slow.
+double Fabric::latency() const noexcept {
+    const std::string_view core = offer_.core();
+    if (core == "tcp" || core == "net" || core == "sockets" || core == "udp")
+        return is_on_host() ? 6e-6 : 20e-6;
+    return core == "verbs" || core == "psm3" ? 3e-6 : 1.2e-6;
+}
+
+std::uint64_t Fabric::next_key() const noexcept {
+    const std::size_t size = info().domain_attr->mr_key_size;
+    // Without the top bit, which some take for a sign.
+    return ++last_key_ & (UINT64_MAX >> (size == 0 || size >= 8 ? 1 : 65 - 8 * size));
+}
+
+uct::Reach Fabric::reach(const Remote& remote) const noexcept {
+    using Way = uct::Reach::Way;
+    const auto refuse = [](const char* obstacle) { return uct::Reach{Way::none, 0, obstacle}; };
+    if (remote.provider != address_.provider)
+        return refuse("the peer has another provider, or another kind of address; give both the "
+                      "same WEFT_OFI_PROVIDER");
+    if (has_socket_addresses() && !socket_address_in(remote.name))
+        return refuse("its address is malformed");
+    if (remote.on_host != address_.on_host)
+        return refuse("a domain within a host reaches only another such");
+    if (address_.on_host != 0 &&
+        (remote.boot != address_.boot || remote.network_namespace != address_.network_namespace))
+        return refuse("the peer is on another host, or in another network namespace");
+    return {remote.fabric == address_.fabric ? Way::direct : Way::routed,
+            std::clamp(remote.megabits, 1U, address_.megabits) * 1e6 / 8};
+}
+
+std::string Fabric::describe(std::string_view name) const {
+    if (const auto socket = has_socket_addresses() ? socket_address_in(name) : std::nullopt)
+        return socket->to_string();
+    if (info().addr_format == FI_ADDR_STR)
+        return ucs::printable(name.substr(0, name.find('\0')));
+    std::string digits;
+    for (const char byte : name)
+        digits += ucs::format("{:02x}", static_cast<unsigned char>(byte));
+    return digits;
+}
+
+std::optional<Remote> read_remote(ucs::Bytes address) {
+    const auto head =
+        ucs::read_as<PortAddress>(address.first(std::min(address.size(), sizeof(PortAddress))));
+    if (!head || head->format != PortAddress::current_format || head->name_size == 0 ||
+        head->name_size > PortAddress::longest_name ||
+        head->name_size != address.size() - sizeof *head)
+        return std::nullopt;
+    return Remote{*head, {reinterpret_cast<const char*>(&address[sizeof *head]), head->name_size}};
+}
+
+} // namespace weft::ofi

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <concepts>
+#include <type_traits>
+
+namespace weft::ucs {
+
+/// Whether one count is past another, though they wrap around.
+template <std::unsigned_integral Count>
+constexpr bool is_after(Count count, std::type_identity_t<Count> other) noexcept {
+    return static_cast<std::make_signed_t<Count>>(count - other) > 0;
+}
+
+} // namespace weft::ucs
