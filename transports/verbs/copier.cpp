@@ -86,7 +86,8 @@ bool Copier::post(Connection& connection) noexcept {
             return true;
         }
     }
-    if (!waiting_.empty())
+    must_confirm_ = must_confirm_ && !carrier_.nudge(connection);
+    if (!waiting_.empty() || must_confirm_)
         return false;
     const bool must_nudge = std::exchange(must_hasten_, false) && !connection.is_all_signalled();
     if (must_nudge && !carrier_.nudge(connection))
@@ -129,6 +130,11 @@ bool Copier::describe_next(Connection& connection, ibv_send_wr& request,
         // Each is signalled: it takes far longer than a completion does.
         carrier_.label(connection, request, true);
     }
+    std::size_t bytes = 0;
+    for (const ibv_sge& piece : pieces.first(request.num_sge))
+        bytes += piece.length;
+    if (request.opcode == IBV_WR_RDMA_READ && channel_.doubts_read_of(bytes))
+        must_confirm_ = true;
     operation.last_request = connection.last_posted();
     if (operation.pieces_posted == operation.pieces.size())
         posted_.push_back(operation);
@@ -190,6 +196,7 @@ void Copier::start_over(std::optional<uct::Status> verdict) noexcept {
         if (operation.cancelled || (!verdict && (operation.atomic || !operation.kept.empty())))
             end(operation, UCS_ERR_IO_ERROR);
     }
+    must_confirm_ = false;
     if (!verdict)
         last_suspect_ = begun_;
     posted_.splice(waiting_);

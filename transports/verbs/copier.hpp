@@ -105,6 +105,7 @@ private:
     std::optional<std::uint32_t> last_suspect_;
 
     bool must_hasten_ = false;
+    bool must_confirm_ = false; ///< see `RcChannel::doubts_read_of`
     uct::Status late_error_ = UCS_OK;
 };
 

@@ -186,7 +186,9 @@ void RcChannel::on_frame(Parcel& frame) noexcept {
     heard_ = true;
     unanswered_probes_ = 0;
     const WorkId work = WorkId::of(completion);
-    carrier_.retire(connection, work.number);
+    const bool is_doubtful =
+        completion.opcode == IBV_WC_RDMA_READ && doubts_read_of(completion.byte_len);
+    carrier_.retire(connection, work.number - (is_doubtful ? 1 : 0));
     if (&connection == messages_) {
         acknowledged_ += static_cast<std::uint16_t>(work.note - acknowledged_);
     } else {

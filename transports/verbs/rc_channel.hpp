@@ -26,6 +26,12 @@ public:
         return ucs::is_after(peer_withdrawals_, count);
     }
 
+    /// When a repeated read's packets confuse Soft-RoCE, it breaks the queue pair but reports that
+    /// read as a success. So there a read of several packets counts only once a later request has.
+    bool doubts_read_of(std::size_t bytes) const noexcept {
+        return port_.device.is_soft_roce() && bytes > bytes_in(port_.device.path_mtu(remote()));
+    }
+
 private:
     using Purpose = Terms::Purpose;
 
