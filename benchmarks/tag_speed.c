@@ -78,6 +78,7 @@ static const struct test_case cases[] = {
     {"latency_2k", "us", 2 << 10},
     {"latency_16k", "us", 16 << 10},
     {"latency_256k", "us", 256 << 10},
+    {"latency_1m", "us", LARGEST},
     {"rate_8", "k/s", 8},
     {"bandwidth_64k", "MB/s", 64 << 10},
     {"bandwidth_1m", "MB/s", LARGEST},
@@ -104,7 +105,7 @@ int main(int argc, char** argv) {
             continue;
         const double figure = measure(&cases[i]);
         if (leads)
-            printf("%s %s %.1f\n", cases[i].name, cases[i].unit, figure);
+            printf("%s %s %.3f\n", cases[i].name, cases[i].unit, figure);
     }
     // The first process must outlive the other's last send.
     if (leads)

@@ -166,7 +166,9 @@ TEST_CASE("Each worker has an id of its own") {
 
 TEST_CASE("Workers of different contexts, with different settings, reach each other") {
     FOR_EACH_OF(remote(variants()));
-    const Context plain(Settings{{"SHM_RING_SIZE", "1M"}, {"NET_DEVICES", "lo,rxe0"}});
+    const Context plain(Settings{{"SHM_RING_SIZE", "1M"},
+                                 {"NET_DEVICES", "lo,rxe0"},
+                                 {"OFI_PROVIDER", provider_under_test()}});
     const Context other(variant.settings);
     const Worker first(plain);
     const Worker second(other);

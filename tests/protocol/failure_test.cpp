@@ -20,9 +20,11 @@ bool all_failed(const Operations& operations) {
     });
 }
 
-/// No kernel says that a process on an RDMA device has died, so that takes a time-out.
-ucs_status_t status_of_death(const Variant& variant) {
-    return variant.is_rdma() ? UCS_ERR_ENDPOINT_TIMEOUT : UCS_ERR_CONNECTION_RESET;
+/// No kernel says that a process on an RDMA device has died, so that takes a time-out. A provider
+/// of libfabric may tell, if it was sending.
+bool tells_of_death(const Variant& variant, ucs_status_t status) {
+    return status == (variant.is_rdma() ? UCS_ERR_ENDPOINT_TIMEOUT : UCS_ERR_CONNECTION_RESET) ||
+           (variant.transport() == "ofi" && status == UCS_ERR_CONNECTION_RESET);
 }
 
 /// On an RDMA device, only such an endpoint's sends wait for their acknowledgements.
@@ -93,9 +95,11 @@ TEST_CASE("When a peer goes, requests to it fail, its handler runs once, and oth
 
     rank.finish(close(rank.endpoint));
     rank.settle();
-    CHECK(rank.endpoint.errors() == std::vector{fate.starts_with("destroys")
-                                                    ? UCS_ERR_CONNECTION_RESET
-                                                    : status_of_death(variant)});
+    REQUIRE(rank.endpoint.errors().size() == 1);
+    const ucs_status_t status = rank.endpoint.errors().front();
+    CAPTURE(status);
+    CHECK((fate.starts_with("destroys") ? status == UCS_ERR_CONNECTION_RESET
+                                        : tells_of_death(variant, status)));
 }
 
 TEST_CASE("An idle peer's death reaches each endpoint's handler, which may close it") {
@@ -148,12 +152,12 @@ TEST_CASE("A receive fails when its sender is killed before or during the transf
     REQUIRE_FALSE(moving.done());
 
     peer.kill();
-    CHECK(rank.finish(moving) == status_of_death(variant));
+    CHECK(tells_of_death(variant, rank.finish(moving)));
     // The first message may have come whole, be known as broken, or have been withdrawn.
     if (probe(rank.worker, 1)) {
         const ucs_status_t status = rank.finish(receive(rank.worker, late_in, 1));
         CAPTURE(status);
-        CHECK((status == UCS_OK ? late_in.holds(1) : status == status_of_death(variant)));
+        CHECK((status == UCS_OK ? late_in.holds(1) : tells_of_death(variant, status)));
     }
     rank.until([&] { return !rank.endpoint.errors().empty(); });
     CHECK(rank.endpoint.errors().size() == 1);

@@ -245,7 +245,8 @@ TEST_CASE("Past its budget, a receiver that posts nothing leaves the payloads wi
             link.step();
         }
         link.settle();
-        CHECK(count_with(sends, UCS_OK) * size <= 2 * budget);
+        // Over libfabric, 2 MiB may be on the way before the sender hears of it.
+        CHECK(count_with(sends, UCS_OK) * size <= (variant.transport() == "ofi" ? 4 : 2) * budget);
         if (size < budget / 16)
             CHECK(count_with(sends, UCS_OK) * size >= budget / 4);
 

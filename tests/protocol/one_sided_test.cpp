@@ -297,7 +297,7 @@ TEST_CASE("Operations complete while the target computes") {
         REQUIRE(job.rank.finish(job.remote.get(in)) == UCS_OK);
         CHECK(in.holds(2));
     }
-    if (path.name != copy_path.name) {
+    if (path.name != copy_path.name && (path.name != "the device" || device_has_atomics())) {
         std::uint64_t old = 1;
         REQUIRE(job.rank.finish(job.remote.atomic(UCP_ATOMIC_OP_ADD, 7, 8, &old, 2 * MiB)) ==
                 UCS_OK);

@@ -430,6 +430,33 @@ TEST_CASE("RDMA is preferred to TCP, which takes the first messages over if that
         configure("tc qdisc del dev roce0 root");
 }
 
+// On a path that is slower than the time-out, Soft-RoCE repeats reads that were not lost. Now and
+// then their packets make it report one as done that it has not begun.
+TEST_CASE("Reads that the device repeats needlessly deliver every byte", "[.][rdma]") {
+    const Link link(
+        Variant{"rc", over_rdma("rc")}.with({{"RC_TIMEOUT", "1ms"}, {"UD_TIMEOUT", "60s"}}));
+    const Buffer out = Buffer::pattern(40 * KiB, 1);
+    REQUIRE(link.carries(out.size()));
+    configure("tc qdisc add dev roce0 root netem limit 100000 delay 6ms rate 100mbit");
+    std::size_t wrong = 0;
+    const std::string text = stderr_of([&] {
+        for (int round = 0; round < 40; ++round) {
+            std::vector<Buffer> ins;
+            Operations operations;
+            while (ins.size() < 4) {
+                operations.push_back(
+                    receive(link.receiver, ins.emplace_back(Buffer::blank(out.size())), 1));
+                operations.push_back(send(link.endpoint, out, 1));
+            }
+            expect_ok(link.finish(operations));
+            wrong += std::ranges::count_if(ins, [](const Buffer& in) { return !in.holds(1); });
+        }
+    });
+    configure("tc qdisc del dev roce0 root");
+    WARN(text);
+    CHECK(wrong == 0);
+}
+
 // These two change the network for good, so they come last.
 
 TEST_CASE("Ports with different MTUs agree on the smaller", "[.][rdma]") {

@@ -1,21 +1,27 @@
 # The RDMA transports, on the kernel's Soft-RoCE in an emulated machine.
 
+run_job = files('run_job')
+
+# What each job of run_job needs built.
+rdma_jobs = {'protocol': protocol_tests}
+if is_variable('mpi_programs')
+  rdma_jobs += {'clients': [weft_run, libucs, libuct, libucm, symmetric]}
+  foreach name : ['point_to_point', 'wildcards', 'windows']
+    rdma_jobs += {'clients': [rdma_jobs['clients'], mpi_programs[name], mpich_programs.get(name, [])]}
+  endforeach
+endif
+rdma_jobs += {'conformance': conformance_tests}
+
 if not ibverbs.found()
   subdir_done()
 endif
 
 machine = find_program('../../scripts/softroce-vm')
-run_job = files('run_job')
 
 # A run is a name, the arguments of run_job, what it needs built, and optionally a loss, settings
 # and a suite. Those in `slow` are left to `scripts/test --full`.
 runs = []
-jobs = {'protocol': protocol_tests}
-if is_variable('mpi_programs')
-  jobs += {'clients': [weft_run, libucs, libuct, libucm, symmetric, mpi_programs['point_to_point'],
-                       mpi_programs['wildcards'], mpi_programs['windows']]}
-endif
-foreach job, needs : jobs + {'conformance': conformance_tests}
+foreach job, needs : rdma_jobs
   foreach transport : ['rc', 'ud']
     run = {'name': job + ' on ' + transport, 'job': [job, transport], 'needs': needs}
     runs += run + {'name': run['name'] + ' with loss', 'loss': '5',
@@ -26,6 +32,10 @@ foreach job, needs : jobs + {'conformance': conformance_tests}
     endif
     runs += run
   endforeach
+  if libfabric.found()
+    runs += {'name': job + ' on verbs;ofi_rxm', 'job': [job, 'ofi', 'verbs;ofi_rxm'],
+             'needs': [needs, ofi_modules], 'suite': job == 'clients' ? 'slow' : 'rdma'}
+  endif
 endforeach
 runs += {'name': 'cases of RDMA alone', 'job': ['own'], 'needs': protocol_tests}
 

@@ -20,6 +20,10 @@ inline std::string provider_under_test() {
     return name != nullptr ? name : "";
 }
 
+inline bool device_has_atomics() {
+    return provider_under_test() != "net" && provider_under_test() != "tcp";
+}
+
 /// The emulated machine is slow, so by default each case runs there in one variant only.
 inline bool wants_all_variants() {
     return std::getenv("WEFT_TEST_ALL_VARIANTS") != nullptr;

@@ -17,7 +17,7 @@ constexpr int key_attempts = 16;
 
 } // namespace
 
-Endpoint::Endpoint(const Fabric& fabric, Role role)
+Endpoint::Endpoint(const Fabric& fabric, Role role, bool to_sleep_on)
     : CachingPinner(fabric.settings().cache, fabric.info().domain_attr->mr_cnt != 0
                                                  ? fabric.info().domain_attr->mr_cnt
                                                  : SIZE_MAX),
@@ -27,7 +27,7 @@ Endpoint::Endpoint(const Fabric& fabric, Role role)
         return fi_av_open(fabric.domain(), &table, made, nullptr);
     });
     try {
-        open_completions(role == Role::port ? FI_WAIT_FD : FI_WAIT_NONE);
+        open_completions(to_sleep_on ? FI_WAIT_FD : FI_WAIT_NONE);
     } catch (const ucs::Error&) {
         open_completions(FI_WAIT_NONE);
     }
@@ -54,8 +54,7 @@ Endpoint::Endpoint(const Fabric& fabric, Role role)
     std::size_t size = name_.size();
     check("fi_getname", fi_getname(&endpoint_->fid, name_.data(), &size));
     name_.resize(size);
-    if (role == Role::port)
-        find_wait_fd();
+    find_wait_fd();
 }
 
 Endpoint::~Endpoint() {

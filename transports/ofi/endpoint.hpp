@@ -45,8 +45,9 @@ public:
         int error;
     };
 
-    /// Throws `ucs::Error` or `std::bad_alloc`.
-    Endpoint(const Fabric& fabric, Role role);
+    /// A wait descriptor slows each message, so it has one only if `to_sleep_on`. Throws
+    /// `ucs::Error` or `std::bad_alloc`.
+    Endpoint(const Fabric& fabric, Role role, bool to_sleep_on = false);
     ~Endpoint();
 
     /// Discards all that is posted, and has `unpin` drop every pin that was made with it. Those go

@@ -1,0 +1,339 @@
+// Preloaded, it makes `tcp;ofi_rxm` ask for what only providers of hardware do, and aborts a user
+// who doesn't comply: contexts, registration of local buffers, regions that are bound to an
+// endpoint, keys of its own choosing and short messages. It also refuses requests at random, and
+// reports completions out of order. The provider itself still moves all the data.
+
+#include <dlfcn.h>
+#include <rdma/fi_atomic.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+#include <rdma/fi_rma.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <random>
+#include <span>
+#include <string_view>
+
+namespace {
+
+constexpr std::string_view provider = "tcp;ofi_rxm";
+constexpr int memory_modes = FI_MR_LOCAL | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+constexpr std::size_t longest_message = 100'000;
+constexpr int scribble = 0xd5;
+
+void require(bool condition, const char* rule) {
+    if (!condition) {
+        std::fprintf(stderr, "strict provider: %s\n", rule);
+        std::abort();
+    }
+}
+
+template <class Function>
+Function* in_libfabric(const char* name) {
+    return reinterpret_cast<Function*>(::dlsym(::dlopen("libfabric.so.1", RTLD_NOW), name));
+}
+
+/// Gives an object a table of calls that `change` has altered. All objects of a kind start with the
+/// same one, which stays in `real`.
+template <class Table, class Change>
+void intercept(Table*& table, Table& real, Change&& change) {
+    static Table altered = [&] {
+        Table copy = real = *table;
+        change(copy);
+        return copy;
+    }();
+    table = &altered;
+}
+
+struct Region {
+    std::span<const std::byte> bytes;
+    std::uint64_t access;
+    std::uint64_t key;
+    const fid* endpoint = nullptr;
+    bool enabled = false;
+};
+
+struct State {
+    std::mutex mutex;
+    std::map<const void*, Region> regions;    ///< by descriptor
+    std::map<const void*, const fid*> posted; ///< contexts, and their endpoints
+    std::minstd_rand random{1};               // NOLINT(cert-msc*): runs are to be alike
+};
+
+State& state = *new State; // Threads may outlive the statics.
+
+fi_ops_fabric real_fabric;
+fi_ops_domain real_domain;
+fi_ops_mr real_registration;
+fi_ops real_region;
+fi_ops real_endpoint;
+fi_ops_msg real_messages;
+fi_ops_rma real_copies;
+fi_ops_atomic real_atomics;
+fi_ops_cq real_queue;
+
+// Regions. The descriptor of one is its address.
+
+int bind_region(fid* region, fid* endpoint, std::uint64_t /*flags*/) {
+    const std::lock_guard lock(state.mutex);
+    Region& known = state.regions.at(region);
+    require(endpoint->fclass == FI_CLASS_EP && !known.enabled, "bind a region before enabling it");
+    known.endpoint = endpoint;
+    return 0;
+}
+
+int control_region(fid* region, int command, void* /*argument*/) {
+    const std::lock_guard lock(state.mutex);
+    Region& known = state.regions.at(region);
+    require(command == FI_ENABLE && known.endpoint != nullptr, "enable a region once it is bound");
+    known.enabled = true;
+    reinterpret_cast<fid_mr*>(region)->key = known.key;
+    return 0;
+}
+
+int close_region(fid* region) {
+    {
+        const std::lock_guard lock(state.mutex);
+        reinterpret_cast<fid_mr*>(region)->key = state.regions.at(region).key;
+        state.regions.erase(region);
+    }
+    return real_region.close(region);
+}
+
+int register_region(fid* domain, const void* base, std::size_t size, std::uint64_t access,
+                    std::uint64_t offset, std::uint64_t /*key*/, std::uint64_t flags, fid_mr** made,
+                    void* context) {
+    static std::atomic<std::uint64_t> last_key = 1000;
+    const std::uint64_t key = ++last_key;
+    if (const int result =
+            real_registration.reg(domain, base, size, access, offset, key, flags, made, context))
+        return result;
+    fid_mr& region = **made;
+    intercept(region.fid.ops, real_region, [](fi_ops& calls) {
+        calls.bind = bind_region;
+        calls.control = control_region;
+        calls.close = close_region;
+    });
+    region.key = FI_KEY_NOTAVAIL;
+    region.mem_desc = &region;
+    const std::lock_guard lock(state.mutex);
+    state.regions[&region] = {{static_cast<const std::byte*>(base), size}, access, key};
+    return 0;
+}
+
+void check_buffer(const fid_ep* endpoint, const void* base, std::size_t size,
+                  const void* descriptor, std::uint64_t access) {
+    const std::lock_guard lock(state.mutex);
+    const auto found = state.regions.find(descriptor);
+    require(found != state.regions.end(), "a local buffer needs an open region");
+    const Region& region = found->second;
+    const auto* first = static_cast<const std::byte*>(base);
+    require(region.enabled && region.endpoint == &endpoint->fid,
+            "a region serves the endpoint that it is bound to");
+    require(first >= region.bytes.data() && first + size <= std::to_address(region.bytes.end()),
+            "a buffer lies within its region");
+    require((region.access & access) == access, "a region has the rights for its use");
+    require(size <= longest_message, "a transfer keeps to max_msg_size");
+}
+
+// Requests.
+
+bool is_refused() {
+    const std::lock_guard lock(state.mutex);
+    return state.random() % 8 == 0;
+}
+
+/// Keeps the context until its completion, if `call` takes the request.
+template <class Call>
+ssize_t post(const fid_ep* endpoint, void* context, Call&& call) {
+    if (is_refused())
+        return -FI_EAGAIN;
+    const std::lock_guard lock(state.mutex);
+    require(context != nullptr && !state.posted.contains(context),
+            "a request needs a context of its own");
+    const ssize_t result = call();
+    if (result == 0) {
+        state.posted[context] = &endpoint->fid;
+        std::memset(context, scribble, sizeof(fi_context2));
+    }
+    return result;
+}
+
+void give_back(const void* context) {
+    const std::lock_guard lock(state.mutex);
+    if (state.posted.erase(context) != 0)
+        require(std::ranges::all_of(
+                    std::span(static_cast<const unsigned char*>(context), sizeof(fi_context2)),
+                    [](unsigned char byte) { return byte == scribble; }),
+                "a context is the provider's until its completion");
+}
+
+void intercept_messages(fi_ops_msg& calls) {
+    calls.send = [](fid_ep* endpoint, const void* base, std::size_t size, void* descriptor,
+                    fi_addr_t to, void* context) {
+        check_buffer(endpoint, base, size, descriptor, FI_SEND);
+        return post(endpoint, context,
+                    [&] { return real_messages.send(endpoint, base, size, nullptr, to, context); });
+    };
+    calls.recv = [](fid_ep* endpoint, void* base, std::size_t size, void* descriptor,
+                    fi_addr_t from, void* context) {
+        check_buffer(endpoint, base, size, descriptor, FI_RECV);
+        return post(endpoint, context, [&] {
+            return real_messages.recv(endpoint, base, size, nullptr, from, context);
+        });
+    };
+    calls.inject = [](fid_ep* endpoint, const void* base, std::size_t size, fi_addr_t to) {
+        return is_refused() ? -FI_EAGAIN : real_messages.inject(endpoint, base, size, to);
+    };
+}
+
+template <std::uint64_t access>
+ssize_t copy(fid_ep* endpoint, const fi_msg_rma* request, std::uint64_t flags) {
+    check_buffer(endpoint, request->msg_iov->iov_base, request->msg_iov->iov_len, *request->desc,
+                 access);
+    require(request->rma_iov->key != FI_KEY_NOTAVAIL, "a key is read once its region is enabled");
+    fi_msg_rma plain = *request;
+    plain.desc = nullptr;
+    const auto call = [&] {
+        return (access == FI_READ ? real_copies.readmsg : real_copies.writemsg)(endpoint, &plain,
+                                                                                flags);
+    };
+    if ((flags & FI_COMPLETION) != 0 || request->context != nullptr)
+        return post(endpoint, request->context, call);
+    return is_refused() ? -FI_EAGAIN : call();
+}
+
+void intercept_atomics(fi_ops_atomic& calls) {
+    calls.readwritemsg = [](fid_ep* endpoint, const fi_msg_atomic* request, fi_ioc* result,
+                            void** descriptor, std::size_t count, std::uint64_t flags) {
+        check_buffer(endpoint, request->msg_iov->addr, 8, *request->desc, FI_WRITE);
+        check_buffer(endpoint, result->addr, 8, *descriptor, FI_READ);
+        fi_msg_atomic plain = *request;
+        plain.desc = nullptr;
+        return post(endpoint, request->context, [&] {
+            return real_atomics.readwritemsg(endpoint, &plain, result, nullptr, count, flags);
+        });
+    };
+    calls.compwritemsg = [](fid_ep* endpoint, const fi_msg_atomic* request, const fi_ioc* compared,
+                            void** its_descriptor, std::size_t its_count, fi_ioc* result,
+                            void** descriptor, std::size_t count, std::uint64_t flags) {
+        check_buffer(endpoint, request->msg_iov->addr, 8, *request->desc, FI_WRITE);
+        check_buffer(endpoint, compared->addr, 8, *its_descriptor, FI_WRITE);
+        check_buffer(endpoint, result->addr, 8, *descriptor, FI_READ);
+        fi_msg_atomic plain = *request;
+        plain.desc = nullptr;
+        return post(endpoint, request->context, [&] {
+            return real_atomics.compwritemsg(endpoint, &plain, compared, nullptr, its_count, result,
+                                             nullptr, count, flags);
+        });
+    };
+}
+
+// Endpoints, queues and domains.
+
+/// The provider is told nothing of what has been asked in its name.
+fi_info without_demands(const fi_info& info, fi_domain_attr& domain) {
+    fi_info plain = info;
+    plain.mode &= ~FI_CONTEXT2;
+    plain.domain_attr = &(domain = *info.domain_attr);
+    domain.mr_mode &= ~memory_modes;
+    return plain;
+}
+
+int close_endpoint(fid* endpoint) {
+    {
+        const std::lock_guard lock(state.mutex);
+        std::erase_if(state.posted, [&](const auto& entry) { return entry.second == endpoint; });
+        for (const auto& [descriptor, region] : state.regions)
+            require(region.endpoint != endpoint, "close an endpoint's regions before it");
+    }
+    return real_endpoint.close(endpoint);
+}
+
+int open_endpoint(fid_domain* domain, fi_info* info, fid_ep** made, void* context) {
+    fi_domain_attr room{};
+    fi_info plain = without_demands(*info, room);
+    if (const int result = real_domain.endpoint(domain, &plain, made, context))
+        return result;
+    fid_ep& endpoint = **made;
+    intercept(endpoint.fid.ops, real_endpoint, [](fi_ops& calls) { calls.close = close_endpoint; });
+    intercept(endpoint.msg, real_messages, intercept_messages);
+    intercept(endpoint.atomic, real_atomics, intercept_atomics);
+    intercept(endpoint.rma, real_copies, [](fi_ops_rma& calls) {
+        calls.readmsg = copy<FI_READ>;
+        calls.writemsg = copy<FI_WRITE>;
+    });
+    return 0;
+}
+
+void intercept_queue(fi_ops_cq& calls) {
+    calls.read = [](fid_cq* queue, void* room, std::size_t most) {
+        const ssize_t count = real_queue.read(queue, room, most);
+        const std::span entries(static_cast<fi_cq_msg_entry*>(room), std::max<ssize_t>(count, 0));
+        for (const fi_cq_msg_entry& entry : entries)
+            give_back(entry.op_context);
+        std::ranges::reverse(entries);
+        return count;
+    };
+    calls.readerr = [](fid_cq* queue, fi_cq_err_entry* entry, std::uint64_t flags) {
+        const ssize_t count = real_queue.readerr(queue, entry, flags);
+        if (count == 1)
+            give_back(entry->op_context);
+        return count;
+    };
+}
+
+int open_queue(fid_domain* domain, fi_cq_attr* attributes, fid_cq** made, void* context) {
+    require(attributes->format == FI_CQ_FORMAT_MSG, "this test knows one format of completion");
+    const int result = real_domain.cq_open(domain, attributes, made, context);
+    if (result == 0)
+        intercept((*made)->ops, real_queue, intercept_queue);
+    return result;
+}
+
+int open_domain(fid_fabric* fabric, fi_info* info, fid_domain** made, void* context) {
+    fi_domain_attr room{};
+    fi_info plain = without_demands(*info, room);
+    if (const int result = real_fabric.domain(fabric, &plain, made, context))
+        return result;
+    intercept((*made)->mr, real_registration,
+              [](fi_ops_mr& calls) { calls.reg = register_region; });
+    intercept((*made)->ops, real_domain, [](fi_ops_domain& calls) {
+        calls.endpoint = open_endpoint;
+        calls.cq_open = open_queue;
+    });
+    return 0;
+}
+
+} // namespace
+
+int fi_getinfo(std::uint32_t version, const char* node, const char* service, std::uint64_t flags,
+               const fi_info* hints, fi_info** info) {
+    const int result = in_libfabric<decltype(fi_getinfo)>("fi_getinfo")(version, node, service,
+                                                                        flags, hints, info);
+    for (fi_info* next = result == 0 && flags == 0 ? *info : nullptr; next; next = next->next) {
+        if (next->fabric_attr->prov_name != provider)
+            continue;
+        require((hints->mode & FI_CONTEXT2) != 0 &&
+                    (hints->domain_attr->mr_mode & memory_modes) == memory_modes,
+                "the hints offer every mode");
+        next->mode |= FI_CONTEXT2;
+        next->domain_attr->mr_mode |= memory_modes;
+        next->ep_attr->max_msg_size = longest_message;
+    }
+    return result;
+}
+
+int fi_fabric(fi_fabric_attr* attr, fid_fabric** fabric, void* context) {
+    const int result = in_libfabric<decltype(fi_fabric)>("fi_fabric")(attr, fabric, context);
+    if (result == 0 && attr->prov_name == provider)
+        intercept((*fabric)->ops, real_fabric,
+                  [](fi_ops_fabric& calls) { calls.domain = open_domain; });
+    return result;
+}
