@@ -1,4 +1,4 @@
-foreach name : ['burst_delay', 'tag_speed']
+foreach name : ['burst_delay', 'halo_ucp', 'tag_speed']
   executable(name, name + '.c',
     include_directories: public_includes,
     link_with: [libucp, libucs],
@@ -6,3 +6,7 @@ foreach name : ['burst_delay', 'tag_speed']
     link_args: '-Wl,--enable-new-dtags',
   )
 endforeach
+
+if openmpi.found()
+  executable('halo_mpi', 'halo_mpi.c', dependencies: openmpi)
+endif

@@ -22,6 +22,7 @@ public_headers = [
   'ucs/type/status.h',
   'ucs/type/thread_mode.h',
   'uct/api/uct.h',
+  'weft/datatype.h',
 ]
 
 # Under a folder of their own, so that an installed UCX is never disturbed.

@@ -67,6 +67,7 @@ endif
 layer = {'cpp_args': data_path_args, 'gnu_symbol_visibility': 'inlineshidden', 'pic': true}
 
 uct_library = static_library('weft_uct',
+  '../uct/accelerator.cpp',
   '../uct/alert.cpp',
   '../uct/registration_cache.cpp',
   '../uct/unmap_monitor.cpp',
@@ -92,6 +93,8 @@ verbs_library = static_library('weft_rdma',
 )
 
 transports_library = static_library('weft_transports',
+  'cuda/cuda.cpp',
+  'cuda/gpu.cpp',
   'local/copy_batch.cpp',
   'local/single_copy.cpp',
   'registry.cpp',

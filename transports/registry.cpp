@@ -1,5 +1,6 @@
 // The one file that lists the transports, and the names that people select them by.
 
+#include "transports/cuda/cuda.hpp"
 #include "transports/ofi/ofi.hpp"
 #include "transports/self/self.hpp"
 #include "transports/shm/shm.hpp"
@@ -25,7 +26,8 @@ struct Alias {
     unsigned parts;
 };
 
-// Names without parts are UCX's for things that Weft doesn't have. They are accepted in silence.
+// Names without parts are UCX's for things that Weft doesn't have, or always uses if it can. They
+// are accepted in silence.
 // clang-format off
 constexpr Alias aliases[] = {
     {"all", ~0U},
@@ -134,6 +136,14 @@ Inventory take_inventory(const config::Source& source) {
 
 std::vector<Alternative> list_alternatives() {
     return ofi::list_alternatives();
+}
+
+MemoryDriver* find_memory_driver() noexcept {
+    return cuda::find_driver();
+}
+
+MemoryDriver* load_memory_driver() noexcept {
+    return cuda::load_driver();
 }
 
 std::vector<const config::TableBase*> transport_settings() {

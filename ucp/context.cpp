@@ -14,9 +14,13 @@ Context::Context(ContextOptions options, const Settings& settings, uct::Inventor
                          inventory_.selection, explain(inventory_.refusals));
     for (const uct::Refusal& refusal : inventory_.refusals)
         WEFT_LOG(info, "not using {}: {}", refusal.transport, refusal.reason);
+    look_for_memory_driver();
 }
 
 Context::~Context() {
+    // They would keep the driver's context alive, and not survive its reset.
+    if (uct::MemoryDriver* driver = uct::find_memory_driver())
+        driver->free_idle_stages();
     if (!settings_.proto_info)
         return;
     try {
@@ -30,6 +34,15 @@ Context::~Context() {
     } catch (const std::bad_alloc&) {
         // Only the report is lost.
     }
+}
+
+std::uint64_t Context::memory_types() const noexcept {
+    look_for_memory_driver();
+    const uct::MemoryDriver* driver = uct::find_memory_driver();
+    std::uint64_t types = UCS_BIT(UCS_MEMORY_TYPE_HOST);
+    for (unsigned type = 0; driver != nullptr && type < UCS_MEMORY_TYPE_LAST; ++type)
+        types |= driver->serves(static_cast<ucs_memory_type_t>(type)) ? UCS_BIT(type) : 0;
+    return types;
 }
 
 const Plan& Context::plan_for(const uct::Attributes& lane, bool guarded) {

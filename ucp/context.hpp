@@ -35,6 +35,15 @@ public:
     bool inherited() const { return process_ != ucs::process_id(); }
     Memory& memory() noexcept { return memory_; }
 
+    /// Notices a driver that the program has loaded since. Every call that sets something up does.
+    void look_for_memory_driver() const noexcept {
+        if (settings_.find_memory_types)
+            start_finding_memory_types();
+    }
+
+    /// Those that buffers can have now, as a set of `UCS_BIT(type)`.
+    std::uint64_t memory_types() const noexcept;
+
     /// The one plan of this shape. It lives as long as the context.
     const Plan& plan_for(const uct::Attributes& lane, bool guarded);
 

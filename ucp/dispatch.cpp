@@ -96,6 +96,10 @@ void dispatch(Worker& worker, uct::Channel& from, const uct::Message& message) {
     case Kind::done: return with_header<wire::Done>(peer, message, rendezvous::on_done);
     case Kind::put: return with_header<wire::Put>(peer, message, rma::on_put);
     case Kind::get: return with_header<wire::Get>(peer, message, rma::on_get);
+    case Kind::put_strided:
+        return with_header<wire::PutStrided>(peer, message, rma::on_put_strided);
+    case Kind::get_strided:
+        return with_header<wire::GetStrided>(peer, message, rma::on_get_strided);
     case Kind::atomic: return with_header<wire::Atomic>(peer, message, rma::on_atomic);
     case Kind::confirm: return with_header<wire::Confirm>(peer, message, rma::on_confirm);
     case Kind::share: return with_header<wire::Share>(peer, message, rma::on_share);
@@ -112,6 +116,7 @@ void dispatch(Worker& worker, uct::Channel& from, const uct::Message& message) {
 
 [[gnu::noinline]] bool try_dispatch(Worker& worker, uct::Channel& from,
                                     const uct::Message& message) noexcept {
+    const ucs::profile::Span profiled(steps::of(static_cast<Kind>(message.kind)).receiving, message.payload.size());
     try {
         dispatch(worker, from, message);
         return true;

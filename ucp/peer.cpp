@@ -1,5 +1,6 @@
 #include "ucp/peer.hpp"
 
+#include "ucp/datatype/strided.hpp"
 #include "ucp/endpoint.hpp"
 #include "ucp/memory/key.hpp"
 #include "ucp/proto/eager.hpp"
@@ -58,6 +59,7 @@ bool Peer::try_send_control(wire::Kind kind, ucs::Bytes header) noexcept {
         greeted_ || greet() ? channel_->reserve(header.size(), 0) : uct::Reservation{};
     if (!room)
         return false;
+    const ucs::profile::Span profiled(steps::of(kind).sending, 0);
     ucs::copy(room.header, header.data(), header.size());
     channel_->commit(static_cast<uct::Kind>(kind), header.size(), 0);
     return true;
@@ -192,6 +194,8 @@ void Peer::end_one_sided(const Request& request, Status status) noexcept {
     one_sided.under_way -= transfer.under_way ? 1 : 0;
     if (transfer.holds_key)
         transfer.rma.key->release();
+    if (transfer.rma.remote_type != nullptr)
+        transfer.rma.remote_type->release();
     if (request.released && status != UCS_OK && status != UCS_ERR_CANCELED)
         one_sided.unreported = status;
 }

@@ -7,6 +7,7 @@
 #include "ucp/proto/one_sided.hpp"
 #include "ucp/proto/stream_state.hpp"
 #include "ucp/request.hpp"
+#include "ucp/steps.hpp"
 #include "ucp/traffic.hpp"
 #include "ucs/arbiter.hpp"
 
@@ -99,7 +100,11 @@ public:
     /// Sends one message, whose payload `fill` writes and sizes. False if there is no room.
     template <wire::Header Header, class Fill>
     bool try_send(const Header& header, std::size_t capacity, Fill&& fill) noexcept {
-        return (greeted_ || greet()) && send_now(header, capacity, fill);
+        ucs::profile::Span profiled(steps::of(Header::kind).sending, capacity);
+        const bool sent = (greeted_ || greet()) && send_now(header, capacity, fill);
+        if (!sent)
+            profiled.discard();
+        return sent;
     }
 
     template <wire::Header Header>
@@ -130,8 +135,12 @@ public:
     template <wire::Divisible Header>
     static std::size_t send_from(uct::Channel& channel, Traffic& counts, const Header& header,
                                  Cursor& data, std::size_t limit) noexcept {
+        ucs::profile::Span profiled(steps::of(Header::kind).sending, 0);
         const std::size_t size = channel.send_from(static_cast<uct::Kind>(Header::kind),
                                                    ucs::bytes_of(header), data.next(limit));
+        profiled.set_bytes(size);
+        if (size == 0)
+            profiled.discard();
         data.skip(size);
         counts.add(0, size);
         return size;

@@ -40,6 +40,7 @@ uct::Slice Worker::place(uct::Channel& from, uct::Kind kind, ucs::Bytes header,
 
 void Worker::on_placed(uct::Channel& from, uct::Kind kind, ucs::Bytes header,
                        std::size_t size) noexcept {
+    const ucs::profile::Span profiled(steps::of(static_cast<wire::Kind>(kind)).receiving, size);
     with_divisible_header(kind, header, [&](const auto& parsed) {
         ucp::on_placed(*static_cast<Peer*>(from.user), parsed, size);
     });

@@ -27,9 +27,10 @@ struct Plan {
     static Plan choose(const uct::Attributes& lane, const Settings& settings, bool guarded);
 
     /// The size of a message's fragments. More of them let both sides copy at once for longer, but
-    /// each has a cost, and the two balance at the square root of the length.
-    std::size_t fragment_for(std::size_t length, bool generic) const noexcept {
-        const std::size_t least = generic ? least_generic_fragment : lane.least_fragment;
+    /// each has a cost, and the two balance at the square root of the length. `least` is the
+    /// datatype's, if it has one.
+    std::size_t fragment_for(std::size_t length, std::size_t least) const noexcept {
+        least = std::max(least, lane.least_fragment);
         const auto balanced = static_cast<std::size_t>(
             std::sqrt(static_cast<double>(length) * static_cast<double>(least) / 2));
         return std::min(std::max(ucs::align_up(balanced, ucs::cache_line), least),
@@ -51,10 +52,6 @@ struct Plan {
     Scheme scheme = Scheme::automatic;
     bool bulk = false;   ///< rendezvous data may be read in place
     bool assist = false; ///< ... and written by the sender
-
-private:
-    // Each fragment of a generic datatype costs a call into the client's packing engine.
-    static constexpr std::size_t least_generic_fragment = 8192;
 };
 
 } // namespace weft::ucp

@@ -64,6 +64,8 @@ bool ProgressThread::on_message(uct::Channel& from, const uct::Message& message)
     case wire::Kind::hello:
     case wire::Kind::put:
     case wire::Kind::get:
+    case wire::Kind::put_strided:
+    case wire::Kind::get_strided:
     case wire::Kind::atomic:
     case wire::Kind::confirm: return worker_.on_message(from, message);
     case wire::Kind::share: return true; // the origin will do it all

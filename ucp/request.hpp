@@ -13,6 +13,7 @@ namespace weft::ucp {
 
 class Peer;
 class RequestPool;
+class StridedType;
 struct HeldMessage;
 struct Plan;
 struct PostedTable;
@@ -72,6 +73,7 @@ struct OneSided {
     RegionId region;
     std::uint64_t address;
     const RemoteKey* key; ///< only while the request holds a reference to it
+    StridedType* remote_type; ///< null if the target is contiguous; the request holds a reference
     std::uint64_t found;  ///< by a device, in the word of an atomic
     std::uint64_t guess;  ///< of that word, if the device has to do it by compare-and-swap
     uct::Direction direction;
@@ -321,7 +323,7 @@ private:
 };
 
 inline void Request::complete(Status result) noexcept {
-    data.close();
+    result = data.close(result);
     if (posting)
         status.store(result, std::memory_order_relaxed);
     else

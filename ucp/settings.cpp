@@ -3,6 +3,7 @@
 #include "ucs/config/table.hpp"
 #include "ucs/config/unknown.hpp"
 #include "ucs/log.hpp"
+#include "ucs/profile/profile.hpp"
 #include "uct/inventory.hpp"
 
 namespace weft::ucp {
@@ -55,6 +56,9 @@ const config::Table<Settings>& protocol_table() {
             config::boolean("PROGRESS_THREAD", &Settings::progress_thread, "n",
                             "Give each worker a thread that serves its peers' one-sided operations "
                             "while the program is not calling progress."),
+            config::boolean("MEMTYPE_DETECT", &Settings::find_memory_types, "y",
+                            "In a program that has loaded the CUDA driver, look up each buffer "
+                            "that comes without a memory type. With n, those are host memory."),
             config::choice("PROTO_INFO", &Settings::proto_info, "n",
                            "Print each distinct plan once, and at clean-up what each transport "
                            "carried.",
@@ -83,7 +87,7 @@ Settings Settings::read(const config::Source& source) {
 std::vector<const config::TableBase*> all_settings() {
     std::vector<const config::TableBase*> tables = uct::transport_settings();
     tables.insert(tables.end(),
-                  {&protocol_table(), &ucs::log::settings_table(), &config::general_table()});
+                  {&protocol_table(), &ucs::log::settings_table(), &ucs::profile::settings_table(), &config::general_table()});
     return tables;
 }
 

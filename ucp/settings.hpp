@@ -32,6 +32,7 @@ struct Settings {
     std::optional<bool> yield;
     bool progress_thread = false;
     bool proto_info = false;
+    bool find_memory_types = false;
 
     /// Throws `ucs::Error` on a bad value.
     static Settings read(const ucs::config::Source& source);

@@ -43,6 +43,8 @@ enum class Kind : uct::Kind {
     hangup,
     borrow,
     lent,
+    put_strided,
+    get_strided,
 };
 
 /// The first message on a channel, in each direction. Its layout holds for every version.
@@ -210,6 +212,23 @@ struct Get {
     std::uint64_t address;
     ucs::SlotId receive;
     std::uint64_t length;
+};
+
+/// The payload is an encoded `Layout`, then its bytes from `offset`. Each fragment stands alone.
+struct PutStrided {
+    static constexpr Kind kind = Kind::put_strided;
+    RegionId region;
+    std::uint64_t address;
+    std::uint64_t offset;
+    std::uint64_t layout_size;
+};
+
+/// The payload is an encoded `Layout`, and the answer is `Data`.
+struct GetStrided {
+    static constexpr Kind kind = Kind::get_strided;
+    RegionId region;
+    std::uint64_t address;
+    ucs::SlotId receive;
 };
 
 struct Atomic {

@@ -51,6 +51,7 @@ bool exceeds_cpus(std::size_t processes) noexcept {
 Worker::Worker(Context& context, WorkerOptions options)
     : context_(context),
       locking_(options.thread_mode == UCS_THREAD_MODE_MULTI || context.settings().progress_thread),
+      always_fully_(locking_ || ucs::profile::enabled()),
       crowded_by_estimate_(exceeds_cpus(context.options().processes_on_host)),
       quota_(context.settings().quota), id_(ucs::random_id()), options_(std::move(options)),
       requests(*this, context.options().client_area),
@@ -60,6 +61,7 @@ Worker::Worker(Context& context, WorkerOptions options)
       peers(*this) {
     if (options_.name.empty())
         options_.name = default_name();
+    context.look_for_memory_driver();
     am.alignment = options_.am_alignment;
     am.max_header = std::min(lanes.common_payload(), largest_am_header);
     if (wants_wakeup(context))
@@ -114,7 +116,7 @@ Address Worker::address(bool network_only) const {
 
 // Most calls have only the ports to poll. Everything else is out of line, to keep those short.
 unsigned Worker::progress() noexcept {
-    if (locking_ || polling_ || polls_until_upkeep_ == 0 || !backlog.empty() || !watched.empty() ||
+    if (always_fully_ || polling_ || polls_until_upkeep_ == 0 || !backlog.empty() || !watched.empty() ||
         attention_.load(std::memory_order_relaxed)) [[unlikely]]
         return progress_fully();
     --polls_until_upkeep_;
@@ -132,6 +134,7 @@ unsigned Worker::progress() noexcept {
         const Guard guard(*this);
         if (std::exchange(polling_, true))
             return 0;
+        WEFT_PROFILE(call, "progress", 0);
         const bool upkeep = polls_until_upkeep_ == 0 || attention_.load(std::memory_order_relaxed);
         polls_until_upkeep_ = upkeep ? polls_per_upkeep : polls_until_upkeep_ - 1;
         if (upkeep)
@@ -148,6 +151,8 @@ unsigned Worker::progress() noexcept {
             rendezvous::watch(watched, polled_at);
         polling_ = false;
         recent_events_ |= events;
+        if (events == 0)
+            profiled.discard();
         if (upkeep) {
             const bool idle = std::exchange(recent_events_, 0) == 0;
             idle_upkeeps_ = idle ? std::min(idle_upkeeps_ + 1, upkeeps_until_idle) : 0;

@@ -9,6 +9,7 @@
 #include "ucp/proto/rendezvous.hpp"
 #include "ucp/wakeup.hpp"
 #include "ucs/log.hpp"
+#include "ucs/profile/profile.hpp"
 
 #include <mutex>
 
@@ -64,9 +65,9 @@ public:
     bool inherited() const { return process_ != ucs::process_id(); }
     bool locking() const noexcept { return locking_; }
 
-    /// Whether a call may skip the lock and the trace.
+    /// Whether a call may skip the lock, the trace, the profile and the search for a memory type.
     bool has_short_paths() const noexcept {
-        return !locking_ && !ucs::log::enabled(ucs::log::Level::data);
+        return !locking_ && !ucs::any_detour();
     }
 
     std::uint64_t id() const noexcept { return id_; }
@@ -133,6 +134,7 @@ private:
 
     Context& context_;
     bool locking_;
+    bool always_fully_; ///< no progress takes the short way
     bool polling_ = false;
     std::atomic<bool> attention_ = false; ///< something that is not being polled needs it
     bool asleep_ = false;                 ///< armed with no timer, and not polled since

@@ -9,6 +9,7 @@
 #include <linux/capability.h>
 #include <sys/random.h>
 #include <sys/resource.h>
+#include <sys/utsname.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -103,6 +104,28 @@ Fd checked_descriptor(const char* call, int fd) {
     if (fd < 0)
         throw descriptor_error(call, errno);
     return Fd(fd);
+}
+
+std::string short_host_name() {
+    utsname system{};
+    ::uname(&system);
+    const std::string name = system.nodename;
+    return name.substr(0, name.find('.'));
+}
+
+std::string fill_in_process(std::string_view pattern) {
+    std::string path;
+    while (!pattern.empty()) {
+        const bool host = pattern.starts_with("%h");
+        if (host || pattern.starts_with("%p")) {
+            path += host ? short_host_name() : std::to_string(::getpid());
+            pattern.remove_prefix(2);
+        } else {
+            path += pattern.front();
+            pattern.remove_prefix(1);
+        }
+    }
+    return path;
 }
 
 } // namespace weft::ucs

@@ -18,6 +18,12 @@ std::uint64_t process_id();
 /// The same in every process under one running kernel; zero if unknown.
 std::uint64_t boot_id();
 
+/// Without its domain.
+std::string short_host_name();
+
+/// A file's name, with the host for `%h` and the process id for `%p`.
+std::string fill_in_process(std::string_view pattern);
+
 /// Identifies this thread's namespace of a kind such as "ipc" or "net"; zero if unknown.
 std::uint32_t namespace_id(const char* kind);
 

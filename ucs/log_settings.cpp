@@ -1,11 +1,11 @@
 #include "ucs/config/table.hpp"
+#include "ucs/detour.hpp"
 #include "ucs/error.hpp"
+#include "ucs/host.hpp"
 #include "ucs/log.hpp"
 #include "ucs/log_output.hpp"
 
 #include <sys/auxv.h>
-#include <sys/utsname.h>
-#include <unistd.h>
 
 namespace weft::ucs::log {
 namespace {
@@ -43,39 +43,18 @@ const config::Table<Settings>& table() {
     return instance;
 }
 
-std::string short_host_name() {
-    utsname system{};
-    ::uname(&system);
-    const std::string name = system.nodename;
-    return name.substr(0, name.find('.'));
-}
-
-std::string fill_in(std::string_view pattern) {
-    std::string path;
-    while (!pattern.empty()) {
-        const bool host = pattern.starts_with("%h");
-        if (host || pattern.starts_with("%p")) {
-            path += host ? short_host_name() : std::to_string(::getpid());
-            pattern.remove_prefix(2);
-        } else {
-            path += pattern.front();
-            pattern.remove_prefix(1);
-        }
-    }
-    return path;
-}
-
 } // namespace
 
 void configure(const config::Source& source) {
     const Settings settings = table().read(source);
     // A setuid program must not write to a file of its caller's choice.
-    const std::string path = ::getauxval(AT_SECURE) != 0 ? "stderr" : fill_in(settings.file);
+    const std::string path = ::getauxval(AT_SECURE) != 0 ? "stderr" : fill_in_process(settings.file);
     if (const int error = output::open(path))
         throw Error(UCS_ERR_INVALID_PARAM,
                     "{}: cannot open {}: {}; expected stderr, stdout or a file that can be written",
                     source.find("LOG_FILE")->cite(), ucs::quoted(path), errno_text(error));
     threshold.store(settings.level, std::memory_order_relaxed);
+    set_detour(Detour::trace, settings.level == Level::data);
 }
 
 const config::TableBase& settings_table() {

@@ -13,6 +13,9 @@ namespace weft::uct {
 /// Bytes in this process, in one piece or in a list of pieces. The owner keeps the bytes and the
 /// list alive.
 struct Region {
+    /// Bulk copy and devices pay for each piece, so they lose to messages on smaller ones.
+    static constexpr std::size_t least_direct_piece = 4096;
+
     void* base = nullptr;   ///< the bytes, or an array of `pieces` `iovec`s
     std::size_t pieces = 0; ///< zero when the bytes are contiguous
     std::size_t length = 0;

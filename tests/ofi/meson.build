@@ -22,6 +22,7 @@ runs = [
   ['protocol', 'net', 'ofi'],
   ['protocol', 'udp;ofi_rxd', 'ofi'],
   ['protocol', 'tcp;ofi_rxm', 'slow', strict],
+  ['datatype', 'tcp;ofi_rxm', 'ofi'],
 ]
 if 'clients' in rdma_jobs
   runs += [['clients', 'tcp;ofi_rxm', 'ofi'], ['clients', 'net', 'slow']]

@@ -10,7 +10,7 @@ if is_variable('mpi_programs')
     rdma_jobs += {'clients': [rdma_jobs['clients'], mpi_programs[name], mpich_programs.get(name, [])]}
   endforeach
 endif
-rdma_jobs += {'conformance': conformance_tests}
+rdma_jobs += {'datatype': datatype_tests, 'conformance': conformance_tests}
 
 if not ibverbs.found()
   subdir_done()

@@ -78,6 +78,22 @@ TEST_CASE("a message that breaks the protocol fails that peer, with the reason")
         inject(cluster, wire::TagWhole{2});
         reason = "in the middle of another";
     }
+    SECTION("a layout that is cut short") {
+        inject(cluster, wire::PutStrided{{}, 0, 0, 24}, 16);
+        reason = "layout that makes no sense";
+    }
+    SECTION("a layout of nothing") {
+        inject(cluster, wire::GetStrided{}, 24);
+        reason = "layout that makes no sense";
+    }
+    SECTION("a strided put past its layout") {
+        const std::array<std::uint64_t, 4> layout_and_data{4, 2, 16};
+        cluster.network.inject(1, 0,
+                               {static_cast<uct::Kind>(wire::Kind::put_strided),
+                                ucs::bytes_of(wire::PutStrided{{}, 0, 1, 24}),
+                                ucs::bytes_of(layout_and_data)});
+        reason = "outside a strided put";
+    }
     SECTION("a user header longer than the message") {
         inject(cluster, wire::AmWhole{{0, 9, 0}}, 8);
         reason = "wrong header length";
@@ -103,7 +119,7 @@ TEST_CASE("a length alone makes the receiver allocate little") {
 TEST_CASE("random messages never reach outside a buffer, and other peers go on") {
     const Quiet quiet;
     constexpr std::size_t header_words[] = {2, 1, 1, 1, 3, 7, 1, 2, 7, 1, 1, 4, 2, 4,
-                                            2, 2, 2, 4, 6, 1, 7, 2, 2, 2, 1, 2, 1};
+                                            2, 2, 2, 4, 6, 1, 7, 2, 2, 2, 1, 2, 1, 2, 4, 4, 3};
     for (std::uint64_t seed = 0; seed < 300; ++seed) {
         INFO("seed " << seed);
         std::mt19937_64 random(seed);

@@ -185,7 +185,7 @@ ScriptedNetwork::ScriptedNetwork(const Script& chosen)
                                  .device = "memory",
                                  .latency = 1e-6,
                                  .bandwidth = 50e6,
-                                 .max_payload = uct::least_max_payload,
+                                 .max_payload = chosen.max_payload,
                                  .least_fragment = 16,
                                  .bulk = chosen.bulk ? "scripted" : "",
                                  .bulk_assist = chosen.bulk,

@@ -15,6 +15,7 @@ struct Script {
     double copy_fault = 0; ///< that a bulk copy fails
     bool bulk = false;
     std::size_t capacity = 8; ///< messages in flight each way
+    std::size_t max_payload = uct::least_max_payload;
 };
 
 class ScriptedPort;

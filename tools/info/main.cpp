@@ -1,5 +1,6 @@
 // weft_info: what Weft would use on this host, and why.
 
+#include "tools/info/profile.hpp"
 #include "tools/info/report.hpp"
 #include "ucp/settings.hpp"
 #include "ucs/error.hpp"
@@ -21,6 +22,7 @@ struct Wanted {
     bool help_text = false;
     bool endpoints = false;
     bool json = false;
+    std::vector<std::string> profiles;
 
     bool needs_settings() const { return devices || settings || endpoints; }
 };
@@ -33,11 +35,14 @@ void print_json(const Wanted& wanted, const ucs::config::Source& source) {
         all["host"] = host();
         all["transports"] = transports(source);
         all["providers"] = providers();
+        all["memory_types"] = memory_types();
     }
     if (wanted.settings)
         all["settings"] = settings(source);
     if (wanted.endpoints)
         all["endpoints"] = endpoints(source);
+    if (!wanted.profiles.empty())
+        all["profile"] = profile(wanted.profiles);
     std::puts(all.dump(2, ' ', false, Json::error_handler_t::replace).c_str());
 }
 
@@ -51,11 +56,13 @@ void print_text(const Wanted& wanted, const ucs::config::Source& source) {
     if (section(wanted.version))
         print_version(version());
     if (section(wanted.devices))
-        print_devices(host(), transports(source), providers());
+        print_devices(host(), memory_types(), transports(source), providers());
     if (section(wanted.settings))
         ucs::config::print(ucp::all_settings(), source, stdout, wanted.help_text, false);
     if (section(wanted.endpoints))
         print_endpoints(endpoints(source));
+    if (section(!wanted.profiles.empty()))
+        print_profile(profile(wanted.profiles));
 }
 
 int run(int argc, char** argv) {
@@ -70,6 +77,8 @@ int run(int argc, char** argv) {
     app.add_flag("-f,--full", wanted.help_text, "Settings with their help");
     app.add_flag("-e,--endpoints", wanted.endpoints,
                  "The lanes and size thresholds that an endpoint would get");
+    app.add_option("-p,--profile", wanted.profiles, "Add up the files that WEFT_PROFILE wrote")
+        ->type_name("FILE");
     app.add_flag("--json", wanted.json, "Print one JSON object");
     try {
         app.parse(argc, argv);
@@ -77,7 +86,7 @@ int run(int argc, char** argv) {
         return app.exit(error) == 0 ? 0 : exit_usage;
     }
     wanted.settings = wanted.settings || wanted.help_text;
-    if (!wanted.version && !wanted.needs_settings()) {
+    if (!wanted.version && !wanted.needs_settings() && wanted.profiles.empty()) {
         wanted.version = wanted.devices = wanted.endpoints = true;
         wanted.settings = wanted.json;
     }

@@ -142,6 +142,15 @@ Json providers() {
     return list;
 }
 
+Json memory_types() {
+    const uct::MemoryDriver* driver = uct::load_memory_driver();
+    Json list{{{"type", "host"}, {"usable", true}}};
+    for (const auto& [type, name] : {std::pair(UCS_MEMORY_TYPE_CUDA, "cuda"),
+                                     std::pair(UCS_MEMORY_TYPE_CUDA_MANAGED, "cuda-managed")})
+        list.push_back({{"type", name}, {"usable", driver != nullptr && driver->serves(type)}});
+    return list;
+}
+
 Json settings(const ucs::config::Source& source) {
     const auto unless_empty = [](const std::string& text) {
         return text.empty() ? Json() : Json(text);

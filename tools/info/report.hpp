@@ -17,13 +17,15 @@ Json host();
 Json transports(const ucs::config::Source& source);
 
 Json providers();
+Json memory_types();
 Json settings(const ucs::config::Source& source);
 
 /// Connects real endpoints within this process, and reports the plan or the error of each.
 Json endpoints(const ucs::config::Source& source);
 
 void print_version(const Json& version);
-void print_devices(const Json& host, const Json& transports, const Json& providers);
+void print_devices(const Json& host, const Json& memory_types, const Json& transports, const Json& providers);
 void print_endpoints(const Json& endpoints);
+void print_profile(const Json& profile);
 
 } // namespace weft::info

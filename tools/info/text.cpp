@@ -1,6 +1,7 @@
 #include "tools/info/report.hpp"
 #include "ucs/format.hpp"
 
+#include <cmath>
 #include <cstdio>
 
 namespace weft::info {
@@ -74,8 +75,11 @@ void print_version(const Json& version) {
     line("Libraries in {}", text(version["libraries"]));
 }
 
-void print_devices(const Json& host, const Json& transports, const Json& providers) {
+void print_devices(const Json& host, const Json& memory_types, const Json& transports, const Json& providers) {
     print_host(host);
+    line("Memory types: {}", joined(memory_types, [](const std::string&, const Json& entry) {
+             return text(entry["type"]) + (entry["usable"] ? "" : " (no driver)");
+         }));
     for (const Json& entry : transports)
         if (entry["usable"])
             print_transport(entry);
@@ -109,6 +113,33 @@ void print_endpoints(const Json& endpoints) {
             line("  {:>8} .. {:<8} {:<5} {}", text(range["first"]),
                  range["last"].is_null() ? "inf" : text(range["last"]), text(range["transport"]),
                  text(range["protocol"]));
+    }
+}
+
+void print_profile(const Json& profile) {
+    line("{:<24} {:<9} {:>10} {:>14} {:>11} {:>11} {:>10}", "Step", "Kind", "Count", "Bytes",
+         "Total ms", "Own ms", "us each");
+    for (const Json& step : profile["steps"]) {
+        const double time = step["ns"];
+        line("{:<24} {:<9} {:>10} {:>14} {:>11.3f} {:>11.3f} {:>10.3f}", text(step["step"]),
+             text(step.at("category")), text(step["count"]), text(step["bytes"]), time / 1e6,
+             step["own_ns"].get<double>() / 1e6,
+             time / 1e3 / std::max(step["count"].get<double>(), 1.0));
+    }
+    double most = 1;
+    for (const Json& range : profile["message_sizes"])
+        most = std::max(most, range["count"].get<double>());
+    line("");
+    line("{:<24} {:>10}", "Message size", "Count");
+    for (const Json& range : profile["message_sizes"])
+        line("{:>10} .. {:<10} {:>10} {}", text(range["first"]), text(range.at("last")),
+             text(range["count"]),
+             std::string(std::lround(std::ceil(40 * range["count"].get<double>() / most)), '#'));
+    if (profile["dropped_events"] != 0) {
+        line("");
+        line("The traces lack the {} oldest events, which these totals include; to keep them, "
+             "raise WEFT_PROFILE_EVENTS.",
+             text(profile["dropped_events"]));
     }
 }
 

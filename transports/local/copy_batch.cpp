@@ -1,5 +1,7 @@
 #include "transports/local/copy_batch.hpp"
 
+#include "ucs/profile/profile.hpp"
+
 #include <limits>
 
 namespace weft::local {
@@ -74,6 +76,7 @@ void CopyBatch::add(CopyEnds& ends, Extent extent) noexcept {
         append(local_, here.data(), size);
         append(remote_, there.iov_base, size);
         extent.start += size;
+        size_ += size;
         if (local_.size() == max_iov_ || remote_.size() == max_iov_)
             flush();
     }
@@ -85,8 +88,11 @@ uct::Status CopyBatch::end() noexcept {
 }
 
 void CopyBatch::flush() noexcept {
-    if (status_ == UCS_OK && !local_.empty())
+    if (status_ == UCS_OK && !local_.empty()) {
+        WEFT_PROFILE(protocol, "single copy", size_);
         status_ = space_->move(direction_, local_, remote_);
+    }
+    size_ = 0;
     local_.clear();
     remote_.clear();
 }

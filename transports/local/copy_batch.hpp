@@ -53,6 +53,7 @@ private:
     void flush() noexcept;
 
     std::size_t max_iov_;
+    std::size_t size_ = 0;
     std::vector<iovec> local_;
     std::vector<iovec> remote_;
     AddressSpace* space_ = nullptr;

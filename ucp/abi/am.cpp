@@ -13,6 +13,14 @@ ucs_status_t set_handler(const char* function, ucp_worker_h handle, unsigned id,
     });
 }
 
+[[gnu::always_inline]] inline ucs_status_ptr_t send_active(ucp_ep_h ep, const am::Outgoing& message, const Buffer& buffer,
+                             const Reporting& reporting) noexcept {
+    WEFT_PROFILE(message, "active message send", buffer.contiguous_length());
+    Endpoint& endpoint = Endpoint::from(ep);
+    const Worker::Guard guard(endpoint.worker());
+    return am::send(endpoint, message, buffer, reporting);
+}
+
 } // namespace
 
 // Handlers always get whole messages, so UCP_AM_FLAG_WHOLE_MSG changes nothing.
@@ -57,9 +65,7 @@ WEFT_API ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void* 
                                : offer ? am::Protocol::rendezvous
                                        : am::Protocol::automatic,
                                (parameters.flags() & UCP_AM_SEND_FLAG_REPLY) != 0};
-    Endpoint& endpoint = Endpoint::from(ep);
-    const Worker::Guard guard(endpoint.worker());
-    return am::send(endpoint, message, parameters.buffer(buffer, count),
+    return send_active(ep, message, parameters.buffer(buffer, count),
                     parameters.reporting(Callback::Shape::send_nbx));
 }
 
@@ -67,9 +73,7 @@ WEFT_API ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void* 
 WEFT_API ucs_status_ptr_t ucp_am_send_nb(ucp_ep_h ep, uint16_t id, const void* buffer, size_t count,
                                          ucp_datatype_t datatype, ucp_send_callback_t cb,
                                          unsigned flags) {
-    Endpoint& endpoint = Endpoint::from(ep);
-    const Worker::Guard guard(endpoint.worker());
-    return am::send(endpoint, {id, {}, am::Protocol::eager, (flags & UCP_AM_SEND_FLAG_REPLY) != 0},
+    return send_active(ep, {id, {}, am::Protocol::eager, (flags & UCP_AM_SEND_FLAG_REPLY) != 0},
                     abi::legacy_buffer(buffer, count, datatype), abi::legacy_reporting(cb));
 }
 
@@ -80,8 +84,10 @@ WEFT_API ucs_status_ptr_t ucp_am_recv_data_nbx(ucp_worker_h worker, void* data_d
         return UCS_STATUS_PTR(UCS_ERR_INVALID_PARAM);
     }
     const abi::Parameters parameters(param);
+    const Buffer target = parameters.buffer(buffer, count);
+    WEFT_PROFILE(call, "active message receive", target.contiguous_length());
     const Worker::Guard guard(Worker::from(worker));
-    return am::receive_data(Worker::from(worker), data_desc, parameters.buffer(buffer, count),
+    return am::receive_data(Worker::from(worker), data_desc, target,
                             parameters.reporting(Callback::Shape::am_nbx));
 }
 

@@ -62,14 +62,18 @@ WEFT_API ucs_status_t ucp_init_version(unsigned api_major_version, unsigned api_
             throw ucs::Error(UCS_ERR_UNSUPPORTED,
                              "the program was built for UCP {}.{}, and Weft offers {}.{}",
                              api_major_version, api_minor_version, UCP_API_MAJOR, UCP_API_MINOR);
+        ucs::profile::configure(source);
+        WEFT_PROFILE(call, "init", 0);
         *context_p = reinterpret_cast<ucp_context_h>(new Context(
             options_from(*params), Settings::read(source), uct::take_inventory(source)));
     });
 }
 
 WEFT_API void ucp_cleanup(ucp_context_h context) {
-    if (context != nullptr && !abi::context_of(context).inherited())
-        delete &abi::context_of(context);
+    if (context == nullptr || abi::context_of(context).inherited())
+        return;
+    delete &abi::context_of(context);
+    ucs::profile::save();
 }
 
 WEFT_API ucs_status_t ucp_context_query(ucp_context_h context, ucp_context_attr_t* attr) {
@@ -78,7 +82,7 @@ WEFT_API ucs_status_t ucp_context_query(ucp_context_h context, ucp_context_attr_
     if ((attr->field_mask & UCP_ATTR_FIELD_THREAD_MODE) != 0)
         attr->thread_mode = UCS_THREAD_MODE_MULTI;
     if ((attr->field_mask & UCP_ATTR_FIELD_MEMORY_TYPES) != 0)
-        attr->memory_types = UCS_BIT(UCS_MEMORY_TYPE_HOST);
+        attr->memory_types = abi::context_of(context).memory_types();
     if ((attr->field_mask & UCP_ATTR_FIELD_NAME) != 0)
         abi::copy_name(attr->name, abi::context_of(context).options().name);
     if ((attr->field_mask & UCP_ATTR_FIELD_DEVICE_COUNTER_SIZE) != 0)

@@ -71,6 +71,7 @@ void report_transports(const Endpoint& endpoint, ucp_transports_t& transports) n
 }
 
 ucs_status_ptr_t close_endpoint(ucp_ep_h handle, bool force, const Reporting& reporting) noexcept {
+    WEFT_PROFILE(call, "close endpoint", 0);
     Endpoint& endpoint = Endpoint::from(handle);
     const Worker::Guard guard(endpoint.worker());
     return force ? endpoint.force_close(reporting) : endpoint.close(reporting);
@@ -79,7 +80,7 @@ ucs_status_ptr_t close_endpoint(ucp_ep_h handle, bool force, const Reporting& re
 /// Spares a flush with nothing to wait for, on a worker without a lock, its request.
 bool flushed_at_once(ucp_ep_h handle) noexcept {
     const Endpoint& endpoint = Endpoint::from(handle);
-    if (endpoint.worker().locking() || endpoint.status() != UCS_OK ||
+    if (!endpoint.worker().has_short_paths() || endpoint.status() != UCS_OK ||
         !flush::is_flushed(endpoint.peer()))
         return false;
     flush::drain_stores();
@@ -88,6 +89,7 @@ bool flushed_at_once(ucp_ep_h handle) noexcept {
 
 [[gnu::noinline]] ucs_status_ptr_t flush_endpoint(ucp_ep_h handle,
                                                   const Reporting& reporting) noexcept {
+    WEFT_PROFILE(call, "flush", 0);
     Endpoint& endpoint = Endpoint::from(handle);
     const Worker::Guard guard(endpoint.worker());
     return flush::endpoint(endpoint, reporting);
@@ -100,6 +102,8 @@ WEFT_API ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t* 
     return abi::guarded(__func__, [&] {
         abi::require(params, "params");
         abi::require(ep_p, "ep_p");
+        WEFT_PROFILE(call, "create endpoint", 0);
+        Worker::from(worker).context().look_for_memory_driver();
         const Worker::Guard guard(Worker::from(worker));
         *ep_p = open_endpoint(Worker::from(worker), *params).handle();
     });

@@ -17,6 +17,17 @@ std::uint32_t access_from(const ucp_mem_map_params_t& params) noexcept {
            ((prot & UCP_MEM_MAP_PROT_REMOTE_WRITE) != 0 ? std::uint32_t{remote_write} : 0);
 }
 
+uct::Location location_from(const ucp_mem_map_params_t& params, void* address, bool allocate) {
+    const Buffer memory{.memory = abi::field(params, UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
+                                             params.memory_type, UCS_MEMORY_TYPE_UNKNOWN)};
+    const std::optional<uct::Location> found = memory.locate(allocate ? nullptr : address);
+    if (!found)
+        throw ucs::Error(UCS_ERR_UNSUPPORTED, "{}", memory.why_unserved());
+    if (allocate && memory.names_accelerator())
+        return {memory.memory, &uct::find_memory_driver()->current()};
+    return *found;
+}
+
 // A key is complete when it is packed and is never shared, so the NONBLOCK, LOCK and SYMMETRIC_RKEY
 // flags change nothing.
 MapRequest request_from(const ucp_mem_map_params_t& params) {
@@ -25,11 +36,6 @@ MapRequest request_from(const ucp_mem_map_params_t& params) {
     if ((params.field_mask & UCP_MEM_MAP_PARAM_FIELD_LENGTH) == 0)
         throw ucs::Error(UCS_ERR_INVALID_PARAM, "no length is given; set "
                                                 "UCP_MEM_MAP_PARAM_FIELD_LENGTH");
-    const Buffer memory{.memory = abi::field(params, UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
-                                             params.memory_type, UCS_MEMORY_TYPE_HOST)};
-    if (!memory.on_host())
-        throw ucs::Error(UCS_ERR_UNSUPPORTED, "memory type {} is not supported; map host memory",
-                         static_cast<int>(memory.memory));
 
     const unsigned flags = abi::field(params, UCP_MEM_MAP_PARAM_FIELD_FLAGS, params.flags);
     const bool allocate = (flags & UCP_MEM_MAP_ALLOCATE) != 0;
@@ -47,7 +53,13 @@ MapRequest request_from(const ucp_mem_map_params_t& params) {
     if (ucs::address_of(address) + params.length < params.length)
         throw ucs::Error(UCS_ERR_INVALID_PARAM, "{} bytes at {} run past the end of memory",
                          params.length, address);
-    return {allocate && !fixed ? nullptr : address, params.length, allocate, access_from(params)};
+    const uct::Location location = location_from(params, address, allocate);
+    if (fixed && location.accelerator != nullptr)
+        throw ucs::Error(UCS_ERR_INVALID_PARAM,
+                         "device memory can't be allocated at a fixed address; leave out "
+                         "UCP_MEM_MAP_FIXED");
+    return {allocate && !fixed ? nullptr : address, params.length, allocate, access_from(params),
+            location};
 }
 
 ucs_status_t pack(const char* function, ucp_mem_h memh, void** buffer_p, size_t* size_p) noexcept {
@@ -68,6 +80,8 @@ WEFT_API ucs_status_t ucp_mem_map(ucp_context_h context, const ucp_mem_map_param
     return abi::guarded(__func__, [&] {
         abi::require(params, "params");
         abi::require(memh_p, "memh_p");
+        WEFT_PROFILE(call, "map memory", abi::field(*params, UCP_MEM_MAP_PARAM_FIELD_LENGTH, params->length));
+        abi::context_of(context).look_for_memory_driver();
         *memh_p = reinterpret_cast<ucp_mem_h>(
             &abi::context_of(context).memory().map(request_from(*params)));
     });
@@ -75,6 +89,7 @@ WEFT_API ucs_status_t ucp_mem_map(ucp_context_h context, const ucp_mem_map_param
 
 WEFT_API ucs_status_t ucp_mem_unmap(ucp_context_h context, ucp_mem_h memh) {
     return abi::guarded(__func__, [&] {
+        WEFT_PROFILE(call, "unmap memory", 0);
         abi::context_of(context).memory().unmap(reinterpret_cast<MappedRegion*>(memh));
     });
 }
@@ -89,7 +104,7 @@ WEFT_API ucs_status_t ucp_mem_query(ucp_mem_h memh, ucp_mem_attr_t* attr) {
         if ((attr->field_mask & UCP_MEM_ATTR_FIELD_LENGTH) != 0)
             attr->length = region.key.extent.length;
         if ((attr->field_mask & UCP_MEM_ATTR_FIELD_MEM_TYPE) != 0)
-            attr->mem_type = UCS_MEMORY_TYPE_HOST;
+            attr->mem_type = region.type;
     });
 }
 
@@ -158,6 +173,7 @@ WEFT_API ucs_status_t ucp_ep_rkey_unpack(ucp_ep_h ep, const void* rkey_buffer, u
     return abi::guarded(__func__, [&] {
         abi::require(ep, "ep");
         abi::require(rkey_p, "rkey_p");
+        WEFT_PROFILE(call, "unpack key", 0);
         const Key key = Key::unpack(rkey_buffer);
         Endpoint& endpoint = Endpoint::from(ep);
         const Worker::Guard guard(endpoint.worker());

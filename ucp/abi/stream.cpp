@@ -7,6 +7,7 @@ namespace {
 
 ucs_status_ptr_t send_bytes(ucp_ep_h ep, const Buffer& buffer,
                             const Reporting& reporting) noexcept {
+    WEFT_PROFILE(message, "stream send", buffer.contiguous_length());
     Endpoint& endpoint = Endpoint::from(ep);
     const Worker::Guard guard(endpoint.worker());
     return stream::send(endpoint, buffer, reporting);
@@ -14,6 +15,7 @@ ucs_status_ptr_t send_bytes(ucp_ep_h ep, const Buffer& buffer,
 
 ucs_status_ptr_t receive_bytes(ucp_ep_h ep, const Buffer& buffer, unsigned flags, size_t* length,
                                Reporting reporting) noexcept {
+    WEFT_PROFILE(call, "stream receive", buffer.contiguous_length());
     Endpoint& endpoint = Endpoint::from(ep);
     const Worker::Guard guard(endpoint.worker());
     reporting.length = length;

@@ -13,6 +13,7 @@ HeldMessage& message_of(ucp_tag_message_h handle) noexcept {
 
 ucs_status_ptr_t send(ucp_ep_h ep, const Buffer& buffer, ucp_tag_t tag, tag::Mode mode,
                       const Reporting& reporting) noexcept {
+    WEFT_PROFILE(message, "tag send", buffer.contiguous_length());
     Endpoint& endpoint = Endpoint::from(ep);
     const Worker::Guard guard(endpoint.worker());
     return tag::send(endpoint, buffer, tag, mode, reporting);
@@ -33,12 +34,18 @@ ucs_status_ptr_t send(ucp_ep_h ep, const Buffer& buffer, ucp_tag_t tag, tag::Mod
     return endpoint.worker().has_short_paths() && tag::try_send(endpoint, buffer, tag, true);
 }
 
+ucs_status_ptr_t receive(ucp_worker_h handle, const Buffer& buffer, ucp_tag_t tag, ucp_tag_t mask,
+                         const Reporting& reporting) noexcept {
+    WEFT_PROFILE(call, "tag receive", buffer.contiguous_length());
+    const Worker::Guard guard(Worker::from(handle));
+    return tag::receive(Worker::from(handle), buffer, tag, mask, reporting);
+}
+
 [[gnu::noinline]] ucs_status_ptr_t receive_nbx(ucp_worker_h worker, void* buffer, size_t count,
                                                ucp_tag_t tag, ucp_tag_t tag_mask,
                                                const ucp_request_param_t* param) noexcept {
     const abi::Parameters parameters(param);
-    const Worker::Guard guard(Worker::from(worker));
-    return tag::receive(Worker::from(worker), parameters.buffer(buffer, count), tag, tag_mask,
+    return receive(worker, parameters.buffer(buffer, count), tag, tag_mask,
                         parameters.reporting(Shape::tag_nbx));
 }
 
@@ -48,6 +55,7 @@ ucs_status_ptr_t receive_probed(ucp_worker_h handle, const Buffer& buffer,
         WEFT_LOG(error, "the message handle is null; pass one that ucp_tag_probe_nb returned");
         return UCS_STATUS_PTR(UCS_ERR_INVALID_PARAM);
     }
+    WEFT_PROFILE(call, "tag receive", buffer.contiguous_length());
     Worker& worker = Worker::from(handle);
     const Worker::Guard guard(worker);
     return tag::receive_message(worker, buffer, message_of(message), reporting);
@@ -63,7 +71,7 @@ WEFT_API ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void* buffer, size
                                            ucp_tag_t tag, const ucp_request_param_t* param) {
     const abi::Parameters parameters(param);
     if (!parameters.has(UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_MEMORY_TYPE) &&
-        sent_at_once(ep, parameters.buffer(buffer, count), tag)) [[likely]]
+        sent_at_once(ep, parameters.buffer(buffer, count, UCS_MEMORY_TYPE_HOST), tag)) [[likely]]
         return nullptr;
     return send_nbx(ep, buffer, count, tag, tag::Mode::standard, param);
 }
@@ -71,7 +79,7 @@ WEFT_API ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void* buffer, size
 WEFT_API ucs_status_ptr_t ucp_tag_send_nb(ucp_ep_h ep, const void* buffer, size_t count,
                                           ucp_datatype_t datatype, ucp_tag_t tag,
                                           ucp_send_callback_t cb) {
-    if (sent_at_once(ep, abi::legacy_buffer(buffer, count, datatype), tag)) [[likely]]
+    if (sent_at_once(ep, {const_cast<void*>(buffer), count, datatype}, tag)) [[likely]]
         return nullptr;
     return send(ep, abi::legacy_buffer(buffer, count, datatype), tag, tag::Mode::standard,
                 abi::legacy_reporting(cb));
@@ -99,10 +107,10 @@ WEFT_API ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void* buffer, si
                                            ucp_tag_t tag, ucp_tag_t tag_mask,
                                            const ucp_request_param_t* param) {
     const abi::Parameters parameters(param);
-    if (!Worker::from(worker).locking() &&
+    if (Worker::from(worker).has_short_paths() &&
         !parameters.has(UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL | UCP_OP_ATTR_FIELD_MEMORY_TYPE))
         [[likely]] {
-        if (void* request = tag::try_post(Worker::from(worker), parameters.buffer(buffer, count),
+        if (void* request = tag::try_post(Worker::from(worker), parameters.buffer(buffer, count, UCS_MEMORY_TYPE_HOST),
                                           tag, tag_mask, parameters.reporting(Shape::tag_nbx)))
             [[likely]]
             return request;
@@ -113,25 +121,25 @@ WEFT_API ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void* buffer, si
 WEFT_API ucs_status_ptr_t ucp_tag_recv_nb(ucp_worker_h worker, void* buffer, size_t count,
                                           ucp_datatype_t datatype, ucp_tag_t tag,
                                           ucp_tag_t tag_mask, ucp_tag_recv_callback_t cb) {
-    const Worker::Guard guard(Worker::from(worker));
-    return tag::receive(Worker::from(worker), abi::legacy_buffer(buffer, count, datatype), tag,
+    return receive(worker, abi::legacy_buffer(buffer, count, datatype), tag,
                         tag_mask, legacy_receive(cb));
 }
 
 WEFT_API ucs_status_t ucp_tag_recv_nbr(ucp_worker_h worker, void* buffer, size_t count,
                                        ucp_datatype_t datatype, ucp_tag_t tag, ucp_tag_t tag_mask,
                                        void* req) {
-    const Worker::Guard guard(Worker::from(worker));
-    ucs_status_ptr_t result =
-        tag::receive(Worker::from(worker), abi::legacy_buffer(buffer, count, datatype), tag,
+    ucs_status_ptr_t result = receive(worker, abi::legacy_buffer(buffer, count, datatype), tag,
                      tag_mask, {.external = req, .always_request = true});
     return UCS_PTR_IS_ERR(result) ? UCS_PTR_RAW_STATUS(result) : UCS_OK;
 }
 
 WEFT_API ucp_tag_message_h ucp_tag_probe_nb(ucp_worker_h worker, ucp_tag_t tag, ucp_tag_t tag_mask,
                                             int remove, ucp_tag_recv_info_t* info) {
+    WEFT_PROFILE(call, "tag probe", 0);
     const Worker::Guard guard(Worker::from(worker));
     HeldMessage* message = tag::probe(Worker::from(worker), tag, tag_mask, remove != 0);
+    if (message == nullptr)
+        profiled.discard();
     if (message != nullptr && info != nullptr)
         *info = {message->tag, message->length};
     return reinterpret_cast<ucp_tag_message_h>(message);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ucp/proto/rma.hpp"
 #include "ucp/worker.hpp"
 #include "ucs/log.hpp"
 
@@ -81,10 +82,12 @@ public:
         return has(UCP_OP_ATTR_FIELD_FLAGS) ? param_->flags : 0;
     }
 
-    Buffer buffer(const void* base, std::size_t count) const noexcept {
+    /// A short path runs only while no memory type needs finding, and so may assume the host.
+    Buffer buffer(const void* base, std::size_t count,
+                  ucs_memory_type_t assumed = UCS_MEMORY_TYPE_UNKNOWN) const noexcept {
         return {const_cast<void*>(base), count,
                 has(UCP_OP_ATTR_FIELD_DATATYPE) ? param_->datatype : ucp_dt_make_contig(1),
-                has(UCP_OP_ATTR_FIELD_MEMORY_TYPE) ? param_->memory_type : UCS_MEMORY_TYPE_HOST};
+                has(UCP_OP_ATTR_FIELD_MEMORY_TYPE) ? param_->memory_type : assumed};
     }
 
     [[gnu::always_inline]] Reporting reporting(Callback::Shape shape) const noexcept {
@@ -110,11 +113,19 @@ private:
 
 /// The older calls' way to give a buffer, and to be told of a send's end.
 inline Buffer legacy_buffer(const void* base, std::size_t count, ucp_datatype_t datatype) noexcept {
-    return {const_cast<void*>(base), count, datatype};
+    return {const_cast<void*>(base), count, datatype, UCS_MEMORY_TYPE_UNKNOWN};
 }
 
 inline Reporting legacy_reporting(ucp_send_callback_t callback) noexcept {
     return {.callback = {Callback::Shape::send, callback}};
+}
+
+inline rma::Target target_of(std::uint64_t address, ucp_rkey_h rkey) noexcept {
+    return {reinterpret_cast<const RemoteKey*>(rkey), address};
+}
+
+inline Status wait_for(ucp_ep_h ep, ucs_status_ptr_t operation) noexcept {
+    return Endpoint::from(ep).worker().wait_for(operation);
 }
 
 } // namespace weft::ucp::abi

@@ -57,6 +57,7 @@ Status arm(Worker& worker, Wakeup& /*wakeup*/) noexcept {
 }
 
 ucs_status_ptr_t flush_worker(ucp_worker_h handle, const Reporting& reporting) noexcept {
+    WEFT_PROFILE(call, "flush", 0);
     const Worker::Guard guard(Worker::from(handle));
     return flush::worker(Worker::from(handle), reporting);
 }
@@ -69,6 +70,7 @@ WEFT_API ucs_status_t ucp_worker_create(ucp_context_h context, const ucp_worker_
         abi::require(context, "context");
         abi::require(params, "params");
         abi::require(worker_p, "worker_p");
+        WEFT_PROFILE(call, "create worker", 0);
         *worker_p = (new Worker(abi::context_of(context), options_from(*params)))->handle();
     });
 }
@@ -150,6 +152,7 @@ WEFT_API ucs_status_t ucp_worker_arm(ucp_worker_h worker) {
 
 WEFT_API ucs_status_t ucp_worker_wait(ucp_worker_h worker) {
     return with_wakeup(__func__, worker, [](Worker& self, Wakeup& wakeup) {
+        WEFT_PROFILE(call, "wait", 0);
         if (arm(self, wakeup) == UCS_OK)
             wakeup.wait();
         return UCS_OK;
@@ -164,6 +167,7 @@ WEFT_API ucs_status_t ucp_worker_signal(ucp_worker_h worker) {
 }
 
 WEFT_API ucs_status_t ucp_worker_fence(ucp_worker_h worker) {
+    WEFT_PROFILE(call, "fence", 0);
     const Worker::Guard guard(Worker::from(worker));
     flush::fence(Worker::from(worker));
     return UCS_OK;

@@ -1,6 +1,10 @@
 #include "ucp/datatype/cursor.hpp"
 
+#include "ucp/datatype/generic.hpp"
+#include "ucp/datatype/staging.hpp"
+#include "ucp/datatype/strided.hpp"
 #include "ucs/log.hpp"
+#include "ucs/profile/profile.hpp"
 
 #include <utility>
 
@@ -10,36 +14,12 @@ static_assert(sizeof(ucp_dt_iov_t) == sizeof(iovec) &&
                   offsetof(ucp_dt_iov_t, length) == offsetof(iovec, iov_len),
               "the client's IOV list is used in place");
 
-Status Cursor::open_other(const Buffer& buffer, Use use) noexcept {
-    if (!buffer.on_host()) {
-        WEFT_LOG(error, "memory type {} is not supported; pass a buffer in host memory",
-                 static_cast<int>(buffer.memory));
-        return UCS_ERR_UNSUPPORTED;
-    }
-    switch (buffer.datatype_class()) {
-    case UCP_DATATYPE_CONTIG:
-        WEFT_LOG(error, "a buffer of {} elements of {} bytes {}", buffer.count,
-                 buffer.datatype >> UCP_DATATYPE_SHIFT,
-                 buffer.base == nullptr ? "is a null pointer" : "is larger than memory");
-        return UCS_ERR_INVALID_PARAM;
-    case UCP_DATATYPE_IOV: return open_iov(buffer);
-    case UCP_DATATYPE_GENERIC:
-        generic_ = &GenericType::from(buffer.datatype);
-        generic_->retain();
-        region_.base =
-            use == Use::pack
-                ? generic_->ops.start_pack(generic_->context, buffer.base, buffer.count)
-                : generic_->ops.start_unpack(generic_->context, buffer.base, buffer.count);
-        region_.length = generic_->ops.packed_size(region_.base);
-        return UCS_OK;
-    default:
-        WEFT_LOG(error, "datatype {:#x} is not supported; use a contiguous, IOV or generic one",
-                 buffer.datatype);
-        return UCS_ERR_UNSUPPORTED;
-    }
-}
+namespace {
 
-Status Cursor::open_iov(const Buffer& buffer) noexcept {
+// A shorter message is cheaper to pack than to list.
+constexpr std::size_t least_listed_length = 16 * ucs::KiB;
+
+Status describe_iov(const Buffer& buffer, uct::Region& region) noexcept {
     if (buffer.base == nullptr && buffer.count != 0) {
         WEFT_LOG(error, "an IOV list of {} entries is a null pointer", buffer.count);
         return UCS_ERR_INVALID_PARAM;
@@ -54,33 +34,157 @@ Status Cursor::open_iov(const Buffer& buffer) noexcept {
             return UCS_ERR_INVALID_PARAM;
         }
     }
-    region_ = list.size() == 1 ? uct::Region{list[0].iov_base, 0, length}
-                               : uct::Region{buffer.base, list.size(), length};
+    region = list.size() == 1 ? uct::Region{list[0].iov_base, 0, length}
+                              : uct::Region{buffer.base, list.size(), length};
     return UCS_OK;
 }
 
-void Cursor::close_generic(bool tell_client) noexcept {
-    GenericType* type = std::exchange(generic_, nullptr);
-    if (tell_client)
-        type->ops.finish(region_.base);
-    type->release();
+/// Checks a buffer that is not generic. It gets a layout if it is strided and has gaps.
+Status describe(const Buffer& buffer, Cursor::Use use, uct::Region& region,
+                std::optional<Layout>& layout) noexcept {
+    if (buffer.datatype_class() == UCP_DATATYPE_IOV)
+        return describe_iov(buffer, region);
+    region.base = buffer.base;
+    if (const StridedType* type = StridedType::from(buffer.datatype)) {
+        layout = type->place(ucs::address_of(buffer.base), buffer.count, use == Cursor::Use::unpack);
+        if (!layout)
+            return UCS_ERR_INVALID_PARAM;
+        region.length = layout->size();
+        if (layout->is_contiguous())
+            layout.reset();
+        return UCS_OK;
+    }
+    if (buffer.is_contiguous(region.length))
+        return UCS_OK;
+    if (buffer.datatype_class() == UCP_DATATYPE_CONTIG) {
+        WEFT_LOG(error, "a buffer of {} elements of {} bytes {}", buffer.count,
+                 buffer.datatype >> UCP_DATATYPE_SHIFT,
+                 buffer.base == nullptr ? "is a null pointer" : "is larger than memory");
+        return UCS_ERR_INVALID_PARAM;
+    }
+    WEFT_LOG(error,
+             "datatype {:#x} is not supported; use a contiguous, IOV or generic one, or one from "
+             "weft_dt_create_strided",
+             buffer.datatype);
+    return UCS_ERR_UNSUPPORTED;
+}
+
+/// A list is on an accelerator if any of its pieces is.
+std::optional<uct::Location> locate(const Buffer& buffer, const uct::Region& region) noexcept {
+    if (region.pieces == 0 || buffer.is_surely_on_host())
+        return buffer.locate(region.base);
+    for (const iovec& piece : std::span(static_cast<const iovec*>(region.base), region.pieces))
+        if (const std::optional<uct::Location> location = buffer.locate(piece.iov_base);
+            !location || (location->accelerator != nullptr && piece.iov_len != 0))
+            return location;
+    return uct::Location{};
+}
+
+} // namespace
+
+Status Cursor::open_other(const Buffer& buffer, Use use) noexcept {
+    Status status = UCS_OK;
+    if (Packer* type = Packer::from(buffer.datatype);
+        type != nullptr && buffer.datatype_class() == UCP_DATATYPE_GENERIC)
+        open_generic(static_cast<GenericType&>(*type), buffer, use);
+    else
+        status = open_described(buffer, use);
+    ucs::profile::Span::set_bytes_of_call(length());
+    return status;
+}
+
+void Cursor::open_generic(GenericType& type, const Buffer& buffer, Use use) noexcept {
+    type.retain();
+    adopt(type);
+    region_.base = use == Use::pack ? type.ops.start_pack(type.context, buffer.base, buffer.count)
+                                    : type.ops.start_unpack(type.context, buffer.base, buffer.count);
+    region_.length = type.ops.packed_size(region_.base);
+}
+
+Status Cursor::open_described(const Buffer& buffer, Use use) noexcept {
+    uct::Region region;
+    std::optional<Layout> layout;
+    if (const Status status = describe(buffer, use, region, layout); status != UCS_OK)
+        return status;
+    const std::optional<uct::Location> location = locate(buffer, region);
+    if (!location) {
+        WEFT_LOG(error, "{}", buffer.why_unserved());
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    if (location->accelerator != nullptr) {
+        auto* staging = new (std::nothrow) Staging(*location->accelerator, region, layout);
+        if (staging == nullptr) {
+            WEFT_LOG(error, "out of memory for a transfer of device memory");
+            return UCS_ERR_NO_MEMORY;
+        }
+        adopt(*staging);
+        memory_ = location->type;
+    } else if (layout && !list_blocks(*layout, region)) {
+        Packer& type = *Packer::from(buffer.datatype);
+        type.retain();
+        adopt(type);
+    }
+    region_ = region;
+    return UCS_OK;
+}
+
+/// Makes the region a gather list, if its blocks are worth that.
+bool Cursor::list_blocks(const Layout& layout, uct::Region& region) noexcept {
+    // The list of a buffer that repeats itself could outgrow it.
+    if (layout.block() < uct::Region::least_direct_piece || layout.size() < least_listed_length ||
+        layout.size() > layout.reach())
+        return false;
+    const std::size_t count = layout.size() / layout.block();
+    iovec* const list = new (std::nothrow) iovec[count];
+    if (list == nullptr)
+        return false;
+    iovec* next = list;
+    layout.for_each_rows(region.base, 0, layout.size(), [&](const ucs::Rows& rows) {
+        for (std::size_t i = 0; i < rows.count; ++i)
+            *next++ = {rows[i], rows.width};
+    });
+    region = {list, count, layout.size()};
+    owns_something_ = true;
+    return true;
+}
+
+Status Cursor::close_owned(bool finish) noexcept {
+    owns_something_ = false;
+    Packer* packer = std::exchange(packer_, nullptr);
+    if (packer == nullptr) {
+        delete[] static_cast<iovec*>(region_.base);
+        return UCS_OK;
+    }
+    const Status status = finish ? packer->finish(region_.base) : UCS_OK;
+    packer->release();
+    return status;
 }
 
 Status Cursor::measure(const Buffer& buffer, std::size_t& size) noexcept {
     Buffer present = buffer;
-    if (buffer.datatype_class() == UCP_DATATYPE_CONTIG)
+    if (buffer.datatype_class() == UCP_DATATYPE_CONTIG) {
         present.base = &size;
+    } else if (const StridedType* type = StridedType::from(buffer.datatype)) {
+        // From the middle of the address space, every layout fits.
+        const std::optional<Layout> layout = type->place(PTRDIFF_MAX, buffer.count, false);
+        size = layout ? layout->size() : 0;
+        return layout ? UCS_OK : UCS_ERR_INVALID_PARAM;
+    }
+    present.memory = UCS_MEMORY_TYPE_HOST;
     Cursor cursor;
     const Status status = cursor.open(present, Use::pack);
     size = cursor.length();
-    cursor.close();
-    return status;
+    return cursor.close(status);
 }
 
 std::size_t Cursor::pack_other(std::byte* target, std::size_t size) noexcept {
-    if (generic_ != nullptr) {
-        const std::size_t packed =
-            size == 0 ? 0 : std::min(size, generic_->ops.pack(region_.base, offset_, target, size));
+    if (size == 0)
+        return 0;
+    WEFT_PROFILE(pack, "pack", size);
+    if (packer_ != nullptr) {
+        const std::size_t packed = packer_->pack(region_.base, offset_, {target, size});
+        profiled.set_bytes(packed);
         offset_ += packed;
         return packed;
     }
@@ -95,13 +199,11 @@ std::size_t Cursor::pack_other(std::byte* target, std::size_t size) noexcept {
 }
 
 Status Cursor::unpack_other(ucs::Bytes source) noexcept {
-    if (generic_ != nullptr) {
-        const std::size_t offset = std::exchange(offset_, offset_ + source.size());
-        const Status status = source.empty() ? UCS_OK
-                                             : generic_->ops.unpack(region_.base, offset,
-                                                                    source.data(), source.size());
-        return UCS_STATUS_IS_ERR(status) ? status : UCS_OK;
-    }
+    if (source.empty())
+        return UCS_OK;
+    WEFT_PROFILE(pack, "unpack", source.size());
+    if (packer_ != nullptr)
+        return packer_->unpack(region_.base, std::exchange(offset_, offset_ + source.size()), source);
     while (!source.empty()) {
         const std::span<std::byte> run = walker_.run_at(region_, offset_);
         const std::size_t part = std::min(run.size(), source.size());

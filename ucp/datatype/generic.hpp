@@ -1,46 +1,42 @@
 #pragma once
 
-#include "ucs/bytes.hpp"
-
-#include <ucp/api/ucp.h>
-
-#include <atomic>
+#include "ucp/datatype/packer.hpp"
+#include "ucs/log.hpp"
 
 namespace weft::ucp {
 
-/// A datatype that the client packs and unpacks itself. The client holds one reference and each
-/// open cursor another, so the client may destroy a type that is still in use.
-class GenericType {
+/// A datatype that the client packs and unpacks itself, wherever its memory is. The state is what
+/// the client's start function gave.
+class GenericType final : public Packer {
 public:
     GenericType(const ucp_generic_dt_ops_t& operations, void* client_context) noexcept
         : ops(operations), context(client_context) {}
 
-    void retain() noexcept { references_.fetch_add(1, std::memory_order_relaxed); }
-
-    void release() noexcept {
-        if (references_.fetch_sub(1, std::memory_order_acq_rel) == 1)
-            delete this;
+    std::size_t pack(void* state, std::size_t offset,
+                     std::span<std::byte> target) noexcept override {
+        return std::min(target.size(), ops.pack(state, offset, target.data(), target.size()));
     }
 
-    /// The handle is this object's address with a zero inserted as bit 31: MPICH leaks any handle
-    /// whose low half is negative as an `int`.
-    ucp_datatype_t handle() const noexcept {
-        const std::uint64_t address = ucs::address_of(this);
-        return (address & ~low_bits) << 1 | (address & low_bits) | UCP_DATATYPE_GENERIC;
+    Status unpack(void* state, std::size_t offset, ucs::Bytes source) noexcept override {
+        const Status status = ops.unpack(state, offset, source.data(), source.size());
+        return UCS_STATUS_IS_ERR(status) ? status : UCS_OK;
     }
 
-    static GenericType& from(ucp_datatype_t handle) noexcept {
-        const std::uint64_t bits = handle & ~std::uint64_t{UCP_DATATYPE_CLASS_MASK};
-        return *reinterpret_cast<GenericType*>((bits & ~low_bits) >> 1 | (bits & low_bits));
+    Status explain_failure(std::size_t offset, std::size_t length) noexcept override {
+        WEFT_LOG(error,
+                 "a generic datatype packed nothing at offset {} of {}; its pack and "
+                 "packed_size functions disagree",
+                 offset, length);
+        return UCS_ERR_INVALID_PARAM;
     }
+
+    Status finish(void* state) noexcept override { return ops.finish(state), UCS_OK; }
+
+    // Each fragment costs a call into the client's packing engine.
+    std::size_t least_fragment() const noexcept override { return 8 * ucs::KiB; }
 
     const ucp_generic_dt_ops_t ops;
     void* const context;
-
-private:
-    static constexpr std::uint64_t low_bits = 0x7fffffff;
-
-    std::atomic<std::size_t> references_{1};
 };
 
 } // namespace weft::ucp

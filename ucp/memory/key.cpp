@@ -23,7 +23,7 @@ Key Key::unpack(const void* packed) {
 
 RemoteKey::RemoteKey(Peer& peer, const Key& key)
     : extent(key.extent), region(key.region), peer_id(peer.id()) {
-    if (peer.ending() || extent.length == 0)
+    if (peer.ending() || extent.length == 0 || extent.is_on_accelerator())
         return;
     if (peer_id == peer.worker().id())
         memory = peer.worker().context().memory().open_own(region);

@@ -1,5 +1,6 @@
 #include "ucp/memory/memory.hpp"
 
+#include "ucp/datatype/staging.hpp"
 #include "ucs/log.hpp"
 
 namespace weft::ucp {
@@ -49,7 +50,15 @@ MappedRegion& Memory::map(const MapRequest& request) {
     MappedRegion& region = *owned;
     void* address = request.address;
     uct::Registration* agent = nullptr;
-    if (request.length != 0) {
+    std::uint32_t access = request.access;
+    region.type = request.location.type;
+    if (uct::Accelerator* accelerator = request.location.accelerator) {
+        if (request.allocate && request.length != 0) {
+            region.own_accelerator_memory = accelerator->allocate(request.length, region.type);
+            address = region.own_accelerator_memory.get();
+        }
+        access |= on_accelerator;
+    } else if (request.length != 0) {
         if (request.allocate)
             address = allocate(region, inventory_, request);
         const std::span memory(static_cast<std::byte*>(address), request.length);
@@ -62,14 +71,13 @@ MappedRegion& Memory::map(const MapRequest& request) {
             std::unique_ptr<uct::Registration> added = domain->register_memory(memory, rights);
             if (added && added->does_atomics()) {
                 agent = added.get();
+                access |= atomics_by_device;
                 rights.atomics = false;
             }
             add_registration(region, *domain, std::move(added));
         }
     }
-    region.key.extent = {ucs::address_of(address), request.length,
-                         request.access |
-                             (agent != nullptr ? std::uint32_t{atomics_by_device} : 0)};
+    region.key.extent = {ucs::address_of(address), request.length, access};
 
     const std::lock_guard lock(mutex_);
     const auto entry = mapped_.emplace(&region, std::move(owned)).first;
@@ -122,6 +130,24 @@ std::optional<std::uint64_t> Memory::apply_by_device(RegionId id, const AtomicOp
         if (!op.needs_guess() || found == guess)
             return found;
     }
+}
+
+std::optional<std::uint64_t> Memory::apply_staged(const AtomicOp& op,
+                                                  std::uint64_t address) noexcept {
+    auto* word = reinterpret_cast<void*>(address);
+    uct::Accelerator* accelerator = uct::find_memory_driver()->locate(word).accelerator;
+    alignas(std::uint64_t) std::array<std::byte, sizeof(std::uint64_t)> copy{};
+    const std::span bytes(copy.data(), op.size);
+    // Of the process, since several contexts may have mapped the word.
+    static std::mutex staging;
+    const std::lock_guard lock(staging);
+    if (accelerator == nullptr || Staging::read(*accelerator, word, bytes) != UCS_OK)
+        return std::nullopt;
+    const std::uint64_t before = op.apply(copy.data());
+    if (AtomicOp::load(copy.data(), op.size) != before &&
+        Staging::write(*accelerator, word, bytes) != UCS_OK)
+        return std::nullopt;
+    return before;
 }
 
 } // namespace weft::ucp

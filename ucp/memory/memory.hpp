@@ -3,6 +3,7 @@
 #include "ucp/memory/key.hpp"
 #include "ucp/proto/atomic_op.hpp"
 #include "ucp/settings.hpp"
+#include "uct/accelerator.hpp"
 #include "uct/inventory.hpp"
 
 #include <mutex>
@@ -15,6 +16,7 @@ struct MapRequest {
     std::size_t length = 0;
     bool allocate = false;
     std::uint32_t access = remote_read | remote_write;
+    uct::Location location;
 };
 
 /// Memory that a client has mapped. Only an RDMA device pins it; otherwise its size costs nothing.
@@ -27,7 +29,9 @@ struct MappedRegion {
 
     Key key;
     std::string_view allocator; ///< the transport whose memory it is, if any
+    ucs_memory_type_t type = UCS_MEMORY_TYPE_HOST;
     std::optional<ucs::Mapping> own_memory;
+    std::shared_ptr<void> own_accelerator_memory;
     std::vector<std::unique_ptr<uct::Registration>> registrations;
 };
 
@@ -48,6 +52,9 @@ public:
     /// For a region with `atomics_by_device`. Gives the old value, or nothing on failure.
     std::optional<std::uint64_t> apply_by_device(RegionId id, const AtomicOp& op,
                                                  std::uint64_t address) noexcept;
+
+    /// The same for a region on an accelerator. It is atomic with nothing but other such calls.
+    static std::optional<std::uint64_t> apply_staged(const AtomicOp& op, std::uint64_t address) noexcept;
 
 private:
     const uct::Inventory& inventory_;

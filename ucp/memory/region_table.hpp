@@ -15,6 +15,7 @@ enum Access : std::uint32_t {
     remote_read = 1,
     remote_write = 2,
     atomics_by_device = 4, ///< see `Extent::needs_device_for`
+    on_accelerator = 8,    ///< only its owner can reach it, by staging
 };
 
 /// The addresses of a region in its owner, and what peers may do there.
@@ -32,6 +33,8 @@ struct Extent {
     bool needs_device_for(std::size_t size) const noexcept {
         return (access & atomics_by_device) != 0 && size == sizeof(std::uint64_t);
     }
+
+    bool is_on_accelerator() const noexcept { return (access & on_accelerator) != 0; }
 
     bool allows(std::uint64_t start, std::uint64_t size, std::uint32_t wanted) const noexcept {
         return covers(start, size) && (access & wanted) == wanted;

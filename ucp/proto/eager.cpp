@@ -2,7 +2,6 @@
 
 #include "ucp/proto/am.hpp"
 #include "ucp/worker.hpp"
-#include "ucs/log.hpp"
 
 namespace weft::ucp::eager {
 
@@ -28,11 +27,7 @@ bool send_more(Request& request) noexcept {
 } // namespace
 
 void fail_stuck(Request& request) noexcept {
-    WEFT_LOG(error,
-             "a generic datatype packed nothing at offset {} of {}; its pack and "
-             "packed_size functions disagree",
-             request.data.offset(), request.data.length());
-    request.peer->finish(request, UCS_ERR_INVALID_PARAM);
+    request.peer->finish(request, request.data.explain_failure());
 }
 
 void send_rest(Request& request, bool stuck) noexcept {

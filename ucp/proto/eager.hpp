@@ -8,7 +8,7 @@ namespace weft::ucp::eager {
 /// Whether the rest of a request's data goes to the transport from where it lies.
 inline bool is_gathered(const Request& request) noexcept {
     const uct::Attributes& lane = request.transfer.plan->lane;
-    return lane.gathers && !request.data.is_generic() &&
+    return lane.gathers && !request.data.is_packed() &&
            request.data.remaining() > lane.max_payload;
 }
 
@@ -18,7 +18,7 @@ template <wire::Header Header>
 bool send_fragment(Request& request, const Header& header, bool& stuck) noexcept {
     Cursor& data = request.data;
     std::size_t capacity = std::min(
-        data.remaining(), request.transfer.plan->fragment_for(data.length(), data.is_generic()));
+        data.remaining(), request.transfer.plan->fragment_for(data.length(), data.least_fragment()));
     if (is_gathered(request)) {
         if constexpr (wire::Divisible<Header>)
             return request.peer->try_send_from(header, data);
@@ -37,7 +37,7 @@ bool send_fragment(Request& request, const Header& header, bool& stuck) noexcept
     });
 }
 
-/// Ends a send whose generic datatype packed nothing.
+/// Ends a send whose datatype packed nothing.
 void fail_stuck(Request& request) noexcept;
 
 /// Takes a send over once a fragment has gone, and sees it to its end.

@@ -1,5 +1,6 @@
 #include "ucp/proto/flush.hpp"
 
+#include "ucp/proto/joint.hpp"
 #include "ucp/proto/rma_device.hpp"
 #include "ucp/proto/stream.hpp"
 #include "ucp/worker.hpp"
@@ -105,21 +106,10 @@ ucs_status_ptr_t post(Worker& worker, const Reporting& reporting, Start&& begin)
     return worker.requests.post({}, Cursor::Use::pack, reporting, begin);
 }
 
-// A worker's flush counts its parts in `info.length`, and keeps their first error in `serial`.
-void on_part_end(void* /*part*/, Status status, void* whole) noexcept {
-    auto& request = *static_cast<Request*>(whole);
-    if (request.serial == 0)
-        request.serial = static_cast<std::uint64_t>(-status);
-    if (--request.info.length == 0)
-        request.complete(static_cast<Status>(-static_cast<int>(request.serial)));
-}
-
 void flush_part(Request& whole, Peer& peer) noexcept {
-    ++whole.info.length;
-    Request* part =
-        peer.worker().requests.create_internal({Callback::Shape::send_nbx, on_part_end, &whole});
+    Request* part = peer.worker().requests.create_internal(joint::add_part(whole));
     if (part == nullptr)
-        on_part_end(nullptr, UCS_ERR_NO_MEMORY, &whole);
+        joint::end_part(whole, UCS_ERR_NO_MEMORY);
     else if (peer.attach(*part))
         start(*part);
 }
@@ -174,13 +164,12 @@ ucs_status_ptr_t endpoint(Endpoint& endpoint, const Reporting& reporting) noexce
 
 ucs_status_ptr_t worker(Worker& worker, const Reporting& reporting) noexcept {
     return post(worker, reporting, [&](Request& whole) {
-        whole.serial = static_cast<std::uint64_t>(-std::exchange(worker.unreported_loss, UCS_OK));
-        whole.info.length = 1; // keeps it open until every part has been posted
+        joint::open(whole, std::exchange(worker.unreported_loss, UCS_OK));
         for_each_unflushed(worker, [&](Peer& peer) {
             if (peer.status() == UCS_OK)
                 flush_part(whole, peer);
         });
-        on_part_end(nullptr, UCS_OK, &whole);
+        joint::end_part(whole, UCS_OK);
     });
 }
 

@@ -9,9 +9,8 @@
 /// the sender where it has a window: if fragments stop coming, it reads the rest.
 namespace weft::ucp::rendezvous {
 
-/// Bulk copy pays for each piece, so it loses to messages when the pieces are this small.
 inline bool is_scattered(const uct::Region& region) noexcept {
-    return region.pieces != 0 && region.average_piece() < 2 * ucs::KiB;
+    return region.pieces != 0 && region.average_piece() < uct::Region::least_direct_piece;
 }
 
 /// False while the lane may yet change, since a window is good only on the channel that made it.

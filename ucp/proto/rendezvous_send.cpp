@@ -43,7 +43,7 @@ bool push(Request& request) noexcept {
 }
 
 bool wants_window(const Request& request) noexcept {
-    return !request.transfer.exposed && request.transfer.plan->bulk && !request.data.is_generic() &&
+    return !request.transfer.exposed && request.transfer.plan->bulk && !request.data.is_packed() &&
            request.data.length() != 0 && !request.peer->ending() &&
            request.peer->channel().bulk() != nullptr;
 }

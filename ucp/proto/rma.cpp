@@ -1,8 +1,10 @@
 #include "ucp/proto/rma.hpp"
 
+#include "ucp/datatype/strided.hpp"
 #include "ucp/proto/eager.hpp"
 #include "ucp/proto/flush.hpp"
 #include "ucp/proto/rma_device.hpp"
+#include "ucp/proto/rma_strided.hpp"
 #include "ucp/worker.hpp"
 #include "ucs/log.hpp"
 
@@ -16,22 +18,19 @@ using uct::Direction;
 // sharing with the target.
 constexpr std::size_t longest_inline_copy = 64 * ucs::KiB;
 
+bool is_put(const OneSided& operation) noexcept {
+    return !operation.is_atomic && operation.direction == Direction::write;
+}
+
 // The path by messages.
 
 bool put_fragment(Request& request) noexcept {
     const OneSided& put = request.transfer.rma;
-    Peer& peer = *request.peer;
     bool stuck = false;
     if (!eager::send_fragment(request, wire::Put{put.region, put.address + request.data.offset()},
                               stuck))
         return false;
-    ++peer.one_sided.sent;
-    if (stuck) {
-        eager::fail_stuck(request);
-    } else if (request.data.remaining() == 0) {
-        peer.traffic->add(1, 0);
-        peer.finish(request, UCS_OK);
-    }
+    after_put_fragment(request, stuck);
     return true;
 }
 
@@ -58,6 +57,8 @@ bool ask(Request& request) noexcept {
     if (operation.is_atomic)
         return send_question(request, wire::Atomic{operation.region, operation.address, transfer.id,
                                                    operation.atomic});
+    if (operation.remote_type != nullptr)
+        return ask_for_strided(request);
     return send_question(request, wire::Get{operation.region, operation.address, transfer.id,
                                             request.data.length()});
 }
@@ -65,8 +66,9 @@ bool ask(Request& request) noexcept {
 void use_messages(Request& request) noexcept {
     const OneSided& operation = request.transfer.rma;
     trace(request, "messages");
-    request.transfer.advance =
-        !operation.is_atomic && operation.direction == Direction::write ? put_fragment : ask;
+    request.transfer.advance = !is_put(operation)                ? ask
+                               : operation.remote_type != nullptr ? put_strided_fragment
+                                                                  : put_fragment;
 }
 
 /// From here on, a later fence or flush must wait for the request itself.
@@ -140,11 +142,13 @@ Status access_mapped(Request& request, const RemoteKey& key) noexcept {
                 : operation.atomic.apply(there);
         return before ? data.unpack(ucs::bytes_of(*before).first(data.length())) : UCS_ERR_IO_ERROR;
     }
+    if (operation.remote_type != nullptr)
+        return copy_mapped_layout(request, there);
     if (operation.direction == Direction::read)
         return data.unpack({there, data.length()});
     while (data.remaining() != 0)
         if (data.pack(there + data.offset(), data.remaining()) == 0)
-            return UCS_ERR_INVALID_PARAM;
+            return data.explain_failure();
     return UCS_OK;
 }
 
@@ -160,7 +164,8 @@ bool is_mapped(const Peer& peer, const RemoteKey& key, const OneSided& operation
 bool can_copy(Request& request) noexcept {
     const uct::BulkCopy* bulk =
         request.transfer.plan->bulk ? request.peer->channel().bulk() : nullptr;
-    return bulk != nullptr && bulk->usable() && !request.data.is_generic();
+    return bulk != nullptr && bulk->usable() && !request.data.is_packed() &&
+           request.transfer.rma.remote_type == nullptr;
 }
 
 void start_direct(Request& request, const RemoteKey& key) noexcept {
@@ -186,7 +191,7 @@ bool resume_direct(Request& request) noexcept {
 void start(Request& request, const RemoteKey& key) noexcept {
     Transfer& transfer = request.transfer;
     Peer& peer = *request.peer;
-    if (!key.parts.empty() && start_on_device(request, key))
+    if (!key.parts.empty() && transfer.rma.remote_type == nullptr && start_on_device(request, key))
         return;
     const bool direct = is_mapped(peer, key, transfer.rma) ||
                         (key.peer_id == peer.id() && key.memory.state != nullptr &&
@@ -230,42 +235,64 @@ Status check(const char* what, const Peer& peer, const Target& target, std::size
     return memory.state != nullptr && !memory.is_open() ? refuse_closed(what, peer) : UCS_OK;
 }
 
-ucs_status_ptr_t post(Endpoint& endpoint, OneSided operation, const Buffer& buffer,
+ucs_status_ptr_t post(Endpoint& endpoint, const OneSided& operation, const Buffer& buffer,
                       const Target& target, const Reporting& reporting) noexcept {
-    Peer& peer = endpoint.peer();
-    const bool packs = !operation.is_atomic && operation.direction == Direction::write;
-    const auto use = packs ? Cursor::Use::pack : Cursor::Use::unpack;
-    return peer.worker().requests.post(buffer, use, reporting, [&](Request& request) {
-        const std::size_t length =
-            operation.is_atomic ? operation.atomic.size : request.data.length();
-        if (length == 0) {
-            request.complete(UCS_OK);
-            return UCS_OK;
-        }
-        const std::uint32_t access = operation.is_atomic ? access_for_atomic(buffer.count != 0)
-                                     : packs             ? remote_write
-                                                         : remote_read;
-        if (const Status status = check(name_of(operation), peer, target, length, access);
-            status != UCS_OK)
-            return status;
-        // Other paths might end inside the call too, but nothing promises it.
-        if (reporting.immediate_only && peer.status() == UCS_OK &&
-            !(is_mapped(peer, *target.key, operation) && peer.one_sided.unhindered()))
-            return UCS_ERR_NO_RESOURCE;
-        if (!endpoint.attach(request))
-            return endpoint.status();
-        operation.region = target.key->region;
-        operation.address = target.address;
-        request.transfer.one_sided = true;
-        ++peer.one_sided.requests;
-        request.transfer.rma = operation;
-        request.info.length = request.data.length();
-        start(request, *target.key);
-        return UCS_OK;
+    const auto use = is_put(operation) ? Cursor::Use::pack : Cursor::Use::unpack;
+    return endpoint.worker().requests.post(buffer, use, reporting, [&](Request& request) {
+        const Reach reach{0, operation.is_atomic ? operation.atomic.size : request.data.length()};
+        return begin(endpoint, request, operation, target, reach, reporting);
     });
 }
 
 } // namespace
+
+Status begin(Endpoint& endpoint, Request& request, OneSided operation, const Target& target,
+             Reach reach, const Reporting& reporting) noexcept {
+    Peer& peer = endpoint.peer();
+    if (reach.length == 0) {
+        request.complete(UCS_OK);
+        return UCS_OK;
+    }
+    const std::uint32_t access = operation.is_atomic ? access_for_atomic(request.data.length() != 0)
+                                 : is_put(operation) ? remote_write
+                                                     : remote_read;
+    if (const Status status = check(name_of(operation), peer,
+                                    {target.key, target.address - reach.before}, reach.length, access);
+        status != UCS_OK)
+        return status;
+    // Other paths might end inside the call too, but nothing promises it.
+    if (reporting.immediate_only && peer.status() == UCS_OK &&
+        !(is_mapped(peer, *target.key, operation) && peer.one_sided.unhindered()))
+        return UCS_ERR_NO_RESOURCE;
+    if (operation.remote_type != nullptr && endpoint.status() == UCS_OK &&
+        is_worth_splitting(peer, request.data, operation, *target.key)) {
+        split(endpoint, request, operation, target);
+        return UCS_OK;
+    }
+    if (!endpoint.attach(request))
+        return endpoint.status();
+    if (operation.remote_type != nullptr)
+        operation.remote_type->retain();
+    operation.region = target.key->region;
+    operation.address = target.address;
+    request.transfer.one_sided = true;
+    ++peer.one_sided.requests;
+    request.transfer.rma = operation;
+    request.info.length = request.data.length();
+    start(request, *target.key);
+    return UCS_OK;
+}
+
+void after_put_fragment(Request& request, bool stuck) noexcept {
+    Peer& peer = *request.peer;
+    ++peer.one_sided.sent;
+    if (stuck) {
+        eager::fail_stuck(request);
+    } else if (request.data.remaining() == 0) {
+        peer.traffic->add(1, 0);
+        peer.finish(request, UCS_OK);
+    }
+}
 
 const char* name_of(const OneSided& operation) noexcept {
     return operation.is_atomic ? "atomic" : operation.direction == Direction::write ? "put" : "get";
@@ -297,7 +324,7 @@ ucs_status_ptr_t copy(Endpoint& endpoint, Direction direction, const Buffer& buf
     return post(endpoint, {.direction = direction}, buffer, target, reporting);
 }
 
-ucs_status_ptr_t atomic(Endpoint& endpoint, const AtomicOp& op, void* result, const Target& target,
+ucs_status_ptr_t atomic(Endpoint& endpoint, const AtomicOp& op, const Buffer& result, const Target& target,
                         const Reporting& reporting) noexcept {
     if (!op.fits(target.address)) {
         WEFT_LOG(error,
@@ -307,8 +334,8 @@ ucs_status_ptr_t atomic(Endpoint& endpoint, const AtomicOp& op, void* result, co
         return UCS_STATUS_PTR(UCS_ERR_INVALID_PARAM);
     }
     const OneSided operation{.atomic = op, .is_atomic = true};
-    if (result != nullptr)
-        return post(endpoint, operation, {result, op.size}, target, reporting);
+    if (result.base != nullptr)
+        return post(endpoint, operation, result, target, reporting);
 
     RequestPool& requests = endpoint.worker().requests;
     ucs_status_ptr_t posted =

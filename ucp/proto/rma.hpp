@@ -65,9 +65,23 @@ inline std::uint32_t access_for_atomic(bool fetches) noexcept {
 ucs_status_ptr_t copy(Endpoint& endpoint, uct::Direction direction, const Buffer& buffer,
                       const Target& target, const Reporting& reporting) noexcept;
 
-/// One that doesn't fetch is complete for the caller at once, even if it has to wait.
-ucs_status_ptr_t atomic(Endpoint& endpoint, const AtomicOp& op, void* result, const Target& target,
+/// One that doesn't fetch is complete for the caller at once, even if it has to wait. Its
+/// `result` has no base.
+ucs_status_ptr_t atomic(Endpoint& endpoint, const AtomicOp& op, const Buffer& result, const Target& target,
                         const Reporting& reporting) noexcept;
+
+/// The addresses that an operation spans at the target, from `before` bytes ahead of its first.
+struct Reach {
+    std::size_t before;
+    std::size_t length;
+};
+
+/// Checks and starts an operation, as the `start` of `RequestPool::post`.
+Status begin(Endpoint& endpoint, Request& request, OneSided operation, const Target& target,
+             Reach reach, const Reporting& reporting) noexcept;
+
+/// Counts a message of a put, and ends the put if that was the last or its datatype is `stuck`.
+void after_put_fragment(Request& request, bool stuck) noexcept;
 
 const char* name_of(const OneSided& operation) noexcept;
 void trace(const Request& request, std::string_view path) noexcept;

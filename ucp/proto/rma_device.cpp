@@ -15,7 +15,7 @@ std::optional<Grant> grant_for(const Request& request, const RemoteKey& key) noe
     const bool is_atomic = request.transfer.rma.is_atomic;
     if (device == nullptr ||
         (is_atomic && !key.extent.needs_device_for(request.transfer.rma.atomic.size)) ||
-        request.data.is_generic() || rendezvous::is_scattered(request.data.region()))
+        request.data.is_packed() || rendezvous::is_scattered(request.data.region()))
         return std::nullopt;
     for (const envelope::Part& part : key.parts)
         if (part.transport == request.peer->plan().lane.transport)
@@ -72,11 +72,14 @@ bool advance_on_device(Request& request) noexcept {
 
     uct::DeviceAccess& device = *peer.channel().device_access();
     request.notify = on_device_end;
+    WEFT_PROFILE(protocol, "start RDMA", request.data.length());
     const Status status = operation.is_atomic
                               ? device.apply(operation.atomic.for_device(operation.guess),
                                              operation.address, *grant, operation.found, request)
                               : device.transfer(operation.direction, request.data.region(),
                                                 operation.address, *grant, request);
+    if (status == uct::busy)
+        profiled.discard();
     if (status == UCS_ERR_INVALID_ADDR)
         return on_device_end(request, status), true;
     if (status != uct::done && status != uct::posted)

@@ -1,5 +1,7 @@
 #include "ucp/proto/rma_target.hpp"
 
+#include "ucp/datatype/staging.hpp"
+#include "ucp/datatype/strided.hpp"
 #include "ucp/proto/eager.hpp"
 #include "ucp/proto/rma.hpp"
 #include "ucp/worker.hpp"
@@ -9,12 +11,35 @@ namespace weft::ucp::rma {
 
 namespace {
 
-/// The memory that an access names, or null if it may not be touched.
-std::byte* find(const Peer& peer, RegionId region, std::uint64_t address, std::uint64_t length,
-                std::uint32_t access) noexcept {
+/// What an access names.
+struct Found {
+    std::byte* address = nullptr; ///< null if it may not be touched
+    uct::Location location;
+
+    explicit operator bool() const noexcept { return address != nullptr; }
+    std::byte* on_host() const noexcept { return location.accelerator == nullptr ? address : nullptr; }
+};
+
+Found find(const Peer& peer, RegionId region, std::uint64_t address, Reach reach,
+           std::uint32_t access) noexcept {
     const std::optional<Extent> extent = peer.worker().context().memory().regions().find(region);
-    return extent && extent->allows(address, length, access) ? reinterpret_cast<std::byte*>(address)
-                                                             : nullptr;
+    if (!extent || !extent->allows(address - reach.before, reach.length, access))
+        return {};
+    auto* memory = reinterpret_cast<std::byte*>(address);
+    if (!extent->is_on_accelerator())
+        return {memory};
+    const uct::Location location = uct::find_memory_driver()->locate(memory);
+    return location.accelerator != nullptr ? Found{memory, location} : Found{};
+}
+
+/// Nothing if it is none, and the peer is then condemned.
+std::optional<Layout> decode_layout(Peer& peer, ucs::Bytes payload, std::uint64_t size) noexcept {
+    const std::optional<Layout> layout =
+        size <= payload.size() ? Layout::decode(payload.first(size)) : std::nullopt;
+    if (layout && layout->size() != 0)
+        return layout;
+    peer.condemn(UCS_ERR_IO_ERROR, "it sent a strided layout that makes no sense");
+    return std::nullopt;
 }
 
 /// The origin hears through its request if it has one that waits, or else at its next flush.
@@ -41,19 +66,28 @@ bool send_data(Request& request) noexcept {
     const Transfer& transfer = request.transfer;
     Peer& peer = *request.peer;
     // The owner may unmap the memory between two fragments.
-    if (find(peer, transfer.rma.region, transfer.rma.address, request.data.length(), remote_read) ==
-        nullptr) {
-        refuse(peer, transfer.remote_id);
-        peer.finish(request, UCS_OK);
-        return true;
-    }
-    bool stuck = false;
-    if (!eager::send_fragment(request, wire::Data{transfer.remote_id, request.data.offset()},
-                              stuck))
+    bool failed = !peer.worker().context().memory().regions().find(transfer.rma.region);
+    if (!failed && !eager::send_fragment(
+                       request, wire::Data{transfer.remote_id, request.data.offset()}, failed))
         return false;
-    if (request.data.remaining() == 0)
+    if (failed)
+        refuse(peer, transfer.remote_id);
+    if (failed || request.data.remaining() == 0)
         peer.finish(request, UCS_OK);
     return true;
+}
+
+void reply_with(Peer& peer, const Found& source, ucp_datatype_t datatype, std::size_t count,
+                RegionId region, ucs::SlotId receive) {
+    if (!source)
+        return refuse(peer, receive);
+    Request& reply = queue_reply(peer, send_data);
+    reply.transfer.remote_id = receive;
+    reply.transfer.rma = {.region = region};
+    if (reply.data.open({source.address, count, datatype, source.location.type}, Cursor::Use::pack) != UCS_OK) {
+        refuse(peer, receive);
+        peer.finish(reply, UCS_OK);
+    }
 }
 
 wire::Confirmed confirmation(Peer& peer, std::uint64_t count) noexcept {
@@ -70,14 +104,35 @@ bool send_confirmation(Request& request) noexcept {
 } // namespace
 
 void on_put(Peer& peer, const wire::Put& header, ucs::Bytes payload) noexcept {
-    if (std::byte* target = find(peer, header.region, header.address, payload.size(), remote_write))
-        ucs::copy(target, payload.data(), payload.size());
-    else
+    const Found target =
+        find(peer, header.region, header.address, {0, payload.size()}, remote_write);
+    if (target.on_host() != nullptr)
+        ucs::copy(target.address, payload.data(), payload.size());
+    else if (!target || Staging::write(*target.location.accelerator, target.address, payload) != UCS_OK)
+        refuse(peer, ucs::SlotId::none);
+}
+
+void on_put_strided(Peer& peer, const wire::PutStrided& header, ucs::Bytes payload) noexcept {
+    const std::optional<Layout> layout = decode_layout(peer, payload, header.layout_size);
+    if (!layout)
+        return;
+    const ucs::Bytes bytes = payload.subspan(header.layout_size);
+    if (header.offset > layout->size() || bytes.size() > layout->size() - header.offset)
+        return peer.condemn(UCS_ERR_IO_ERROR, "it sent data outside a strided put");
+    const Found target = find(peer, header.region, header.address,
+                              {layout->before(), layout->reach()}, remote_write);
+    if (!target)
+        return refuse(peer, ucs::SlotId::none);
+    if (target.location.accelerator == nullptr)
+        return layout->unpack(target.address, header.offset, bytes);
+    Staging staging(*target.location.accelerator, {target.address, 0, layout->size()}, layout);
+    staging.unpack(nullptr, header.offset, bytes);
+    if (staging.finish(nullptr) != UCS_OK)
         refuse(peer, ucs::SlotId::none);
 }
 
 uct::Slice place_for(Peer& peer, const wire::Put& header, std::size_t size) noexcept {
-    std::byte* target = find(peer, header.region, header.address, size, remote_write);
+    std::byte* target = find(peer, header.region, header.address, {0, size}, remote_write).on_host();
     return target != nullptr ? uct::Slice{{target, 0, size}, 0, size} : uct::Slice{};
 }
 
@@ -88,7 +143,8 @@ void on_atomic(Peer& peer, const wire::Atomic& header) noexcept {
     std::optional<std::uint64_t> before;
     if (extent && header.op.fits(header.address) &&
         extent->allows(header.address, header.op.size, access_for_atomic(fetches)))
-        before = extent->needs_device_for(header.op.size)
+        before = extent->is_on_accelerator() ? Memory::apply_staged(header.op, header.address)
+                 : extent->needs_device_for(header.op.size)
                      ? memory.apply_by_device(header.region, header.op, header.address)
                      : header.op.apply(reinterpret_cast<void*>(header.address));
     if (!before)
@@ -100,7 +156,7 @@ void on_atomic(Peer& peer, const wire::Atomic& header) noexcept {
 void on_share(Peer& peer, const wire::Share& header) noexcept {
     const bool put = header.is_put != 0;
     std::byte* memory =
-        find(peer, header.region, header.address, header.length, put ? remote_write : remote_read);
+        find(peer, header.region, header.address, {0, header.length}, put ? remote_write : remote_read).on_host();
     if (memory == nullptr || !peer.plan().assist || peer.guarded || !peer.paths.has_one_lane())
         return;
     if (uct::BulkCopy* bulk = peer.channel().bulk())
@@ -109,15 +165,20 @@ void on_share(Peer& peer, const wire::Share& header) noexcept {
 }
 
 void on_get(Peer& peer, const wire::Get& header) {
-    std::byte* source = find(peer, header.region, header.address, header.length, remote_read);
-    if (source == nullptr) {
-        refuse(peer, header.receive);
+    reply_with(peer, find(peer, header.region, header.address, {0, header.length}, remote_read),
+               ucp_dt_make_contig(1), header.length, header.region, header.receive);
+}
+
+void on_get_strided(Peer& peer, const wire::GetStrided& header, ucs::Bytes payload) {
+    const std::optional<Layout> layout = decode_layout(peer, payload, payload.size());
+    if (!layout)
         return;
-    }
-    Request& reply = queue_reply(peer, send_data);
-    reply.data.open({source, header.length}, Cursor::Use::pack);
-    reply.transfer.remote_id = header.receive;
-    reply.transfer.rma = {.region = header.region, .address = header.address};
+    const auto release = [](Packer* packer) { packer->release(); };
+    const std::unique_ptr<Packer, decltype(release)> type(new StridedType(*layout), release);
+    reply_with(
+        peer,
+        find(peer, header.region, header.address, {layout->before(), layout->reach()}, remote_read),
+        type->handle(UCP_DATATYPE_STRIDED), 1, header.region, header.receive);
 }
 
 void on_confirm(Peer& peer, const wire::Confirm& header) {

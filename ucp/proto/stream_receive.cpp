@@ -1,3 +1,4 @@
+#include "ucp/datatype/strided.hpp"
 #include "ucp/proto/stream.hpp"
 #include "ucp/worker.hpp"
 #include "ucs/log.hpp"
@@ -104,6 +105,8 @@ Stream& stream_of(Peer& peer, std::uint32_t ordinal) {
 }
 
 std::size_t element_of(const Buffer& buffer) noexcept {
+    if (const StridedType* type = StridedType::from(buffer.datatype))
+        return std::max<std::size_t>(type->element, 1);
     const bool counted = buffer.datatype_class() == UCP_DATATYPE_CONTIG;
     return counted ? std::max<std::size_t>(buffer.datatype >> UCP_DATATYPE_SHIFT, 1) : 1;
 }

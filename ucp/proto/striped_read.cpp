@@ -54,6 +54,7 @@ Stripes* stripes_of(Request& request) noexcept {
 void on_part_end(uct::Completion& completion, Status status) noexcept;
 
 bool start_reading(Part& part) noexcept {
+    WEFT_PROFILE(protocol, "start RDMA", part.end - part.begin);
     uct::Region target = part.request->data.region();
     target.length = part.end;
     part.notify = on_part_end;
@@ -155,7 +156,7 @@ bool read_in_stripes(Request& request, const wire::Offer& offer) noexcept {
     const Settings& settings = peer.worker().context().settings();
     if ((offer.flags & wire::Offer::has_window) == 0 || channel == nullptr ||
         !channel->attributes().dials || channel->bulk() == nullptr ||
-        settings.scheme == Scheme::messages || request.data.is_generic() ||
+        settings.scheme == Scheme::messages || request.data.is_packed() ||
         is_scattered(request.data.region()))
         return false;
     if (!peer.name(request))

@@ -72,7 +72,7 @@ void cancel(Worker& worker, Request& request) noexcept;
     const std::int64_t owed = peer.incoming.owed + credit::cost_of(payload.size());
     if (request == nullptr || payload.size() > ucs::cache_line ||
         !request->data.is_plain_with_room(payload.size()) || owed >= credit::batch ||
-        ucs::log::enabled(ucs::log::Level::data)) [[unlikely]]
+        ucs::any_detour()) [[unlikely]]
         return false;
     peer.incoming.owed = owed;
     worker.posted.remove_from_line(*request);

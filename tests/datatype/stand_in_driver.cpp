@@ -1,0 +1,259 @@
+#include "tests/datatype/stand_in_driver.hpp"
+
+#include "transports/cuda/driver_api.hpp"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+using namespace weft::cuda;
+
+struct weft::cuda::OpaqueStream {
+    struct Copy {
+        void* to;
+        const void* from;
+        std::size_t size;
+    };
+    std::vector<Copy> waiting;
+};
+
+namespace {
+
+constexpr Result invalid_value = 1;
+constexpr Result invalid_context = 201;
+
+struct Allocation {
+    std::size_t size;
+    unsigned char* back_door;
+    bool managed;
+};
+
+std::recursive_mutex mutex;
+std::map<Pointer, Allocation, std::greater<>> allocations;
+weft::test::stand_in::Counts totals{};
+long busy_streams = 0;
+long copies_until_failure = -1;
+thread_local int pushed_contexts = 0;
+
+void require(bool condition, const char* what) {
+    if (!condition) {
+        std::fprintf(stderr, "the stand-in driver expected %s\n", what);
+        std::abort();
+    }
+}
+
+std::unique_lock<std::recursive_mutex> enter_context() {
+    require(pushed_contexts > 0, "a current context");
+    return std::unique_lock(mutex);
+}
+
+const std::pair<const Pointer, Allocation>* allocation_at(Pointer address) {
+    const auto found = allocations.lower_bound(address);
+    return found != allocations.end() && address - found->first < found->second.size ? &*found
+                                                                                     : nullptr;
+}
+
+unsigned char* reach(Pointer address, std::size_t size) {
+    const auto* found = allocation_at(address);
+    if (found == nullptr)
+        return reinterpret_cast<unsigned char*>(address);
+    require(address - found->first + size <= found->second.size, "a copy within its allocation");
+    return found->second.back_door + (address - found->first);
+}
+
+Result enqueue(StreamHandle stream, const RowsCopy& rows) {
+    const auto lock = enter_context();
+    if (copies_until_failure == 0)
+        return invalid_value;
+    copies_until_failure -= copies_until_failure > 0 ? 1 : 0;
+    ++totals.copies;
+    busy_streams += stream->waiting.empty() ? 1 : 0;
+    totals.busy_streams = std::max(totals.busy_streams, busy_streams);
+    for (std::size_t row = 0; row < rows.height; ++row)
+        stream->waiting.push_back({reach(rows.to.device + row * rows.to.pitch, rows.width),
+                                   reach(rows.from.device + row * rows.from.pitch, rows.width),
+                                   rows.width});
+    return success;
+}
+
+Result allocate_in_context(Pointer* address, std::size_t size, bool managed) {
+    const auto lock = enter_context();
+    if (size > std::size_t{1} << 36)
+        return out_of_memory;
+    *address = reinterpret_cast<Pointer>(weft::test::stand_in::allocate(size, managed));
+    return success;
+}
+
+} // namespace
+
+namespace weft::test::stand_in {
+
+void* allocate(std::size_t size, bool managed) {
+    void* address = ::mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    require(address != MAP_FAILED, "room for an allocation");
+    const std::lock_guard lock(mutex);
+    allocations[reinterpret_cast<Pointer>(address)] = {size, new unsigned char[size](), managed};
+    ++totals.allocations;
+    return address;
+}
+
+void free(void* address) {
+    const std::lock_guard lock(mutex);
+    const auto freed = allocations.extract(reinterpret_cast<Pointer>(address));
+    require(!freed.empty(), "an allocation to free");
+    ::munmap(address, freed.mapped().size);
+    delete[] freed.mapped().back_door;
+    --totals.allocations;
+}
+
+unsigned char* back_door(void* address) {
+    const std::lock_guard lock(mutex);
+    return reach(reinterpret_cast<Pointer>(address), 0);
+}
+
+void fail_copies_after(long successes) {
+    const std::lock_guard lock(mutex);
+    copies_until_failure = successes;
+}
+
+Counts counts() {
+    const std::lock_guard lock(mutex);
+    const Counts now = totals;
+    totals.busy_streams = 0;
+    return now;
+}
+
+} // namespace weft::test::stand_in
+
+// NOLINTBEGIN(readability-identifier-naming): the driver's names
+extern "C" {
+
+#define DECLARE(name, symbol, ...) Result symbol(__VA_ARGS__);
+WEFT_CUDA_CALLS(DECLARE)
+
+Result cuInit(unsigned /*flags*/) {
+    return success;
+}
+
+Result cuGetErrorString(Result result, const char** text) {
+    *text = result == out_of_memory ? "out of memory" : "invalid argument";
+    return success;
+}
+
+Result cuPointerGetAttributes(unsigned count, Attribute* asked, void** answers, Pointer address) {
+    const std::lock_guard lock(mutex);
+    ++totals.lookups;
+    const auto* found = allocation_at(address);
+    for (unsigned i = 0; i < count; ++i) {
+        int answer = found != nullptr ? 0 : -2;
+        if (asked[i] == Attribute::memory_type)
+            answer = found != nullptr ? static_cast<int>(MemoryKind::device) : 0;
+        else if (asked[i] == Attribute::is_managed)
+            answer = found != nullptr && found->second.managed ? 1 : 0;
+        std::memcpy(answers[i], &answer, sizeof answer);
+    }
+    return success;
+}
+
+Result cuDeviceGet(DeviceHandle* device, int ordinal) {
+    *device = 0;
+    return ordinal == 0 ? success : invalid_value;
+}
+
+Result cuCtxGetDevice(DeviceHandle* device) {
+    *device = 0;
+    return pushed_contexts > 0 ? success : invalid_context;
+}
+
+Result cuDevicePrimaryCtxRetain(ContextHandle* context, DeviceHandle /*device*/) {
+    const std::lock_guard lock(mutex);
+    ++totals.contexts;
+    *context = reinterpret_cast<ContextHandle>(&totals);
+    return success;
+}
+
+Result cuDevicePrimaryCtxRelease_v2(DeviceHandle /*device*/) {
+    const std::lock_guard lock(mutex);
+    require(--totals.contexts >= 0 && pushed_contexts == 0, "a context that is held and popped");
+    return success;
+}
+
+Result cuCtxPushCurrent_v2(ContextHandle /*context*/) {
+    const std::lock_guard lock(mutex);
+    require(totals.contexts > 0 && pushed_contexts++ == 0, "one context that is held");
+    return success;
+}
+
+Result cuCtxPopCurrent_v2(ContextHandle* /*context*/) {
+    require(pushed_contexts-- > 0, "a context to pop");
+    return success;
+}
+
+Result cuStreamCreate(StreamHandle* stream, unsigned /*flags*/) {
+    const auto lock = enter_context();
+    *stream = new OpaqueStream;
+    return success;
+}
+
+Result cuStreamDestroy_v2(StreamHandle stream) {
+    require(stream->waiting.empty(), "a stream to be waited for before it goes");
+    delete stream;
+    return success;
+}
+
+Result cuStreamSynchronize(StreamHandle stream) {
+    const auto lock = enter_context();
+    busy_streams -= stream->waiting.empty() ? 0 : 1;
+    for (const OpaqueStream::Copy& copy : std::exchange(stream->waiting, {}))
+        std::memcpy(copy.to, copy.from, copy.size);
+    return success;
+}
+
+Result cuMemHostAlloc(void** address, std::size_t size, unsigned /*flags*/) {
+    const auto lock = enter_context();
+    ++totals.host_buffers;
+    *address = std::malloc(size);
+    return success;
+}
+
+Result cuMemFreeHost(void* address) {
+    const auto lock = enter_context();
+    --totals.host_buffers;
+    std::free(address);
+    return success;
+}
+
+Result cuMemAlloc_v2(Pointer* address, std::size_t size) {
+    return allocate_in_context(address, size, false);
+}
+
+Result cuMemAllocManaged(Pointer* address, std::size_t size, unsigned flags) {
+    return flags == attach_globally ? allocate_in_context(address, size, true) : invalid_value;
+}
+
+Result cuMemFree_v2(Pointer address) {
+    const auto lock = enter_context();
+    weft::test::stand_in::free(reinterpret_cast<void*>(address));
+    return success;
+}
+
+Result cuMemcpyAsync(Pointer to, Pointer from, std::size_t size, StreamHandle stream) {
+    return enqueue(stream, {{.device = from}, {.device = to}, size, 1});
+}
+
+Result cuMemcpy2DAsync_v2(const RowsCopy* rows, StreamHandle stream) {
+    for (const Plane& side : {rows->from, rows->to})
+        if (side.kind != MemoryKind::unified || side.pitch < rows->width || side.pitch >> 31 != 0)
+            return invalid_value;
+    return enqueue(stream, *rows);
+}
+
+} // extern "C"
+// NOLINTEND(readability-identifier-naming)

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstddef>
+
+/// The test memory type: a library that answers to `libcuda.so.1`. Its device addresses fault when
+/// the CPU or the kernel touches them, and it does each copy only when its stream is waited for. It
+/// aborts on a call that the driver's rules forbid.
+namespace weft::test::stand_in {
+
+void* allocate(std::size_t size, bool managed = false);
+void free(void* address);
+
+/// Where the test itself can reach the byte at a device address.
+unsigned char* back_door(void* address);
+
+/// Has copies fail, from the one after `successes` more until the next call; -1 for never.
+void fail_copies_after(long successes);
+
+struct Counts {
+    long allocations;  ///< that are alive
+    long host_buffers; ///< likewise
+    long contexts;     ///< references that are held
+    long lookups;
+    long copies;
+    long busy_streams; ///< the most at once since the last call
+};
+
+Counts counts();
+
+} // namespace weft::test::stand_in

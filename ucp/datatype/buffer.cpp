@@ -1,0 +1,31 @@
+#include "ucp/datatype/buffer.hpp"
+
+namespace weft::ucp {
+
+std::optional<uct::Location> Buffer::locate(const void* address) const noexcept {
+    if (is_surely_on_host())
+        return uct::Location{};
+    uct::MemoryDriver* driver = uct::find_memory_driver();
+    if (driver != nullptr && (!names_accelerator() || driver->serves(memory)))
+        return driver->locate(address);
+    return std::nullopt;
+}
+
+bool Buffer::is_found_on_host(const void* base, ucs_memory_type_t memory) noexcept {
+    const std::optional<uct::Location> location = Buffer{.memory = memory}.locate(base);
+    return location && location->accelerator == nullptr;
+}
+
+const char* Buffer::why_unserved() const noexcept {
+    return memory == UCS_MEMORY_TYPE_CUDA || memory == UCS_MEMORY_TYPE_CUDA_MANAGED
+               ? "the memory type is CUDA, but this process has not loaded the CUDA driver; "
+                 "initialise CUDA first, or use host memory"
+               : "that memory type is not supported; use host or CUDA memory";
+}
+
+void start_finding_memory_types() noexcept {
+    if (uct::find_memory_driver() != nullptr)
+        ucs::set_detour(ucs::Detour::find_memory_type, true);
+}
+
+} // namespace weft::ucp

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "ucp/request.hpp"
+
+/// A request that ends when its parts have, with their first error. It counts them in
+/// `info.length`, and keeps that error in `serial`.
+namespace weft::ucp::joint {
+
+/// It has one part, which the caller ends when all the others have been added.
+inline void open(Request& whole, Status status) noexcept {
+    whole.serial = static_cast<std::uint64_t>(-status);
+    whole.info.length = 1;
+}
+
+inline bool has_failed(const Request& whole) noexcept {
+    return whole.serial != 0;
+}
+
+inline void end_part(Request& whole, Status status) noexcept {
+    if (!has_failed(whole))
+        whole.serial = static_cast<std::uint64_t>(-status);
+    if (--whole.info.length == 0)
+        whole.complete(static_cast<Status>(-static_cast<int>(whole.serial)));
+}
+
+/// Gives the callback that ends the new part.
+inline Callback add_part(Request& whole) noexcept {
+    ++whole.info.length;
+    const ucp_send_nbx_callback_t on_end = [](void* /*part*/, Status status, void* owner) {
+        end_part(*static_cast<Request*>(owner), status);
+    };
+    return {Callback::Shape::send_nbx, on_end, &whole};
+}
+
+} // namespace weft::ucp::joint

@@ -1,0 +1,132 @@
+// The settings, and the file that belongs to a process's record.
+
+#include "ucs/config/table.hpp"
+#include "ucs/host.hpp"
+#include "ucs/log.hpp"
+#include "ucs/profile/record.hpp"
+
+#include <fcntl.h>
+#include <sys/auxv.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <mutex>
+
+namespace weft::ucs::profile {
+
+namespace {
+
+struct ProfileSettings {
+    std::string file;
+    unsigned events;
+};
+
+const config::Table<ProfileSettings>& profile_table() {
+    static const config::Table<ProfileSettings> table{
+        "Profiling",
+        "",
+        {
+            config::text("PROFILE", &ProfileSettings::file, "",
+                         "Record calls and protocol steps, and write them to this file for "
+                         "Perfetto and weft_info --profile. %h stands for the host and %p for the "
+                         "process id."),
+            config::count("PROFILE_EVENTS", &ProfileSettings::events, "262144",
+                          "How many of the latest events the trace keeps, at 40 bytes each. The "
+                          "summary covers them all.",
+                          {1, 1U << 28}),
+        }};
+    return table;
+}
+
+/// Never destroyed, since threads may still be recording while the process ends.
+struct Session {
+    explicit Session(std::size_t events) : record(events) {}
+
+    Record record;
+    std::uint64_t process = process_id();
+    std::string path;
+    Fd file;
+    std::mutex saving;
+    std::optional<std::uint64_t> saved; ///< the count of events at the last save
+};
+
+constinit std::atomic<Session*> current_session{nullptr};
+
+Session* own_session() {
+    Session* session = current_session;
+    return session != nullptr && session->process == process_id() ? session : nullptr;
+}
+
+/// False if another process is profiling to that file.
+bool claim_file(Session& session, const config::Source& source) {
+    session.file = Fd(::open(session.path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY, 0666));
+    if (!session.file)
+        throw Error(UCS_ERR_INVALID_PARAM,
+                    "{}: cannot open {}: {}; expected a file that can be written",
+                    source.find("PROFILE")->cite(), ucs::quoted(session.path), errno_text(errno));
+    struct stat kind {};
+    return (::fstat(session.file.get(), &kind) == 0 && !S_ISREG(kind.st_mode)) ||
+           ::flock(session.file.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+}
+
+/// A forked child starts from nothing.
+void forget_totals(Record& inherited) noexcept {
+    for (Step* step = inherited.steps; step != nullptr; step = step->next)
+        step->count = step->bytes = step->nanoseconds = step->own_nanoseconds = 0;
+}
+
+[[gnu::destructor]] void save_at_exit() noexcept {
+    save();
+}
+
+} // namespace
+
+void configure(const config::Source& source) {
+    const ProfileSettings settings = profile_table().read(source);
+    // A setuid program must not write to a file of its caller's choice.
+    if (settings.file.empty() || ::getauxval(AT_SECURE) != 0)
+        return;
+    static std::mutex starting;
+    const std::lock_guard lock(starting);
+    if (own_session() != nullptr)
+        return;
+    auto session = std::make_unique<Session>(settings.events);
+    session->path = fill_in_process(settings.file);
+    if (!claim_file(*session, source)) {
+        const std::string taken = session->path;
+        session->path += fill_in_process(".%h.%p");
+        claim_file(*session, source);
+        WEFT_LOG(warn,
+                 "another process is profiling to {}, so this one uses {}; put %h and %p in "
+                 "WEFT_PROFILE",
+                 ucs::quoted(taken), ucs::quoted(session->path));
+    }
+    if (Record* inherited = current_record)
+        forget_totals(*inherited);
+    current_record = &session->record;
+    current_session = session.release();
+    set_detour(Detour::profile, true);
+}
+
+void save() noexcept {
+    try {
+        Session* session = own_session();
+        if (session == nullptr)
+            return;
+        const std::lock_guard lock(session->saving);
+        const std::uint64_t count = session->record.count;
+        if (std::exchange(session->saved, count) == count)
+            return;
+        if (const int error = write_trace(session->record, session->file.get()))
+            WEFT_LOG(error, "cannot write the profile to {}: {}; choose another WEFT_PROFILE",
+                     ucs::quoted(session->path), errno_text(error));
+    } catch (const std::exception& error) {
+        WEFT_LOG(error, "cannot write the profile: {}", error.what());
+    }
+}
+
+const config::TableBase& settings_table() {
+    return profile_table();
+}
+
+} // namespace weft::ucs::profile
