@@ -2,6 +2,10 @@ ucp_put = executable('ucp_put', 'ucp_put.c',
   include_directories: public_includes,
   link_with: [libucp, libucs],
 )
+halo = executable('halo', 'halo.c',
+  include_directories: public_includes,
+  link_with: [libucp, libucs],
+)
 ucp_echo = executable('ucp_echo', 'ucp_echo.c',
   include_directories: public_includes,
   link_with: [libucp, libucs],

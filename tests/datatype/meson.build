@@ -33,3 +33,15 @@ foreach topic : datatype_topics
     timeout: 120,
   )
 endforeach
+
+test('driver',
+  executable('driver_tests', 'driver_test.cpp',
+    cpp_args: '-DSTAND_IN_DRIVER="@0@"'.format(stand_in_driver.full_path()),
+    link_with: [protocol_support, libucp, libucs],
+    dependencies: [catch_dep, dl],
+    override_options: test_options,
+  ),
+  env: {'LD_LIBRARY_PATH': meson.current_build_dir()},
+  depends: [stand_in_driver, hwloc_module],
+  suite: 'datatype',
+)

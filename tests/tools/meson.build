@@ -19,8 +19,14 @@ test('install', find_program('install_test'),
 )
 
 test('weft_info', find_program('weft_info_test'),
-  args: weft_info,
-  depends: hwloc_module,
+  args: [weft_info, stand_in_driver, libfabric.found() ? 'libfabric' : []],
+  depends: [hwloc_module, ofi_modules],
+  protocol: 'tap',
+  suite: 'tools',
+)
+
+test('profile', find_program('profile_test'),
+  args: [halo, weft_info],
   protocol: 'tap',
   suite: 'tools',
 )
