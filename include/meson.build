@@ -23,6 +23,7 @@ public_headers = [
   'ucs/type/thread_mode.h',
   'uct/api/uct.h',
   'weft/datatype.h',
+  'weft/team.h',
 ]
 
 # Under a folder of their own, so that an installed UCX is never disturbed.

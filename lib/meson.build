@@ -19,7 +19,7 @@ libucm = shared_library('ucm', 'ucm/events.c', kwargs: stand_in)
 
 # The C++ runtime is linked in and hidden, so that Weft displaces no library of its host.
 libucp = shared_library('ucp',
-  link_whole: abi_library,
+  link_whole: [abi_library, team_library],
   dependencies: ucp_dep,
   kwargs: stand_in + {
     # It stays loaded, since the thread that watches unmaps lasts as long as the process.

@@ -134,6 +134,19 @@ Inventory take_inventory(const config::Source& source) {
     return inventory;
 }
 
+void narrow_selection(config::Source& source, std::string_view transport, std::string_view provider,
+                      std::string_view device) {
+    if (!provider.empty())
+        source.set("OFI_PROVIDER", provider);
+    if (!device.empty())
+        source.set(provider.empty() ? "NET_DEVICES" : "OFI_DOMAIN", device);
+    if (!transport.empty() || !provider.empty())
+        source.set("TLS", transport.empty() ? "ofi" : transport);
+    if (const config::NameList list = selection_table().read(source).transports;
+        !list.negated && (parts_selected(list) & self) == 0)
+        source.set("TLS", list.to_string() + ",self");
+}
+
 std::vector<Alternative> list_alternatives() {
     return ofi::list_alternatives();
 }

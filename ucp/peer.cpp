@@ -4,6 +4,7 @@
 #include "ucp/endpoint.hpp"
 #include "ucp/memory/key.hpp"
 #include "ucp/proto/eager.hpp"
+#include "ucp/proto/joint.hpp"
 #include "ucp/proto/stream.hpp"
 #include "ucp/proto/striped_read.hpp"
 #include "ucp/worker.hpp"
@@ -196,7 +197,7 @@ void Peer::end_one_sided(const Request& request, Status status) noexcept {
         transfer.rma.key->release();
     if (transfer.rma.remote_type != nullptr)
         transfer.rma.remote_type->release();
-    if (request.released && status != UCS_OK && status != UCS_ERR_CANCELED)
+    if (status != UCS_OK && status != UCS_ERR_CANCELED && joint::is_unheard(request))
         one_sided.unreported = status;
 }
 

@@ -1,5 +1,7 @@
 #include "ucs/installation.hpp"
 
+#include "ucs/error.hpp"
+
 #include <dlfcn.h>
 #include <link.h>
 #include <sys/stat.h>
@@ -77,6 +79,14 @@ std::string module_path(std::string_view built_as) {
     if (const auto root = install_prefix() ? std::nullopt : build_root())
         return (*root + '/').append(built_as);
     return (library_folder() + '/').append(built_as.substr(built_as.rfind('/') + 1));
+}
+
+const void* load_module(std::string_view built_as, const char* symbol, const char* advice) {
+    void* module = ::dlopen(module_path(built_as).c_str(), RTLD_NOW | RTLD_LOCAL);
+    const void* found = module != nullptr ? ::dlsym(module, symbol) : nullptr;
+    if (found == nullptr)
+        throw Error(UCS_ERR_UNSUPPORTED, "a module can't be loaded ({}); {}", ::dlerror(), advice);
+    return found;
 }
 
 } // namespace weft::ucs::installation

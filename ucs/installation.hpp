@@ -17,4 +17,7 @@ std::string config_folder();
 /// The file may not exist.
 std::string module_path(std::string_view built_as);
 
+/// The address of a module's symbol. The module stays loaded. Throws `ucs::Error`, with `advice`.
+const void* load_module(std::string_view built_as, const char* symbol, const char* advice);
+
 } // namespace weft::ucs::installation

@@ -15,6 +15,9 @@ public:
             wait();
     }
 
+    bool try_lock() noexcept { return !held_.exchange(true, std::memory_order_acquire); }
+    bool is_free() const noexcept { return !held_.load(std::memory_order_relaxed); }
+
     void unlock() noexcept { held_.store(false, std::memory_order_release); }
 
 private:

@@ -2,13 +2,15 @@
 
 #include "ucs/log.hpp"
 
+#include <bit>
+
 namespace weft::uct {
 
 std::unique_ptr<Stage> Accelerator::take_stage() noexcept {
     try {
         std::unique_lock lock(mutex_);
         if (idle_.empty()) {
-            idle_.reserve(most_idle_stages);
+            idle_.reserve(std::bit_ceil(++made_));
             lock.unlock();
             return make_stage();
         }
@@ -23,12 +25,12 @@ std::unique_ptr<Stage> Accelerator::take_stage() noexcept {
 
 void Accelerator::give_back(std::unique_ptr<Stage> stage) noexcept {
     const std::lock_guard lock(mutex_);
-    if (idle_.size() < idle_.capacity())
-        idle_.push_back(std::move(stage));
+    idle_.push_back(std::move(stage));
 }
 
 void Accelerator::free_idle_stages() noexcept {
     const std::lock_guard lock(mutex_);
+    made_ -= idle_.size();
     idle_.clear();
 }
 

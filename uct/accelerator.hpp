@@ -9,6 +9,7 @@
 
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 /// Memory that the CPU can't address. Transports never see it: it is staged through the host.
@@ -42,7 +43,7 @@ public:
     /// A stage from the pool, or a new one. Null, with a message logged, if none can be made.
     std::unique_ptr<Stage> take_stage() noexcept;
 
-    /// Only when no copy is under way.
+    /// Only when no copy is under way. The pool keeps it, since freeing it may wait for the device.
     void give_back(std::unique_ptr<Stage> stage) noexcept;
     void free_idle_stages() noexcept;
 
@@ -53,10 +54,9 @@ protected:
     virtual std::unique_ptr<Stage> make_stage() = 0;
 
 private:
-    static constexpr std::size_t most_idle_stages = 32;
-
     std::mutex mutex_;
     std::vector<std::unique_ptr<Stage>> idle_;
+    std::size_t made_ = 0; ///< the pool has room for them all
 };
 
 /// Where an address is.
@@ -70,8 +70,8 @@ class MemoryDriver {
 public:
     virtual bool serves(ucs_memory_type_t type) const noexcept = 0;
 
-    /// What it doesn't know is on the host.
-    virtual Location locate(const void* address) noexcept = 0;
+    /// What it doesn't know is on the host. Nothing if it has failed, and can't tell.
+    virtual std::optional<Location> locate(const void* address) noexcept = 0;
 
     /// The accelerator that the calling thread is working with. Throws `ucs::Error`.
     virtual Accelerator& current() = 0;

@@ -82,6 +82,14 @@ TEST_CASE("A request's memory type is honoured") {
         CHECK(pass(out, static_cast<ucs_memory_type_t>(GENERATE(1, 2, 5, 6, 9, 10))) == UCS_OK);
         CHECK(std::ranges::equal(in.bytes(), out.bytes()));
     }
+    SECTION("a driver that has failed refuses device memory, and lets host memory pass") {
+        stand_in::fail_lookups(true);
+        const std::string text =
+            stderr_of([&] { CHECK(UCS_STATUS_IS_ERR(pass(out, UCS_MEMORY_TYPE_CUDA))); });
+        CHECK(pass(Storage(Place::host, 100), UCS_MEMORY_TYPE_UNKNOWN) == UCS_OK);
+        stand_in::fail_lookups(false);
+        CHECK(is_one_message(text, {"no kernel has failed"}));
+    }
     SECTION("another maker's is refused") {
         const std::string text =
             stderr_of([&] { CHECK(pass(out, UCS_MEMORY_TYPE_ROCM) == UCS_ERR_UNSUPPORTED); });
@@ -103,6 +111,13 @@ TEST_CASE("The older calls find device memory too") {
     expect_ok(link.finish(ucp_put_nb(link.endpoint, in.address(), 8, address, exposed.key, nullptr)));
     expect_ok(link.finish(flush(link.endpoint)));
     CHECK(std::ranges::equal(target.bytes(), out.bytes()));
+
+    const Link alone(Variant{"self", {}, true});
+    const Storage word(Place::host, 8);
+    const Exposed own(alone, word);
+    expect_ok(ucp_atomic_cswap64(alone.endpoint, 0, 9, reinterpret_cast<std::uintptr_t>(word.address()),
+                                 own.key, reinterpret_cast<std::uint64_t*>(in.address())));
+    CHECK((word.bytes()[0] == 9 && in.bytes()[0] == 0));
 }
 
 TEST_CASE("An IOV list may mix host and device memory") {
@@ -181,7 +196,7 @@ TEST_CASE("Staging is pipelined, and its buffers are pooled and freed") {
             expect_ok(link.finish(sending));
             const stand_in::Counts counts = stand_in::counts();
             CHECK(counts.busy_streams == 2);
-            CHECK(counts.host_buffers <= 32);
+            CHECK(counts.host_buffers == 2);
         }
         for (const Operation& operation : waiting)
             operation.cancel();

@@ -40,6 +40,7 @@ std::map<Pointer, Allocation, std::greater<>> allocations;
 weft::test::stand_in::Counts totals{};
 long busy_streams = 0;
 long copies_until_failure = -1;
+bool lookups_fail = false;
 thread_local int pushed_contexts = 0;
 
 void require(bool condition, const char* what) {
@@ -123,6 +124,11 @@ void fail_copies_after(long successes) {
     copies_until_failure = successes;
 }
 
+void fail_lookups(bool failing) {
+    const std::lock_guard lock(mutex);
+    lookups_fail = failing;
+}
+
 Counts counts() {
     const std::lock_guard lock(mutex);
     const Counts now = totals;
@@ -150,6 +156,8 @@ Result cuGetErrorString(Result result, const char** text) {
 Result cuPointerGetAttributes(unsigned count, Attribute* asked, void** answers, Pointer address) {
     const std::lock_guard lock(mutex);
     ++totals.lookups;
+    if (lookups_fail)
+        return invalid_context;
     const auto* found = allocation_at(address);
     for (unsigned i = 0; i < count; ++i) {
         int answer = found != nullptr ? 0 : -2;

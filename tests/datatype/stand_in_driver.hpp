@@ -16,6 +16,9 @@ unsigned char* back_door(void* address);
 /// Has copies fail, from the one after `successes` more until the next call; -1 for never.
 void fail_copies_after(long successes);
 
+/// Has every look-up fail, as after a kernel has.
+void fail_lookups(bool failing);
+
 struct Counts {
     long allocations;  ///< that are alive
     long host_buffers; ///< likewise

@@ -63,6 +63,7 @@ TEST_CASE("When a peer goes, requests to it fail, its handler runs once, and oth
     Operations doomed;
     doomed.push_back(send(rank.endpoint, large, 1));
     doomed.push_back(send_sync(rank.endpoint, small, 1));
+    rank.finish(flush(rank.endpoint)); // A peer that goes before they have met is unreachable.
     rank.barrier();
     peer.hear(); // It makes no progress from here on.
     doomed.push_back(send_am(rank.endpoint, 0, "", large));

@@ -453,7 +453,7 @@ TEST_CASE("Reads that the device repeats needlessly deliver every byte", "[.][rd
         }
     });
     configure("tc qdisc del dev roce0 root");
-    WARN(text);
+    CAPTURE(text);
     CHECK(wrong == 0);
 }
 

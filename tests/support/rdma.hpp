@@ -21,7 +21,8 @@ inline std::string provider_under_test() {
 }
 
 inline bool device_has_atomics() {
-    return provider_under_test() != "net" && provider_under_test() != "tcp";
+    return provider_under_test() != "net" && provider_under_test() != "tcp" &&
+           !provider_under_test().ends_with("ofi_rxd");
 }
 
 /// The emulated machine is slow, so by default each case runs there in one variant only.

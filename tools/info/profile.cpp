@@ -2,6 +2,7 @@
 
 #include "ucs/error.hpp"
 
+#include <filesystem>
 #include <fstream>
 #include <map>
 
@@ -40,6 +41,12 @@ Json profile(std::span<const std::string> paths) {
                               "once its process has ended",
                               ucs::quoted(path));
         };
+        if (std::error_code error; std::filesystem::is_regular_file(path, error) &&
+                                   std::filesystem::is_empty(path, error)) {
+            std::fprintf(stderr, "weft_info: %s is empty; its process was killed, or is running\n",
+                         ucs::quoted(path).c_str());
+            continue;
+        }
         try {
             const Json file = read_summary(path);
             dropped += file.at("droppedEvents").get<std::uint64_t>();

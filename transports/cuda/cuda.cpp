@@ -21,20 +21,22 @@ public:
     }
 
     // Managed memory is staged too: the kernel can neither pin it nor copy from it for a peer.
-    uct::Location locate(const void* address) noexcept override {
+    std::optional<uct::Location> locate(const void* address) noexcept override {
         MemoryKind kind = MemoryKind::unknown;
         unsigned managed = 0;
         int ordinal = 0;
         std::array asked{Attribute::memory_type, Attribute::is_managed, Attribute::device_ordinal};
         std::array<void*, asked.size()> answers{&kind, &managed, &ordinal};
         DeviceHandle device = 0;
-        // It fails until the program has initialised the driver, and so can have no such memory.
-        if (calls_.attributes(asked.size(), asked.data(), answers.data(),
-                              ucs::address_of(address)) != success ||
-            (kind != MemoryKind::device && managed == 0) ||
-            calls_.device(&device, std::max(ordinal, 0)) != success)
-            return {};
-        return {managed != 0 ? UCS_MEMORY_TYPE_CUDA_MANAGED : UCS_MEMORY_TYPE_CUDA, &gpu(device)};
+        const Result result =
+            calls_.attributes(asked.size(), asked.data(), answers.data(), ucs::address_of(address));
+        if (result == not_initialized ||
+            (result == success && kind != MemoryKind::device && managed == 0))
+            return uct::Location{};
+        if (result != success || calls_.device(&device, std::max(ordinal, 0)) != success)
+            return std::nullopt;
+        return uct::Location{managed != 0 ? UCS_MEMORY_TYPE_CUDA_MANAGED : UCS_MEMORY_TYPE_CUDA,
+                             &gpu(device)};
     }
 
     uct::Accelerator& current() override {

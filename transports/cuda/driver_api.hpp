@@ -15,6 +15,7 @@ using StreamHandle = struct OpaqueStream*;
 
 constexpr Result success = 0;
 constexpr Result out_of_memory = 2;
+constexpr Result not_initialized = 3;
 
 enum class Attribute : unsigned { memory_type = 2, is_managed = 8, device_ordinal = 9 };
 enum class MemoryKind : unsigned { unknown = 0, host = 1, device = 2, unified = 4 };

@@ -77,6 +77,9 @@ void Copier::keep_up() noexcept {
     if (!endpoint_)
         return;
     endpoint_->sweep();
+    // A provider that is reliable in software still owes acknowledgements for the last replies.
+    if (!is_busy())
+        poll();
     // A write that was injected may fail without a word in the completion queue.
     if (!counting_.empty() && !spoiled_ && fi_cntr_readerr(endpoint_->write_counter()) != 0) {
         spoiled_ = true;

@@ -77,7 +77,8 @@ Fabric::Fabric(const Offer& offered, Settings settings)
 
 bool Fabric::has_atomics() const noexcept {
     fi_atomic_attr unused{};
-    return (info().caps & FI_ATOMIC) != 0 &&
+    // That of `ofi_rxd` can crash or hang the target of a fetch that follows a read.
+    return (info().caps & FI_ATOMIC) != 0 && !offer_.provider().ends_with("ofi_rxd") &&
            fi_query_atomic(domain(), FI_UINT64, FI_SUM, &unused, FI_FETCH_ATOMIC) == 0 &&
            fi_query_atomic(domain(), FI_UINT64, FI_CSWAP, &unused, FI_COMPARE_ATOMIC) == 0;
 }

@@ -1,5 +1,6 @@
 #include "transports/ofi/library.hpp"
 
+#include "transports/ofi/providers.hpp"
 #include "ucs/bytes.hpp"
 #include "ucs/host.hpp"
 #include "ucs/installation.hpp"
@@ -16,6 +17,7 @@ namespace weft::ofi {
 namespace {
 
 const weft_ofi* loaded_calls = nullptr;
+std::uint64_t loaded_in = 0;
 
 /// Some libraries that libfabric links, such as Debian's libinfinipath, take these as they load.
 class KeptSignals {
@@ -36,27 +38,39 @@ private:
 };
 
 /// Its default monitor patches the process's `munmap`, and Weft has a cache of its own. libfabric
-/// reads the variable once, as it starts.
-void start_without_monitor(const weft_ofi& calls) {
-    constexpr const char* variable = "FI_MR_CACHE_MONITOR";
-    const bool is_ours = std::getenv(variable) == nullptr && ::setenv(variable, "disabled", 0) == 0;
-    fi_info* providers = nullptr;
-    if (calls.getinfo(api_version, nullptr, nullptr, FI_PROV_ATTR_ONLY, nullptr, &providers) == 0)
-        calls.freeinfo(providers);
-    if (is_ours)
-        ::unsetenv(variable);
-}
+/// reads the variable once, as it starts. Without any monitor `opx` doesn't open, and `cxi` pins its
+/// buffers for every message.
+class WithoutPatching {
+public:
+    WithoutPatching() noexcept
+        : is_ours_(std::getenv(variable) == nullptr &&
+                   ::setenv(variable, host_has_own_fabric() ? "userfaultfd" : "disabled", 0) == 0) {}
+    ~WithoutPatching() {
+        if (is_ours_)
+            ::unsetenv(variable);
+    }
+
+private:
+    static constexpr const char* variable = "FI_MR_CACHE_MONITOR";
+
+    bool is_ours_;
+};
 
 } // namespace
 
 void load_library() {
     static std::mutex mutex;
     const std::lock_guard lock(mutex);
-    if (loaded_calls != nullptr)
+    // The verbs provider keeps its devices open for good, and a forked child can't use those.
+    const bool needs_copy = loaded_calls != nullptr && loaded_in != ucs::process_id() &&
+                            ucs::any_file_matches("/sys/class/infiniband/*");
+    if (loaded_calls != nullptr && !needs_copy)
         return;
+    const WithoutPatching monitor;
     const KeptSignals kept;
     const std::string path = ucs::installation::module_path("transports/libweft_ofi.so");
-    void* module = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    void* module = needs_copy ? ::dlmopen(LM_ID_NEWLM, path.c_str(), RTLD_NOW)
+                              : ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
     const auto* calls =
         static_cast<const weft_ofi*>(module != nullptr ? ::dlsym(module, WEFT_OFI_TABLE) : nullptr);
     if (calls == nullptr || calls->version() < api_version)
@@ -65,8 +79,11 @@ void load_library() {
                          "later",
                          calls == nullptr ? ::dlerror() : "this release is too old",
                          FI_MAJOR(api_version), FI_MINOR(api_version));
-    start_without_monitor(*calls);
+    fi_info* providers = nullptr;
+    if (calls->getinfo(api_version, nullptr, nullptr, FI_PROV_ATTR_ONLY, nullptr, &providers) == 0)
+        calls->freeinfo(providers);
     loaded_calls = calls;
+    loaded_in = ucs::process_id();
 }
 
 const weft_ofi& fi() noexcept {

@@ -50,10 +50,14 @@ inline ssize_t post_atomic(Endpoint& endpoint, const uct::DeviceAtomic& atomic, 
     const fi_msg_atomic request{&given,   descriptor, 1,         place.peer,
                                 &there,   1,          FI_UINT64, adds ? FI_SUM : FI_CSWAP,
                                 &context, 0};
-    return adds
-               ? fi_fetch_atomicmsg(endpoint.get(), &request, &result, descriptor, 1, FI_COMPLETION)
-               : fi_compare_atomicmsg(endpoint.get(), &request, &compared, descriptor, 1, &result,
-                                      descriptor, 1, FI_COMPLETION);
+    const auto post = [&](std::uint64_t flags) {
+        return adds ? fi_fetch_atomicmsg(endpoint.get(), &request, &result, descriptor, 1, flags)
+                    : fi_compare_atomicmsg(endpoint.get(), &request, &compared, descriptor, 1,
+                                           &result, descriptor, 1, flags);
+    };
+    // Only if it is asked does `cxi` write the word back from its cache, and for some keys it can't.
+    const ssize_t outcome = post(FI_COMPLETION | FI_DELIVERY_COMPLETE);
+    return outcome == -FI_EINVAL ? post(FI_COMPLETION) : outcome;
 }
 
 } // namespace weft::ofi

@@ -84,8 +84,15 @@ ucs_status_ptr_t atomic_nb(ucp_ep_h ep, unsigned opcode, uint64_t operand, void*
 template <class Word>
 ucs_status_t fetch(ucp_ep_h ep, ucp_atomic_fetch_op_t opcode, Word operand, Word replacement,
                    uint64_t address, ucp_rkey_h rkey, Word* result) noexcept {
-    if (result != nullptr && opcode == UCP_ATOMIC_FETCH_OP_CSWAP)
-        *result = replacement;
+    if (result != nullptr && opcode == UCP_ATOMIC_FETCH_OP_CSWAP) {
+        Cursor cursor;
+        Status status = cursor.open(abi::legacy_buffer(result, 1, ucp_dt_make_contig(sizeof(Word))),
+                                    Cursor::Use::unpack);
+        if (status == UCS_OK)
+            status = cursor.close(cursor.unpack(weft::ucs::bytes_of(replacement)));
+        if (status != UCS_OK)
+            return status;
+    }
     return wait_for(
         ep, ucp_atomic_fetch_nb(ep, opcode, operand, result, sizeof(Word), address, rkey, nullptr));
 }

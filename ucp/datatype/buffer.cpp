@@ -6,9 +6,11 @@ std::optional<uct::Location> Buffer::locate(const void* address) const noexcept 
     if (is_surely_on_host())
         return uct::Location{};
     uct::MemoryDriver* driver = uct::find_memory_driver();
-    if (driver != nullptr && (!names_accelerator() || driver->serves(memory)))
-        return driver->locate(address);
-    return std::nullopt;
+    if (driver == nullptr || (names_accelerator() && !driver->serves(memory)))
+        return std::nullopt;
+    // A driver that has failed must not stop the program's other messages.
+    const std::optional<uct::Location> found = driver->locate(address);
+    return found || names_accelerator() ? found : uct::Location{};
 }
 
 bool Buffer::is_found_on_host(const void* base, ucs_memory_type_t memory) noexcept {
@@ -17,6 +19,8 @@ bool Buffer::is_found_on_host(const void* base, ucs_memory_type_t memory) noexce
 }
 
 const char* Buffer::why_unserved() const noexcept {
+    if (const uct::MemoryDriver* driver = uct::find_memory_driver(); driver && driver->serves(memory))
+        return "the GPU's driver can't tell where a buffer is; check that no kernel has failed";
     return memory == UCS_MEMORY_TYPE_CUDA || memory == UCS_MEMORY_TYPE_CUDA_MANAGED
                ? "the memory type is CUDA, but this process has not loaded the CUDA driver; "
                  "initialise CUDA first, or use host memory"

@@ -46,7 +46,7 @@ struct Buffer {
                                                        : 0;
     }
 
-    /// Where one of its addresses is. Nothing if no driver serves the type that it names.
+    /// Where one of its addresses is. Nothing if no working driver serves the type that it names.
     std::optional<uct::Location> locate(const void* address) const noexcept;
     const char* why_unserved() const noexcept;
 

@@ -141,6 +141,17 @@ void queue_fence(Peer& peer) noexcept {
     }
 }
 
+void fence_operations(Peer& peer) noexcept {
+    OneSidedState& state = peer.one_sided;
+    if (peer.status() != UCS_OK)
+        return;
+    // Operations that are still queued could turn out to be of any kind.
+    if (state.under_way != 0 || state.requests != 0 || state.on_device)
+        queue_fence(peer);
+    else if (state.confirmed != state.sent)
+        state.fenced = true;
+}
+
 /// Visits the peers that may have something unfinished, and forgets the rest.
 template <class Visit>
 void for_each_unflushed(Worker& worker, Visit&& visit) noexcept {
@@ -185,16 +196,12 @@ ucs_status_ptr_t before_close(Peer& peer, const Reporting& reporting) noexcept {
 
 void fence(Worker& worker) noexcept {
     drain_stores();
-    for_each_unflushed(worker, [](Peer& peer) {
-        OneSidedState& state = peer.one_sided;
-        if (peer.status() != UCS_OK)
-            return;
-        // Operations that are still queued could turn out to be of any kind.
-        if (state.under_way != 0 || state.requests != 0 || state.on_device)
-            queue_fence(peer);
-        else if (state.confirmed != state.sent)
-            state.fenced = true;
-    });
+    for_each_unflushed(worker, fence_operations);
+}
+
+void fence(Peer& peer) noexcept {
+    drain_stores();
+    fence_operations(peer);
 }
 
 void resolve_fence(Peer& peer) noexcept {

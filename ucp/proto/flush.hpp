@@ -28,6 +28,7 @@ ucs_status_ptr_t before_close(Peer& peer, const Reporting& reporting) noexcept;
 
 /// For each peer, orders the one-sided operations so far before everything that follows.
 void fence(Worker& worker) noexcept;
+void fence(Peer& peer) noexcept;
 
 /// Messages keep their order anyway, so a fence behind them waits only when a direct access is
 /// about to overtake them. This starts that wait.

@@ -23,13 +23,21 @@ inline void end_part(Request& whole, Status status) noexcept {
         whole.complete(static_cast<Status>(-static_cast<int>(whole.serial)));
 }
 
+inline void on_part_end(void* /*part*/, Status status, void* whole) noexcept {
+    end_part(*static_cast<Request*>(whole), status);
+}
+
+/// Whether nobody will learn how a request ends, neither from it nor from a whole that it is part of.
+inline bool is_unheard(const Request& request) noexcept {
+    const Callback& callback = request.callback;
+    const bool is_part = callback.function == reinterpret_cast<void (*)()>(on_part_end);
+    return (is_part ? *static_cast<const Request*>(callback.user_data) : request).released;
+}
+
 /// Gives the callback that ends the new part.
 inline Callback add_part(Request& whole) noexcept {
     ++whole.info.length;
-    const ucp_send_nbx_callback_t on_end = [](void* /*part*/, Status status, void* owner) {
-        end_part(*static_cast<Request*>(owner), status);
-    };
-    return {Callback::Shape::send_nbx, on_end, &whole};
+    return {Callback::Shape::send_nbx, on_part_end, &whole};
 }
 
 } // namespace weft::ucp::joint

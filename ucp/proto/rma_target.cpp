@@ -28,7 +28,7 @@ Found find(const Peer& peer, RegionId region, std::uint64_t address, Reach reach
     auto* memory = reinterpret_cast<std::byte*>(address);
     if (!extent->is_on_accelerator())
         return {memory};
-    const uct::Location location = uct::find_memory_driver()->locate(memory);
+    const uct::Location location = uct::find_memory_driver()->locate(memory).value_or(uct::Location{});
     return location.accelerator != nullptr ? Found{memory, location} : Found{};
 }
 

@@ -65,8 +65,12 @@ bool claim_file(Session& session, const config::Source& source) {
                     "{}: cannot open {}: {}; expected a file that can be written",
                     source.find("PROFILE")->cite(), ucs::quoted(session.path), errno_text(errno));
     struct stat kind {};
-    return (::fstat(session.file.get(), &kind) == 0 && !S_ISREG(kind.st_mode)) ||
-           ::flock(session.file.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+    if (::fstat(session.file.get(), &kind) == 0 && !S_ISREG(kind.st_mode))
+        return true;
+    if (::flock(session.file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+        return false;
+    // If this process is killed, an earlier one's profile must not pass for its own.
+    return ::ftruncate(session.file.get(), 0) == 0;
 }
 
 /// A forked child starts from nothing.

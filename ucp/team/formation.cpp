@@ -1,0 +1,171 @@
+#include "ucp/team/formation.hpp"
+
+#include "ucp/team/handshake.hpp"
+#include "ucp/team/launcher.hpp"
+#include "ucp/team/meeting.hpp"
+#include "ucs/config/text.hpp"
+
+namespace weft::ucp::team {
+
+namespace {
+
+constexpr double default_time_limit = 60;
+constexpr double longest_time_limit = 1e9;
+
+std::string_view text_of(const char* text) {
+    return text != nullptr ? ucs::config::trimmed(text) : "";
+}
+
+TeamOptions read_options(const weft_team_options_t& given) {
+    constexpr std::uint32_t known = WEFT_TEAM_JOIN | WEFT_TEAM_NO_SECRET | WEFT_TEAM_COMPLETION_THREAD;
+    if ((given.flags & ~known) != 0 || std::ranges::count(given.reserved, 0) != std::ssize(given.reserved))
+        throw ucs::Error(UCS_ERR_INVALID_PARAM, "the options have an unknown flag or a reserved "
+                                                "field set; start from a zeroed struct");
+    if (!(given.time_limit >= 0))
+        throw ucs::Error(UCS_ERR_INVALID_PARAM, "the time limit is {}; give seconds, or 0 for {}",
+                         given.time_limit, default_time_limit);
+    const std::chrono::duration<double> limit(
+        given.time_limit == 0 ? default_time_limit : std::min(given.time_limit, longest_time_limit));
+    return {.completion_thread = (given.flags & WEFT_TEAM_COMPLETION_THREAD) != 0,
+            .time_limit = std::chrono::ceil<ucs::Duration>(limit),
+            .secret = std::string(text_of(given.secret)),
+            .needs_no_secret = (given.flags & WEFT_TEAM_NO_SECRET) != 0};
+}
+
+void check_guarded(const TeamOptions& options, const Site& site) {
+    if (options.secret.empty() && !options.needs_no_secret && !site.is_loopback())
+        throw ucs::Error(UCS_ERR_INVALID_PARAM,
+                         "{} is beyond loopback, where anybody could get into the team; give it a "
+                         "secret, or set WEFT_TEAM_NO_SECRET",
+                         site.to_string());
+}
+
+/// The entries that count: for a newcomer, only its own.
+Table read_table(const weft_team_options_t& given, TeamOptions& options) {
+    Table table = parse_table(text_of(given.table));
+    const bool joins = (given.flags & WEFT_TEAM_JOIN) != 0;
+    const auto own = table.find(given.id);
+    if (own == table.end())
+        throw ucs::Error(UCS_ERR_INVALID_PARAM, "the table has no member {0}; add {0}=host:port",
+                         given.id);
+    if (joins)
+        table = Table{*own};
+    const Site& home = table.at(given.id);
+    options.processes_on_host = 0;
+    for (const auto& [id, site] : table) {
+        check_guarded(options, site);
+        options.processes_on_host += site.host == home.host ? 1 : 0;
+    }
+    return table;
+}
+
+void gather_as_lowest(Team& team, const Table& table, ucs::Time deadline) {
+    std::vector<Roster::Entry> entries{{table.begin()->first, team.roster.self().address}};
+    for (const auto& [id, site] : table)
+        if (id != entries.front().id)
+            if (std::optional entry = call_guest(team, id, site, deadline, [] { return false; }))
+                entries.push_back(std::move(*entry));
+    team.roster.admit(entries);
+    team.roster.send_roster(entries);
+}
+
+void enter_as_guest(Team& team, const Table& table, weft_member_t id, bool joins,
+                    ucs::Time deadline) {
+    const std::vector<Roster::Entry> entries = await_roster(team, id, table.at(id), deadline);
+    team.roster.admit(entries);
+    if (team.roster.self().id != id ||
+        (!joins && !std::ranges::equal(entries, table, {}, &Roster::Entry::id, &Table::value_type::first)))
+        throw ucs::Error(UCS_ERR_INVALID_PARAM,
+                         "the team has {} members, with other ids than our table; give all the same "
+                         "table, or set WEFT_TEAM_JOIN to enter a running team",
+                         entries.size());
+    if (joins)
+        team.roster.say_hello();
+}
+
+/// A hello or a roster must not wait for our next call.
+void deliver_notes(Team& team, ucs::Time deadline) {
+    // By value, as other threads may change the team meanwhile.
+    for (const std::shared_ptr<Member>& member : Members(team.roster.members()))
+        team.wait_until(deadline, [&] { return member->notes_unsent == 0 || member->is_lost(); });
+}
+
+/// Proves that all are there, and reach those that they need first.
+void meet(Team& team, ucs::Time deadline) {
+    const Collectives::Turn group(team.collectives.group(nullptr, 0));
+    const Collectives::Failure failure = team.collectives.barrier(*group, {}, deadline);
+    if (!failure)
+        return;
+    const Member* culprit = group->find(failure.culprit);
+    throw ucs::Error(failure.status,
+                     "member {} was lost while the team formed ({}); see its log, and check that "
+                     "all share a transport",
+                     culprit != nullptr ? culprit->id : WEFT_ANY_MEMBER,
+                     ucs_status_string(failure.status));
+}
+
+} // namespace
+
+std::unique_ptr<Team> create_team(const weft_team_options_t& given) {
+    TeamOptions options = read_options(given);
+    const ucs::Time deadline = ucs::later(ucs::now(), options.time_limit);
+    ucs::config::Source source = load_settings();
+    uct::narrow_selection(source, text_of(given.transport), text_of(given.provider),
+                          text_of(given.domain));
+    ucs::profile::configure(source);
+    Handshake::prepare(options.secret);
+    const bool joins = (given.flags & WEFT_TEAM_JOIN) != 0;
+    const Table table = joins || !text_of(given.table).empty() ? read_table(given, options) : Table();
+    const std::optional<weft_job> job = table.empty() ? launcher::find_job() : std::nullopt;
+    if (job)
+        options.processes_on_host = job->on_this_host;
+
+    auto team = std::make_unique<Team>(source, std::move(options));
+    std::unique_lock lock(*team);
+    const std::vector<std::byte>& address = team->roster.self().address;
+    if (job)
+        team->roster.admit(launcher::exchange(*job, address, team->options().time_limit));
+    else if (table.empty())
+        team->roster.admit(std::array{Roster::Entry{given.id, address}});
+    else if (!joins && given.id == table.begin()->first)
+        gather_as_lowest(*team, table, deadline);
+    else
+        enter_as_guest(*team, table, given.id, joins, deadline);
+    deliver_notes(*team, deadline);
+    if (!joins)
+        meet(*team, deadline);
+    if (team->has_thread())
+        team->start_thread();
+    return team;
+}
+
+void add_member(Team& team, weft_member_t id, std::string_view address) {
+    Roster& roster = team.roster;
+    if (id == WEFT_ANY_MEMBER || roster.find(id) != nullptr)
+        throw ucs::Error(UCS_ERR_ALREADY_EXISTS,
+                         "the id {} is taken; choose another, or remove that member first", id);
+    const Site site = Site::parse(address);
+    check_guarded(team.options(), site);
+    const ucs::Time deadline = ucs::later(ucs::now(), team.options().time_limit);
+
+    // The lowest member that lives calls the newcomer, which then greets the others.
+    bool admitted = false;
+    const auto has_greeted = [&] { return admitted = admitted || roster.admit_newcomer(id); };
+    for (; !has_greeted(); team.nap()) {
+        if (std::ranges::find_if_not(roster.members(), &Member::is_lost)->get() == &roster.self()) {
+            if (const std::optional entry = call_guest(team, id, site, deadline, has_greeted)) {
+                roster.admit({&*entry, 1});
+                roster.send_roster({&*entry, 1});
+                deliver_notes(team, deadline);
+            }
+            return;
+        }
+        if (ucs::now() >= deadline)
+            throw ucs::Error(UCS_ERR_TIMED_OUT,
+                             "member {} has not come in time; start it with WEFT_TEAM_JOIN, and "
+                             "have every member add it",
+                             id);
+    }
+}
+
+} // namespace weft::ucp::team

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "ucp/endpoint.hpp"
+#include "ucp/team/wire.hpp"
+
+#include <map>
+
+namespace weft::ucp::team {
+
+class Team;
+struct Region;
+struct Transfer;
+
+/// A note of a collective, which waits for this side to get there.
+struct Letter {
+    Note note;
+    std::vector<std::byte> payload;
+};
+
+/// Another process of the team, or this one. It exists from its first note, which may come before
+/// it is admitted, and regions and groups keep it after its removal.
+struct Member : ucs::ListHook<> {
+    Member(Team& owner, Incarnation worker) noexcept : team(owner), incarnation(worker) {}
+
+    bool is_lost() const noexcept { return status != UCS_OK; }
+
+    Team& team;
+    Incarnation incarnation;
+    weft_member_t id = WEFT_ANY_MEMBER;
+    std::vector<std::byte> address;
+    Endpoint* endpoint = nullptr; ///< not null while it is admitted and not lost
+    Status status = UCS_OK;
+
+    std::vector<Letter> inbox;
+    std::size_t notes_unsent = 0;
+
+    /// Those that it has removed and we have not, with how far it had got in their groups.
+    std::map<Incarnation, std::vector<Outcome>> dropped;
+
+    /// A newcomer's: all that it takes for members, until it is admitted.
+    std::vector<Incarnation> believes_in;
+
+    ucs::List<Transfer> receives;
+    std::map<std::uint64_t, const Region*> regions; ///< by where they start in its process
+};
+
+using Members = std::vector<std::shared_ptr<Member>>;
+
+} // namespace weft::ucp::team

@@ -1,0 +1,81 @@
+#include "ucp/team/pmix_module.h"
+
+#include <pmix.h>
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static pmix_proc_t self;
+static pid_t started_in;
+
+static const char* failure(pmix_status_t status) {
+    return status == PMIX_SUCCESS ? NULL : PMIx_Error_string(status);
+}
+
+/* Launchers take an exit without it for a failure. PMIx counts its users, so MPI may be one too. */
+static void finish(void) {
+    if (getpid() == started_in)
+        PMIx_Finalize(NULL, 0);
+}
+
+static pmix_status_t get(pmix_rank_t rank, const char* key, pmix_data_type_t type,
+                         pmix_value_t** value) {
+    pmix_proc_t process = self;
+    process.rank = rank;
+    const pmix_status_t status = PMIx_Get(&process, key, NULL, 0, value);
+    if (status != PMIX_SUCCESS || (*value)->type == type)
+        return status;
+    PMIX_VALUE_RELEASE(*value);
+    return PMIX_ERR_TYPE_MISMATCH;
+}
+
+static pmix_status_t get_count(const char* key, uint32_t* count) {
+    pmix_value_t* value = NULL;
+    const pmix_status_t status = get(PMIX_RANK_WILDCARD, key, PMIX_UINT32, &value);
+    if (status == PMIX_SUCCESS) {
+        *count = value->data.uint32;
+        PMIX_VALUE_RELEASE(value);
+    }
+    return status;
+}
+
+static const char* start(struct weft_job* job) {
+    if (started_in == 0) {
+        const pmix_status_t status = PMIx_Init(&self, NULL, 0);
+        if (status != PMIX_SUCCESS)
+            return failure(status);
+        started_in = getpid();
+        atexit(finish);
+    }
+    job->rank = self.rank;
+    if (get_count(PMIX_LOCAL_SIZE, &job->on_this_host) != PMIX_SUCCESS)
+        job->on_this_host = 1;
+    return failure(get_count(PMIX_JOB_SIZE, &job->size));
+}
+
+static const char* publish(const char* key, const void* bytes, size_t size, int seconds) {
+    pmix_value_t value = {.type = PMIX_BYTE_OBJECT, .data.bo = {(char*)bytes, size}};
+    pmix_info_t how[2] = {{.value = {.type = PMIX_BOOL, .data.flag = true}},
+                          {.value = {.type = PMIX_INT, .data.integer = seconds}}};
+    strcpy(how[0].key, PMIX_COLLECT_DATA);
+    strcpy(how[1].key, PMIX_TIMEOUT);
+    pmix_status_t status = PMIx_Put(PMIX_GLOBAL, key, &value);
+    if (status == PMIX_SUCCESS)
+        status = PMIx_Commit();
+    return failure(status == PMIX_SUCCESS ? PMIx_Fence(NULL, 0, how, 2) : status);
+}
+
+static const char* fetch(const char* key, uint32_t rank, void* bytes, size_t* size) {
+    pmix_value_t* value = NULL;
+    const pmix_status_t status = get(rank, key, PMIX_BYTE_OBJECT, &value);
+    if (status == PMIX_SUCCESS) {
+        *size = value->data.bo.size < *size ? value->data.bo.size : *size;
+        memcpy(bytes, value->data.bo.bytes, *size);
+        PMIX_VALUE_RELEASE(value);
+    }
+    return failure(status);
+}
+
+__attribute__((visibility("default"))) const struct weft_pmix weft_pmix_table = {start, publish,
+                                                                                  fetch};

@@ -1,0 +1,198 @@
+#include "ucp/team/regions.hpp"
+
+#include "ucp/team/team.hpp"
+
+namespace weft::ucp::team {
+
+namespace {
+
+/// What each member brings to an allocation.
+struct Contribution {
+    std::int64_t status;
+    std::uint64_t size;
+    std::uint64_t address;
+    std::array<std::byte, Key::max_size> key;
+};
+
+} // namespace
+
+Region::Region(Memory& memory, const MapRequest& request)
+    : owner(memory), mapped(memory.map(request)), base(mapped.key.extent.address),
+      size(request.length) {}
+
+Region::~Region() {
+    try {
+        owner.unmap(&mapped);
+    } catch (const ucs::Error&) {
+        // It refuses only what it has not mapped.
+    }
+}
+
+const Region& Regions::containing(std::uintptr_t address, std::size_t length) {
+    const auto found = by_base_.lower_bound(address);
+    if (found == by_base_.end() || !found->second->covers(address, length))
+        throw ucs::Error(UCS_ERR_OUT_OF_RANGE,
+                         "{} bytes at {:#x} are not inside a region of the team; name the place in "
+                         "memory from weft_team_alloc or weft_team_register",
+                         length, address);
+    return *(last_used_ = found->second.get());
+}
+
+Region& Regions::starting_at(const void* base) const {
+    const auto found = by_base_.find(ucs::address_of(base));
+    if (found == by_base_.end())
+        throw ucs::Error(UCS_ERR_OUT_OF_RANGE,
+                         "no region of the team starts at {}; pass what was allocated or registered",
+                         base);
+    return *found->second;
+}
+
+void* Regions::at(const void* base, std::size_t offset, std::size_t length) const {
+    const Region& region = starting_at(base);
+    if (offset > region.size || length > region.size - offset)
+        throw ucs::Error(UCS_ERR_OUT_OF_RANGE, "{} bytes at offset {} are outside a region of {}",
+                         length, offset, region.size);
+    return reinterpret_cast<void*>(region.base + offset);
+}
+
+void* Regions::local_address(const Member& member, std::uint64_t remote) const {
+    if (auto found = member.regions.upper_bound(remote); found != member.regions.begin())
+        if (const auto [start, region] = *--found; remote - start < region->size)
+            return reinterpret_cast<void*>(region->base + (remote - start));
+    throw ucs::Error(UCS_ERR_OUT_OF_RANGE, "{:#x} is in no region that member {} shares with us",
+                     remote, member.id);
+}
+
+void Regions::throw_unshared(const Member& member, const Region& region) {
+    throw ucs::Error(UCS_ERR_OUT_OF_RANGE,
+                     "member {} has no part in the region at {:#x}; include it with weft_team_share",
+                     member.id, region.base);
+}
+
+void Regions::check_free(const MapRequest& request) const {
+    const std::uintptr_t start = ucs::address_of(request.address);
+    if (request.length == 0 || (!request.allocate && start == 0) || start + request.length < start)
+        throw ucs::Error(UCS_ERR_INVALID_PARAM, "{} bytes at {:#x} can't be a region",
+                         request.length, start);
+    const auto before = by_base_.lower_bound(start + request.length - 1);
+    if (!request.allocate && before != by_base_.end() &&
+        before->first + before->second->size > start)
+        throw ucs::Error(UCS_ERR_ALREADY_EXISTS,
+                         "{} bytes at {:#x} overlap the region at {:#x}; release that, or use "
+                         "weft_team_share",
+                         request.length, start, before->first);
+}
+
+// A member that has failed by itself still takes part, so that the others don't wait for it.
+void Regions::exchange(Group& group, Region* region, const std::optional<ucs::Error>& own_error) {
+    const std::size_t count = group.members.size();
+    std::vector<Contribution> parts(count);
+    if (own_error) {
+        parts[0].status = own_error->status();
+    } else {
+        parts[0] = {UCS_OK, region->size, region->base, {}};
+        std::ranges::copy(region->mapped.key.pack(), parts[0].key.begin());
+    }
+    Collectives& collectives = team_.collectives;
+    Collectives::Failure failure =
+        collectives.allgather(group, std::as_writable_bytes(std::span(parts)));
+    if (!failure || failure.culprit != 0)
+        failure = collectives.barrier(group, failure);
+    if (own_error)
+        throw ucs::Error(*own_error);
+    if (failure)
+        collectives.raise(group, failure);
+
+    std::ranges::rotate(parts, parts.end() - static_cast<std::ptrdiff_t>(group.rank));
+    std::vector<Region::Holder> holders;
+    for (std::size_t rank = 0; rank < count; ++rank)
+        if (parts[rank].status != UCS_OK)
+            throw ucs::Error(wire::status_from(parts[rank].status),
+                             "it failed for member {}; see its log", group.members[rank]->id);
+    for (std::size_t rank = 0; rank < count; ++rank) {
+        const Contribution& part = parts[rank];
+        const Member& member = *group.members[rank];
+        if (part.size != region->size)
+            throw ucs::Error(UCS_ERR_INVALID_PARAM,
+                             "member {} gave a size of {} and this one {}; all must give the same",
+                             member.id, part.size, region->size);
+        // Another thread may have removed it meanwhile.
+        if (const auto* current = team_.roster.find(member.id); !current || current->get() != &member)
+            continue;
+        holders.push_back({member.id, part.address, {}});
+        if (!member.is_lost())
+            holders.back().key.reset(
+                new RemoteKey(member.endpoint->peer(), Key::unpack(part.key.data())));
+    }
+    clear_holders(*region);
+    region->holders = std::move(holders);
+    for (const Region::Holder& holder : region->holders)
+        team_.roster.get(holder.id)->regions[holder.address] = region;
+}
+
+void* Regions::add(Group& group, const MapRequest& request) {
+    std::shared_ptr<Region> region;
+    std::optional<ucs::Error> own_error;
+    try {
+        check_free(request);
+        region = std::make_shared<Region>(team_.worker().context().memory(), request);
+        by_base_.emplace(region->base, region);
+    } catch (const ucs::Error& error) {
+        own_error = error;
+    }
+    try {
+        exchange(group, region.get(), own_error);
+    } catch (...) {
+        if (region)
+            drop(*region);
+        throw;
+    }
+    return reinterpret_cast<void*>(region->base);
+}
+
+void Regions::share(Group& group, const void* base) {
+    std::shared_ptr<Region> region;
+    std::optional<ucs::Error> own_error;
+    try {
+        region = by_base_.at(starting_at(base).base);
+    } catch (const ucs::Error& error) {
+        own_error = error;
+    }
+    exchange(group, region.get(), own_error);
+}
+
+void Regions::release(const void* base) {
+    const std::shared_ptr<Region> region = by_base_.at(starting_at(base).base);
+    std::vector<weft_member_t> ids{team_.roster.self().id};
+    for (const Region::Holder& holder : region->holders)
+        ids.push_back(holder.id);
+    const Collectives::Turn group(team_.collectives.group(ids.data(), ids.size()));
+    try {
+        team_.barrier(*group);
+    } catch (...) {
+        drop(*region);
+        throw;
+    }
+    drop(*region);
+}
+
+void Regions::drop(Region& region) noexcept {
+    clear_holders(region);
+    last_used_ = nullptr;
+    by_base_.erase(region.base);
+}
+
+void Regions::clear_holders(Region& region) noexcept {
+    for (const Region::Holder& holder : std::exchange(region.holders, {}))
+        if (const std::shared_ptr<Member>* member = team_.roster.find(holder.id))
+            (*member)->regions.erase(holder.address);
+}
+
+void Regions::forget(Member& member) noexcept {
+    member.regions.clear();
+    for (const auto& [base, region] : by_base_)
+        if (const Region::Holder* holder = region->holder(member.id))
+            region->holders.erase(region->holders.begin() + (holder - region->holders.data()));
+}
+
+} // namespace weft::ucp::team

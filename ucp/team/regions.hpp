@@ -1,0 +1,90 @@
+#pragma once
+
+#include "ucp/memory/memory.hpp"
+#include "ucp/proto/rma.hpp"
+#include "ucp/team/collectives.hpp"
+
+namespace weft::ucp::team {
+
+/// This member's part of some symmetric memory, and the keys to the others'.
+struct Region {
+    struct ReleaseKey {
+        void operator()(const RemoteKey* key) const noexcept { key->release(); }
+    };
+
+    struct Holder {
+        weft_member_t id;
+        std::uint64_t address;
+        std::unique_ptr<const RemoteKey, ReleaseKey> key; ///< null if the member is lost
+    };
+
+    Region(Memory& memory, const MapRequest& request);
+    ~Region();
+    Region(const Region&) = delete;
+    Region& operator=(const Region&) = delete;
+
+    bool covers(std::uintptr_t address, std::size_t length) const noexcept {
+        return address - base <= size && length <= size - (address - base);
+    }
+
+    /// Null if that member has no part in it.
+    [[gnu::always_inline]] const Holder* holder(weft_member_t id) const noexcept {
+        if (id < holders.size() && holders[id].id == id)
+            return &holders[id];
+        const auto found = std::ranges::lower_bound(holders, id, {}, &Holder::id);
+        return found != holders.end() && found->id == id ? &*found : nullptr;
+    }
+
+    Memory& owner;
+    const MappedRegion& mapped;
+    std::uintptr_t base;
+    std::size_t size;
+    std::vector<Holder> holders; ///< in ascending order of id, and all in the roster
+};
+
+/// The team's symmetric memory. Every call needs the team's lock, and throws `ucs::Error`.
+class Regions {
+public:
+    explicit Regions(Team& team) noexcept : team_(team) {}
+
+    // Collective.
+    void* add(Group& group, const MapRequest& request);
+    void share(Group& group, const void* base);
+    void release(const void* base);
+
+    /// Where some bytes of one of our regions are at a member.
+    [[gnu::always_inline]] rma::Target target(const Member& member, const void* local,
+                                              std::size_t length) {
+        const std::uintptr_t address = ucs::address_of(local);
+        const Region& region =
+            last_used_ != nullptr && last_used_->covers(address, std::max<std::size_t>(length, 1))
+                ? *last_used_
+                : containing(address, length);
+        const Region::Holder* holder = region.holder(member.id);
+        if (holder == nullptr) [[unlikely]]
+            throw_unshared(member, region);
+        return {holder->key.get(), holder->address + (address - region.base)};
+    }
+
+    /// The address of some bytes at an offset of the region that starts at `base`.
+    void* at(const void* base, std::size_t offset, std::size_t length) const;
+    void* local_address(const Member& member, std::uint64_t remote) const;
+
+    /// It has been removed.
+    void forget(Member& member) noexcept;
+
+private:
+    const Region& containing(std::uintptr_t address, std::size_t length);
+    Region& starting_at(const void* base) const;
+    void check_free(const MapRequest& request) const;
+    void exchange(Group& group, Region* region, const std::optional<ucs::Error>& own_error);
+    void drop(Region& region) noexcept;
+    void clear_holders(Region& region) noexcept;
+    [[noreturn, gnu::cold]] static void throw_unshared(const Member& member, const Region& region);
+
+    Team& team_;
+    std::map<std::uintptr_t, std::shared_ptr<Region>, std::greater<>> by_base_;
+    const Region* last_used_ = nullptr;
+};
+
+} // namespace weft::ucp::team

@@ -1,0 +1,75 @@
+#pragma once
+
+#include "ucp/address.hpp"
+#include "ucp/team/member.hpp"
+
+#include <unordered_map>
+#include <unordered_set>
+
+namespace weft::ucp::team {
+
+/// Who is in the team, as this member sees it, and the notes that pass between them. Every call
+/// needs the team's lock, and all but `lose` and `tell` throw `ucs::Error`.
+class Roster {
+public:
+    /// A member as a table, a launcher or another member describes it.
+    struct Entry {
+        weft_member_t id;
+        std::vector<std::byte> address;
+        bool lost = false;
+    };
+
+    explicit Roster(Team& team);
+
+    /// In ascending order of id.
+    const Members& members() const noexcept { return members_; }
+    Member& self() const noexcept { return *self_; }
+
+    /// Null if there is none.
+    [[gnu::always_inline]] const std::shared_ptr<Member>* find(weft_member_t id) const noexcept {
+        return id < members_.size() && members_[id]->id == id ? &members_[id] : search(id);
+    }
+
+    [[gnu::always_inline]] const std::shared_ptr<Member>& get(weft_member_t id) const {
+        const std::shared_ptr<Member>* member = find(id);
+        return member != nullptr ? *member : throw_unknown(id);
+    }
+
+    /// Some member that is lost, or null.
+    const Member* any_lost() const noexcept;
+
+    /// Admits those that are not here yet. One that can't be reached is lost from the start.
+    void admit(std::span<const Entry> entries);
+
+    /// Admits a newcomer if its hello has come.
+    bool admit_newcomer(weft_member_t id);
+    void remove(weft_member_t id);
+    void lose(Member& member, Status status) noexcept;
+
+    /// For a member that forms the team or brings a newcomer in, and for the others.
+    void send_roster(std::span<const Entry> newcomers);
+    std::optional<std::vector<Entry>> take_roster() { return std::exchange(received_, {}); }
+    void say_hello();
+
+    /// Never waits. A member that a note can't reach is lost.
+    void tell(Member& member, Note note, ucs::Bytes payload = {}) noexcept;
+
+private:
+    const std::shared_ptr<Member>* search(weft_member_t id) const noexcept;
+    [[noreturn, gnu::cold]] static const std::shared_ptr<Member>& throw_unknown(weft_member_t id);
+    const std::shared_ptr<Member>& record_of(Incarnation incarnation);
+    void connect(Member& member);
+    void on_note(const Note& note, ucs::Bytes payload);
+    void on_hello(Member& sender, ucs::Bytes payload);
+
+    Team& team_;
+    Members members_;
+    Member* self_ = nullptr;
+    std::size_t lost_count_ = 0;
+    std::unordered_map<Incarnation, std::shared_ptr<Member>> known_;
+    std::unordered_set<Incarnation> removed_;
+    std::map<weft_member_t, Incarnation> newcomers_;
+    std::optional<std::vector<Entry>> received_;
+};
+
+} // namespace weft::ucp::team
