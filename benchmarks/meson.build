@@ -1,4 +1,4 @@
-foreach name : ['burst_delay', 'halo_ucp', 'tag_speed']
+foreach name : ['burst_delay', 'halo_ucp', 'tag_speed', 'team_speed']
   executable(name, name + '.c',
     include_directories: public_includes,
     link_with: [libucp, libucs],
@@ -9,4 +9,7 @@ endforeach
 
 if openmpi.found()
   executable('halo_mpi', 'halo_mpi.c', dependencies: openmpi)
+  if oshmem_library.found()
+    executable('team_speed_shmem', 'team_speed_shmem.c', dependencies: openshmem)
+  endif
 endif

@@ -1,15 +1,9 @@
-ucp_put = executable('ucp_put', 'ucp_put.c',
-  include_directories: public_includes,
-  link_with: [libucp, libucs],
-)
-halo = executable('halo', 'halo.c',
-  include_directories: public_includes,
-  link_with: [libucp, libucs],
-)
-ucp_echo = executable('ucp_echo', 'ucp_echo.c',
-  include_directories: public_includes,
-  link_with: [libucp, libucs],
-)
+on_weft = {'include_directories': public_includes, 'link_with': [libucp, libucs]}
+ucp_put = executable('ucp_put', 'ucp_put.c', kwargs: on_weft)
+ucp_echo = executable('ucp_echo', 'ucp_echo.c', kwargs: on_weft)
+halo = executable('halo', 'halo.c', kwargs: on_weft)
+team_ring = executable('team_ring', 'team_ring.c', kwargs: on_weft)
+team_table = executable('team_table', 'team_table.c', kwargs: on_weft)
 
 # By its pkg-config name, since `mpicc` may belong to another MPI.
 openmpi = dependency('ompi-c', required: get_option('tests').enabled(), include_type: 'system')

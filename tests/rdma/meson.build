@@ -39,6 +39,11 @@ foreach job, needs : rdma_jobs
 endforeach
 runs += {'name': 'cases of RDMA alone', 'job': ['own'], 'needs': protocol_tests}
 
+foreach way : sodium.found() ? team_ways : []
+  runs += {'name': '3 @0@ on rc'.format(way), 'job': ['team', 'rc', way], 'suite': 'team',
+           'needs': [team_life, team_modules]}
+endforeach
+
 foreach run : runs
   test(run['name'], machine,
     args: ['--loss', run.get('loss', '0'), '--timeout', '1500', '--', run_job,

@@ -1,0 +1,43 @@
+# Teams, through their C API. See ../rdma for RC.
+
+exercises = static_library('team_exercises', 'exercises.cpp', include_directories: includes,
+  override_options: test_options)
+
+team_life = executable('team_life', 'life.cpp',
+  include_directories: includes,
+  link_with: [exercises, libucp, libucs],
+  override_options: test_options,
+)
+life_job = files('life_job')
+team_needs = [team_modules, ofi_modules, hwloc_module]
+team_ways = pmix.found() ? ['listed', 'launched'] : ['listed']
+
+if not sodium.found()
+  subdir_done()
+endif
+
+private_network = find_program('../../scripts/isolated')
+team_test = {'suite': 'team', 'depends': team_needs, 'is_parallel': false, 'timeout': 450}
+
+foreach transport : ['shm', 'tcp'] + (libfabric.found() ? ['ofi'] : [])
+  foreach way : team_ways
+    foreach size : ['1', '2', '5', '16']
+      test('@0@ @1@ on @2@'.format(size, way, transport), private_network,
+        args: [life_job, team_life, way, size, transport], kwargs: team_test)
+    endforeach
+  endforeach
+endforeach
+
+test('team_api', private_network,
+  args: executable('team_api_tests', 'api_test.cpp',
+    link_with: [exercises, protocol_support, libucp, libucs],
+    dependencies: [catch_dep, threads],
+    override_options: test_options,
+  ),
+  kwargs: team_test,
+)
+
+if pmix.found()
+  test('the examples of teams', private_network, args: [files('examples_job'), team_ring, team_table],
+    protocol: 'tap', kwargs: team_test)
+endif
