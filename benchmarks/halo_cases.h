@@ -20,10 +20,8 @@ struct face {
 };
 
 static const struct face faces[] = {
-    {"x_face", PLANE, 1, EDGE, EDGE - 1},
-    {"y_face", EDGE, EDGE, PLANE, PLANE - EDGE},
-    {"z_face", 1, PLANE, PLANE, CELLS - PLANE},
-    {"column_2000", 2000, 1, 2000, 1999},
+    {"x_face", PLANE, 1, EDGE, EDGE - 1},       {"y_face", EDGE, EDGE, PLANE, PLANE - EDGE},
+    {"z_face", 1, PLANE, PLANE, CELLS - PLANE}, {"column_2000", 2000, 1, 2000, 1999},
     {"column_2048", 2048, 1, 2048, 2047}, /* All its cells compete for one set of each cache. */
 };
 

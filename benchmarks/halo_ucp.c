@@ -33,7 +33,8 @@ static size_t packed_size(void* state) {
     return shape->blocks * shape->block * sizeof(double);
 }
 
-static inline void copy_cells(double* first, size_t offset, double* packed, size_t size, int packs) {
+static inline void copy_cells(double* first, size_t offset, double* packed, size_t size,
+                              int packs) {
     const size_t block = shape->block, stride = shape->stride;
     double* row = first + offset / sizeof(double) / block * stride;
     size_t within = offset / sizeof(double) % block;
@@ -69,8 +70,9 @@ static void prepare(const struct face* face) {
     const weft_dt_level_t level = {face->blocks, (ptrdiff_t)(face->stride * sizeof(double))};
     shape = face;
     ucp_dt_destroy(typed.datatype);
-    check((strided ? weft_dt_create_strided(face->block * sizeof(double), &level, 1, &typed.datatype)
-                   : ucp_dt_create_generic(&ops, NULL, &typed.datatype)) == UCS_OK,
+    check((strided
+               ? weft_dt_create_strided(face->block * sizeof(double), &level, 1, &typed.datatype)
+               : ucp_dt_create_generic(&ops, NULL, &typed.datatype)) == UCS_OK,
           "create a datatype");
 }
 

@@ -18,7 +18,8 @@ static void check(ucs_status_t status) {
 }
 
 static void put_and_signal(size_t size, uint64_t value) {
-    check(weft_team_put_signal(team, other, target, source, size, flag, WEFT_SIGNAL_SET, value, NULL));
+    check(weft_team_put_signal(team, other, target, source, size, flag, WEFT_SIGNAL_SET, value,
+                               NULL));
 }
 
 static void await_signal(uint64_t value) {

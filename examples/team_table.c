@@ -6,8 +6,8 @@
  *     team_table 1 0=localhost:7000,1=localhost:7001
  *     team_table 5 5=localhost:7005 join
  *
- * Type orders at any member: `add 5 localhost:7005`, `remove 1` or `stop`. They travel in its row, so
- * all members carry them out in the same round. One that is killed is removed by the others.
+ * Type orders at any member: `add 5 localhost:7005`, `remove 1` or `stop`. They travel in its row,
+ * so all members carry them out in the same round. One that is killed is removed by the others.
  */
 
 #include <weft/team.h>

@@ -116,7 +116,8 @@ void dispatch(Worker& worker, uct::Channel& from, const uct::Message& message) {
 
 [[gnu::noinline]] bool try_dispatch(Worker& worker, uct::Channel& from,
                                     const uct::Message& message) noexcept {
-    const ucs::profile::Span profiled(steps::of(static_cast<Kind>(message.kind)).receiving, message.payload.size());
+    const ucs::profile::Span profiled(steps::of(static_cast<Kind>(message.kind)).receiving,
+                                      message.payload.size());
     try {
         dispatch(worker, from, message);
         return true;

@@ -72,10 +72,10 @@ struct OneSided {
     AtomicOp atomic;
     RegionId region;
     std::uint64_t address;
-    const RemoteKey* key; ///< only while the request holds a reference to it
+    const RemoteKey* key;     ///< only while the request holds a reference to it
     StridedType* remote_type; ///< null if the target is contiguous; the request holds a reference
-    std::uint64_t found;  ///< by a device, in the word of an atomic
-    std::uint64_t guess;  ///< of that word, if the device has to do it by compare-and-swap
+    std::uint64_t found;      ///< by a device, in the word of an atomic
+    std::uint64_t guess;      ///< of that word, if the device has to do it by compare-and-swap
     uct::Direction direction;
     bool is_atomic;
 };

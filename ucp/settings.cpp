@@ -86,8 +86,8 @@ Settings Settings::read(const config::Source& source) {
 
 std::vector<const config::TableBase*> all_settings() {
     std::vector<const config::TableBase*> tables = uct::transport_settings();
-    tables.insert(tables.end(),
-                  {&protocol_table(), &ucs::log::settings_table(), &ucs::profile::settings_table(), &config::general_table()});
+    tables.insert(tables.end(), {&protocol_table(), &ucs::log::settings_table(),
+                                 &ucs::profile::settings_table(), &config::general_table()});
     return tables;
 }
 

@@ -8,8 +8,9 @@ namespace weft::ucp::steps {
 
 struct BothEnds {
     constexpr BothEnds(const char* send, const char* receive) noexcept
-        : sending{send, ucs::profile::Category::protocol},
-          receiving{receive, ucs::profile::Category::protocol} {}
+        : sending{send, ucs::profile::Category::protocol}, receiving{
+                                                               receive,
+                                                               ucs::profile::Category::protocol} {}
 
     ucs::profile::Step sending;
     ucs::profile::Step receiving;

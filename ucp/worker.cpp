@@ -116,8 +116,8 @@ Address Worker::address(bool network_only) const {
 
 // Most calls have only the ports to poll. Everything else is out of line, to keep those short.
 unsigned Worker::progress() noexcept {
-    if (always_fully_ || polling_ || polls_until_upkeep_ == 0 || !backlog.empty() || !watched.empty() ||
-        attention_.load(std::memory_order_relaxed)) [[unlikely]]
+    if (always_fully_ || polling_ || polls_until_upkeep_ == 0 || !backlog.empty() ||
+        !watched.empty() || attention_.load(std::memory_order_relaxed)) [[unlikely]]
         return progress_fully();
     --polls_until_upkeep_;
     polling_ = true;

@@ -66,9 +66,7 @@ public:
     bool locking() const noexcept { return locking_; }
 
     /// Whether a call may skip the lock, the trace, the profile and the search for a memory type.
-    bool has_short_paths() const noexcept {
-        return !locking_ && !ucs::any_detour();
-    }
+    bool has_short_paths() const noexcept { return !locking_ && !ucs::any_detour(); }
 
     std::uint64_t id() const noexcept { return id_; }
     Address address(bool network_only) const;

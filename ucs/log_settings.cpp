@@ -48,7 +48,8 @@ const config::Table<Settings>& table() {
 void configure(const config::Source& source) {
     const Settings settings = table().read(source);
     // A setuid program must not write to a file of its caller's choice.
-    const std::string path = ::getauxval(AT_SECURE) != 0 ? "stderr" : fill_in_process(settings.file);
+    const std::string path =
+        ::getauxval(AT_SECURE) != 0 ? "stderr" : fill_in_process(settings.file);
     if (const int error = output::open(path))
         throw Error(UCS_ERR_INVALID_PARAM,
                     "{}: cannot open {}: {}; expected stderr, stdout or a file that can be written",

@@ -22,11 +22,13 @@ typedef uint32_t weft_member_t;
 /* Forming a team */
 
 enum weft_team_flags {
-    /** Enter a running team, whose members call weft_team_add(). Only our own entry of the table is read. */
+    /** Enter a running team, whose members call weft_team_add(). Only our own entry of the table is
+       read. */
     WEFT_TEAM_JOIN = UCS_BIT(0),
     /** Allow addresses beyond loopback without a secret. Whoever reaches them can then get in. */
     WEFT_TEAM_NO_SECRET = UCS_BIT(1),
-    /** Have a thread poll, so that operations end and peers are served while the program computes. */
+    /** Have a thread poll, so that operations end and peers are served while the program computes.
+     */
     WEFT_TEAM_COMPLETION_THREAD = UCS_BIT(2)
 };
 
@@ -37,10 +39,10 @@ typedef struct weft_team_options {
      * the job that mpirun or srun has started, or else this process alone.
      */
     const char* table;
-    weft_member_t id;      /**< Ours in the table. */
-    uint32_t flags;        /**< Bits of enum weft_team_flags. */
-    const char* secret;    /**< The same for all members: long, and random. */
-    double time_limit;     /**< Seconds for forming the team, and for each addition; 60 by default. */
+    weft_member_t id;   /**< Ours in the table. */
+    uint32_t flags;     /**< Bits of enum weft_team_flags. */
+    const char* secret; /**< The same for all members: long, and random. */
+    double time_limit;  /**< Seconds for forming the team, and for each addition; 60 by default. */
     const char* transport; /**< As WEFT_TLS. */
     const char* provider;  /**< As WEFT_OFI_PROVIDER. Without a transport, it selects libfabric. */
     const char* domain;    /**< As WEFT_OFI_DOMAIN with a provider, and else as WEFT_NET_DEVICES. */
@@ -65,11 +67,13 @@ size_t weft_team_members(weft_team_h team, weft_member_t* ids, size_t capacity);
 /** UCS_OK, why the member is lost, or UCS_ERR_NO_ELEM if there is none. It logs nothing. */
 ucs_status_t weft_team_member_status(weft_team_h team, weft_member_t member);
 
-/** A send or put of up to this many bytes of host memory is done with them when the call returns. */
+/** A send or put of up to this many bytes of host memory is done with them when the call returns.
+ */
 size_t weft_team_inject_size(weft_team_h team);
 size_t weft_team_max_message_size(weft_team_h team);
 
-/* Changing it. All members make the same changes, in the same order among their collective calls. */
+/* Changing it. All members make the same changes, in the same order among their collective calls.
+ */
 
 /** Admits a process that is creating its team with WEFT_TEAM_JOIN, at "host:port". */
 ucs_status_t weft_team_add(weft_team_h team, weft_member_t member, const char* address);
@@ -132,12 +136,14 @@ typedef struct weft_how {
 
 typedef struct weft_completion {
     uint64_t id;
-    size_t length;        /**< In bytes. Of a receive, the message's, even if that didn't fit. */
-    weft_member_t member; /**< The peer: of a receive from any, the sender, or the member that is lost. */
+    size_t length; /**< In bytes. Of a receive, the message's, even if that didn't fit. */
+    weft_member_t
+        member; /**< The peer: of a receive from any, the sender, or the member that is lost. */
     ucs_status_t status;
 } weft_completion_t;
 
-/* Operations on one member. A remote place is named by the same place in the caller's own region. */
+/* Operations on one member. A remote place is named by the same place in the caller's own region.
+ */
 
 /** Ends when `source` may be reused. A flush or a barrier waits for it to arrive. */
 ucs_status_t weft_team_put(weft_team_h team, weft_member_t member, void* target, const void* source,
@@ -148,8 +154,8 @@ ucs_status_t weft_team_get(weft_team_h team, weft_member_t member, void* target,
 /** The same at an offset from the `base` of a region. */
 ucs_status_t weft_team_put_at(weft_team_h team, weft_member_t member, void* base, size_t offset,
                               const void* source, size_t size, weft_how_t* how);
-ucs_status_t weft_team_get_at(weft_team_h team, weft_member_t member, void* target, const void* base,
-                              size_t offset, size_t size, weft_how_t* how);
+ucs_status_t weft_team_get_at(weft_team_h team, weft_member_t member, void* target,
+                              const void* base, size_t offset, size_t size, weft_how_t* how);
 
 /**
  * On an aligned word of 4 or 8 bytes. UCP_ATOMIC_OP_CSWAP stores `value` if the word equals
@@ -166,7 +172,8 @@ ucs_status_t weft_team_put_signal(weft_team_h team, weft_member_t member, void* 
                                   const void* source, size_t size, uint64_t* signal,
                                   weft_signal_op_t op, uint64_t value, weft_how_t* how);
 
-/** Waits until our own `signal` is at least `value`. Fails if `from`, or any member, is lost first. */
+/** Waits until our own `signal` is at least `value`. Fails if `from`, or any member, is lost first.
+ */
 ucs_status_t weft_team_wait_signal(weft_team_h team, weft_member_t from, const uint64_t* signal,
                                    uint64_t value);
 
@@ -178,10 +185,11 @@ ucs_status_t weft_team_send(weft_team_h team, weft_member_t member, const void* 
  * A receive from any member fails, rather than wait, while a lost member has not been removed.
  * `received` may be null, and is filled only by a blocking call.
  */
-ucs_status_t weft_team_receive(weft_team_h team, weft_member_t member, void* target, size_t capacity,
-                               weft_completion_t* received, weft_how_t* how);
+ucs_status_t weft_team_receive(weft_team_h team, weft_member_t member, void* target,
+                               size_t capacity, weft_completion_t* received, weft_how_t* how);
 
-/** Waits until the earlier puts, gets and atomics are complete at that member, or at all of them. */
+/** Waits until the earlier puts, gets and atomics are complete at that member, or at all of them.
+ */
 ucs_status_t weft_team_flush(weft_team_h team, weft_member_t member);
 
 /** Waits for every counted operation, and gives the first error since the last call. */
@@ -214,7 +222,8 @@ ucs_status_t weft_team_gather_receive(weft_team_h team, weft_entry_t* entries, s
 ucs_status_t weft_team_gather_read(weft_team_h team, weft_entry_t* entries, size_t count,
                                    weft_how_t* how);
 
-/** Writes one buffer to each entry's `place`, or sends it where that is null. `parts` is not read. */
+/** Writes one buffer to each entry's `place`, or sends it where that is null. `parts` is not read.
+ */
 ucs_status_t weft_team_multicast(weft_team_h team, weft_entry_t* entries, size_t count,
                                  const void* source, size_t size, weft_how_t* how);
 

@@ -106,17 +106,19 @@ TEST_CASE("The older calls find device memory too") {
     const auto address = reinterpret_cast<std::uintptr_t>(target.address());
     std::ranges::fill(out.bytes(), 7);
     expect_ok(link.finish(ucp_tag_send_nb(link.endpoint, out.address(), 8, byte_type, 1, nullptr)));
-    expect_ok(link.finish(
-        ucp_tag_recv_nb(link.receiver, in.address(), 8, byte_type, 1, exact, nullptr)));
-    expect_ok(link.finish(ucp_put_nb(link.endpoint, in.address(), 8, address, exposed.key, nullptr)));
+    expect_ok(
+        link.finish(ucp_tag_recv_nb(link.receiver, in.address(), 8, byte_type, 1, exact, nullptr)));
+    expect_ok(
+        link.finish(ucp_put_nb(link.endpoint, in.address(), 8, address, exposed.key, nullptr)));
     expect_ok(link.finish(flush(link.endpoint)));
     CHECK(std::ranges::equal(target.bytes(), out.bytes()));
 
     const Link alone(Variant{"self", {}, true});
     const Storage word(Place::host, 8);
     const Exposed own(alone, word);
-    expect_ok(ucp_atomic_cswap64(alone.endpoint, 0, 9, reinterpret_cast<std::uintptr_t>(word.address()),
-                                 own.key, reinterpret_cast<std::uint64_t*>(in.address())));
+    expect_ok(ucp_atomic_cswap64(alone.endpoint, 0, 9,
+                                 reinterpret_cast<std::uintptr_t>(word.address()), own.key,
+                                 reinterpret_cast<std::uint64_t*>(in.address())));
     CHECK((word.bytes()[0] == 9 && in.bytes()[0] == 0));
 }
 
@@ -221,7 +223,8 @@ TEST_CASE("A copy that fails ends its operation with one message, and the next o
     const auto [size, successes] = GENERATE(std::pair(8UL, 0), std::pair(600 * KiB, 2));
     const Storage device(Place::device, size);
     const Storage host(Place::host, size);
-    const auto check_failure = [&, successes = successes](const std::function<ucs_status_t()>& run) {
+    const auto check_failure = [&,
+                                successes = successes](const std::function<ucs_status_t()>& run) {
         const FailingCopies failing(successes);
         const std::string text = stderr_of([&] { CHECK(UCS_STATUS_IS_ERR(run())); });
         CAPTURE(text);

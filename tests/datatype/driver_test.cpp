@@ -110,6 +110,7 @@ TEST_CASE("A profile has the staging, and is written at exit without ucp_cleanup
     std::getline(std::ifstream(path), text, '\0');
     std::filesystem::remove(path);
     for (const std::string step : {"copy to the device", "copy from the device"})
-        CHECK(mentions(text, R"({"step":")" + step + R"(","category":"staging","count":1,"bytes":100,)"));
+        CHECK(mentions(text,
+                       R"({"step":")" + step + R"(","category":"staging","count":1,"bytes":100,)"));
     CHECK(mentions(text, "wait for the device"));
 }

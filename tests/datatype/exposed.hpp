@@ -19,10 +19,10 @@ public:
     }
 
     Exposed(const Link& link, const Storage& storage)
-        : Exposed(link, {.field_mask =
-                             UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH,
-                         .address = storage.address(),
-                         .length = storage.bytes().size()}) {}
+        : Exposed(link,
+                  {.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH,
+                   .address = storage.address(),
+                   .length = storage.bytes().size()}) {}
 
     ~Exposed() {
         ucp_rkey_destroy(key);
@@ -55,8 +55,8 @@ public:
     }
 
     ucp_rkey_h key = nullptr;
-    ucp_mem_attr_t attributes{.field_mask = UCP_MEM_ATTR_FIELD_ADDRESS |
-                                            UCP_MEM_ATTR_FIELD_MEM_TYPE};
+    ucp_mem_attr_t attributes{.field_mask =
+                                  UCP_MEM_ATTR_FIELD_ADDRESS | UCP_MEM_ATTR_FIELD_MEM_TYPE};
 
 private:
     template <class Call>

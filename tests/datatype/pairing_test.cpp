@@ -59,24 +59,27 @@ std::size_t longest_on(const Variant& variant) {
 TEST_CASE("Cursors may be cut at any byte") {
     using weft::ucp::Cursor;
     weft::ucp::start_finding_memory_types();
-    for_each_pairing(1, 40, 64 * KiB, [](Random& random, const Sample& source, const Sample& target) {
-        Cursor from;
-        Cursor to;
-        expect_ok(from.open(buffer_of(source), Cursor::Use::pack));
-        expect_ok(to.open(buffer_of(target), Cursor::Use::unpack));
-        const std::size_t longest = pick(random, 1, from.length() >> pick(random, 0, 8) | 1);
-        while (from.remaining() != 0) {
-            // Of the exact size, so that the sanitizers see an overrun.
-            std::vector<std::byte> fragment(std::min(pick(random, 1, longest), from.remaining()));
-            const std::span packed(fragment.data(), from.pack(fragment.data(), fragment.size()));
-            const std::size_t cut = pick(random, 0, packed.size());
-            expect(!packed.empty(), "bytes to be packed");
-            expect_ok(to.unpack(packed.first(cut)));
-            expect_ok(to.unpack(packed.subspan(cut)));
-        }
-        expect_ok(from.close(UCS_OK));
-        expect_ok(to.close(UCS_OK));
-    });
+    for_each_pairing(
+        1, 40, 64 * KiB, [](Random& random, const Sample& source, const Sample& target) {
+            Cursor from;
+            Cursor to;
+            expect_ok(from.open(buffer_of(source), Cursor::Use::pack));
+            expect_ok(to.open(buffer_of(target), Cursor::Use::unpack));
+            const std::size_t longest = pick(random, 1, from.length() >> pick(random, 0, 8) | 1);
+            while (from.remaining() != 0) {
+                // Of the exact size, so that the sanitizers see an overrun.
+                std::vector<std::byte> fragment(
+                    std::min(pick(random, 1, longest), from.remaining()));
+                const std::span packed(fragment.data(),
+                                       from.pack(fragment.data(), fragment.size()));
+                const std::size_t cut = pick(random, 0, packed.size());
+                expect(!packed.empty(), "bytes to be packed");
+                expect_ok(to.unpack(packed.first(cut)));
+                expect_ok(to.unpack(packed.subspan(cut)));
+            }
+            expect_ok(from.close(UCS_OK));
+            expect_ok(to.close(UCS_OK));
+        });
 }
 
 TEST_CASE("Any pairing arrives over a transport that cuts at random, and is busy and faulty") {
@@ -92,9 +95,9 @@ TEST_CASE("Any pairing arrives over a transport that cuts at random, and is busy
     for_each_pairing(seed, 1, 200 * KiB, [&](Random&, const View& source, const View& target) {
         const ucp_request_param_t sending = param_of(source);
         const ucp_request_param_t receiving = param_of(target);
-        for (void* request :
-             {ucp_tag_send_nbx(endpoint, source.data, source.count, 1, &sending),
-              ucp_tag_recv_nbx(cluster.worker(1), target.data, target.count, 1, exact, &receiving)}) {
+        for (void* request : {ucp_tag_send_nbx(endpoint, source.data, source.count, 1, &sending),
+                              ucp_tag_recv_nbx(cluster.worker(1), target.data, target.count, 1,
+                                               exact, &receiving)}) {
             if (!UCS_PTR_IS_PTR(request)) {
                 expect_ok(UCS_PTR_STATUS(request));
                 continue;
@@ -124,20 +127,21 @@ TEST_CASE("Any pairing arrives on a stream") {
     FOR_EACH_OF(remote(transports()));
     const Link link(variant);
     const Endpoint partner(link.receiver, link.sender.address());
-    for_each_pairing(seed_for(variant, 2), 1, longest_on(variant) / 2,
-                     [&](Random& random, const Sample& source, const Sample& target) {
-                         // A longer target takes the rest of its own bytes.
-                         Message rest = target.message();
-                         const auto length = static_cast<std::ptrdiff_t>(source.message().size());
-                         rest.erase(rest.begin(), rest.begin() + length);
-                         Operations operations;
-                         operations.push_back(send_bytes(link.endpoint, source));
-                         operations.push_back(send_bytes(link.endpoint, {rest.data(), rest.size()}));
-                         if (random() % 2 == 0)
-                             link.step();
-                         operations.push_back(receive_bytes(partner, target, wait_all));
-                         expect_ok(link.finish(operations));
-                     });
+    for_each_pairing(
+        seed_for(variant, 2), 1, longest_on(variant) / 2,
+        [&](Random& random, const Sample& source, const Sample& target) {
+            // A longer target takes the rest of its own bytes.
+            Message rest = target.message();
+            const auto length = static_cast<std::ptrdiff_t>(source.message().size());
+            rest.erase(rest.begin(), rest.begin() + length);
+            Operations operations;
+            operations.push_back(send_bytes(link.endpoint, source));
+            operations.push_back(send_bytes(link.endpoint, {rest.data(), rest.size()}));
+            if (random() % 2 == 0)
+                link.step();
+            operations.push_back(receive_bytes(partner, target, wait_all));
+            expect_ok(link.finish(operations));
+        });
 }
 
 TEST_CASE("Any pairing arrives as an active message") {

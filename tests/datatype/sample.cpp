@@ -34,7 +34,8 @@ void choose_strides(Random& random, std::size_t element, Levels& levels) {
         std::shuffle(order.begin(), order.end(), random);
     std::size_t inside = element;
     for (const std::size_t index : order) {
-        const std::array<std::size_t, 5> gaps{0, 0, 1, pick(random, 1, 12), std::min(inside, 300UL)};
+        const std::array<std::size_t, 5> gaps{0, 0, 1, pick(random, 1, 12),
+                                              std::min(inside, 300UL)};
         const std::size_t stride = inside + gaps[random() % gaps.size()];
         levels[index].stride = static_cast<std::ptrdiff_t>(stride) * (one_in(random, 5) ? -1 : 1);
         inside = stride * levels[index].count;

@@ -124,7 +124,8 @@ TEST_CASE("A datatype that is too large or too deep is refused") {
     for (const auto& call :
          {create(SIZE_MAX, {}), create(8, {{SIZE_MAX / 4, 8}}), create(8, {{SIZE_MAX / 4, 0}}),
           create(1, {{3, far}}), create(1, {{2, far}}), create(1, {{2, -far - 1}}),
-          create(1, {{2, far / 2}, {2, -far / 2 - 9}}), create(1, {{1UL << 32, 0}, {1UL << 32, 0}})})
+          create(1, {{2, far / 2}, {2, -far / 2 - 9}}),
+          create(1, {{1UL << 32, 0}, {1UL << 32, 0}})})
         check_refusal(UCS_ERR_INVALID_PARAM, {"larger than memory"}, call);
     check_refusal(UCS_ERR_INVALID_PARAM, {"9 levels", "8"}, create(1, Levels(9, {2, 2})));
     check_refusal(UCS_ERR_INVALID_PARAM, {"levels is a null"}, [] {
@@ -158,8 +159,9 @@ TEST_CASE("What overlaps can be sent but not received, and the message waits") {
     const Strided twice(4, {{1, 0}});
     REQUIRE(link.finish(send(link.endpoint, {out.data(), 2, twice}, 1)) == UCS_OK);
     link.await_arrival(1);
-    check_refusal(UCS_ERR_INVALID_PARAM, {"overlap"},
-                  [&] { return receive(link.receiver, {in.data(), 2, twice}, 1).status(); });
+    check_refusal(UCS_ERR_INVALID_PARAM, {"overlap"}, [&] {
+        return receive(link.receiver, {in.data(), 2, twice}, 1).status();
+    });
     REQUIRE(link.finish(receive(link.receiver, {in.data(), in.size()}, 1)) == UCS_OK);
     CHECK(in == std::array<char, 8>{1, 2, 3, 4, 1, 2, 3, 4});
 }
@@ -242,8 +244,9 @@ TEST_CASE("A strided target in allocated memory is reached inside the call") {
     auto* there = static_cast<int*>(exposed.attributes.address);
     std::array<int, 6> out{1, 2, 3, 4, 5, 6};
     const Strided backwards(4, {{1, -40}});
-    REQUIRE(exposed.put({out.data(), 3, Strided(4, {{1, 8}})}, {there + 20, 3, backwards}).status() ==
-            UCS_OK);
+    REQUIRE(
+        exposed.put({out.data(), 3, Strided(4, {{1, 8}})}, {there + 20, 3, backwards}).status() ==
+        UCS_OK);
     CHECK(std::array{there[20], there[10], there[0]} == std::array{1, 3, 5});
     REQUIRE(exposed.get({out.data(), 12}, {there, 3, Strided(4, {{1, 40}})}).status() == UCS_OK);
     CHECK(out == std::array{5, 3, 1, 4, 5, 6});
@@ -271,8 +274,9 @@ TEST_CASE("A strided put or get that doesn't fit its target is refused, and touc
     exposed.unmap();
     const Strided fitting(2, {{1, 10}});
     check_refusal(UCS_ERR_INVALID_ADDR, {"unmapped"}, put(8, 10, fitting));
-    check_refusal(UCS_ERR_INVALID_ADDR, {"unmapped"},
-                  [&] { return link.finish(exposed.get(here, {target.address(), 10, fitting})); });
+    check_refusal(UCS_ERR_INVALID_ADDR, {"unmapped"}, [&] {
+        return link.finish(exposed.get(here, {target.address(), 10, fitting}));
+    });
     CHECK(std::ranges::count(target.bytes(), 0) == 100);
 }
 

@@ -118,8 +118,8 @@ TEST_CASE("a length alone makes the receiver allocate little") {
 
 TEST_CASE("random messages never reach outside a buffer, and other peers go on") {
     const Quiet quiet;
-    constexpr std::size_t header_words[] = {2, 1, 1, 1, 3, 7, 1, 2, 7, 1, 1, 4, 2, 4,
-                                            2, 2, 2, 4, 6, 1, 7, 2, 2, 2, 1, 2, 1, 2, 4, 4, 3};
+    constexpr std::size_t header_words[] = {2, 1, 1, 1, 3, 7, 1, 2, 7, 1, 1, 4, 2, 4, 2, 2,
+                                            2, 4, 6, 1, 7, 2, 2, 2, 1, 2, 1, 2, 4, 4, 3};
     for (std::uint64_t seed = 0; seed < 300; ++seed) {
         INFO("seed " << seed);
         std::mt19937_64 random(seed);

@@ -13,7 +13,8 @@
 
 namespace weft::test {
 
-/// While it lives, the process has an empty environment and a new, empty current folder.
+/// While it lives, the process has a new, empty current folder, and no environment but what
+/// libfabric needs to open an emulated device.
 class Sandbox {
 public:
     Sandbox() : folder_(std::filesystem::temp_directory_path() / "weft-test-XXXXXX") {
@@ -23,6 +24,9 @@ public:
         for (char** item = environ; item && *item; ++item)
             old_environment_.emplace_back(*item);
         ::clearenv();
+        for (const std::string& item : old_environment_)
+            if (item.starts_with("FI_UNIVERSE_SIZE="))
+                set("FI_UNIVERSE_SIZE", item.substr(item.find('=') + 1));
     }
 
     ~Sandbox() {

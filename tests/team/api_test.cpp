@@ -87,8 +87,8 @@ TEST_CASE("Alone, a process is a team of one") {
 }
 
 TEST_CASE("A table may be written in any ordinary way") {
-    std::string table = GENERATE("4=127.0.0.1:A,9=127.0.0.1:B", " 9 = LocalHost:B ; 4= localhost:A ",
-                                 "\"4=[::1]:A 9=[::1]:B\"",
+    std::string table = GENERATE("4=127.0.0.1:A,9=127.0.0.1:B",
+                                 " 9 = LocalHost:B ; 4= localhost:A ", "\"4=[::1]:A 9=[::1]:B\"",
                                  "\xef\xbb\xbf# two\r\n4=127.0.0.1:A\r\n9=127.0.0.2:B # last\r\n");
     table.replace(table.find(":A"), 2, ':' + std::to_string(first_port));
     table.replace(table.find(":B"), 2, ':' + std::to_string(first_port + 1));
@@ -103,12 +103,14 @@ TEST_CASE("A table may be written in any ordinary way") {
 }
 
 TEST_CASE("Bad options are refused, with the fix") {
-    const auto refuses = [](const weft_team_options_t& options, const std::vector<std::string>& words) {
+    const auto refuses = [](const weft_team_options_t& options,
+                            const std::vector<std::string>& words) {
         check_error(UCS_ERR_INVALID_PARAM, words, creating(options));
     };
     for (const char* table : {"localhost:7000", "-1=localhost:7000", "4294967295=localhost:7000"})
         refuses({.table = table}, {"id=host:port"});
-    for (const char* table : {"0=localhost", "0=localhost:0", "0=localhost:70000", "0=::1:7000", "0=:7"})
+    for (const char* table :
+         {"0=localhost", "0=localhost:0", "0=localhost:70000", "0=::1:7000", "0=:7"})
         refuses({.table = table}, {"host:port or [IPv6]:port"});
     refuses({.table = "0=localhost:1,0=localhost:2"}, {"twice"});
     refuses({.table = "0=localhost:1,1=localhost:1"}, {"twice"});
@@ -126,7 +128,8 @@ TEST_CASE("Bad options are refused, with the fix") {
 TEST_CASE("Options choose the transport") {
     ::setenv("WEFT_PROTO_INFO", "y", 1);
     const std::string text = stderr_of([] {
-        Company company(2, [](const Team& team) { team.barrier(); }, {.transport = "tcp", .domain = "lo"});
+        Company company(2, [](const Team& team) { team.barrier(); },
+                        {.transport = "tcp", .domain = "lo"});
         company.team->barrier();
     });
     ::unsetenv("WEFT_PROTO_INFO");
@@ -156,7 +159,8 @@ TEST_CASE("A caller with the wrong secret or id is refused, and the right one st
                 creating({.table = table.c_str(), .secret = "wrong"}));
     check_error(UCS_ERR_REJECTED, {"secret is not ours"}, creating({.table = table.c_str()}));
     const std::string other = "0=localhost:1,2=" + address_of(first_port, 1);
-    check_error(UCS_ERR_REJECTED, {"another id"}, creating({.table = other.c_str(), .secret = "right"}));
+    check_error(UCS_ERR_REJECTED, {"another id"},
+                creating({.table = other.c_str(), .secret = "right"}));
 
     // Strangers that say nothing, or nonsense.
     std::list<Socket> strangers;
@@ -189,7 +193,9 @@ TEST_CASE("A bad address, member or list is refused, and touches nothing") {
     std::uint64_t word = 1;
     void* local = nullptr;
     const auto put = [&](weft_member_t member, void* target, std::size_t size) {
-        return [&, member, target, size] { return weft_team_put(team, member, target, own.data(), size, nullptr); };
+        return [&, member, target, size] {
+            return weft_team_put(team, member, target, own.data(), size, nullptr);
+        };
     };
     check_error(UCS_ERR_OUT_OF_RANGE, {"not inside a region"}, put(1, &word, 8));
     check_error(UCS_ERR_OUT_OF_RANGE, {"not inside a region"}, put(1, &shared[3], 9));
@@ -202,12 +208,15 @@ TEST_CASE("A bad address, member or list is refused, and touches nothing") {
                 [&] { return weft_team_get_at(team, 1, &word, &shared[1], 0, 8, nullptr); });
     check_error(UCS_ERR_OUT_OF_RANGE, {"no region"},
                 [&] { return weft_team_translate_back(team, 1, 8, &local); });
-    check_error(UCS_ERR_OUT_OF_RANGE, {"no region"}, [&] { return weft_team_release(team, &word); });
+    check_error(UCS_ERR_OUT_OF_RANGE, {"no region"},
+                [&] { return weft_team_release(team, &word); });
     check_error(UCS_ERR_INVALID_PARAM, {"aligned word"}, [&] {
-        return weft_team_atomic(team, 1, shared.data(), 2, UCP_ATOMIC_OP_ADD, 1, 0, nullptr, nullptr);
+        return weft_team_atomic(team, 1, shared.data(), 2, UCP_ATOMIC_OP_ADD, 1, 0, nullptr,
+                                nullptr);
     });
     check_error(UCS_ERR_OUT_OF_RANGE, {"not inside"}, [&] {
-        return weft_team_put_signal(team, 1, shared.data(), &word, 8, &word, WEFT_SIGNAL_SET, 1, nullptr);
+        return weft_team_put_signal(team, 1, shared.data(), &word, 8, &word, WEFT_SIGNAL_SET, 1,
+                                    nullptr);
     });
     check_error(UCS_ERR_INVALID_PARAM, {"null pointer"},
                 [&] { return weft_team_send(team, 1, nullptr, 8, nullptr); });
@@ -216,10 +225,13 @@ TEST_CASE("A bad address, member or list is refused, and touches nothing") {
     check_error(UCS_ERR_NO_ELEM, {"no member 5"}, [&] { return weft_team_sync(team, 5); });
     check_error(UCS_ERR_ALREADY_EXISTS, {"overlap"},
                 [&] { return weft_team_register(team, &own[1], 8, Ids{0}.data(), 1); });
-    check_error(UCS_ERR_ALREADY_EXISTS, {"taken"}, [&] { return weft_team_add(team, 1, "localhost:1"); });
-    check_error(UCS_ERR_INVALID_PARAM, {"secret"}, [&] { return weft_team_add(team, 2, "beta:1"); });
+    check_error(UCS_ERR_ALREADY_EXISTS, {"taken"},
+                [&] { return weft_team_add(team, 1, "localhost:1"); });
+    check_error(UCS_ERR_INVALID_PARAM, {"secret"},
+                [&] { return weft_team_add(team, 2, "beta:1"); });
     check_error(UCS_ERR_INVALID_PARAM, {"itself"}, [&] { return weft_team_remove(team, 0); });
-    check_error(UCS_ERR_INVALID_PARAM, {"team is a null"}, [] { return weft_team_sync(nullptr, 0); });
+    check_error(UCS_ERR_INVALID_PARAM, {"team is a null"},
+                [] { return weft_team_sync(nullptr, 0); });
 
     std::array<std::uint64_t, 4> theirs{1};
     CHECK(weft_team_get(team, 1, theirs.data(), shared.data(), 32, nullptr) == UCS_OK);
@@ -238,7 +250,8 @@ TEST_CASE("An allocation that is wrong for one member fails for all, and the tea
                      "all must give the same");
         expect_error([&] { return weft_team_alloc(team, odd_one ? 0 : 8, nullptr, 0, &base); },
                      odd_one ? "can't be a region" : "failed for member 2");
-        expect_error([&] { return weft_team_alloc(team, SIZE_MAX / 2, nullptr, 0, &base); }, "bytes");
+        expect_error([&] { return weft_team_alloc(team, SIZE_MAX / 2, nullptr, 0, &base); },
+                     "bytes");
         expect_error(
             [&] {
                 return odd_one ? weft_team_barrier(team, nullptr, 0)
@@ -278,7 +291,8 @@ TEST_CASE("One entry's failure is told, and the others complete") {
     weft_how_t how{.mode = WEFT_REQUEST};
     weft_completion_t completion{};
     REQUIRE(weft_team_multicast(team, &entries[1], 2, &five, 8, &how) == UCS_OK);
-    CHECK(weft_pending_wait(how.pending, WEFT_ALL_ENTRIES, &completion) == UCS_ERR_CONNECTION_RESET);
+    CHECK(weft_pending_wait(how.pending, WEFT_ALL_ENTRIES, &completion) ==
+          UCS_ERR_CONNECTION_RESET);
     CHECK((completion.id == 11 && completion.member == 1));
     CHECK(weft_pending_test(how.pending, 1, nullptr) == UCS_OK);
     check_error(UCS_ERR_INVALID_PARAM, {"no entry 2"},
@@ -313,11 +327,13 @@ TEST_CASE("What can be injected is copied, and a freed receive takes nothing") {
 
 TEST_CASE("Whatever waits for a member ends when that dies or is removed") {
     const bool dies = GENERATE(true, false);
-    Company company(2, [](const Team& team) {
-        const std::span region = team.words(1);
-        expect(weft_team_wait_signal(team, 0, region.data(), 1) == UCS_ERR_REJECTED,
-               "to hear of its own removal");
-    }, {.transport = GENERATE("sm", "tcp"), .domain = "lo"});
+    Company company(2,
+                    [](const Team& team) {
+                        const std::span region = team.words(1);
+                        expect(weft_team_wait_signal(team, 0, region.data(), 1) == UCS_ERR_REJECTED,
+                               "to hear of its own removal");
+                    },
+                    {.transport = GENERATE("sm", "tcp"), .domain = "lo"});
     const Team& team = *company.team;
     const std::span region = team.words(1);
     std::vector<char> large(4 * MiB);
@@ -373,7 +389,8 @@ TEST_CASE("An id can be used again") {
         parent.hear();
         const Team team({.table = table.c_str(), .id = 3, .flags = WEFT_TEAM_JOIN});
         const std::span region = team.words(1);
-        expect_ok(weft_team_atomic(team, 0, region.data(), 8, UCP_ATOMIC_OP_ADD, 1, 0, nullptr, nullptr));
+        expect_ok(
+            weft_team_atomic(team, 0, region.data(), 8, UCP_ATOMIC_OP_ADD, 1, 0, nullptr, nullptr));
         team.barrier();
     };
     std::array lives{Child(join), Child(join)};
@@ -391,13 +408,16 @@ TEST_CASE("An id can be used again") {
 }
 
 TEST_CASE("The completion thread serves peers and fills the queue while the program computes") {
-    Company company(2, [](const Team& team) {
-        const std::span region = team.words(1);
-        std::this_thread::sleep_for(50ms); // so that the other's thread is asleep
-        expect_ok(weft_team_send(team, 0, "hi", 2, nullptr));
-        expect_ok(weft_team_atomic(team, 0, region.data(), 8, UCP_ATOMIC_OP_ADD, 1, 0, nullptr, nullptr));
-        team.barrier();
-    }, {.flags = WEFT_TEAM_COMPLETION_THREAD, .transport = "tcp", .domain = "lo"});
+    Company company(2,
+                    [](const Team& team) {
+                        const std::span region = team.words(1);
+                        std::this_thread::sleep_for(50ms); // so that the other's thread is asleep
+                        expect_ok(weft_team_send(team, 0, "hi", 2, nullptr));
+                        expect_ok(weft_team_atomic(team, 0, region.data(), 8, UCP_ATOMIC_OP_ADD, 1,
+                                                   0, nullptr, nullptr));
+                        team.barrier();
+                    },
+                    {.flags = WEFT_TEAM_COMPLETION_THREAD, .transport = "tcp", .domain = "lo"});
     const Team& team = *company.team;
     const std::span region = team.words(1);
     std::array<char, 8> text{};
@@ -450,8 +470,10 @@ TEST_CASE("Threads share a team") {
         team.barrier();
         expect(region[0] == rounds, "every atomic");
     };
-    Company company(2, all, {.flags = GENERATE(0U, unsigned{WEFT_TEAM_COMPLETION_THREAD}),
-                             .transport = GENERATE("sm", "tcp"), .domain = "lo"});
+    Company company(2, all,
+                    {.flags = GENERATE(0U, unsigned{WEFT_TEAM_COMPLETION_THREAD}),
+                     .transport = GENERATE("sm", "tcp"),
+                     .domain = "lo"});
     all(*company.team);
     CHECK(company.succeeded());
 }

@@ -37,13 +37,15 @@ void put_and_get(const Team& team, std::span<std::uint64_t> region) {
         const std::size_t count = mode % 2 == 0 ? region.size() - 1 : 3;
         const Words out = pattern(count, team.self(), mode);
         weft_how_t how{.mode = mode, .id = 7};
-        expect_ok(mode < WEFT_COUNTED
-                      ? weft_team_put(team, next, &region[1], out.data(), 8 * count, &how)
-                      : weft_team_put_at(team, next, region.data(), 8, out.data(), 8 * count, &how));
+        expect_ok(
+            mode < WEFT_COUNTED
+                ? weft_team_put(team, next, &region[1], out.data(), 8 * count, &how)
+                : weft_team_put_at(team, next, region.data(), 8, out.data(), 8 * count, &how));
         complete(team, how, next);
         team.barrier();
-        expect(std::ranges::equal(region.subspan(1, count), pattern(count, team.neighbour(-1), mode)),
-               "the barrier to complete the put");
+        expect(
+            std::ranges::equal(region.subspan(1, count), pattern(count, team.neighbour(-1), mode)),
+            "the barrier to complete the put");
         Words in(count);
         expect_ok(mode < WEFT_COUNTED
                       ? weft_team_get_at(team, next, in.data(), region.data(), 8, 8 * count, &how)
@@ -60,7 +62,8 @@ void count_atomically(const Team& team, std::span<std::uint64_t> region) {
     team.barrier();
     weft_how_t counted{.mode = WEFT_COUNTED};
     for (int i = 0; i < 10; ++i)
-        expect_ok(weft_team_atomic(team, ids[0], &region[0], 8, UCP_ATOMIC_OP_ADD, 3, 0, nullptr, &counted));
+        expect_ok(weft_team_atomic(team, ids[0], &region[0], 8, UCP_ATOMIC_OP_ADD, 3, 0, nullptr,
+                                   &counted));
     std::uint32_t old = 1;
     expect_ok(weft_team_atomic(team, ids[0], &region[1], 4, UCP_ATOMIC_OP_CSWAP, team.self() + 1, 0,
                                &old, nullptr));
@@ -85,8 +88,9 @@ void signal_round_the_ring(const Team& team, std::span<std::uint64_t> region) {
                                        &region[0], adds ? WEFT_SIGNAL_ADD : WEFT_SIGNAL_SET,
                                        adds ? 1 : round, nullptr));
         expect_ok(weft_team_wait_signal(team, team.neighbour(-1), &region[0], round));
-        expect(std::ranges::equal(region.subspan(1, count), pattern(count, team.neighbour(-1), round)),
-               "the bytes to come before the signal");
+        expect(
+            std::ranges::equal(region.subspan(1, count), pattern(count, team.neighbour(-1), round)),
+            "the bytes to come before the signal");
         team.barrier();
     }
 }
@@ -111,8 +115,8 @@ void pass_messages(const Team& team) {
         expect_ok(weft_team_send(team, team.neighbour(1), out.data(), 8 * count, &sending));
         Words in(out.size());
         weft_completion_t received{};
-        expect_ok(weft_team_receive(team, count == 5 ? WEFT_ANY_MEMBER : team.neighbour(-1), in.data(),
-                                    8 * in.size(), &received, nullptr));
+        expect_ok(weft_team_receive(team, count == 5 ? WEFT_ANY_MEMBER : team.neighbour(-1),
+                                    in.data(), 8 * in.size(), &received, nullptr));
         complete(team, sending, team.neighbour(1));
         in.resize(received.length / 8);
         expect(received.member == team.neighbour(-1) && in == pattern(count, received.member),
@@ -152,32 +156,40 @@ void work_with_all(const Team& team, std::span<std::uint64_t> region) {
 
     std::vector in = blank;
     weft_how_t receiving{.mode = WEFT_REQUEST};
-    expect_ok(weft_team_gather_receive(team, Entries(team, in, nullptr).list.data(), count, &receiving));
-    expect_ok(weft_team_scatter_send(team, Entries(team, out, nullptr).list.data(), count, nullptr));
+    expect_ok(
+        weft_team_gather_receive(team, Entries(team, in, nullptr).list.data(), count, &receiving));
+    expect_ok(
+        weft_team_scatter_send(team, Entries(team, out, nullptr).list.data(), count, nullptr));
     std::set<std::uint64_t> seen;
     for (weft_completion_t next{};
-         weft_pending_wait(receiving.pending, WEFT_NEXT_ENTRY, &next) == UCS_OK; seen.insert(next.id))
+         weft_pending_wait(receiving.pending, WEFT_NEXT_ENTRY, &next) == UCS_OK;
+         seen.insert(next.id))
         expect(next.id == 1000 + next.member && next.length == 8 * width, "an entry's completion");
     weft_pending_free(receiving.pending);
     expect(seen.size() == count && in == expected, "a message from each member");
 
     void* own_slot = &region[rank * width];
     weft_how_t counted{.mode = WEFT_COUNTED};
-    expect_ok(weft_team_scatter_write(team, Entries(team, out, own_slot).list.data(), count, &counted));
+    expect_ok(
+        weft_team_scatter_write(team, Entries(team, out, own_slot).list.data(), count, &counted));
     expect_ok(weft_team_wait_counted(team));
     team.barrier();
     for (std::size_t i = 0; i < count; ++i)
-        expect(std::ranges::equal(region.subspan(i * width, width), expected[i]), "a row from each");
+        expect(std::ranges::equal(region.subspan(i * width, width), expected[i]),
+               "a row from each");
     in = blank;
     expect_ok(weft_team_gather_read(team, Entries(team, in, own_slot).list.data(), count, nullptr));
     expect(in == out, "to read what was written");
     team.barrier();
 
     const std::uint64_t word = team.self();
-    expect_ok(weft_team_multicast(team, Entries(team, in, &region[rank]).list.data(), count, &word, 8, nullptr));
-    expect_ok(weft_team_multicast(team, Entries(team, in, nullptr).list.data(), count, &word, 8, nullptr));
+    expect_ok(weft_team_multicast(team, Entries(team, in, &region[rank]).list.data(), count, &word,
+                                  8, nullptr));
+    expect_ok(weft_team_multicast(team, Entries(team, in, nullptr).list.data(), count, &word, 8,
+                                  nullptr));
     in = blank;
-    expect_ok(weft_team_gather_receive(team, Entries(team, in, nullptr).list.data(), count, nullptr));
+    expect_ok(
+        weft_team_gather_receive(team, Entries(team, in, nullptr).list.data(), count, nullptr));
     team.barrier();
     for (std::size_t i = 0; i < count; ++i)
         expect(region[i] == ids[i] && in[i][0] == ids[i], "each member's multicasts");
@@ -192,7 +204,8 @@ void work_in_halves(const Team& team) {
     for (weft_member_t round = 0; round <= team.self() % 2; ++round) {
         const std::span region = team.words(1 + team.self() % 2, half);
         for (const weft_member_t id : half)
-            expect_ok(weft_team_atomic(team, id, &region[0], 8, UCP_ATOMIC_OP_ADD, 1, 0, nullptr, nullptr));
+            expect_ok(weft_team_atomic(team, id, &region[0], 8, UCP_ATOMIC_OP_ADD, 1, 0, nullptr,
+                                       nullptr));
         expect_ok(weft_team_barrier(team, half.data(), half.size()));
         expect(region[0] == half.size(), "all of the half to have arrived");
         expect_ok(weft_team_release(team, region.data()));
@@ -222,7 +235,8 @@ void die_after(std::chrono::microseconds delay) {
     sigevent event{};
     event.sigev_notify = SIGEV_SIGNAL;
     event.sigev_signo = SIGKILL;
-    const itimerspec time{.it_value = {delay.count() / 1'000'000, delay.count() % 1'000'000 * 1000 + 1}};
+    const itimerspec time{
+        .it_value = {delay.count() / 1'000'000, delay.count() % 1'000'000 * 1000 + 1}};
     timer_t timer{};
     expect(::timer_create(CLOCK_MONOTONIC, &event, &timer) == 0 &&
                ::timer_settime(timer, 0, &time, nullptr) == 0,

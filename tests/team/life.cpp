@@ -25,13 +25,13 @@ struct Life {
         std::uint64_t heard = 0;
         weft_how_t counted{.mode = WEFT_COUNTED};
         expect_ok(weft_team_receive(team, team.neighbour(-1), &heard, 8, nullptr, &counted));
-        expect_ok(weft_team_put(team, next, &board[last_newcomer + 1], &mark, 8, &counted));
+        expect_ok(weft_team_put(team, next, &board[newcomer + 3], &mark, 8, &counted));
         expect_ok(weft_team_add(team, newcomer, address_of(first_port, newcomer).c_str()));
         expect_ok(weft_team_send(team, next, &mark, 8, nullptr));
         expect_ok(weft_team_wait_counted(team));
         expect_ok(weft_team_share(team, board.data(), nullptr, 0));
         sign_board();
-        expect(heard == mark && board[last_newcomer + 1] == mark, "traffic to go on");
+        expect(heard == mark && board[newcomer + 3] == mark, "traffic to go on");
     }
 
     void sign_board() const {
@@ -49,7 +49,7 @@ struct Life {
         const weft_member_t self = team.self();
         if (self < first_newcomer)
             exercise(team);
-        board = team.words(last_newcomer + 2);
+        board = team.words(last_newcomer + 4);
         sign_board();
         for (weft_member_t id = std::max(self + 1, first_newcomer); id < last_newcomer; ++id)
             add(id);

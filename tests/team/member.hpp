@@ -52,7 +52,8 @@ public:
     /// Gives those that it has removed.
     Ids remove_lost() const {
         Ids lost = members();
-        std::erase_if(lost, [&](auto id) { return weft_team_member_status(handle_, id) == UCS_OK; });
+        std::erase_if(lost,
+                      [&](auto id) { return weft_team_member_status(handle_, id) == UCS_OK; });
         for (const weft_member_t id : lost)
             expect_ok(weft_team_remove(handle_, id));
         return lost;

@@ -24,7 +24,8 @@ Json settings(const ucs::config::Source& source);
 Json endpoints(const ucs::config::Source& source);
 
 void print_version(const Json& version);
-void print_devices(const Json& host, const Json& memory_types, const Json& transports, const Json& providers);
+void print_devices(const Json& host, const Json& memory_types, const Json& transports,
+                   const Json& providers);
 void print_endpoints(const Json& endpoints);
 void print_profile(const Json& profile);
 

@@ -75,7 +75,8 @@ void print_version(const Json& version) {
     line("Libraries in {}", text(version["libraries"]));
 }
 
-void print_devices(const Json& host, const Json& memory_types, const Json& transports, const Json& providers) {
+void print_devices(const Json& host, const Json& memory_types, const Json& transports,
+                   const Json& providers) {
     print_host(host);
     line("Memory types: {}", joined(memory_types, [](const std::string&, const Json& entry) {
              return text(entry["type"]) + (entry["usable"] ? "" : " (no driver)");

@@ -91,7 +91,8 @@ Driver* open_driver() noexcept {
 #undef WEFT_CUDA_FIND
     if (missing == nullptr)
         return new (std::nothrow) Driver(calls);
-    WEFT_LOG(warn, "GPU memory can't be used, as {} has no {}; install a driver for CUDA 11 or later",
+    WEFT_LOG(warn,
+             "GPU memory can't be used, as {} has no {}; install a driver for CUDA 11 or later",
              soname, missing);
     return nullptr;
 }

@@ -83,8 +83,9 @@ private:
         if (rows.count > 1 && pitch >= rows.width && pitch <= INT_MAX) {
             const Plane there{
                 .kind = MemoryKind::unified, .device = ucs::address_of(rows.first), .pitch = pitch};
-            const Plane here{
-                .kind = MemoryKind::unified, .device = ucs::address_of(packed), .pitch = rows.width};
+            const Plane here{.kind = MemoryKind::unified,
+                             .device = ucs::address_of(packed),
+                             .pitch = rows.width};
             const RowsCopy all{reads ? there : here, reads ? here : there, rows.width, rows.count};
             return context_.calls.copy_rows(&all, stream_);
         }
@@ -92,8 +93,8 @@ private:
         for (std::size_t i = 0; i < rows.count && result == success; ++i) {
             const Pointer there = ucs::address_of(rows[i]);
             const Pointer here = ucs::address_of(packed + i * rows.width);
-            result =
-                context_.calls.copy(reads ? here : there, reads ? there : here, rows.width, stream_);
+            result = context_.calls.copy(reads ? here : there, reads ? there : here, rows.width,
+                                         stream_);
         }
         return result;
     }

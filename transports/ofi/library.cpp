@@ -38,13 +38,14 @@ private:
 };
 
 /// Its default monitor patches the process's `munmap`, and Weft has a cache of its own. libfabric
-/// reads the variable once, as it starts. Without any monitor `opx` doesn't open, and `cxi` pins its
-/// buffers for every message.
+/// reads the variable once, as it starts. Without any monitor `opx` doesn't open, and `cxi` pins
+/// its buffers for every message.
 class WithoutPatching {
 public:
     WithoutPatching() noexcept
         : is_ours_(std::getenv(variable) == nullptr &&
-                   ::setenv(variable, host_has_own_fabric() ? "userfaultfd" : "disabled", 0) == 0) {}
+                   ::setenv(variable, host_has_own_fabric() ? "userfaultfd" : "disabled", 0) == 0) {
+    }
     ~WithoutPatching() {
         if (is_ours_)
             ::unsetenv(variable);

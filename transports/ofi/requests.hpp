@@ -55,7 +55,8 @@ inline ssize_t post_atomic(Endpoint& endpoint, const uct::DeviceAtomic& atomic, 
                     : fi_compare_atomicmsg(endpoint.get(), &request, &compared, descriptor, 1,
                                            &result, descriptor, 1, flags);
     };
-    // Only if it is asked does `cxi` write the word back from its cache, and for some keys it can't.
+    // Only if it is asked does `cxi` write the word back from its cache, and for some keys it
+    // can't.
     const ssize_t outcome = post(FI_COMPLETION | FI_DELIVERY_COMPLETE);
     return outcome == -FI_EINVAL ? post(FI_COMPLETION) : outcome;
 }

@@ -13,8 +13,9 @@ ucs_status_t set_handler(const char* function, ucp_worker_h handle, unsigned id,
     });
 }
 
-[[gnu::always_inline]] inline ucs_status_ptr_t send_active(ucp_ep_h ep, const am::Outgoing& message, const Buffer& buffer,
-                             const Reporting& reporting) noexcept {
+[[gnu::always_inline]] inline ucs_status_ptr_t send_active(ucp_ep_h ep, const am::Outgoing& message,
+                                                           const Buffer& buffer,
+                                                           const Reporting& reporting) noexcept {
     WEFT_PROFILE(message, "active message send", buffer.contiguous_length());
     Endpoint& endpoint = Endpoint::from(ep);
     const Worker::Guard guard(endpoint.worker());
@@ -66,7 +67,7 @@ WEFT_API ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void* 
                                        : am::Protocol::automatic,
                                (parameters.flags() & UCP_AM_SEND_FLAG_REPLY) != 0};
     return send_active(ep, message, parameters.buffer(buffer, count),
-                    parameters.reporting(Callback::Shape::send_nbx));
+                       parameters.reporting(Callback::Shape::send_nbx));
 }
 
 // Always eager, which is what keeps these in order with a handler that knows no rendezvous.
@@ -74,7 +75,7 @@ WEFT_API ucs_status_ptr_t ucp_am_send_nb(ucp_ep_h ep, uint16_t id, const void* b
                                          ucp_datatype_t datatype, ucp_send_callback_t cb,
                                          unsigned flags) {
     return send_active(ep, {id, {}, am::Protocol::eager, (flags & UCP_AM_SEND_FLAG_REPLY) != 0},
-                    abi::legacy_buffer(buffer, count, datatype), abi::legacy_reporting(cb));
+                       abi::legacy_buffer(buffer, count, datatype), abi::legacy_reporting(cb));
 }
 
 WEFT_API ucs_status_ptr_t ucp_am_recv_data_nbx(ucp_worker_h worker, void* data_desc, void* buffer,

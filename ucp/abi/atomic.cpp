@@ -26,10 +26,11 @@ bool is_word(size_t size) noexcept {
 }
 
 /// For a compare-and-swap, `result` holds the new value on entry. This reads it on the host.
-[[gnu::always_inline]] inline bool done_at_once(Endpoint& endpoint, unsigned opcode, uint64_t operand,
-                                                size_t size, void* result,
+[[gnu::always_inline]] inline bool done_at_once(Endpoint& endpoint, unsigned opcode,
+                                                uint64_t operand, size_t size, void* result,
                                                 const rma::Target& target) noexcept {
-    const std::uint64_t replacement = opcode == UCP_ATOMIC_OP_CSWAP ? AtomicOp::load(result, size) : 0;
+    const std::uint64_t replacement =
+        opcode == UCP_ATOMIC_OP_CSWAP ? AtomicOp::load(result, size) : 0;
     return rma::try_atomic(endpoint.peer(),
                            {operand, replacement, opcode, static_cast<std::uint32_t>(size)}, result,
                            target);

@@ -80,7 +80,8 @@ WEFT_API ucs_status_t ucp_mem_map(ucp_context_h context, const ucp_mem_map_param
     return abi::guarded(__func__, [&] {
         abi::require(params, "params");
         abi::require(memh_p, "memh_p");
-        WEFT_PROFILE(call, "map memory", abi::field(*params, UCP_MEM_MAP_PARAM_FIELD_LENGTH, params->length));
+        WEFT_PROFILE(call, "map memory",
+                     abi::field(*params, UCP_MEM_MAP_PARAM_FIELD_LENGTH, params->length));
         abi::context_of(context).look_for_memory_driver();
         *memh_p = reinterpret_cast<ucp_mem_h>(
             &abi::context_of(context).memory().map(request_from(*params)));

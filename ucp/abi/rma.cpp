@@ -64,8 +64,8 @@ ucs_status_ptr_t copy_strided(ucp_ep_h ep, Direction direction, const void* base
                                                         const ucp_request_param_t* param) noexcept {
     const abi::Parameters parameters(param);
     if (!parameters.has(UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_REMOTE) &&
-        copied_at_once(ep, direction, parameters.buffer(buffer, count, UCS_MEMORY_TYPE_HOST), target_of(address, rkey)))
-        [[likely]]
+        copied_at_once(ep, direction, parameters.buffer(buffer, count, UCS_MEMORY_TYPE_HOST),
+                       target_of(address, rkey))) [[likely]]
         return nullptr;
     return copy_with_request(ep, buffer, count, address, rkey, param, direction);
 }
@@ -77,7 +77,8 @@ ucs_status_ptr_t copy_nb(ucp_ep_h ep, Direction direction, const void* base, siz
     const rma::Target target = target_of(address, rkey);
     if (copied_at_once(ep, direction, buffer, target))
         return nullptr;
-    return copy(ep, direction, abi::legacy_buffer(base, length, buffer.datatype), target, abi::legacy_reporting(callback));
+    return copy(ep, direction, abi::legacy_buffer(base, length, buffer.datatype), target,
+                abi::legacy_reporting(callback));
 }
 
 /// Lets go of an operation: the next flush tells how it ended.

@@ -46,7 +46,7 @@ ucs_status_ptr_t receive(ucp_worker_h handle, const Buffer& buffer, ucp_tag_t ta
                                                const ucp_request_param_t* param) noexcept {
     const abi::Parameters parameters(param);
     return receive(worker, parameters.buffer(buffer, count), tag, tag_mask,
-                        parameters.reporting(Shape::tag_nbx));
+                   parameters.reporting(Shape::tag_nbx));
 }
 
 ucs_status_ptr_t receive_probed(ucp_worker_h handle, const Buffer& buffer,
@@ -110,9 +110,9 @@ WEFT_API ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void* buffer, si
     if (Worker::from(worker).has_short_paths() &&
         !parameters.has(UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL | UCP_OP_ATTR_FIELD_MEMORY_TYPE))
         [[likely]] {
-        if (void* request = tag::try_post(Worker::from(worker), parameters.buffer(buffer, count, UCS_MEMORY_TYPE_HOST),
-                                          tag, tag_mask, parameters.reporting(Shape::tag_nbx)))
-            [[likely]]
+        if (void* request = tag::try_post(
+                Worker::from(worker), parameters.buffer(buffer, count, UCS_MEMORY_TYPE_HOST), tag,
+                tag_mask, parameters.reporting(Shape::tag_nbx))) [[likely]]
             return request;
     }
     return receive_nbx(worker, buffer, count, tag, tag_mask, param);
@@ -121,15 +121,15 @@ WEFT_API ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void* buffer, si
 WEFT_API ucs_status_ptr_t ucp_tag_recv_nb(ucp_worker_h worker, void* buffer, size_t count,
                                           ucp_datatype_t datatype, ucp_tag_t tag,
                                           ucp_tag_t tag_mask, ucp_tag_recv_callback_t cb) {
-    return receive(worker, abi::legacy_buffer(buffer, count, datatype), tag,
-                        tag_mask, legacy_receive(cb));
+    return receive(worker, abi::legacy_buffer(buffer, count, datatype), tag, tag_mask,
+                   legacy_receive(cb));
 }
 
 WEFT_API ucs_status_t ucp_tag_recv_nbr(ucp_worker_h worker, void* buffer, size_t count,
                                        ucp_datatype_t datatype, ucp_tag_t tag, ucp_tag_t tag_mask,
                                        void* req) {
     ucs_status_ptr_t result = receive(worker, abi::legacy_buffer(buffer, count, datatype), tag,
-                     tag_mask, {.external = req, .always_request = true});
+                                      tag_mask, {.external = req, .always_request = true});
     return UCS_PTR_IS_ERR(result) ? UCS_PTR_RAW_STATUS(result) : UCS_OK;
 }
 

@@ -26,8 +26,8 @@ ucs_status_t post_at(const char* function, weft_team_h team, Order order, size_t
     });
 }
 
-ucs_status_t post_entries(const char* function, weft_team_h team, weft_entry_t* entries, size_t count,
-                          weft_how_t* how,
+ucs_status_t post_entries(const char* function, weft_team_h team, weft_entry_t* entries,
+                          size_t count, weft_how_t* how,
                           const std::function<Order(const weft_entry_t&)>& order_of) noexcept {
     WEFT_PROFILE(call, "team operation on many", 0);
     return with_team(function, team, [&](Team& self) {
@@ -61,27 +61,31 @@ ucs_status_t with_batch(const char* function, weft_pending_h pending, Body&& bod
 WEFT_API ucs_status_t weft_team_put(weft_team_h team, weft_member_t member, void* target,
                                     const void* source, size_t size, weft_how_t* how) {
     WEFT_PROFILE(message, "team put", size);
-    return post_order(__func__, team, {Order::Kind::put, member, bytes_at(source, size), target}, how);
+    return post_order(__func__, team, {Order::Kind::put, member, bytes_at(source, size), target},
+                      how);
 }
 
 WEFT_API ucs_status_t weft_team_get(weft_team_h team, weft_member_t member, void* target,
                                     const void* source, size_t size, weft_how_t* how) {
     WEFT_PROFILE(message, "team get", size);
-    return post_order(__func__, team, {Order::Kind::get, member, bytes_at(target, size), source}, how);
+    return post_order(__func__, team, {Order::Kind::get, member, bytes_at(target, size), source},
+                      how);
 }
 
 WEFT_API ucs_status_t weft_team_put_at(weft_team_h team, weft_member_t member, void* base,
                                        size_t offset, const void* source, size_t size,
                                        weft_how_t* how) {
     WEFT_PROFILE(message, "team put", size);
-    return post_at(__func__, team, {Order::Kind::put, member, bytes_at(source, size), base}, offset, how);
+    return post_at(__func__, team, {Order::Kind::put, member, bytes_at(source, size), base}, offset,
+                   how);
 }
 
 WEFT_API ucs_status_t weft_team_get_at(weft_team_h team, weft_member_t member, void* target,
                                        const void* base, size_t offset, size_t size,
                                        weft_how_t* how) {
     WEFT_PROFILE(message, "team get", size);
-    return post_at(__func__, team, {Order::Kind::get, member, bytes_at(target, size), base}, offset, how);
+    return post_at(__func__, team, {Order::Kind::get, member, bytes_at(target, size), base}, offset,
+                   how);
 }
 
 WEFT_API ucs_status_t weft_team_atomic(weft_team_h team, weft_member_t member, void* word,
@@ -91,7 +95,8 @@ WEFT_API ucs_status_t weft_team_atomic(weft_team_h team, weft_member_t member, v
     const AtomicOp atomic{op == UCP_ATOMIC_OP_CSWAP ? expected : value, value, op,
                           static_cast<std::uint32_t>(std::min<size_t>(size, UINT32_MAX))};
     return post_order(__func__, team,
-                      {Order::Kind::atomic, member, bytes_at(old, size), nullptr, word, atomic}, how);
+                      {Order::Kind::atomic, member, bytes_at(old, size), nullptr, word, atomic},
+                      how);
 }
 
 WEFT_API ucs_status_t weft_team_put_signal(weft_team_h team, weft_member_t member, void* target,
@@ -102,7 +107,11 @@ WEFT_API ucs_status_t weft_team_put_signal(weft_team_h team, weft_member_t membe
                                    : op == WEFT_SIGNAL_ADD ? UCP_ATOMIC_OP_ADD
                                                            : UCP_ATOMIC_OP_LAST;
     return post_order(__func__, team,
-                      {Order::Kind::put, member, bytes_at(source, size), target, signal,
+                      {Order::Kind::put,
+                       member,
+                       bytes_at(source, size),
+                       target,
+                       signal,
                        {value, 0, opcode, sizeof *signal}},
                       how);
 }
@@ -124,8 +133,8 @@ WEFT_API ucs_status_t weft_team_receive(weft_team_h team, weft_member_t member, 
                                         size_t capacity, weft_completion_t* received,
                                         weft_how_t* how) {
     WEFT_PROFILE(call, "team receive", capacity);
-    return post_order(__func__, team, {Order::Kind::receive, member, bytes_at(target, capacity)}, how,
-                      received);
+    return post_order(__func__, team, {Order::Kind::receive, member, bytes_at(target, capacity)},
+                      how, received);
 }
 
 // It polls, so that a loop of puts and flushes through mapped memory hears of a death.
@@ -164,8 +173,8 @@ WEFT_API ucs_status_t weft_team_scatter_write(weft_team_h team, weft_entry_t* en
     return post_entries(__func__, team, entries, count, how, with_parts(Order::Kind::put));
 }
 
-WEFT_API ucs_status_t weft_team_gather_receive(weft_team_h team, weft_entry_t* entries, size_t count,
-                                               weft_how_t* how) {
+WEFT_API ucs_status_t weft_team_gather_receive(weft_team_h team, weft_entry_t* entries,
+                                               size_t count, weft_how_t* how) {
     return post_entries(__func__, team, entries, count, how, with_parts(Order::Kind::receive));
 }
 
@@ -211,10 +220,10 @@ WEFT_API ucs_status_t weft_team_next_completion(weft_team_h team, double seconds
     return with_team(__func__, team, [&](Team& self) {
         abi::require(completion, "completion");
         constexpr double for_ever = 1e9;
-        const ucs::Time deadline =
-            seconds >= 0 && seconds < for_ever
-                ? ucs::now() + std::chrono::ceil<ucs::Duration>(std::chrono::duration<double>(seconds))
-                : ucs::never;
+        const ucs::Time deadline = seconds >= 0 && seconds < for_ever
+                                       ? ucs::now() + std::chrono::ceil<ucs::Duration>(
+                                                          std::chrono::duration<double>(seconds))
+                                       : ucs::never;
         const std::optional<weft_completion_t> next = self.batches.next_completion(deadline);
         if (next)
             *completion = *next;

@@ -19,7 +19,8 @@ bool Buffer::is_found_on_host(const void* base, ucs_memory_type_t memory) noexce
 }
 
 const char* Buffer::why_unserved() const noexcept {
-    if (const uct::MemoryDriver* driver = uct::find_memory_driver(); driver && driver->serves(memory))
+    if (const uct::MemoryDriver* driver = uct::find_memory_driver();
+        driver && driver->serves(memory))
         return "the GPU's driver can't tell where a buffer is; check that no kernel has failed";
     return memory == UCS_MEMORY_TYPE_CUDA || memory == UCS_MEMORY_TYPE_CUDA_MANAGED
                ? "the memory type is CUDA, but this process has not loaded the CUDA driver; "

@@ -46,7 +46,8 @@ Status describe(const Buffer& buffer, Cursor::Use use, uct::Region& region,
         return describe_iov(buffer, region);
     region.base = buffer.base;
     if (const StridedType* type = StridedType::from(buffer.datatype)) {
-        layout = type->place(ucs::address_of(buffer.base), buffer.count, use == Cursor::Use::unpack);
+        layout =
+            type->place(ucs::address_of(buffer.base), buffer.count, use == Cursor::Use::unpack);
         if (!layout)
             return UCS_ERR_INVALID_PARAM;
         region.length = layout->size();
@@ -96,8 +97,9 @@ Status Cursor::open_other(const Buffer& buffer, Use use) noexcept {
 void Cursor::open_generic(GenericType& type, const Buffer& buffer, Use use) noexcept {
     type.retain();
     adopt(type);
-    region_.base = use == Use::pack ? type.ops.start_pack(type.context, buffer.base, buffer.count)
-                                    : type.ops.start_unpack(type.context, buffer.base, buffer.count);
+    region_.base = use == Use::pack
+                       ? type.ops.start_pack(type.context, buffer.base, buffer.count)
+                       : type.ops.start_unpack(type.context, buffer.base, buffer.count);
     region_.length = type.ops.packed_size(region_.base);
 }
 
@@ -203,7 +205,8 @@ Status Cursor::unpack_other(ucs::Bytes source) noexcept {
         return UCS_OK;
     WEFT_PROFILE(pack, "unpack", source.size());
     if (packer_ != nullptr)
-        return packer_->unpack(region_.base, std::exchange(offset_, offset_ + source.size()), source);
+        return packer_->unpack(region_.base, std::exchange(offset_, offset_ + source.size()),
+                               source);
     while (!source.empty()) {
         const std::span<std::byte> run = walker_.run_at(region_, offset_);
         const std::size_t part = std::min(run.size(), source.size());

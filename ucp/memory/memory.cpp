@@ -135,7 +135,8 @@ std::optional<std::uint64_t> Memory::apply_by_device(RegionId id, const AtomicOp
 std::optional<std::uint64_t> Memory::apply_staged(const AtomicOp& op,
                                                   std::uint64_t address) noexcept {
     auto* word = reinterpret_cast<void*>(address);
-    uct::Accelerator* accelerator = uct::find_memory_driver()->locate(word).value_or(uct::Location{}).accelerator;
+    uct::Accelerator* accelerator =
+        uct::find_memory_driver()->locate(word).value_or(uct::Location{}).accelerator;
     alignas(std::uint64_t) std::array<std::byte, sizeof(std::uint64_t)> copy{};
     const std::span bytes(copy.data(), op.size);
     // Of the process, since several contexts may have mapped the word.

@@ -54,7 +54,8 @@ public:
                                                  std::uint64_t address) noexcept;
 
     /// The same for a region on an accelerator. It is atomic with nothing but other such calls.
-    static std::optional<std::uint64_t> apply_staged(const AtomicOp& op, std::uint64_t address) noexcept;
+    static std::optional<std::uint64_t> apply_staged(const AtomicOp& op,
+                                                     std::uint64_t address) noexcept;
 
 private:
     const uct::Inventory& inventory_;

@@ -8,8 +8,7 @@ namespace weft::ucp::eager {
 /// Whether the rest of a request's data goes to the transport from where it lies.
 inline bool is_gathered(const Request& request) noexcept {
     const uct::Attributes& lane = request.transfer.plan->lane;
-    return lane.gathers && !request.data.is_packed() &&
-           request.data.remaining() > lane.max_payload;
+    return lane.gathers && !request.data.is_packed() && request.data.remaining() > lane.max_payload;
 }
 
 /// Sends the next fragment of a request's data behind `header`. False if there is no room. If the
@@ -17,8 +16,9 @@ inline bool is_gathered(const Request& request) noexcept {
 template <wire::Header Header>
 bool send_fragment(Request& request, const Header& header, bool& stuck) noexcept {
     Cursor& data = request.data;
-    std::size_t capacity = std::min(
-        data.remaining(), request.transfer.plan->fragment_for(data.length(), data.least_fragment()));
+    std::size_t capacity =
+        std::min(data.remaining(),
+                 request.transfer.plan->fragment_for(data.length(), data.least_fragment()));
     if (is_gathered(request)) {
         if constexpr (wire::Divisible<Header>)
             return request.peer->try_send_from(header, data);

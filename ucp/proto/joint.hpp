@@ -27,7 +27,8 @@ inline void on_part_end(void* /*part*/, Status status, void* whole) noexcept {
     end_part(*static_cast<Request*>(whole), status);
 }
 
-/// Whether nobody will learn how a request ends, neither from it nor from a whole that it is part of.
+/// Whether nobody will learn how a request ends, neither from it nor from a whole that it is part
+/// of.
 inline bool is_unheard(const Request& request) noexcept {
     const Callback& callback = request.callback;
     const bool is_part = callback.function == reinterpret_cast<void (*)()>(on_part_end);

@@ -66,7 +66,7 @@ bool ask(Request& request) noexcept {
 void use_messages(Request& request) noexcept {
     const OneSided& operation = request.transfer.rma;
     trace(request, "messages");
-    request.transfer.advance = !is_put(operation)                ? ask
+    request.transfer.advance = !is_put(operation)                 ? ask
                                : operation.remote_type != nullptr ? put_strided_fragment
                                                                   : put_fragment;
 }
@@ -256,8 +256,9 @@ Status begin(Endpoint& endpoint, Request& request, OneSided operation, const Tar
     const std::uint32_t access = operation.is_atomic ? access_for_atomic(request.data.length() != 0)
                                  : is_put(operation) ? remote_write
                                                      : remote_read;
-    if (const Status status = check(name_of(operation), peer,
-                                    {target.key, target.address - reach.before}, reach.length, access);
+    if (const Status status =
+            check(name_of(operation), peer, {target.key, target.address - reach.before},
+                  reach.length, access);
         status != UCS_OK)
         return status;
     // Other paths might end inside the call too, but nothing promises it.
@@ -324,8 +325,8 @@ ucs_status_ptr_t copy(Endpoint& endpoint, Direction direction, const Buffer& buf
     return post(endpoint, {.direction = direction}, buffer, target, reporting);
 }
 
-ucs_status_ptr_t atomic(Endpoint& endpoint, const AtomicOp& op, const Buffer& result, const Target& target,
-                        const Reporting& reporting) noexcept {
+ucs_status_ptr_t atomic(Endpoint& endpoint, const AtomicOp& op, const Buffer& result,
+                        const Target& target, const Reporting& reporting) noexcept {
     if (!op.fits(target.address)) {
         WEFT_LOG(error,
                  "atomic operation {} on {} bytes at {:#x} is not possible; use one of the "

@@ -67,8 +67,8 @@ ucs_status_ptr_t copy(Endpoint& endpoint, uct::Direction direction, const Buffer
 
 /// One that doesn't fetch is complete for the caller at once, even if it has to wait. Its
 /// `result` has no base.
-ucs_status_ptr_t atomic(Endpoint& endpoint, const AtomicOp& op, const Buffer& result, const Target& target,
-                        const Reporting& reporting) noexcept;
+ucs_status_ptr_t atomic(Endpoint& endpoint, const AtomicOp& op, const Buffer& result,
+                        const Target& target, const Reporting& reporting) noexcept;
 
 /// The addresses that an operation spans at the target, from `before` bytes ahead of its first.
 struct Reach {

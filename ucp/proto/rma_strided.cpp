@@ -59,8 +59,8 @@ bool is_worth_splitting(const Peer& peer, const Cursor& data, const OneSided& op
                         const RemoteKey& key) noexcept {
     return operation.remote_type->layout.block() >= uct::Region::least_direct_piece &&
            !data.is_packed() && !rendezvous::is_scattered(data.region()) &&
-           !peer.plan().lane.bulk.empty() &&
-           key.memory.mapped == nullptr && (key.memory.state != nullptr || !key.parts.empty());
+           !peer.plan().lane.bulk.empty() && key.memory.mapped == nullptr &&
+           (key.memory.state != nullptr || !key.parts.empty());
 }
 
 void split(Endpoint& endpoint, Request& whole, const OneSided& operation,

@@ -17,7 +17,9 @@ struct Found {
     uct::Location location;
 
     explicit operator bool() const noexcept { return address != nullptr; }
-    std::byte* on_host() const noexcept { return location.accelerator == nullptr ? address : nullptr; }
+    std::byte* on_host() const noexcept {
+        return location.accelerator == nullptr ? address : nullptr;
+    }
 };
 
 Found find(const Peer& peer, RegionId region, std::uint64_t address, Reach reach,
@@ -28,7 +30,8 @@ Found find(const Peer& peer, RegionId region, std::uint64_t address, Reach reach
     auto* memory = reinterpret_cast<std::byte*>(address);
     if (!extent->is_on_accelerator())
         return {memory};
-    const uct::Location location = uct::find_memory_driver()->locate(memory).value_or(uct::Location{});
+    const uct::Location location =
+        uct::find_memory_driver()->locate(memory).value_or(uct::Location{});
     return location.accelerator != nullptr ? Found{memory, location} : Found{};
 }
 
@@ -84,7 +87,8 @@ void reply_with(Peer& peer, const Found& source, ucp_datatype_t datatype, std::s
     Request& reply = queue_reply(peer, send_data);
     reply.transfer.remote_id = receive;
     reply.transfer.rma = {.region = region};
-    if (reply.data.open({source.address, count, datatype, source.location.type}, Cursor::Use::pack) != UCS_OK) {
+    if (reply.data.open({source.address, count, datatype, source.location.type},
+                        Cursor::Use::pack) != UCS_OK) {
         refuse(peer, receive);
         peer.finish(reply, UCS_OK);
     }
@@ -108,7 +112,8 @@ void on_put(Peer& peer, const wire::Put& header, ucs::Bytes payload) noexcept {
         find(peer, header.region, header.address, {0, payload.size()}, remote_write);
     if (target.on_host() != nullptr)
         ucs::copy(target.address, payload.data(), payload.size());
-    else if (!target || Staging::write(*target.location.accelerator, target.address, payload) != UCS_OK)
+    else if (!target ||
+             Staging::write(*target.location.accelerator, target.address, payload) != UCS_OK)
         refuse(peer, ucs::SlotId::none);
 }
 
@@ -132,7 +137,8 @@ void on_put_strided(Peer& peer, const wire::PutStrided& header, ucs::Bytes paylo
 }
 
 uct::Slice place_for(Peer& peer, const wire::Put& header, std::size_t size) noexcept {
-    std::byte* target = find(peer, header.region, header.address, {0, size}, remote_write).on_host();
+    std::byte* target =
+        find(peer, header.region, header.address, {0, size}, remote_write).on_host();
     return target != nullptr ? uct::Slice{{target, 0, size}, 0, size} : uct::Slice{};
 }
 
@@ -155,8 +161,9 @@ void on_atomic(Peer& peer, const wire::Atomic& header) noexcept {
 
 void on_share(Peer& peer, const wire::Share& header) noexcept {
     const bool put = header.is_put != 0;
-    std::byte* memory =
-        find(peer, header.region, header.address, {0, header.length}, put ? remote_write : remote_read).on_host();
+    std::byte* memory = find(peer, header.region, header.address, {0, header.length},
+                             put ? remote_write : remote_read)
+                            .on_host();
     if (memory == nullptr || !peer.plan().assist || peer.guarded || !peer.paths.has_one_lane())
         return;
     if (uct::BulkCopy* bulk = peer.channel().bulk())

@@ -74,9 +74,11 @@ Status Batches::close(Batch& batch, weft_how_t* how, std::span<weft_entry_t> res
 
 Status Batches::await(Batch& batch, std::size_t entry, bool wait, weft_completion_t* completion) {
     if (entry < WEFT_NEXT_ENTRY && entry >= batch.count)
-        throw ucs::Error(UCS_ERR_INVALID_PARAM, "there is no entry {} among {}", entry, batch.count);
+        throw ucs::Error(UCS_ERR_INVALID_PARAM, "there is no entry {} among {}", entry,
+                         batch.count);
     const auto ready = [&] {
-        return batch.has_ended() || (entry == WEFT_NEXT_ENTRY && batch.given < batch.ended.size()) ||
+        return batch.has_ended() ||
+               (entry == WEFT_NEXT_ENTRY && batch.given < batch.ended.size()) ||
                (entry < batch.count && batch.transfers[entry].result.status != UCS_INPROGRESS);
     };
     if (wait)

@@ -35,8 +35,8 @@ struct Batch : ucs::ListHook<> {
     const Transfer* first_failure = nullptr;
 };
 
-/// Tells of operations' ends, in each of the API's modes. Batches are reused with the room that they
-/// have grown, so a steady program allocates nothing. Every call needs the team's lock.
+/// Tells of operations' ends, in each of the API's modes. Batches are reused with the room that
+/// they have grown, so a steady program allocates nothing. Every call needs the team's lock.
 class Batches {
 public:
     explicit Batches(Team& team) noexcept : team_(team) {}

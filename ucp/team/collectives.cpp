@@ -142,7 +142,8 @@ void Collectives::end(Group& group, bool succeeded) {
         group.last_success = group.begun;
     if (!questions_.empty())
         std::erase_if(questions_, [&](const Note& question) {
-            const Member* asker = question.group == group.id ? group.find(question.sender) : nullptr;
+            const Member* asker =
+                question.group == group.id ? group.find(question.sender) : nullptr;
             return asker != nullptr && try_to_answer(*team_.roster.get(asker->id), question);
         });
 }

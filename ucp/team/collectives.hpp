@@ -21,8 +21,8 @@ struct Group {
     bool retired = false; ///< one of the members has been removed
 };
 
-/// Barriers and allgathers. In round `r`, each member tells the one `2^r` places before it and hears
-/// from the one as far behind, so after a logarithmic number of rounds all have heard of all.
+/// Barriers and allgathers. In round `r`, each member tells the one `2^r` places before it and
+/// hears from the one as far behind, so after a logarithmic number of rounds all have heard of all.
 ///
 /// A member that fails to hear passes the failure on in its remaining rounds. It may have been the
 /// only one, if a peer died halfway, so it then asks the others and takes any success for its own.

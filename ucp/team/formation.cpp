@@ -17,15 +17,18 @@ std::string_view text_of(const char* text) {
 }
 
 TeamOptions read_options(const weft_team_options_t& given) {
-    constexpr std::uint32_t known = WEFT_TEAM_JOIN | WEFT_TEAM_NO_SECRET | WEFT_TEAM_COMPLETION_THREAD;
-    if ((given.flags & ~known) != 0 || std::ranges::count(given.reserved, 0) != std::ssize(given.reserved))
+    constexpr std::uint32_t known =
+        WEFT_TEAM_JOIN | WEFT_TEAM_NO_SECRET | WEFT_TEAM_COMPLETION_THREAD;
+    if ((given.flags & ~known) != 0 ||
+        std::ranges::count(given.reserved, 0) != std::ssize(given.reserved))
         throw ucs::Error(UCS_ERR_INVALID_PARAM, "the options have an unknown flag or a reserved "
                                                 "field set; start from a zeroed struct");
     if (!(given.time_limit >= 0))
         throw ucs::Error(UCS_ERR_INVALID_PARAM, "the time limit is {}; give seconds, or 0 for {}",
                          given.time_limit, default_time_limit);
-    const std::chrono::duration<double> limit(
-        given.time_limit == 0 ? default_time_limit : std::min(given.time_limit, longest_time_limit));
+    const std::chrono::duration<double> limit(given.time_limit == 0
+                                                  ? default_time_limit
+                                                  : std::min(given.time_limit, longest_time_limit));
     return {.completion_thread = (given.flags & WEFT_TEAM_COMPLETION_THREAD) != 0,
             .time_limit = std::chrono::ceil<ucs::Duration>(limit),
             .secret = std::string(text_of(given.secret)),
@@ -74,11 +77,13 @@ void enter_as_guest(Team& team, const Table& table, weft_member_t id, bool joins
     const std::vector<Roster::Entry> entries = await_roster(team, id, table.at(id), deadline);
     team.roster.admit(entries);
     if (team.roster.self().id != id ||
-        (!joins && !std::ranges::equal(entries, table, {}, &Roster::Entry::id, &Table::value_type::first)))
-        throw ucs::Error(UCS_ERR_INVALID_PARAM,
-                         "the team has {} members, with other ids than our table; give all the same "
-                         "table, or set WEFT_TEAM_JOIN to enter a running team",
-                         entries.size());
+        (!joins &&
+         !std::ranges::equal(entries, table, {}, &Roster::Entry::id, &Table::value_type::first)))
+        throw ucs::Error(
+            UCS_ERR_INVALID_PARAM,
+            "the team has {} members, with other ids than our table; give all the same "
+            "table, or set WEFT_TEAM_JOIN to enter a running team",
+            entries.size());
     if (joins)
         team.roster.say_hello();
 }
@@ -115,7 +120,8 @@ std::unique_ptr<Team> create_team(const weft_team_options_t& given) {
     ucs::profile::configure(source);
     Handshake::prepare(options.secret);
     const bool joins = (given.flags & WEFT_TEAM_JOIN) != 0;
-    const Table table = joins || !text_of(given.table).empty() ? read_table(given, options) : Table();
+    const Table table =
+        joins || !text_of(given.table).empty() ? read_table(given, options) : Table();
     const std::optional<weft_job> job = table.empty() ? launcher::find_job() : std::nullopt;
     if (job)
         options.processes_on_host = job->on_this_host;

@@ -2,8 +2,8 @@
 
 #include "ucp/team/team.hpp"
 
-/// How a team comes about and grows. Without a launcher, each new member listens at its address as a
-/// guest. The lowest member calls it, and sends it the roster. Both throw `ucs::Error`.
+/// How a team comes about and grows. Without a launcher, each new member listens at its address as
+/// a guest. The lowest member calls it, and sends it the roster. Both throw `ucs::Error`.
 namespace weft::ucp::team {
 
 std::unique_ptr<Team> create_team(const weft_team_options_t& options);

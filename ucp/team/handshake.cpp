@@ -35,7 +35,8 @@ void Handshake::prepare(std::string_view secret) {
 Handshake::Handshake(ucs::Fd socket, std::string_view secret, weft_member_t id, ucs::Bytes address)
     : socket_(std::move(socket)), secret_(secret), id_(id), address_(address) {
     ours_.has_secret = secret.empty() ? 0 : 1;
-    if (::getrandom(ours_.challenge.data(), ours_.challenge.size(), 0) != std::ssize(ours_.challenge))
+    if (::getrandom(ours_.challenge.data(), ours_.challenge.size(), 0) !=
+        std::ssize(ours_.challenge))
         throw ucs::Error(UCS_ERR_IO_ERROR, "getrandom failed: {}", ucs::errno_text(errno));
 }
 
@@ -85,8 +86,10 @@ bool Handshake::send_sealed(Sealed::Refusal refusal) {
         record.text = {id_, static_cast<std::uint32_t>(address_.size()), {}};
         std::ranges::copy(address_, record.text.address.begin());
         const SealContext context{theirs_.challenge, is_guest()};
-        const weft_seal seal{secret_.data(), secret_.size(), &ours_.challenge, &context, sizeof context};
-        if (!secret_.empty() && !sodium().seal(&seal, &record.text, sizeof record.text, &record.tag))
+        const weft_seal seal{secret_.data(), secret_.size(), &ours_.challenge, &context,
+                             sizeof context};
+        if (!secret_.empty() &&
+            !sodium().seal(&seal, &record.text, sizeof record.text, &record.tag))
             throw ucs::Error(UCS_ERR_IO_ERROR, "libsodium can't be started");
     }
     return ucs::net::send_record(fd(), ucs::bytes_of(record));
@@ -94,7 +97,8 @@ bool Handshake::send_sealed(Sealed::Refusal refusal) {
 
 bool Handshake::open_sealed() {
     const SealContext context{ours_.challenge, !is_guest()};
-    const weft_seal seal{secret_.data(), secret_.size(), &theirs_.challenge, &context, sizeof context};
+    const weft_seal seal{secret_.data(), secret_.size(), &theirs_.challenge, &context,
+                         sizeof context};
     return secret_.empty() ||
            sodium().open(&seal, &received_.text, sizeof received_.text, &received_.tag);
 }

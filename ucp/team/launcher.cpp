@@ -31,10 +31,11 @@ std::optional<weft_job> find_job() {
         // Each would otherwise take itself for the whole team.
         for (const char* variable : {"SLURM_STEP_NUM_TASKS", "PMI_SIZE"})
             if (const char* size = std::getenv(variable); size != nullptr && std::atoi(size) > 1)
-                throw ucs::Error(UCS_ERR_UNSUPPORTED,
-                                 "{} is {}, but the launcher offers no PMIx; use srun --mpi=pmix or "
-                                 "Open MPI's mpirun, or give the team a table",
-                                 variable, std::atoi(size));
+                throw ucs::Error(
+                    UCS_ERR_UNSUPPORTED,
+                    "{} is {}, but the launcher offers no PMIx; use srun --mpi=pmix or "
+                    "Open MPI's mpirun, or give the team a table",
+                    variable, std::atoi(size));
         return std::nullopt;
     }
     const std::lock_guard lock(pmix_mutex);

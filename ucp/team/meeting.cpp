@@ -56,8 +56,9 @@ std::optional<Roster::Entry> call_guest(Team& team, weft_member_t id, const Site
         try {
             if (!addresses.empty()) {
                 int error = 0;
-                Handshake call(ucs::net::start_connecting({}, addresses[attempt % addresses.size()], error),
-                               team.options().secret, id);
+                Handshake call(
+                    ucs::net::start_connecting({}, addresses[attempt % addresses.size()], error),
+                    team.options().secret, id);
                 const ucs::Time end = std::min(deadline, ucs::now() + longest_call);
                 Progress progress = error == 0 ? call.step() : Progress::hung_up;
                 for (; progress == Progress::waiting && ucs::now() < end; progress = call.step())

@@ -77,5 +77,5 @@ static const char* fetch(const char* key, uint32_t rank, void* bytes, size_t* si
     return failure(status);
 }
 
-__attribute__((visibility("default"))) const struct weft_pmix weft_pmix_table = {start, publish,
-                                                                                  fetch};
+__attribute__((visibility("default")))
+const struct weft_pmix weft_pmix_table = {start, publish, fetch};

@@ -41,9 +41,9 @@ const Region& Regions::containing(std::uintptr_t address, std::size_t length) {
 Region& Regions::starting_at(const void* base) const {
     const auto found = by_base_.find(ucs::address_of(base));
     if (found == by_base_.end())
-        throw ucs::Error(UCS_ERR_OUT_OF_RANGE,
-                         "no region of the team starts at {}; pass what was allocated or registered",
-                         base);
+        throw ucs::Error(
+            UCS_ERR_OUT_OF_RANGE,
+            "no region of the team starts at {}; pass what was allocated or registered", base);
     return *found->second;
 }
 
@@ -64,9 +64,10 @@ void* Regions::local_address(const Member& member, std::uint64_t remote) const {
 }
 
 void Regions::throw_unshared(const Member& member, const Region& region) {
-    throw ucs::Error(UCS_ERR_OUT_OF_RANGE,
-                     "member {} has no part in the region at {:#x}; include it with weft_team_share",
-                     member.id, region.base);
+    throw ucs::Error(
+        UCS_ERR_OUT_OF_RANGE,
+        "member {} has no part in the region at {:#x}; include it with weft_team_share", member.id,
+        region.base);
 }
 
 void Regions::check_free(const MapRequest& request) const {
@@ -117,7 +118,8 @@ void Regions::exchange(Group& group, Region* region, const std::optional<ucs::Er
                              "member {} gave a size of {} and this one {}; all must give the same",
                              member.id, part.size, region->size);
         // Another thread may have removed it meanwhile.
-        if (const auto* current = team_.roster.find(member.id); !current || current->get() != &member)
+        if (const auto* current = team_.roster.find(member.id);
+            !current || current->get() != &member)
             continue;
         holders.push_back({member.id, part.address, {}});
         if (!member.is_lost())

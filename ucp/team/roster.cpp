@@ -44,7 +44,8 @@ struct Outgoing {
 Roster::Roster(Team& team) : team_(team) {
     const ucp_am_recv_callback_t on_message = [](void* argument, const void* header,
                                                  std::size_t header_size, void* data,
-                                                 std::size_t size, const ucp_am_recv_param_t* param) {
+                                                 std::size_t size,
+                                                 const ucp_am_recv_param_t* param) {
         auto& roster = *static_cast<Roster*>(argument);
         const auto note = ucs::read_as<Note>({static_cast<const std::byte*>(header), header_size});
         if (!note || (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0)
@@ -69,7 +70,8 @@ const std::shared_ptr<Member>* Roster::search(weft_member_t id) const noexcept {
 }
 
 const std::shared_ptr<Member>& Roster::throw_unknown(weft_member_t id) {
-    throw ucs::Error(UCS_ERR_NO_ELEM, "the team has no member {}; weft_team_members lists them", id);
+    throw ucs::Error(UCS_ERR_NO_ELEM, "the team has no member {}; weft_team_members lists them",
+                     id);
 }
 
 const Member* Roster::any_lost() const noexcept {
@@ -90,8 +92,8 @@ void Roster::connect(Member& member) {
                                        &member};
     try {
         if (!member.is_lost())
-            member.endpoint = &team_.worker().peers.open(read_address(member.address),
-                                                         {.guarded = true, .on_failure = on_failure});
+            member.endpoint = &team_.worker().peers.open(
+                read_address(member.address), {.guarded = true, .on_failure = on_failure});
     } catch (const ucs::Error& error) {
         WEFT_LOG(error, "member {} of the team can't be reached: {}", member.id, error.what());
         member.status = error.status();

@@ -23,10 +23,10 @@ static bool seal_text(const struct weft_seal* seal, void* text, size_t size, voi
 
 static bool open_text(const struct weft_seal* seal, void* text, size_t size, const void* tag) {
     seal_key key;
-    return derive(seal, key) &&
-           crypto_aead_xchacha20poly1305_ietf_decrypt_detached(
-               text, NULL, text, size, tag, seal->context, seal->context_size, seal->nonce, key) == 0;
+    return derive(seal, key) && crypto_aead_xchacha20poly1305_ietf_decrypt_detached(
+                                    text, NULL, text, size, tag, seal->context, seal->context_size,
+                                    seal->nonce, key) == 0;
 }
 
-__attribute__((visibility("default"))) const struct weft_sodium weft_sodium_table = {seal_text,
-                                                                                      open_text};
+__attribute__((visibility("default")))
+const struct weft_sodium weft_sodium_table = {seal_text, open_text};

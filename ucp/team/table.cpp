@@ -26,7 +26,8 @@ std::optional<Number> whole_number(std::string_view text) noexcept {
 std::vector<SocketAddress> look_up(const std::string& host, std::uint16_t port, int flags) {
     const addrinfo hints{.ai_flags = flags, .ai_socktype = SOCK_STREAM};
     addrinfo* first = nullptr;
-    if (::getaddrinfo(host == "localhost" ? "127.0.0.1" : host.c_str(), nullptr, &hints, &first) != 0)
+    if (::getaddrinfo(host == "localhost" ? "127.0.0.1" : host.c_str(), nullptr, &hints, &first) !=
+        0)
         return {};
     const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(first, ::freeaddrinfo);
     std::vector<SocketAddress> found;
@@ -68,8 +69,9 @@ Site Site::parse(std::string_view text) {
     const bool bracketed = name.starts_with('[') && name.ends_with(']');
     if (bracketed)
         name = name.substr(1, name.size() - 2);
-    const auto number =
-        colon != std::string_view::npos ? whole_number<std::uint16_t>(text.substr(colon + 1)) : std::nullopt;
+    const auto number = colon != std::string_view::npos
+                            ? whole_number<std::uint16_t>(text.substr(colon + 1))
+                            : std::nullopt;
     if (!number || *number == 0 || name.empty() ||
         name.find_first_of(bracketed ? "[]" : "[]:") != std::string_view::npos)
         throw ucs::Error(UCS_ERR_INVALID_PARAM,
@@ -101,8 +103,8 @@ std::vector<SocketAddress> Site::to_listen_on() const {
 
 std::string Site::to_string() const {
     const bool bracketed = host.find(':') != std::string::npos;
-    return ucs::format("{}{}{}:{}", bracketed ? "[" : "", ucs::printable(host), bracketed ? "]" : "",
-                       port);
+    return ucs::format("{}{}{}:{}", bracketed ? "[" : "", ucs::printable(host),
+                       bracketed ? "]" : "", port);
 }
 
 Table parse_table(std::string_view text) {

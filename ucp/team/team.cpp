@@ -58,8 +58,8 @@ void Team::step_aside() noexcept {
     unlock();
     ::sched_yield();
     // One that naps would otherwise find the lock taken again, time after time.
-    for (const unsigned waiting = contenders_; waiting != 0 && contenders_ >= waiting &&
-                                               mutex_.is_free();)
+    for (const unsigned waiting = contenders_;
+         waiting != 0 && contenders_ >= waiting && mutex_.is_free();)
         ::sched_yield();
     lock();
 }

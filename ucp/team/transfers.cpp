@@ -15,7 +15,8 @@ constexpr std::size_t largest_injection = 4 * ucs::KiB;
 std::size_t length_of(const Buffer& buffer) noexcept {
     std::size_t length = buffer.contiguous_length();
     if (buffer.datatype_class() == UCP_DATATYPE_IOV)
-        for (const ucp_dt_iov_t& part : std::span(static_cast<ucp_dt_iov_t*>(buffer.base), buffer.count))
+        for (const ucp_dt_iov_t& part :
+             std::span(static_cast<ucp_dt_iov_t*>(buffer.base), buffer.count))
             if (__builtin_add_overflow(length, part.length, &length))
                 return SIZE_MAX;
     return length;
@@ -62,7 +63,8 @@ void check_mode(weft_how_t* how) {
 } // namespace
 
 Transfers::Transfers(Team& team) noexcept
-    : team_(team), inject_size_(std::min(team.worker().lanes.common_payload(), largest_injection)) {}
+    : team_(team), inject_size_(std::min(team.worker().lanes.common_payload(), largest_injection)) {
+}
 
 [[gnu::always_inline]] inline Transfers::Route Transfers::route(const Order& order) {
     if (order.buffer.base == nullptr && order.buffer.count != 0 && order.kind != OrderKind::atomic)
@@ -95,7 +97,8 @@ Transfers::Transfers(Team& team) noexcept
         return tag::try_send(endpoint, order.buffer, team_.roster.self().id, true);
     if (order.kind == OrderKind::atomic)
         return rma::try_atomic(peer, order.op, order.buffer.base, route.word);
-    const auto direction = order.kind == OrderKind::put ? uct::Direction::write : uct::Direction::read;
+    const auto direction =
+        order.kind == OrderKind::put ? uct::Direction::write : uct::Direction::read;
     if (order.op.size == 0)
         return rma::try_copy(peer, direction, order.buffer, route.place);
 
@@ -123,7 +126,8 @@ Buffer Transfers::keep(Transfer& transfer, const Order& order) const {
                           listed ? buffer.count : 1);
     const auto is_readable = [&](const ucp_dt_iov_t& part) {
         std::size_t length = 0;
-        return Buffer{part.buffer, part.length, ucp_dt_make_contig(1), buffer.memory}.is_plain(length);
+        return Buffer{part.buffer, part.length, ucp_dt_make_contig(1), buffer.memory}.is_plain(
+            length);
     };
     if (transfer.batch->mode == WEFT_BLOCKING)
         return buffer;
@@ -162,8 +166,8 @@ void Transfers::start(Transfer& transfer, const Order& order, const Route& route
     if (order.kind == OrderKind::atomic)
         return follow(transfer, rma::atomic(endpoint, order.op, buffer, route.word, reporting));
     ucs_status_ptr_t posted = rma::copy(
-        endpoint, order.kind == OrderKind::put ? uct::Direction::write : uct::Direction::read, buffer,
-        route.place, reporting);
+        endpoint, order.kind == OrderKind::put ? uct::Direction::write : uct::Direction::read,
+        buffer, route.place, reporting);
     if (order.op.size != 0 && !UCS_PTR_IS_ERR(posted)) {
         flush::fence(endpoint.peer());
         // It follows by itself if it has to wait, and a flush tells if it then fails.
@@ -191,7 +195,8 @@ void Transfers::start_receive(Transfer& transfer, const Buffer& buffer, Member* 
         return end_receive(transfer, UCS_PTR_RAW_STATUS(posted), info);
     transfer.receive = &Request::from(posted);
     (from != nullptr ? from->receives : receives_from_any_).push_back(transfer);
-    if (const Member* lost = from != nullptr ? from : team_.roster.any_lost(); lost && lost->is_lost())
+    if (const Member* lost = from != nullptr ? from : team_.roster.any_lost();
+        lost && lost->is_lost())
         cancel(transfer, lost->status, lost->id);
 }
 
@@ -222,7 +227,8 @@ void Transfers::end_receives(Member& lost) noexcept {
 Status Transfers::post(const Order& order, weft_how_t* how, weft_completion_t* result) {
     check_mode(how);
     const Route found = route(order);
-    const bool unrecorded = how == nullptr || how->mode == WEFT_BLOCKING || how->mode == WEFT_COUNTED;
+    const bool unrecorded =
+        how == nullptr || how->mode == WEFT_BLOCKING || how->mode == WEFT_COUNTED;
     if (unrecorded && try_at_once(order, found)) [[likely]]
         return UCS_OK;
 
@@ -266,7 +272,8 @@ Status Transfers::post_many(std::span<weft_entry_t> entries, weft_how_t* how,
     return team_.batches.close(batch, how, entries);
 }
 
-Status Transfers::wait_signal(weft_member_t from, const std::uint64_t* signal, std::uint64_t value) {
+Status Transfers::wait_signal(weft_member_t from, const std::uint64_t* signal,
+                              std::uint64_t value) {
     const Roster& roster = team_.roster;
     const rma::Target own = team_.regions.target(roster.self(), signal, sizeof *signal);
     if (own.address % sizeof *signal != 0 || (own.key && own.key->extent.is_on_accelerator()))

@@ -59,7 +59,8 @@ Session* own_session() {
 
 /// False if another process is profiling to that file.
 bool claim_file(Session& session, const config::Source& source) {
-    session.file = Fd(::open(session.path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY, 0666));
+    session.file =
+        Fd(::open(session.path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY, 0666));
     if (!session.file)
         throw Error(UCS_ERR_INVALID_PARAM,
                     "{}: cannot open {}: {}; expected a file that can be written",
