@@ -41,7 +41,8 @@ static void remove_the_lost(void) {
 
 static void read_order(struct row* row) {
     struct pollfd input = {.fd = 0, .events = POLLIN};
-    if (poll(&input, 1, 0) != 1 || fgets(row->order, sizeof row->order, stdin) == NULL)
+    if (row->order[0] == '\0' && poll(&input, 1, 0) == 1 &&
+        fgets(row->order, sizeof row->order, stdin) == NULL)
         row->order[0] = '\0';
 }
 
@@ -106,9 +107,8 @@ int main(int argc, char** argv) {
     while (weft_team_alloc(team, ROWS * sizeof *table, NULL, 0, (void**)&table) != UCS_OK)
         remove_the_lost();
 
-    static struct row rows[ROWS];
+    static struct row rows[ROWS], own;
     for (int staying = 1; staying; poll(NULL, 0, 10)) {
-        struct row own = {0};
         for (size_t i = 0; i < ROWS; ++i)
             own.round = rows[i].round >= own.round ? rows[i].round + 1 : own.round;
         read_order(&own);
@@ -116,10 +116,15 @@ int main(int argc, char** argv) {
             remove_the_lost();
         report(rows);
 
-        weft_member_t authors[ROWS];
-        const size_t author_count = weft_team_members(team, authors, ROWS);
-        for (size_t i = 0; i < author_count && staying; ++i)
-            staying = obey(rows[authors[i]].order);
+        /* One order a round, since a newcomer hasn't seen the others of the round that it came in.
+         */
+        size_t author = 0;
+        while (author < count && rows[ids[author]].order[0] == '\0')
+            ++author;
+        if (author < count && ids[author] == self)
+            own.order[0] = '\0';
+        if (author < count)
+            staying = obey(rows[ids[author]].order);
     }
     weft_team_destroy(team);
     return 0;

@@ -53,8 +53,9 @@ typedef struct weft_team_options {
 ucs_status_t weft_team_create(const weft_team_options_t* options, weft_team_h* team_p);
 
 /**
- * Leaves the team, and frees its regions and pending work. It waits for no other member's call, and
- * to them it is as if this one had died. No other thread may be using the team.
+ * Leaves the team, and frees its regions and pending work. It first delivers what has been posted,
+ * waiting up to the time limit for members that have no room. To the others it is then as if this
+ * one had died. No other thread may be using the team.
  */
 void weft_team_destroy(weft_team_h team);
 
@@ -78,7 +79,10 @@ size_t weft_team_max_message_size(weft_team_h team);
 /** Admits a process that is creating its team with WEFT_TEAM_JOIN, at "host:port". */
 ucs_status_t weft_team_add(weft_team_h team, weft_member_t member, const char* address);
 
-/** Forgets a member, alive or dead, without waiting. Operations with it end with an error. */
+/**
+ * Forgets a member, alive or dead, without waiting. Operations with it end with an error, and its
+ * messages that nobody has received are dropped.
+ */
 ucs_status_t weft_team_remove(weft_team_h team, weft_member_t member);
 
 /*

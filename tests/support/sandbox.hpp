@@ -25,16 +25,14 @@ public:
             old_environment_.emplace_back(*item);
         ::clearenv();
         for (const std::string& item : old_environment_)
-            if (item.starts_with("FI_UNIVERSE_SIZE="))
-                set("FI_UNIVERSE_SIZE", item.substr(item.find('=') + 1));
+            if (item.starts_with("FI_UNIVERSE_SIZE=") || item.starts_with("FI_OFI_RXM_"))
+                restore(item);
     }
 
     ~Sandbox() {
         ::clearenv();
-        for (const std::string& item : old_environment_) {
-            const std::size_t equals = item.find('=');
-            set(item.substr(0, equals), item.substr(equals + 1));
-        }
+        for (const std::string& item : old_environment_)
+            restore(item);
         std::error_code ignored;
         std::filesystem::current_path(old_folder_, ignored);
         std::filesystem::remove_all(folder_, ignored);
@@ -61,6 +59,11 @@ public:
     }
 
 private:
+    void restore(const std::string& item) const {
+        const std::size_t equals = item.find('=');
+        set(item.substr(0, equals), item.substr(equals + 1));
+    }
+
     std::string folder_;
     std::filesystem::path old_folder_ = std::filesystem::current_path();
     std::vector<std::string> old_environment_;

@@ -477,3 +477,100 @@ TEST_CASE("Threads share a team") {
     all(*company.team);
     CHECK(company.succeeded());
 }
+
+TEST_CASE("A blocking put with a signal needs nothing more from its sender") {
+    const std::vector<char> large(8 * MiB);
+    const auto all = [&](const Team& team) {
+        const std::span region = team.words(1 + large.size() / 8);
+        if (team.self() == 0)
+            return expect_ok(weft_team_wait_signal(team, 1, region.data(), 1));
+        expect_ok(weft_team_put_signal(team, 0, &region[1], large.data(), large.size(),
+                                       region.data(), WEFT_SIGNAL_SET, 1, nullptr));
+        std::this_thread::sleep_for(patience);
+    };
+    Company company(2, all, {.transport = "tcp", .domain = "lo"});
+    all(*company.team);
+    CHECK(weft_team_member_status(*company.team, 1) == UCS_OK);
+}
+
+TEST_CASE("The completion thread wakes for a copy that is posted while it sleeps") {
+    std::vector<char> memory(8 * MiB);
+    const auto share = [&](const Team& team) {
+        expect_ok(weft_team_register(team, memory.data(), memory.size(), nullptr, 0));
+    };
+    const Company company(2, [&](const Team& team) { share(team), stay(team); },
+                          {.flags = WEFT_TEAM_COMPLETION_THREAD});
+    const Team& team = *company.team;
+    share(team);
+    std::this_thread::sleep_for(50ms);
+    weft_how_t queued{.mode = WEFT_QUEUED};
+    weft_completion_t completion{};
+    REQUIRE(weft_team_put(team, 1, memory.data(), memory.data(), memory.size(), &queued) == UCS_OK);
+    REQUIRE(weft_team_next_completion(team, 20, &completion) == UCS_OK);
+    CHECK(completion.status == UCS_OK);
+}
+
+TEST_CASE("An addition ends the same way for all, however late each calls") {
+    const std::string address = address_of(first_port, 9);
+    const std::string table = "9=" + address;
+    Child newcomer([&](const SideChannel& parent) {
+        parent.hear();
+        Team({.table = table.c_str(), .id = 9, .flags = WEFT_TEAM_JOIN}).barrier();
+    });
+    const auto add = [&](const Team& team) { return weft_team_add(team, 9, address.c_str()); };
+    Company company(2,
+                    [&](const Team& team) {
+                        expect(in_silence([&] { return add(team); }) == UCS_ERR_TIMED_OUT,
+                               "the first try to fail");
+                        expect_ok(add(team));
+                        team.barrier();
+                    },
+                    {.time_limit = 1});
+    CHECK(in_silence([&] { return add(*company.team); }) == UCS_ERR_TIMED_OUT);
+    newcomer.tell();
+    std::this_thread::sleep_for(1200ms);
+    REQUIRE(add(*company.team) == UCS_OK);
+    company.team->barrier();
+    CHECK((company.succeeded() && newcomer.succeeded()));
+}
+
+TEST_CASE("A removal ends the long transfers of both sides, and drops the messages") {
+    std::vector<char> large(32 * MiB);
+    Company company(2,
+                    [&](const Team& team) {
+                        weft_how_t counted{.mode = WEFT_COUNTED};
+                        for (int i = 0; i < 2; ++i)
+                            expect_ok(
+                                weft_team_send(team, 0, large.data(), large.size(), &counted));
+                        team.barrier();
+                        std::this_thread::sleep_for(300ms);
+                        expect(weft_team_wait_counted(team) != UCS_OK, "the sends to fail");
+                    },
+                    {.transport = GENERATE("posix", "tcp"), .domain = "lo"});
+    const Team& team = *company.team;
+    team.barrier();
+    weft_how_t how{.mode = WEFT_REQUEST};
+    REQUIRE(weft_team_receive(team, 1, large.data(), large.size(), nullptr, &how) == UCS_OK);
+    REQUIRE(weft_team_remove(team, 1) == UCS_OK);
+    CHECK(weft_pending_test(how.pending, 0, nullptr) == UCS_ERR_CANCELED);
+    weft_pending_free(how.pending);
+    REQUIRE(weft_team_receive(team, WEFT_ANY_MEMBER, nullptr, 0, nullptr, &how) == UCS_OK);
+    CHECK(company.succeeded());
+    CHECK(weft_pending_test(how.pending, 0, nullptr) == UCS_INPROGRESS);
+}
+
+TEST_CASE("A member that has been removed gets no other blamed") {
+    Company company(3, [](const Team& team) {
+        if (team.self() == 2)
+            stay(team);
+        expect(in_silence([&] { return weft_team_barrier(team, nullptr, 0); }) != UCS_OK,
+               "an error");
+        if (team.self() == 2)
+            return;
+        expect(team.remove_lost() == Ids{2}, "the one that was removed to be lost");
+        team.barrier();
+    });
+    REQUIRE(weft_team_remove(*company.team, 2) == UCS_OK);
+    company.team->barrier();
+    CHECK(company.succeeded());
+}

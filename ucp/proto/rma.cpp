@@ -325,6 +325,12 @@ ucs_status_ptr_t copy(Endpoint& endpoint, Direction direction, const Buffer& buf
     return post(endpoint, {.direction = direction}, buffer, target, reporting);
 }
 
+ucs_status_ptr_t post_atomic(Endpoint& endpoint, const AtomicOp& op, const Buffer& result,
+                             const Target& target, const Reporting& reporting) noexcept {
+    return post(endpoint, {.atomic = op, .is_atomic = true},
+                result.base != nullptr ? result : Buffer{}, target, reporting);
+}
+
 ucs_status_ptr_t atomic(Endpoint& endpoint, const AtomicOp& op, const Buffer& result,
                         const Target& target, const Reporting& reporting) noexcept {
     if (!op.fits(target.address)) {
@@ -334,13 +340,12 @@ ucs_status_ptr_t atomic(Endpoint& endpoint, const AtomicOp& op, const Buffer& re
                  op.opcode, op.size, target.address);
         return UCS_STATUS_PTR(UCS_ERR_INVALID_PARAM);
     }
-    const OneSided operation{.atomic = op, .is_atomic = true};
     if (result.base != nullptr)
-        return post(endpoint, operation, result, target, reporting);
+        return post_atomic(endpoint, op, result, target, reporting);
 
     RequestPool& requests = endpoint.worker().requests;
     ucs_status_ptr_t posted =
-        post(endpoint, operation, {}, target, {.immediate_only = reporting.immediate_only});
+        post_atomic(endpoint, op, {}, target, {.immediate_only = reporting.immediate_only});
     if (UCS_PTR_IS_ERR(posted))
         return posted;
     if (posted != nullptr)

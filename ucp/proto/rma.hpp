@@ -70,6 +70,10 @@ ucs_status_ptr_t copy(Endpoint& endpoint, uct::Direction direction, const Buffer
 ucs_status_ptr_t atomic(Endpoint& endpoint, const AtomicOp& op, const Buffer& result,
                         const Target& target, const Reporting& reporting) noexcept;
 
+/// The same for a valid `op`, but one that doesn't fetch ends only when it has gone.
+ucs_status_ptr_t post_atomic(Endpoint& endpoint, const AtomicOp& op, const Buffer& result,
+                             const Target& target, const Reporting& reporting) noexcept;
+
 /// The addresses that an operation spans at the target, from `before` bytes ahead of its first.
 struct Reach {
     std::size_t before;

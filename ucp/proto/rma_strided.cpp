@@ -73,7 +73,7 @@ void split(Endpoint& endpoint, Request& whole, const OneSided& operation,
             iovec piece{};
             std::size_t size = left;
             data.next(left).list({&piece, 1}, size);
-            const ucs_status_ptr_t part =
+            ucs_status_ptr_t part =
                 copy(endpoint, operation.direction, {piece.iov_base, size}, {target.key, address},
                      {.callback = joint::add_part(whole)});
             if (UCS_PTR_IS_PTR(part))

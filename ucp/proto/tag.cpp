@@ -207,6 +207,17 @@ ucs_status_ptr_t receive_message(Worker& worker, const Buffer& buffer, HeldMessa
     });
 }
 
+void discard_unexpected(Worker& worker, std::uint64_t tag) noexcept {
+    while (HeldMessage* message = worker.unexpected.find(tag, UINT64_MAX)) {
+        worker.unexpected.remove(*message);
+        if (message->peer && message->peer->assembly.message == message)
+            message->peer->assembly.message = nullptr;
+        worker.messages.destroy(*message);
+    }
+    if (!worker.throttled.empty())
+        lift_throttles(worker);
+}
+
 void cancel(Worker& worker, Request& request) noexcept {
     worker.posted.remove(request);
     request.info = {};

@@ -61,6 +61,9 @@ HeldMessage* probe(Worker& worker, std::uint64_t tag, std::uint64_t mask, bool r
 ucs_status_ptr_t receive_message(Worker& worker, const Buffer& buffer, HeldMessage& message,
                                  const Reporting& reporting) noexcept;
 
+/// Drops the unexpected messages that have this tag, and tells their senders nothing.
+void discard_unexpected(Worker& worker, std::uint64_t tag) noexcept;
+
 /// Ends a receive that awaits its match.
 void cancel(Worker& worker, Request& request) noexcept;
 

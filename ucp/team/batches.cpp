@@ -57,6 +57,9 @@ void Batches::let_go(Batch& batch) noexcept {
 }
 
 Status Batches::close(Batch& batch, weft_how_t* how, std::span<weft_entry_t> results) noexcept {
+    // Not all work that is posted wakes a sleeper: a single copy just waits for progress.
+    if (!batch.has_ended())
+        team_.wake_thread();
     if (batch.mode == WEFT_REQUEST) {
         how->pending = reinterpret_cast<weft_pending_h>(&batch);
         return UCS_OK;

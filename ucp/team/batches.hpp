@@ -15,6 +15,8 @@ struct Transfer : ucs::ListHook<> {
     Batch* batch = nullptr;
     weft_completion_t result{};
     Request* receive = nullptr; ///< while it is on a list of receives
+    bool has_two_parts = false; ///< a put and its signal, of which neither has ended
+    Status first_part = UCS_OK;
     std::vector<ucp_dt_iov_t> parts;
     std::vector<std::byte> injected;
 };

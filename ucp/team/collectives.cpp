@@ -30,10 +30,17 @@ std::optional<Letter> take_letter(Member& from, const Note& expected) noexcept {
     return letter;
 }
 
+/// To the others, a member that has been removed is the one that is lost.
+Failure loss_of(const Member& member, const Group& group) noexcept {
+    return member.status == UCS_ERR_REJECTED
+               ? Failure{UCS_ERR_CONNECTION_RESET, group.members[group.rank]->incarnation}
+               : Failure{member.status, member.incarnation};
+}
+
 /// Why a member will say no more in this group, if that is so.
 Failure silence_of(const Member& member, const Group& group) noexcept {
     if (member.is_lost())
-        return {member.status, member.incarnation};
+        return loss_of(member, group);
     for (const auto& [incarnation, outcomes] : member.dropped)
         if (group.find(incarnation) != nullptr)
             return {UCS_ERR_CONNECTION_RESET, incarnation};
@@ -42,7 +49,7 @@ Failure silence_of(const Member& member, const Group& group) noexcept {
 
 Failure first_loss_in(const Group& group) noexcept {
     const auto lost = std::ranges::find_if(group.members, &Member::is_lost);
-    return lost != group.members.end() ? Failure{(*lost)->status, (*lost)->incarnation} : Failure{};
+    return lost != group.members.end() ? loss_of(**lost, group) : Failure{};
 }
 
 bool left_after_success(const Member& member, const Group& group) noexcept {
@@ -85,7 +92,8 @@ std::shared_ptr<Group> Collectives::group(const weft_member_t* ids, std::size_t 
     auto known = groups_.find(id);
     if (known == groups_.end()) {
         const auto rank = static_cast<std::size_t>(own - members.begin());
-        known = groups_.emplace(id, std::make_shared<Group>(id, std::move(members), rank)).first;
+        known =
+            groups_.emplace(id, std::make_shared<Group>(Group{id, std::move(members), rank})).first;
     }
     return ids == nullptr ? whole_ = known->second : known->second;
 }
@@ -202,8 +210,9 @@ void Collectives::raise(const Group& group, const Failure& failure) {
                                          "make the same ones, in the same order");
     Member& member = **culprit;
     if (&member == &team_.roster.self())
-        throw ucs::Error(failure.status, "the other members have lost this one; destroy the team, "
-                                         "and join it again");
+        throw ucs::Error(failure.status,
+                         "the other members have removed or lost this one; destroy the team, "
+                         "and join it again");
     team_.roster.lose(member, failure.status);
     throw ucs::Error(failure.status,
                      "member {} is lost ({}); have every other member remove it with "

@@ -95,6 +95,27 @@ void deliver_notes(Team& team, ucs::Time deadline) {
         team.wait_until(deadline, [&] { return member->notes_unsent == 0 || member->is_lost(); });
 }
 
+/// False if that has become `needless`.
+bool call_newcomer(Team& team, weft_member_t id, const Site& site,
+                   const std::function<bool()>& needless) {
+    const auto in_time = [&] { return ucs::later(ucs::now(), team.options().time_limit); };
+    std::optional<Roster::Entry> entry;
+    try {
+        entry = call_guest(team, id, site, in_time(), needless);
+        if (!entry)
+            return false;
+        team.roster.admit({&*entry, 1});
+    } catch (const ucs::Error& error) {
+        team.roster.announce_admission(id, error.status());
+        deliver_notes(team, in_time());
+        throw;
+    }
+    team.roster.send_roster({&*entry, 1});
+    team.roster.announce_admission(id, UCS_OK);
+    deliver_notes(team, in_time());
+    return true;
+}
+
 /// Proves that all are there, and reach those that they need first.
 void meet(Team& team, ucs::Time deadline) {
     const Collectives::Turn group(team.collectives.group(nullptr, 0));
@@ -152,26 +173,30 @@ void add_member(Team& team, weft_member_t id, std::string_view address) {
                          "the id {} is taken; choose another, or remove that member first", id);
     const Site site = Site::parse(address);
     check_guarded(team.options(), site);
-    const ucs::Time deadline = ucs::later(ucs::now(), team.options().time_limit);
 
-    // The lowest member that lives calls the newcomer, which then greets the others.
-    bool admitted = false;
-    const auto has_greeted = [&] { return admitted = admitted || roster.admit_newcomer(id); };
-    for (; !has_greeted(); team.nap()) {
-        if (std::ranges::find_if_not(roster.members(), &Member::is_lost)->get() == &roster.self()) {
-            if (const std::optional entry = call_guest(team, id, site, deadline, has_greeted)) {
-                roster.admit({&*entry, 1});
-                roster.send_roster({&*entry, 1});
-                deliver_notes(team, deadline);
-            }
+    // The lowest member that lives calls the newcomer, and the others take its word for the
+    // outcome. If it dies, the next one takes over, unless that has returned already; hence the
+    // deadline.
+    std::optional<Status> outcome;
+    const auto caller = [&] {
+        return std::ranges::find_if_not(roster.members(), &Member::is_lost)->get();
+    };
+    const auto has_changed_hands = [&] { return caller() != roster.members().front().get(); };
+    const auto is_decided = [&] {
+        return outcome || (outcome = roster.take_admission(id, has_changed_hands()));
+    };
+    const Member* const first_caller = caller();
+    for (ucs::Time deadline = ucs::never; !is_decided(); team.nap()) {
+        if (caller() == &roster.self() && call_newcomer(team, id, site, is_decided))
             return;
-        }
-        if (ucs::now() >= deadline)
-            throw ucs::Error(UCS_ERR_TIMED_OUT,
-                             "member {} has not come in time; start it with WEFT_TEAM_JOIN, and "
-                             "have every member add it",
-                             id);
+        if (caller() == first_caller)
+            deadline = ucs::later(ucs::now(), 2 * team.options().time_limit);
+        if (!outcome && ucs::now() >= deadline)
+            outcome = UCS_ERR_TIMED_OUT;
     }
+    if (const Status status = outcome.value_or(UCS_OK); status != UCS_OK)
+        throw ucs::Error(status, "member {} was not let in ({}); see the log of member {}", id,
+                         ucs_status_string(status), caller()->id);
 }
 
 } // namespace weft::ucp::team

@@ -6,7 +6,7 @@
 /// a guest. The lowest member calls it, and sends it the roster. Both throw `ucs::Error`.
 namespace weft::ucp::team {
 
-std::unique_ptr<Team> create_team(const weft_team_options_t& options);
+std::unique_ptr<Team> create_team(const weft_team_options_t& given);
 
 /// Needs the team's lock.
 void add_member(Team& team, weft_member_t id, std::string_view address);

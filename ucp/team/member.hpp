@@ -24,6 +24,9 @@ struct Member : ucs::ListHook<> {
 
     bool is_lost() const noexcept { return status != UCS_OK; }
 
+    /// Of its messages: its id, and above that enough to tell it from others that have had that.
+    std::uint64_t tag() const noexcept { return incarnation << 32 | id; }
+
     Team& team;
     Incarnation incarnation;
     weft_member_t id = WEFT_ANY_MEMBER;
@@ -37,7 +40,7 @@ struct Member : ucs::ListHook<> {
     /// Those that it has removed and we have not, with how far it had got in their groups.
     std::map<Incarnation, std::vector<Outcome>> dropped;
 
-    /// A newcomer's: all that it takes for members, until it is admitted.
+    /// A newcomer's: all that it takes for members, until it is admitted here.
     std::vector<Incarnation> believes_in;
 
     ucs::List<Transfer> receives;

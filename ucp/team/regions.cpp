@@ -104,7 +104,7 @@ void Regions::exchange(Group& group, Region* region, const std::optional<ucs::Er
     if (failure)
         collectives.raise(group, failure);
 
-    std::ranges::rotate(parts, parts.end() - static_cast<std::ptrdiff_t>(group.rank));
+    std::rotate(parts.begin(), parts.end() - static_cast<std::ptrdiff_t>(group.rank), parts.end());
     std::vector<Region::Holder> holders;
     for (std::size_t rank = 0; rank < count; ++rank)
         if (parts[rank].status != UCS_OK)

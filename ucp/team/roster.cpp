@@ -1,5 +1,6 @@
 #include "ucp/team/roster.hpp"
 
+#include "ucp/proto/tag.hpp"
 #include "ucp/team/team.hpp"
 
 namespace weft::ucp::team {
@@ -31,6 +32,13 @@ void for_each_card(ucs::Bytes bytes, Visit&& visit) {
         visit(*card, std::vector(bytes.begin(), bytes.begin() + card->address_size));
         bytes = bytes.subspan(card->address_size);
     }
+}
+
+/// Receives that have matched belong to no endpoint.
+void end_operations(const Member& member, Status status) noexcept {
+    Peer& peer = member.endpoint->peer();
+    peer.end_requests_of(member.endpoint->ordinal(), status);
+    peer.end_requests_of(ucp::Transfer::no_endpoint, status);
 }
 
 /// A note on its way, with the bytes that it needs until then.
@@ -119,21 +127,39 @@ void Roster::admit(std::span<const Entry> entries) {
             ++lost_count_;
             team_.transfers.end_receives(*member);
         }
+        greeters_.erase(entry.id);
+        correct_beliefs(*member);
     }
     team_.collectives.on_addition();
 }
 
-bool Roster::admit_newcomer(weft_member_t id) {
-    const auto waiting = newcomers_.extract(id);
-    if (waiting.empty())
-        return false;
-    Member& member = *record_of(waiting.mapped());
-    admit(std::array{Entry{id, member.address}});
-    // It was brought in by somebody who had yet to remove these.
-    for (const Incarnation believed : std::exchange(member.believes_in, {}))
+std::optional<Status> Roster::take_admission(weft_member_t id, bool instead) {
+    for (auto next = admissions_.lower_bound(id); next != admissions_.end() && next->first == id;) {
+        const auto [status, address] = std::move(admissions_.extract(next++).mapped());
+        if (status != UCS_OK)
+            return status;
+        if (!removed_.contains(read_address(address).worker))
+            return admit(std::array{Entry{id, address}}), UCS_OK;
+    }
+    const auto greeter = greeters_.find(id);
+    if (!instead || greeter == greeters_.end())
+        return std::nullopt;
+    return admit(std::array{Entry{id, record_of(greeter->second)->address}}), UCS_OK;
+}
+
+void Roster::announce_admission(weft_member_t id, Status status) {
+    std::vector<std::byte> card;
+    append_card(card, {0, id}, status == UCS_OK ? get(id)->address : ucs::Bytes());
+    for (const std::shared_ptr<Member>& member : members_)
+        if (member.get() != self_ && member->id != id)
+            tell(*member, {.kind = Note::Kind::admission, .status = status}, card);
+}
+
+// It may have been brought in by somebody who had yet to remove these.
+void Roster::correct_beliefs(Member& newcomer) noexcept {
+    for (const Incarnation believed : std::exchange(newcomer.believes_in, {}))
         if (removed_.contains(believed))
-            tell(member, {.subject = believed, .kind = Note::Kind::dropped});
-    return true;
+            tell(newcomer, {.subject = believed, .kind = Note::Kind::dropped});
 }
 
 void Roster::lose(Member& member, Status status) noexcept {
@@ -144,6 +170,7 @@ void Roster::lose(Member& member, Status status) noexcept {
     if (member.endpoint == nullptr)
         return;
     ++lost_count_;
+    end_operations(member, status);
     team_.transfers.end_receives(member);
 }
 
@@ -157,7 +184,7 @@ void Roster::remove(weft_member_t id) {
     for (const Outcome& outcome : team_.collectives.retire_groups_of(*member))
         append(outcomes, outcome);
     if (member->endpoint != nullptr)
-        member->endpoint->peer().end_requests_of(member->endpoint->ordinal(), UCS_ERR_CANCELED);
+        end_operations(*member, UCS_ERR_CANCELED);
     for (const std::shared_ptr<Member>& other : members_) {
         other->dropped.erase(member->incarnation);
         if (other.get() != self_)
@@ -172,8 +199,14 @@ void Roster::remove(weft_member_t id) {
     member->unlink();
     team_.transfers.end_receives_from(*member);
     team_.regions.forget(*member);
-    if (Endpoint* endpoint = std::exchange(member->endpoint, nullptr))
+    if (Endpoint* endpoint = std::exchange(member->endpoint, nullptr)) {
+        const std::shared_ptr<Peer> peer = endpoint->peer().shared_from_this();
         team_.let_go(endpoint->close({}));
+        // We stop listening to it, unless that would keep it from hearing of its removal.
+        if (member->notes_unsent == 0)
+            peer->fail_explained(UCS_ERR_CANCELED);
+    }
+    tag::discard_unexpected(team_.worker(), member->tag());
 }
 
 void Roster::send_roster(std::span<const Entry> newcomers) {
@@ -214,8 +247,8 @@ void Roster::tell(Member& member, Note note, ucs::Bytes payload) noexcept {
     };
     Status status = UCS_ERR_NO_MEMORY;
     try {
-        auto outgoing = std::make_unique<Outgoing>(known_.at(member.incarnation),
-                                                   std::vector(payload.begin(), payload.end()));
+        auto outgoing = std::make_unique<Outgoing>(
+            Outgoing{known_.at(member.incarnation), {payload.begin(), payload.end()}});
         ucs_status_ptr_t posted =
             am::send(*member.endpoint, message, {outgoing->payload.data(), payload.size()},
                      {.callback = {Callback::Shape::send_nbx, on_sent, outgoing.get()}});
@@ -242,6 +275,10 @@ void Roster::on_note(const Note& note, ucs::Bytes payload) {
         received_ = std::move(entries);
     } else if (note.kind == Note::Kind::hello) {
         on_hello(sender, payload);
+    } else if (note.kind == Note::Kind::admission) {
+        for_each_card(payload, [&](const Card& card, std::vector<std::byte> address) {
+            admissions_.insert({card.id, {wire::status_from(note.status), std::move(address)}});
+        });
     } else if (note.kind != Note::Kind::dropped) {
         team_.collectives.on_note(sender, note, payload);
     } else if (note.subject == self_->incarnation) {
@@ -254,15 +291,16 @@ void Roster::on_note(const Note& note, ucs::Bytes payload) {
 }
 
 void Roster::on_hello(Member& sender, ucs::Bytes payload) {
-    if (sender.id != WEFT_ANY_MEMBER)
-        return;
+    const bool admitted = sender.id != WEFT_ANY_MEMBER;
     for_each_card(payload, [&](const Card& card, std::vector<std::byte> address) {
         sender.believes_in.push_back(card.incarnation);
-        if (card.incarnation == sender.incarnation) {
+        if (card.incarnation == sender.incarnation && !admitted) {
             sender.address = std::move(address);
-            newcomers_[card.id] = sender.incarnation;
+            greeters_[card.id] = sender.incarnation;
         }
     });
+    if (admitted)
+        correct_beliefs(sender);
 }
 
 } // namespace weft::ucp::team

@@ -41,8 +41,11 @@ public:
     /// Admits those that are not here yet. One that can't be reached is lost from the start.
     void admit(std::span<const Entry> entries);
 
-    /// Admits a newcomer if its hello has come.
-    bool admit_newcomer(weft_member_t id);
+    /// How an addition has ended, once the member that called the newcomer has said. On success it
+    /// is admitted. In case that member has died before saying so, a hello may count `instead`.
+    std::optional<Status> take_admission(weft_member_t id, bool instead);
+    void announce_admission(weft_member_t id, Status status);
+
     void remove(weft_member_t id);
     void lose(Member& member, Status status) noexcept;
 
@@ -60,6 +63,7 @@ private:
     const std::shared_ptr<Member>& record_of(Incarnation incarnation);
     void connect(Member& member);
     void on_note(const Note& note, ucs::Bytes payload);
+    void correct_beliefs(Member& newcomer) noexcept;
     void on_hello(Member& sender, ucs::Bytes payload);
 
     Team& team_;
@@ -68,7 +72,8 @@ private:
     std::size_t lost_count_ = 0;
     std::unordered_map<Incarnation, std::shared_ptr<Member>> known_;
     std::unordered_set<Incarnation> removed_;
-    std::map<weft_member_t, Incarnation> newcomers_;
+    std::map<weft_member_t, Incarnation> greeters_;
+    std::multimap<weft_member_t, std::pair<Status, std::vector<std::byte>>> admissions_;
     std::optional<std::vector<Entry>> received_;
 };
 

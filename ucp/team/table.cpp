@@ -109,7 +109,7 @@ std::string Site::to_string() const {
 
 Table parse_table(std::string_view text) {
     Table table;
-    std::set<Site> sites;
+    std::set<std::string> sites;
     for (const std::string& entry : entries_of(ucs::config::unquoted(text))) {
         std::string_view address = entry;
         const auto id = whole_number<weft_member_t>(ucs::config::take_until(address, '='));
@@ -119,7 +119,7 @@ Table parse_table(std::string_view text) {
                              "below {}",
                              ucs::quoted(entry), WEFT_ANY_MEMBER);
         const Site site = Site::parse(address);
-        if (!table.emplace(*id, site).second || !sites.insert(site).second)
+        if (!table.emplace(*id, site).second || !sites.insert(site.to_string()).second)
             throw ucs::Error(UCS_ERR_INVALID_PARAM,
                              "the table has the id or the address of {} twice; give each member "
                              "its own",

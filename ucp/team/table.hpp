@@ -25,7 +25,6 @@ struct Site {
     std::vector<ucs::net::SocketAddress> to_listen_on() const;
 
     std::string to_string() const;
-    auto operator<=>(const Site&) const = default;
 
     std::string host;
     std::uint16_t port = 0;

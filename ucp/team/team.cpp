@@ -33,7 +33,7 @@ Team::~Team() {
         for (const std::shared_ptr<Member>& member : roster.members()) {
             if (member->is_lost())
                 continue;
-            const ucs_status_ptr_t posted = flush::before_close(member->endpoint->peer(), {});
+            ucs_status_ptr_t posted = flush::before_close(member->endpoint->peer(), {});
             wait_until(deadline, [&] {
                 return !UCS_PTR_IS_PTR(posted) || Request::from(posted).status != UCS_INPROGRESS;
             });
@@ -62,11 +62,6 @@ void Team::step_aside() noexcept {
          waiting != 0 && contenders_ >= waiting && mutex_.is_free();)
         ::sched_yield();
     lock();
-}
-
-void Team::wake_thread() noexcept {
-    thread_asleep_ = false;
-    worker_->wakeup()->signal();
 }
 
 void Team::nap(int descriptor, short events) noexcept {

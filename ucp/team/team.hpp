@@ -48,9 +48,15 @@ public:
 
     unsigned poll() noexcept {
         polled_ = true;
-        if (thread_asleep_) [[unlikely]]
-            wake_thread();
+        wake_thread();
         return worker_->progress();
+    }
+
+    void wake_thread() noexcept {
+        if (thread_asleep_) [[unlikely]] {
+            thread_asleep_ = false;
+            worker_->wakeup()->signal();
+        }
     }
 
     /// For a thread that would otherwise take the lock again at once.
@@ -89,7 +95,6 @@ private:
 
     void wait_for_lock() noexcept;
     void step_aside() noexcept;
-    void wake_thread() noexcept;
 
     TeamOptions options_;
     Context context_;

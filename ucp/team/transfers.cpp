@@ -23,7 +23,11 @@ std::size_t length_of(const Buffer& buffer) noexcept {
 }
 
 void end_transfer(Transfer& transfer, Status status) noexcept {
-    transfer.batch->team.batches.end(transfer, status);
+    const Status earlier = std::exchange(transfer.first_part, UCS_OK);
+    if (std::exchange(transfer.has_two_parts, false))
+        transfer.first_part = status;
+    else
+        transfer.batch->team.batches.end(transfer, earlier != UCS_OK ? earlier : status);
 }
 
 void release(void* request) noexcept {
@@ -94,7 +98,7 @@ Transfers::Transfers(Team& team) noexcept
     Endpoint& endpoint = *route.member->endpoint;
     const Peer& peer = endpoint.peer();
     if (order.kind == OrderKind::send)
-        return tag::try_send(endpoint, order.buffer, team_.roster.self().id, true);
+        return tag::try_send(endpoint, order.buffer, team_.roster.self().tag(), true);
     if (order.kind == OrderKind::atomic)
         return rma::try_atomic(peer, order.op, order.buffer.base, route.word);
     const auto direction =
@@ -160,20 +164,19 @@ void Transfers::start(Transfer& transfer, const Order& order, const Route& route
     Endpoint& endpoint = *route.member->endpoint;
     const Reporting reporting = reporting_to(transfer);
     if (order.kind == OrderKind::send)
-        return follow(transfer, tag::send(endpoint, buffer, team_.roster.self().id,
+        return follow(transfer, tag::send(endpoint, buffer, team_.roster.self().tag(),
                                           tag::Mode::standard, reporting));
     unflushed_.push_back(*route.member);
     if (order.kind == OrderKind::atomic)
-        return follow(transfer, rma::atomic(endpoint, order.op, buffer, route.word, reporting));
+        return follow(transfer,
+                      rma::post_atomic(endpoint, order.op, buffer, route.word, reporting));
     ucs_status_ptr_t posted = rma::copy(
         endpoint, order.kind == OrderKind::put ? uct::Direction::write : uct::Direction::read,
         buffer, route.place, reporting);
     if (order.op.size != 0 && !UCS_PTR_IS_ERR(posted)) {
+        transfer.has_two_parts = true;
         flush::fence(endpoint.peer());
-        // It follows by itself if it has to wait, and a flush tells if it then fails.
-        if (ucs_status_ptr_t signalled = rma::atomic(endpoint, order.op, {}, route.word, {});
-            posted == nullptr)
-            posted = signalled;
+        follow(transfer, rma::post_atomic(endpoint, order.op, {}, route.word, reporting));
     }
     follow(transfer, posted);
 }
@@ -189,7 +192,7 @@ void Transfers::start_receive(Transfer& transfer, const Buffer& buffer, Member* 
     };
     ucp_tag_recv_info_t info{transfer.result.member, 0};
     ucs_status_ptr_t posted = tag::receive(
-        team_.worker(), buffer, from != nullptr ? from->id : 0, from != nullptr ? UINT64_MAX : 0,
+        team_.worker(), buffer, from != nullptr ? from->tag() : 0, from != nullptr ? UINT64_MAX : 0,
         {.callback = {Callback::Shape::tag_nbx, on_end, &transfer}, .tag_info = &info});
     if (!UCS_PTR_IS_PTR(posted))
         return end_receive(transfer, UCS_PTR_RAW_STATUS(posted), info);

@@ -7,7 +7,7 @@
 #include <vector>
 
 /// What members say to each other, as active messages. The program's own messages are tagged with
-/// their sender's id.
+/// their sender: `Member::tag`.
 namespace weft::ucp::team {
 
 /// A member's worker id. Unlike its id in the team, it is never used again.
@@ -22,12 +22,14 @@ constexpr std::size_t most_members = 1U << 20;
 /// The header of every message.
 struct Note {
     enum class Kind : std::uint16_t {
-        roster,   ///< to a new member: a `Card` of each, with its address behind it
-        hello,    ///< from a newcomer: the same, with no address but its own
-        dropped,  ///< the sender has removed `subject`: an `Outcome` of each group that had it
-        arrival,  ///< a round of a barrier
-        records,  ///< a round of an allgather, and its records
-        question, ///< whether a collective that failed for the sender has succeeded here
+        roster,    ///< to a new member: a `Card` of each, with its address behind it
+        hello,     ///< from a newcomer: the same, with no address but its own
+        admission, ///< how an addition has ended: the newcomer's `Card`, with its address if it
+                   ///< came
+        dropped,   ///< the sender has removed `subject`: an `Outcome` of each group that had it
+        arrival,   ///< a round of a barrier
+        records,   ///< a round of an allgather, and its records
+        question,  ///< whether a collective that failed for the sender has succeeded here
         answer,
     };
 
