@@ -160,7 +160,10 @@ void Peer::finish(Request& request, Status status) noexcept {
     if (status != UCS_OK && transfer.abandon != nullptr)
         transfer.abandon(request);
     unname(request);
-    rendezvous.open_offers -= transfer.offered ? 1 : 0;
+    if (transfer.offered) {
+        --rendezvous.open_offers;
+        --worker_.open_offers;
+    }
     if (assembly.request == &request)
         assembly.request = nullptr;
     if (transfer.header_copy != nullptr)

@@ -70,8 +70,8 @@ std::vector<Plan::Range> Plan::ranges() const {
         add(unlimited, "rendezvous, read by the receiver's devices, striped over rails", lane.bulk);
     if (scheme == Scheme::automatic && lane.bulk_from > 0)
         add(assist ? lane.bulk_from : unlimited,
-            ucs::format("rendezvous, pipelined fragments ({} if {}the sender is away)", lane.bulk,
-                        assist ? "sends queue up or " : ""),
+            ucs::format("rendezvous, pipelined fragments ({} if sends {}, or the sender is away)",
+                        lane.bulk, assist ? "cross or queue up" : "cross"),
             lane.transport);
     add(unlimited,
         assist ? "rendezvous, single copy by both sides"

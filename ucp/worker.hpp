@@ -158,6 +158,7 @@ public:
     UnexpectedMessages unexpected;
     ucs::Arbiter backlog; ///< the peers that have something queued
     rendezvous::Watched watched;
+    std::size_t open_offers = 0;          ///< to all peers
     ucs::List<Peer, Unflushed> unflushed; ///< includes every peer that a flush would wait for
     Status unreported_loss = UCS_OK;      ///< of a peer, with one-sided operations unconfirmed
     ucs::SlotMap<Request> transfers;

@@ -4,6 +4,7 @@
 #include "ucs/copy.hpp"
 
 #if defined(__x86_64__)
+#include <cpuid.h>
 #include <immintrin.h>
 #endif
 
@@ -111,11 +112,38 @@ std::size_t move_by_vector(std::byte* packed, const Rows& rows) noexcept {
     return __builtin_cpu_supports("avx512vbmi2") ? move_bytes<way>(packed, rows) : 0;
 }
 
+bool has_fast_strings() noexcept {
+    constexpr unsigned fast_short_rep_mov = 1U << 4;
+    unsigned unused = 0;
+    unsigned features = 0;
+    return __builtin_cpu_is("intel") &&
+           __get_cpuid_count(7, 0, &unused, &unused, &unused, &features) != 0 &&
+           (features & fast_short_rep_mov) != 0;
+}
+
+/// Intel's string copy fills whole lines without fetching them first, and rows that lie apart are
+/// seldom in the cache. False if that wouldn't pay.
+bool scatter_as_strings(const std::byte* packed, const Rows& rows) noexcept {
+    static const bool fast = has_fast_strings();
+    if (rows.width < KiB || !fast)
+        return false;
+    for (std::size_t i = 0; i < rows.count; ++i) {
+        std::byte* to = rows[i];
+        std::size_t size = rows.width;
+        asm volatile("rep movsb" : "+D"(to), "+S"(packed), "+c"(size) : : "memory");
+    }
+    return true;
+}
+
 #else
 
 template <Way way>
 std::size_t move_by_vector(std::byte* /*packed*/, const Rows& /*rows*/) noexcept {
     return 0;
+}
+
+bool scatter_as_strings(const std::byte* /*packed*/, const Rows& /*rows*/) noexcept {
+    return false;
 }
 
 #endif
@@ -146,7 +174,8 @@ void gather(std::byte* packed, const Rows& rows) noexcept {
 }
 
 void scatter(const std::byte* packed, const Rows& rows) noexcept {
-    move_rows<Way::scatter>(const_cast<std::byte*>(packed), rows);
+    if (!scatter_as_strings(packed, rows))
+        move_rows<Way::scatter>(const_cast<std::byte*>(packed), rows);
 }
 
 } // namespace weft::ucs

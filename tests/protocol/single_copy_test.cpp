@@ -257,3 +257,33 @@ TEST_CASE("A large transfer does not starve a small one to or from another peer"
     CHECK(all.finish(receiving) == UCS_OK);
     CHECK(all.finish(sending) == UCS_OK);
 }
+
+TEST_CASE("Messages that cross take one copy each") {
+    if (!single_copy_allowed()) {
+        WARN("skipped: this machine denies single copy");
+        return;
+    }
+    constexpr std::size_t size = 96 * KiB;
+    const auto exchange = [&](const SideChannel& channel) {
+        return stderr_of([&] {
+            const Rank rank(channel, {{"PROTO_INFO", "y"}});
+            Buffer out = Buffer::blank(size, Layout::contiguous);
+            Buffer in = Buffer::blank(size, Layout::contiguous);
+            out.fill(1);
+            rank.barrier();
+            channel.tell();
+            channel.hear();
+            auto received = receive(rank.worker, in, 1);
+            auto sent = send(rank.endpoint, out, 1);
+            channel.tell();
+            channel.hear();
+            expect_ok(rank.finish(std::move(received)));
+            expect_ok(rank.finish(std::move(sent)));
+            expect(in.holds(1), "the message to be whole");
+            rank.barrier();
+        });
+    };
+    Child other([&](const SideChannel& test) { exchange(test); });
+    CHECK(traffic_of(exchange(other), "shm").bytes < size);
+    CHECK(other.succeeded());
+}

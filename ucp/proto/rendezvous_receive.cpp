@@ -76,8 +76,8 @@ std::optional<Sharing> choose_read(Peer& peer, const Cursor& data,
         return sharing;
     if (scattered)
         return std::nullopt;
-    // Fragments need both sides running at once.
-    if (peer.worker().crowded())
+    // Fragments need both sides running at once, and one that is sending too would copy twice.
+    if (peer.worker().crowded() || peer.worker().open_offers != 0)
         return sharing;
     // One side's single copy is slower than two pipelined copies, but both sides' is faster, once
     // the data outgrows the cache or there are enough transfers to hide the start of each.

@@ -1,6 +1,7 @@
 #include "ucp/proto/eager.hpp"
 #include "ucp/proto/rendezvous.hpp"
 #include "ucp/proto/striped_read.hpp"
+#include "ucp/worker.hpp"
 
 namespace weft::ucp::rendezvous {
 
@@ -89,6 +90,7 @@ bool prepare_offer(Request& request, wire::Offer& offer) noexcept {
 void offer_sent(Request& request) noexcept {
     request.transfer.offered = true;
     ++request.peer->rendezvous.open_offers;
+    ++request.peer->worker().open_offers;
     request.peer->traffic->add(1, 0);
     request.leave_queue();
     if (eager::is_gathered(request))
