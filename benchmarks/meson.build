@@ -1,10 +1,11 @@
-foreach name : ['burst_delay', 'halo_ucp', 'tag_speed', 'team_speed']
-  executable(name, name + '.c',
+benchmarks = {}
+foreach name : ['burst_delay', 'flatness', 'footprint', 'halo_ucp', 'tag_speed', 'team_speed']
+  benchmarks += {name: executable(name, name + '.c',
     include_directories: public_includes,
     link_with: [libucp, libucs],
     # So that the loader's path chooses the library, and the same program can run on UCX.
     link_args: '-Wl,--enable-new-dtags',
-  )
+  )}
 endforeach
 
 if openmpi.found()

@@ -11,7 +11,9 @@ weft_run = executable('weft_run', 'run/main.cpp', 'run/clients.cpp', 'run/forwar
   install: true,
 )
 
-weft_info = executable('weft_info', 'info/main.cpp', 'info/profile.cpp', 'info/report.cpp', 'info/text.cpp',
+weft_info = executable('weft_info', 'info/check.cpp', 'info/helper_process.cpp', 'info/main.cpp',
+  'info/profile.cpp', 'info/report.cpp', 'info/text.cpp', 'info/trial.cpp',
+  link_with: abi_library,
   dependencies: [cli11, dependency('nlohmann_json'), ucp_dep],
   # Nothing here is on a data path, and both libraries are slow to optimise.
   override_options: ['optimization=1'],

@@ -52,6 +52,8 @@ Endpoint::Endpoint(std::shared_ptr<Peer> peer, Pairing pairing, EndpointOptions 
 
 Endpoint::~Endpoint() {
     unlink();
+    if (slot != nullptr)
+        worker_.peers.replies().release(*this);
     peer_->endpoints.erase(ordinal());
     stream::discard(*peer_, ordinal());
 }
@@ -113,6 +115,8 @@ ucs_status_ptr_t Endpoint::close(const Reporting& reporting) noexcept {
 }
 
 ucs_status_ptr_t Endpoint::force_close(const Reporting& reporting) noexcept {
+    if (options_.permanent)
+        return requests().succeed(reporting);
     const std::shared_ptr<Peer> peer = peer_;
     const Pairing pairing = pairing_;
     const bool goodbye = must_say_goodbye();

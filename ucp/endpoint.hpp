@@ -20,10 +20,30 @@ struct Pairing {
 struct EndpointOptions {
     bool guarded = false;     ///< the client handles the peer's failure
     bool no_loopback = false; ///< to its own worker, it pairs with the next such, not with itself
+    bool permanent = false;   ///< many handles lead to it, so closing does nothing
     ucp_err_handler_t on_failure{};
     void* user_data = nullptr;
     std::string name;
     std::unique_ptr<SocketEnds> sockets; ///< only if it was made through a listener
+};
+
+/// What the handle of a reply endpoint points to; see `Replies`. The handle also has `mark` set,
+/// and a generation above the address.
+struct ReplySlot {
+    static constexpr std::uint64_t mark = 1;
+    static constexpr std::uint64_t one_generation = std::uint64_t{1} << 48;
+
+    static Endpoint& find(std::uint64_t wanted) noexcept {
+        const auto& slot = *reinterpret_cast<const ReplySlot*>(wanted % one_generation - mark);
+        // In this order, so that a later generation's endpoint is never taken for this one's.
+        Endpoint* found = slot.endpoint.load(std::memory_order_acquire);
+        return *(slot.handle.load(std::memory_order_relaxed) == wanted ? found : slot.departed);
+    }
+
+    std::atomic<std::uint64_t> handle;
+    std::atomic<Endpoint*> endpoint;
+    Endpoint* departed = nullptr;
+    ReplySlot* next_free = nullptr;
 };
 
 /// A client's handle on a peer. Its worker owns it, from `Peers::open` to `close`.
@@ -39,8 +59,16 @@ public:
     Endpoint(std::shared_ptr<Peer> peer, Pairing pairing, EndpointOptions options);
     ~Endpoint();
 
-    static Endpoint& from(ucp_ep_h handle) noexcept { return *reinterpret_cast<Endpoint*>(handle); }
-    ucp_ep_h handle() noexcept { return reinterpret_cast<ucp_ep_h>(this); }
+    static Endpoint& from(ucp_ep_h handle) noexcept {
+        if ((ucs::address_of(handle) & ReplySlot::mark) != 0) [[unlikely]]
+            return ReplySlot::find(ucs::address_of(handle));
+        return *reinterpret_cast<Endpoint*>(handle);
+    }
+
+    ucp_ep_h handle() noexcept {
+        return reinterpret_cast<ucp_ep_h>(slot != nullptr ? slot->handle.load()
+                                                          : ucs::address_of(this));
+    }
 
     Peer& peer() const noexcept { return *peer_; }
     Worker& worker() const noexcept { return worker_; }
@@ -89,6 +117,8 @@ public:
     static void on_hangup(Peer& peer, const wire::Hangup& hangup) noexcept;
 
     std::vector<std::string> describe() const;
+
+    ReplySlot* slot = nullptr; ///< only a reply endpoint has one
 
 private:
     RequestPool& requests() const noexcept;

@@ -129,8 +129,22 @@ Endpoint& Peers::reply_endpoint(Peer& peer, std::uint32_t ordinal) {
         partner = peer.endpoints.find(Endpoint::reply_ordinal);
     if (partner != peer.endpoints.end())
         return *partner->second;
-    return add_endpoint(peer, {Endpoint::reply_ordinal, Endpoint::reply_ordinal},
-                        {.name = "reply"});
+    if (!replies_)
+        replies_ = std::make_unique<Replies>(worker_);
+    std::unique_ptr<Endpoint> made(
+        &add_endpoint(peer, {Endpoint::reply_ordinal, Endpoint::reply_ordinal}, {.name = "reply"}));
+    replies_->enrol(*made);
+    return *made.release();
+}
+
+void Peers::bury_reply_endpoint(Peer& peer) noexcept {
+    const auto reply = peer.endpoints.find(Endpoint::reply_ordinal);
+    if (reply == peer.endpoints.end())
+        return;
+    // A client that has changed it knows of it, and will close it.
+    const EndpointOptions& options = reply->second->options();
+    if (options.on_failure.cb == nullptr && options.user_data == nullptr)
+        replies_->bury(*reply->second);
 }
 
 bool Peers::awaits(const Peer& peer, std::uint32_t ordinal) const noexcept {
@@ -177,6 +191,8 @@ void Peers::lose(uct::Channel& channel, Status status) noexcept {
         peer->fail(*failure);
     if (peer->status() != UCS_OK && (failure || peer->paths.all().empty()))
         peer->retire();
+    if (peer->status() != UCS_OK && peer->paths.all().empty())
+        bury_reply_endpoint(*peer);
 }
 
 bool Peers::flush_acknowledgements() noexcept {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ucp/address.hpp"
-#include "ucp/endpoint.hpp"
+#include "ucp/replies.hpp"
 
 #include <unordered_map>
 
@@ -28,6 +28,9 @@ public:
     /// in for it. Throws `std::bad_alloc`.
     Endpoint& reply_endpoint(Peer& peer, std::uint32_t ordinal);
 
+    /// Only once there has been such a stand-in.
+    Replies& replies() const noexcept { return *replies_; }
+
     /// Whether that endpoint is open, or is still to be made.
     bool awaits(const Peer& peer, std::uint32_t ordinal) const noexcept;
 
@@ -48,10 +51,12 @@ private:
     bool is_taken(std::uint32_t ordinal) noexcept;
     Pairing next_pairing(Peer& peer, bool with_another) noexcept;
     void check_open() const;
+    void bury_reply_endpoint(Peer& peer) noexcept;
 
     Worker& worker_;
     std::unordered_map<std::uint64_t, std::shared_ptr<Peer>> by_worker_id_;
     ucs::List<Endpoint> endpoints_;
+    std::unique_ptr<Replies> replies_;
     std::uint32_t last_unique_ordinal_ = Endpoint::first_unique_ordinal;
     bool came_round_ = false;
     std::optional<Pairing> awaited_twin_; ///< of an endpoint to this worker itself

@@ -13,7 +13,20 @@
 
 namespace weft::ucs {
 
-/// Locks are taken in the order `services_mutex_`, a client's own, `timer_mutex_`.
+namespace {
+
+/// True if `time` was the earlier.
+bool bring_forward(std::atomic<Time>& due, Time time) noexcept {
+    Time seen = due.load();
+    while (time < seen && !due.compare_exchange_weak(seen, time)) {
+    }
+    return time < seen;
+}
+
+} // namespace
+
+/// `services_mutex_` is taken before a client's own lock. Asking for a time takes none, since that
+/// is on the data path of all workers.
 class ServiceThread {
 public:
     static std::shared_ptr<ServiceThread> get() {
@@ -59,22 +72,21 @@ public:
     void unwatch(int fd) const noexcept { events_.unwatch(fd); }
 
     void call_by(Service& service, Time time) noexcept {
-        const std::lock_guard lock(timer_mutex_);
-        service.due_ = std::min(service.due_.load(), time);
-        if (time < timer_due_)
-            set_timers(time);
+        bring_forward(service.due_, time);
+        if (bring_forward(timer_due_, time))
+            set_timers();
     }
 
     /// A scheduler may leave a waking thread behind a computing one until its next tick, which can
     /// be 10 ms away. That happens to a few wake-ups in a hundred. So a deputy is set to wake
     /// shortly after, and hardly ever does.
     void appoint_deputy() noexcept {
-        const std::lock_guard lock(timer_mutex_);
-        if (std::exchange(deputy_wanted_, true))
+        if (deputy_wanted_ || deputy_wanted_.exchange(true))
             return;
         try {
             deputy_timer_.emplace();
             deputy_ = start_thread("weft-deputy", [this] { run_deputy(); });
+            has_deputy_ = true;
         } catch (const std::exception&) {
             deputy_timer_.reset();
         }
@@ -114,10 +126,14 @@ private:
         }
     }
 
-    void set_timers(Time time) noexcept {
-        timer_.set(timer_due_ = time);
-        if (deputy_timer_)
-            deputy_timer_->set(later(time, deputy_delay));
+    /// Of several threads in here, the last to set them sees whether its time is out of date.
+    void set_timers() noexcept {
+        Time time;
+        do {
+            timer_.set(time = timer_due_);
+            if (has_deputy_)
+                deputy_timer_->set(later(time, deputy_delay));
+        } while (time != timer_due_.load());
     }
 
     void serve_timer() noexcept {
@@ -128,21 +144,21 @@ private:
             service->due_ = never;
             service->client_.on_time(time);
         }
-        const std::lock_guard lock(timer_mutex_);
-        Time next = never;
+        // Cleared first, so that a time which the loop misses is set by whoever asked for it.
+        timer_due_ = never;
         for (const auto& [number, service] : services_)
-            next = std::min(next, service->due_.load());
-        set_timers(next);
+            bring_forward(timer_due_, service->due_);
+        set_timers();
     }
 
     std::uint64_t process_ = process_id();
     EventSet events_;
     Bell stop_;
 
-    std::mutex timer_mutex_;
     Timer timer_;
-    Time timer_due_ = never;
-    bool deputy_wanted_ = false;
+    std::atomic<Time> timer_due_ = never;
+    std::atomic<bool> deputy_wanted_ = false;
+    std::atomic<bool> has_deputy_ = false;
     std::optional<Timer> deputy_timer_;
 
     std::mutex services_mutex_; ///< held while a client runs

@@ -6,7 +6,7 @@ endif
 mpi_harness = static_library('mpi_harness', 'mpi/harness.c', dependencies: openmpi)
 mpi_programs = {}
 foreach name : ['point_to_point', 'outstanding', 'requests', 'datatypes', 'wildcards',
-                'collectives', 'threads', 'windows', 'huge']
+                'collectives', 'threads', 'windows', 'huge', 'all_to_all']
   mpi_programs += {name: executable(name, 'mpi' / name + '.c',
     link_with: mpi_harness,
     dependencies: [openmpi, threads],
@@ -17,7 +17,7 @@ endforeach
 mpi_jobs = []
 foreach ranks : [2, 4, 16]
   foreach name, program : mpi_programs
-    if name != 'huge'
+    if name not in ['huge', 'all_to_all']
       mpi_jobs += {'name': name, 'ranks': ranks, 'command': program}
     endif
   endforeach
@@ -43,6 +43,7 @@ mpi_jobs += [
   {'name': 'clean stdout while tracing', 'ranks': 2,
    'command': [mpi_programs['point_to_point'], '131072'],
    'options': ['--min-log', '500'], 'env': ['WEFT_LOG_LEVEL=data']},
+  {'name': 'all to all', 'ranks': 128, 'command': mpi_programs['all_to_all']},
   {'name': 'the example', 'ranks': 2, 'command': mpi_pingpong, 'options': '--foreign'},
 ]
 
@@ -82,11 +83,11 @@ if mpich.found()
   endforeach
 endif
 
-# Each job that has no settings of its own runs over TCP too. Those with 16 ranks, and the largest,
+# Each job that has no settings of its own runs over TCP too. Those with 16 ranks or more, and the largest,
 # are left to `scripts/test --full`.
 foreach job : mpi_jobs
   if not job.has_key('env') or job['name'] in ['all windows', 'all windows with a progress thread']
-    slow = job['ranks'] == 16 or (job['name'].startswith('past') and job['ranks'] != 2)
+    slow = job['ranks'] >= 16 or (job['name'].startswith('past') and job['ranks'] != 2)
     mpi_jobs += job + {'name': job['name'] + ' over TCP',
                        'command': [job['command'], job['name'] == 'OpenSHMEM' ? 'network' : []],
                        'options': [job.get('options', []), '--over', 'tcp'],

@@ -28,6 +28,11 @@ if 'clients' in rdma_jobs
   runs += [['clients', 'tcp;ofi_rxm', 'ofi'], ['clients', 'net', 'slow']]
 endif
 
+if resource_programs.length() != 0
+  rdma_jobs += {'field': [field_tests, resource_programs]}
+  runs += [['field', 'tcp;ofi_rxm', 'slow']]
+endif
+
 foreach run : runs
   test('@0@ on @1@@2@'.format(run[0], run[1], run.length() > 3 ? ', made strict' : ''), isolated,
     args: [run_job, meson.project_build_root(), run[0], 'ofi', run[1]],

@@ -37,6 +37,12 @@ foreach job, needs : rdma_jobs
              'needs': [needs, ofi_modules], 'suite': job == 'clients' ? 'slow' : 'rdma'}
   endif
 endforeach
+if resource_programs.length() != 0
+  foreach transport : ['rc', 'ud']
+    runs += {'name': 'field on ' + transport, 'job': ['field', transport], 'suite': 'slow',
+             'needs': [field_tests, resource_programs]}
+  endforeach
+endif
 runs += {'name': 'cases of RDMA alone', 'job': ['own'], 'needs': protocol_tests}
 
 foreach way : sodium.found() ? team_ways : []

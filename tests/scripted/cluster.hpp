@@ -10,12 +10,13 @@ namespace weft::test {
 class Cluster {
 public:
     Cluster(const Script& script, std::size_t size, const ucs::config::Source& source = {})
-        : network(script), context_({.features = UCP_FEATURE_TAG | UCP_FEATURE_AM},
-                                    ucp::Settings::read(source), inventory_of(network)) {
+        : network(script),
+          context_({.features = features}, ucp::Settings::read(source), inventory_of(network)) {
         for (std::size_t i = 0; i < size; ++i)
             workers_.push_back(std::make_unique<ucp::Worker>(context_, ucp::WorkerOptions{}));
     }
 
+    ucp_context_h context() { return reinterpret_cast<ucp_context_h>(&context_); }
     bool alive(std::size_t rank) const { return workers_[rank] != nullptr; }
     ucp_worker_h worker(std::size_t rank) const { return workers_[rank]->handle(); }
     void destroy(std::size_t rank) { workers_[rank].reset(); }
@@ -35,6 +36,10 @@ public:
     ScriptedNetwork network;
 
 private:
+    static constexpr std::uint64_t features = UCP_FEATURE_TAG | UCP_FEATURE_AM |
+                                              UCP_FEATURE_STREAM | UCP_FEATURE_RMA |
+                                              UCP_FEATURE_AMO32 | UCP_FEATURE_AMO64;
+
     static uct::Inventory inventory_of(ScriptedNetwork& scripted) {
         uct::Inventory inventory;
         inventory.domains.push_back(scripted.make_domain());

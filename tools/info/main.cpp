@@ -21,13 +21,14 @@ struct Wanted {
     bool settings = false;
     bool help_text = false;
     bool endpoints = false;
+    bool check = false;
     bool json = false;
     std::vector<std::string> profiles;
 
-    bool needs_settings() const { return devices || settings || endpoints; }
+    bool needs_settings() const { return devices || settings || endpoints || check; }
 };
 
-void print_json(const Wanted& wanted, const ucs::config::Source& source) {
+void print_json(const Wanted& wanted, const ucs::config::Source& source, const Json& checked) {
     Json all = Json::object();
     if (wanted.version)
         all["version"] = version();
@@ -41,12 +42,14 @@ void print_json(const Wanted& wanted, const ucs::config::Source& source) {
         all["settings"] = settings(source);
     if (wanted.endpoints)
         all["endpoints"] = endpoints(source);
+    if (wanted.check)
+        all["check"] = checked;
     if (!wanted.profiles.empty())
         all["profile"] = profile(wanted.profiles);
     std::puts(all.dump(2, ' ', false, Json::error_handler_t::replace).c_str());
 }
 
-void print_text(const Wanted& wanted, const ucs::config::Source& source) {
+void print_text(const Wanted& wanted, const ucs::config::Source& source, const Json& checked) {
     const char* gap = "";
     const auto section = [&](bool shown) {
         if (shown)
@@ -61,6 +64,8 @@ void print_text(const Wanted& wanted, const ucs::config::Source& source) {
         ucs::config::print(ucp::all_settings(), source, stdout, wanted.help_text, false);
     if (section(wanted.endpoints))
         print_endpoints(endpoints(source));
+    if (section(wanted.check))
+        print_check(checked);
     if (section(!wanted.profiles.empty()))
         print_profile(profile(wanted.profiles));
 }
@@ -77,6 +82,8 @@ int run(int argc, char** argv) {
     app.add_flag("-f,--full", wanted.help_text, "Settings with their help");
     app.add_flag("-e,--endpoints", wanted.endpoints,
                  "The lanes and size thresholds that an endpoint would get");
+    app.add_flag("--check", wanted.check,
+                 "Try each transport between two processes, and say what to change");
     app.add_option("-p,--profile", wanted.profiles, "Add up the files that WEFT_PROFILE wrote")
         ->type_name("FILE");
     app.add_flag("--json", wanted.json, "Print one JSON object");
@@ -93,10 +100,11 @@ int run(int argc, char** argv) {
 
     const ucs::config::Source source =
         wanted.needs_settings() ? ucp::load_settings() : ucs::config::Source();
-    (wanted.json ? print_json : print_text)(wanted, source);
+    const Json checked = wanted.check ? check(source) : Json();
+    (wanted.json ? print_json : print_text)(wanted, source, checked);
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
         throw ucs::Error(UCS_ERR_IO_ERROR, "can't write the output: {}", ucs::errno_text(errno));
-    return 0;
+    return wanted.check && !checked["passed"] ? exit_failure : 0;
 }
 
 } // namespace

@@ -23,10 +23,14 @@ Json settings(const ucs::config::Source& source);
 /// Connects real endpoints within this process, and reports the plan or the error of each.
 Json endpoints(const ucs::config::Source& source);
 
+/// Tries each transport between two processes. Call it before anything has started a thread.
+Json check(const ucs::config::Source& source);
+
 void print_version(const Json& version);
 void print_devices(const Json& host, const Json& memory_types, const Json& transports,
                    const Json& providers);
 void print_endpoints(const Json& endpoints);
+void print_check(const Json& check);
 void print_profile(const Json& profile);
 
 } // namespace weft::info

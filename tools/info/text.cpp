@@ -117,6 +117,26 @@ void print_endpoints(const Json& endpoints) {
     }
 }
 
+void print_check(const Json& check) {
+    for (const Json& trial : check["trials"]) {
+        if (trial["works"])
+            line("{:<16} works: {:.2f} us, {} MB/s{}", text(trial["transport"]),
+                 trial["latency_ns"].get<double>() / 1e3, text(trial["bandwidth_mb_s"]),
+                 trial["bulk"].is_null() ? "" : " by " + text(trial["bulk"]));
+        else
+            line("{:<16} FAILS", text(trial["transport"]));
+        for (const Json& note : trial["notes"])
+            line("    {}", text(note));
+    }
+    for (const Json& entry : check["missing"])
+        line("{:<16} missing: {}", text(entry["transport"]), text(entry["reason"]));
+    const char* heading = "\nTo change:\n";
+    for (const Json& advice : check["advice"]) {
+        std::fputs(std::exchange(heading, ""), stdout);
+        line("  {}", text(advice));
+    }
+}
+
 void print_profile(const Json& profile) {
     line("{:<24} {:<9} {:>10} {:>14} {:>11} {:>11} {:>10}", "Step", "Kind", "Count", "Bytes",
          "Total ms", "Own ms", "us each");

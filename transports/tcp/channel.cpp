@@ -40,7 +40,8 @@ TcpChannel::~TcpChannel() {
     if (!socket_)
         return;
     port_.unwatch(*this, (far_end_ ? far_end_ : socket_).get());
-    if (!far_end_)
+    port_.sentry.remove(watch_);
+    if (!far_end_ && !watch_.silent)
         port_.lingerer.close(std::move(socket_), std::move(rest));
 }
 
@@ -68,6 +69,7 @@ void TcpChannel::settle(Connector::Outcome& outcome) noexcept {
     // A site's default for this would end writes while the buffer has room.
     ucs::net::set_option(socket_.get(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, INT_MAX);
     writer_.start(socket_.get(), std::exchange(early_, {}), outcome.early_sent);
+    port_.sentry.add(watch_, socket_.get());
     state_ = State::open;
     WEFT_LOG(debug, "connected to {} over {}", describe_peer(), attributes_.label());
 }
@@ -78,7 +80,7 @@ unsigned TcpChannel::poll(uct::Receiver& receiver) noexcept {
     const unsigned events =
         reader_.poll({far_end_ ? far_end_.get() : socket_.get(), port_.buffer(), *this, receiver});
     if (const std::optional<int> error = reader_.end()) [[unlikely]]
-        end_after(*error != 0 ? *error : writer_.error());
+        end_after(watch_.silent ? ETIMEDOUT : *error != 0 ? *error : writer_.error());
     else if (reader_.refused()) [[unlikely]]
         port_.look_at(*this);
     return events;

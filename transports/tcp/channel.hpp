@@ -2,6 +2,7 @@
 
 #include "transports/tcp/connector.hpp"
 #include "transports/tcp/reader.hpp"
+#include "transports/tcp/sentry.hpp"
 #include "transports/tcp/writer.hpp"
 
 namespace weft::tcp {
@@ -75,6 +76,7 @@ private:
     ucs::Fd far_end_; ///< of a port's connection to itself, which is the one to read
     Writer writer_;
     Reader reader_;
+    Sentry::Watch watch_;
 
     std::vector<std::byte> early_; ///< the frames that were committed while connecting
     PortId remote_;

@@ -144,9 +144,10 @@ void Connector::on_time(ucs::Time now) noexcept {
         if (!callers->empty())
             service_.call_by(callers->front().deadline);
     }
+    const bool all = std::exchange(dial_is_stuck_, false);
     for (auto next = dials_.begin(); next != dials_.end();) {
         const auto& [remote, dial] = *next++;
-        if (dial.deadline() <= now)
+        if (all || dial.deadline() <= now)
             advance(remote, now);
         else
             service_.call_by(dial.deadline());
@@ -264,8 +265,8 @@ void Connector::advance(PortId remote, ucs::Time now) noexcept {
         end_dial(remote);
         notify_();
     } catch (const std::bad_alloc&) {
-        // Tried again at its deadline.
-        service_.call_by(std::max(dial.deadline(), now + pause_after_failure));
+        dial_is_stuck_ = true;
+        service_.call_by(now + pause_after_failure);
     }
 }
 

@@ -76,6 +76,7 @@ private:
 
     std::mutex mutex_;
     bool closing_ = false;
+    bool dial_is_stuck_ = false;          ///< for lack of memory, so its socket may go unheard
     ucs::Time paused_until_ = ucs::never; ///< while accepting fails
     Callers strangers_;                   ///< the oldest first
     Callers acquaintances_;               ///< those who knew the port's id

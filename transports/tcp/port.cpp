@@ -19,8 +19,8 @@ constexpr unsigned quiet_polls_before_rest = 256;
 
 TcpPort::TcpPort(const Device& interface, const Settings& settings, Lingerer& closer,
                  uct::Receiver& receiver, const uct::PortOptions& options)
-    : device(interface), lingerer(closer), owner(receiver), alert_(options),
-      connector(interface, settings, [this] { alert_.raise(); }) {
+    : device(interface), lingerer(closer), owner(receiver), sentry(settings.keepalive),
+      alert_(options), connector(interface, settings, [this] { alert_.raise(); }) {
     if (alert_.fd() >= 0 && !sockets_.watch(alert_.fd(), EPOLLIN, {}))
         throw ucs::descriptor_error("epoll_ctl", errno);
 }

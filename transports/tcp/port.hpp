@@ -53,6 +53,7 @@ public:
     Lingerer& lingerer;
     uct::Receiver& owner;
     Pusher pusher;
+    Sentry sentry;
 
 private:
     unsigned poll_sockets(uct::Receiver& receiver) noexcept;

@@ -53,7 +53,7 @@ void add_domains(uct::Inventory& inventory, const Settings& settings,
         if (!devices.allows(interface.name))
             obstacle = "left out by " + devices_as_typed;
         else if (!interface.running)
-            obstacle = "it is down";
+            obstacle = "it is down; bring it up with `ip link set`, and check its cable";
         else if (interface.subnets.empty())
             obstacle = "it has no address, or only a link-local one";
         else if (++added > most_devices)

@@ -51,7 +51,7 @@ Device::Device(ibv_device* adapter, std::uint8_t port, const Settings& settings)
     if (state_.state != IBV_PORT_ACTIVE)
         throw ucs::Error(UCS_ERR_NO_DEVICE, "{}",
                          state_.state == IBV_PORT_DOWN
-                             ? "it is down"
+                             ? "it is down; check its cable and the switch's port"
                              : "it is not active yet; check the subnet manager");
     address_ = {.device = ucs::random_id(),
                 .format = PortAddress::current_format,

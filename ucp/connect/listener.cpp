@@ -111,7 +111,7 @@ void Listener::on_ready() {
             visitors_.front().close();
         Visitor& visitor = board.add<Visitor>(*this, std::move(socket));
         visitor.set_deadline(ucs::now() + time_to_knock);
-        visitor.on_ready();
+        board.serve(visitor);
     }
 }
 

@@ -84,7 +84,7 @@ unsigned Switchboard::progress() noexcept {
     // By number, as a step may close any line.
     for (const epoll_event& event : sockets_.poll(room)) {
         if (Line* line = find(event.data.u64)) {
-            run(*line, &Line::on_ready);
+            serve(*line);
             ++count;
         }
     }

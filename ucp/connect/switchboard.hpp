@@ -82,6 +82,9 @@ public:
     static std::uint64_t number_of(const Line& line) noexcept { return line.number_; }
     Line* find(std::uint64_t number) const noexcept;
 
+    /// As if its socket were ready. The line itself sees to any trouble.
+    void serve(Line& line) noexcept { run(line, &Line::on_ready); }
+
 private:
     friend class Line;
 

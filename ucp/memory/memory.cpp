@@ -40,7 +40,7 @@ bool has_only_devices(const uct::Inventory& inventory) noexcept {
 
 } // namespace
 
-Memory::Memory(const uct::Inventory& inventory, AtomicMode atomics) noexcept
+Memory::Memory(const uct::Inventory& inventory, AtomicMode atomics)
     : inventory_(inventory),
       prefers_device_atomics_(atomics == AtomicMode::device ||
                               (atomics == AtomicMode::automatic && has_only_devices(inventory))) {}

@@ -38,7 +38,7 @@ struct MappedRegion {
 /// All the memory that a context has mapped. Any thread may use it.
 class Memory {
 public:
-    Memory(const uct::Inventory& inventory, AtomicMode atomics) noexcept;
+    Memory(const uct::Inventory& inventory, AtomicMode atomics);
 
     /// Both throw `ucs::Error`. `unmap` checks that the region is one of its own.
     MappedRegion& map(const MapRequest& request);

@@ -26,7 +26,7 @@ bool readable(int fd, std::chrono::milliseconds timeout) {
 
 void die_with(pid_t parent) {
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (::getppid() != parent)
+    if (::getppid() != parent && ::getppid() != 0) // It is zero in a new PID namespace.
         ::_exit(1);
 }
 
@@ -84,12 +84,17 @@ Child::Child(const std::function<void(const SideChannel&)>& body) {
     ::_exit(0);
 }
 
-bool Child::succeeded() {
+int Child::wait() {
     expect(pid_ > 0, "a child to wait for");
     int status = -1;
     TEMP_FAILURE_RETRY(::waitpid(pid_, &status, 0));
     pid_ = 0;
-    return status == 0;
+    return status;
+}
+
+bool Child::was_killed() {
+    const int status = wait();
+    return WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
 }
 
 void Child::kill() {
@@ -102,6 +107,10 @@ void Child::kill() {
 
 void Child::stop() const {
     expect(pid_ > 0 && ::kill(pid_, SIGSTOP) == 0, "a child to stop");
+    await_stop();
+}
+
+void Child::await_stop() const {
     siginfo_t info{};
     TEMP_FAILURE_RETRY(::waitid(P_PID, pid_, &info, WSTOPPED | WEXITED | WNOWAIT));
 }

@@ -41,13 +41,18 @@ public:
     ~Child() { kill(); }
 
     /// Waits for the child to end.
-    bool succeeded();
+    bool succeeded() { return wait() == 0; }
+    /// The same, for one that is to die of SIGKILL.
+    bool was_killed();
     void kill();
     /// Returns once SIGSTOP has taken effect.
     void stop() const;
+    void await_stop() const;
     void resume() const;
 
 private:
+    int wait();
+
     pid_t pid_;
 };
 

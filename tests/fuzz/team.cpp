@@ -1,0 +1,133 @@
+// A team's table, both ends of its handshake, and the notes of a member that says anything at all.
+
+#include "ucp/team/team.hpp"
+#include "tests/fuzz/input.hpp"
+#include "ucp/team/handshake.hpp"
+#include "ucp/team/table.hpp"
+
+#include <sys/socket.h>
+
+#include <list>
+
+namespace weft::fuzz {
+
+namespace {
+
+namespace team = ucp::team;
+
+void read_table(Input& input) {
+    try {
+        for (const auto& [id, site] : team::parse_table(input.ConsumeRemainingBytesAsString())) {
+            const team::Site again = team::Site::parse(site.to_string());
+            insist(again.host == site.host && again.port == site.port, "a site to read back");
+            site.is_loopback();
+        }
+    } catch (const ucs::Error&) {
+        // Refused.
+    }
+}
+
+/// A caller and a guest, with a wire between them that damages what it carries.
+void shake_hands(Input& input) {
+    const auto secret = [&] { return input.PickValueInArray({"", "one", "other"}); };
+    const std::string_view secrets[] = {secret(), secret()};
+    const std::vector<std::byte> address(100, std::byte{7});
+    std::vector<team::Handshake> ends;
+    std::vector<ucs::Fd> wire;
+    for (const bool is_guest : {false, true}) {
+        std::array<int, 2> pair{};
+        insist(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair.data()) == 0, "sockets");
+        ends.emplace_back(ucs::Fd(pair[0]), secrets[is_guest], 1,
+                          is_guest ? address : ucs::Bytes());
+        wire.emplace_back(pair[1]);
+    }
+    for (int turn = 0; turn < 8; ++turn) {
+        const int side = turn % 2;
+        try {
+            if (ends[side].step() == team::Handshake::Progress::done && side == 0) {
+                const std::vector<std::byte> got = ends[0].guest_address();
+                insist(secrets[0].empty() || (secrets[0] == secrets[1] && got == address),
+                       "a secret to keep forgeries out");
+                return;
+            }
+        } catch (const ucs::Error&) {
+            // A refusal is still passed on.
+        }
+        std::vector<std::byte> bytes(8192);
+        bytes.resize(std::max<ssize_t>(::recv(wire[side].get(), bytes.data(), bytes.size(), 0), 0));
+        bytes = input.damage(bytes);
+        ::send(wire[!side].get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+    }
+}
+
+std::vector<std::byte> make_payload(Input& input, std::span<const std::uint64_t> likely,
+                                    ucs::Bytes address) {
+    std::vector<std::byte> payload;
+    for (std::size_t items = input.below(12); items > 0; --items) {
+        team::append(payload, input.word(likely));
+        if (input.below(4) != 3)
+            continue;
+        team::append(payload, static_cast<weft_member_t>(input.below(4)));
+        team::append(payload, static_cast<std::uint32_t>(address.size()));
+        payload.insert(payload.end(), address.begin(), address.end());
+    }
+    return payload;
+}
+
+void take_notes(Input& input) {
+    const ucs::config::Source source = on_loopback("self,posix");
+    static auto* context = new ucp::Context(
+        {.features = UCP_FEATURE_AM}, ucp::Settings::read(source), uct::take_inventory(source));
+    ucp::Worker rogue(*context, {});
+    const std::vector<std::byte> address = rogue.address(false).pack();
+    team::Team victim(source, {});
+    auto* handle = reinterpret_cast<weft_team_h>(&victim);
+    victim.roster.admit(
+        std::vector<team::Roster::Entry>{{0, victim.roster.self().address}, {1, address}});
+    ucp_ep_h endpoint = rogue.peers.open(victim.worker().address(false), {}).handle();
+
+    const std::array<std::uint64_t, 5> likely{0, rogue.id(), victim.worker().id(),
+                                              victim.collectives.group(nullptr, 0)->id, 4096};
+    const auto tell = [&](const team::Note& note, ucs::Bytes payload) {
+        const ucp_request_param_t at_once{.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL};
+        return ucp_am_send_nbx(endpoint, 0, &note, sizeof note, payload.data(), payload.size(),
+                               &at_once) == nullptr;
+    };
+    for (int i = 0; i < 20 && !input.empty(); ++i)
+        tell({input.word(likely), input.word(likely), input.word(likely), input.below(4),
+              static_cast<team::Note::Kind>(input.below(9)),
+              static_cast<std::uint16_t>(input.below(3)),
+              -static_cast<std::int32_t>(input.below(3))},
+             make_payload(input, likely, address));
+    // This ends whatever waits for it.
+    insist(tell({.sender = rogue.id(),
+                 .subject = victim.worker().id(),
+                 .kind = team::Note::Kind::dropped},
+                {}),
+           "room for the last note");
+
+    void* region = nullptr;
+    if (input.ConsumeBool())
+        weft_team_alloc(handle, 4096, nullptr, 0, &region);
+    weft_team_barrier(handle, nullptr, 0);
+    weft_team_remove(handle, 1);
+    try {
+        if (const auto entries = victim.roster.take_roster())
+            victim.roster.admit(*entries);
+        victim.roster.take_admission(2, true);
+    } catch (const ucs::Error&) {
+        // Refused.
+    }
+}
+
+} // namespace
+
+void set_up() {
+    insist_on_isolation();
+}
+
+void fuzz(Input& input) {
+    input.PickValueInArray({read_table, shake_hands, take_notes})(input);
+}
+
+} // namespace weft::fuzz

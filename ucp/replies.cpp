@@ -1,0 +1,66 @@
+#include "ucp/replies.hpp"
+
+#include "ucp/worker.hpp"
+
+namespace weft::ucp {
+
+namespace {
+
+// A thread looks a handle up before it takes the worker's lock. This is its time to get that.
+constexpr ucs::Duration grace = std::chrono::seconds(60);
+
+void free_all(ucs::List<Endpoint>& endpoints) noexcept {
+    while (Endpoint* endpoint = endpoints.first())
+        delete endpoint;
+}
+
+} // namespace
+
+Replies::Replies(Worker& worker) {
+    const auto nobody = std::make_shared<Peer>(worker, Peer::no_id, "an active message's sender");
+    nobody->fail(UCS_ERR_CONNECTION_RESET);
+    departed_ = std::make_unique<Endpoint>(
+        nobody, Pairing{Endpoint::reply_ordinal, Endpoint::reply_ordinal},
+        EndpointOptions{.permanent = true, .name = "reply"});
+}
+
+Replies::~Replies() {
+    free_all(buried_);
+    free_all(buried_earlier_);
+}
+
+void Replies::enrol(Endpoint& endpoint) {
+    if (first_free_ == nullptr) {
+        first_free_ = &slots_.emplace_back();
+        first_free_->handle = ucs::address_of(first_free_) | ReplySlot::mark;
+        first_free_->departed = departed_.get();
+    }
+    endpoint.slot = std::exchange(first_free_, first_free_->next_free);
+    endpoint.slot->endpoint = &endpoint;
+}
+
+void Replies::release(Endpoint& endpoint) noexcept {
+    ReplySlot* slot = std::exchange(endpoint.slot, nullptr);
+    slot->endpoint = departed_.get();
+    // A slot whose generations have run out is not used again.
+    if (slot->handle > ~ReplySlot::one_generation)
+        return;
+    slot->handle += ReplySlot::one_generation;
+    slot->next_free = std::exchange(first_free_, slot);
+}
+
+void Replies::bury(Endpoint& endpoint) noexcept {
+    if (!endpoint.worker().locking()) {
+        delete &endpoint;
+        return;
+    }
+    if (const ucs::Time now = ucs::coarse_now(); now >= next_turn_) {
+        free_all(buried_earlier_);
+        buried_earlier_.splice(buried_);
+        next_turn_ = now + grace;
+    }
+    release(endpoint);
+    buried_.push_back(endpoint);
+}
+
+} // namespace weft::ucp
