@@ -85,6 +85,7 @@ void take_notes(Input& input) {
     victim.roster.admit(
         std::vector<team::Roster::Entry>{{0, victim.roster.self().address}, {1, address}});
     ucp_ep_h endpoint = rogue.peers.open(victim.worker().address(false), {}).handle();
+    ucp::Endpoint::from(endpoint).peer().connect_now();
 
     const std::array<std::uint64_t, 5> likely{0, rogue.id(), victim.worker().id(),
                                               victim.collectives.group(nullptr, 0)->id, 4096};

@@ -153,7 +153,11 @@ TEST_CASE("A receive fails when its sender is killed before or during the transf
     REQUIRE_FALSE(moving.done());
 
     peer.kill();
-    CHECK(tells_of_death(variant, rank.finish(moving)));
+    // A device reads on while this thread waits for its turn, and may have got to the end.
+    const ucs_status_t ending = rank.finish(moving);
+    CAPTURE(ending);
+    CHECK((tells_of_death(variant, ending) ||
+           (variant.is_rdma() && ending == UCS_OK && in.holds(1))));
     // The first message may have come whole, be known as broken, or have been withdrawn.
     if (probe(rank.worker, 1)) {
         const ucs_status_t status = rank.finish(receive(rank.worker, late_in, 1));

@@ -253,7 +253,8 @@ TEST_CASE("A large transfer does not starve a small one to or from another peer"
     // A device works on its own, so there steps measure nothing.
     CHECK((steps_for(8) <= 8 || variant.is_rdma()));
     CHECK((steps_for(100 * KiB) <= 16 || variant.is_rdma()));
-    CHECK_FALSE(receiving.done());
+    // A provider in software may copy it all in one call, or while this thread waits for its turn.
+    CHECK((!receiving.done() || variant.transport() == "ofi"));
     CHECK(all.finish(receiving) == UCS_OK);
     CHECK(all.finish(sending) == UCS_OK);
 }

@@ -48,6 +48,7 @@ bool OfiChannel::can_begin() noexcept {
 }
 
 uct::Status OfiChannel::begin(const Description& operation) noexcept {
+    prepare_thread();
     const uct::Status status = port_.copier.begin(copies_, operation);
     if ((status == uct::done || status == uct::posted) && !std::exchange(unflushed_, true))
         port_.owner.on_unflushed(*this);

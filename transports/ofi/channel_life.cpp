@@ -39,6 +39,7 @@ ucs::Duration OfiChannel::scaled(ucs::Duration guarded_time) const noexcept {
 void OfiChannel::dial() noexcept {
     if (failure_ || destination_)
         return;
+    prepare_thread();
     try {
         destination_ = port_.endpoint.resolve(remote_.name);
         must_call_ = true;

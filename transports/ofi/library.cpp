@@ -8,6 +8,7 @@
 #include <dlfcn.h>
 
 #include <array>
+#include <clocale>
 #include <csignal>
 #include <cstdlib>
 #include <mutex>
@@ -18,6 +19,7 @@ namespace {
 
 const weft_ofi* loaded_calls = nullptr;
 std::uint64_t loaded_in = 0;
+decltype(&::uselocale) uselocale_of_copy = nullptr;
 
 /// Some libraries that libfabric links, such as Debian's libinfinipath, take these as they load.
 class KeptSignals {
@@ -83,11 +85,21 @@ void load_library() {
     fi_info* providers = nullptr;
     if (calls->getinfo(api_version, nullptr, nullptr, FI_PROV_ATTR_ONLY, nullptr, &providers) == 0)
         calls->freeinfo(providers);
+    if (needs_copy)
+        uselocale_of_copy = reinterpret_cast<decltype(&::uselocale)>(::dlsym(module, "uselocale"));
     loaded_calls = calls;
     loaded_in = ucs::process_id();
 }
 
+// A copy has a libc of its own, whose tables of characters are null in threads that it didn't
+// start.
+void prepare_thread() noexcept {
+    if (uselocale_of_copy != nullptr) [[unlikely]]
+        uselocale_of_copy(LC_GLOBAL_LOCALE);
+}
+
 const weft_ofi& fi() noexcept {
+    prepare_thread();
     return *loaded_calls;
 }
 

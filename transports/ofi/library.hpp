@@ -13,6 +13,9 @@ constexpr std::uint32_t api_version = FI_VERSION(1, 15);
 /// Loads the module and starts libfabric, for good. Throws `ucs::Error`.
 void load_library();
 
+/// Comes before a thread has the provider do anything that may involve a connection.
+void prepare_thread() noexcept;
+
 /// libfabric, once it has been loaded.
 const weft_ofi& fi() noexcept;
 

@@ -130,6 +130,7 @@ unsigned OfiPort::deliver(uct::Receiver& receiver, PortLock& lock) noexcept {
 /// True if anything has happened. A read is reported only after the frames that had arrived when
 /// it ended, among which may be a recall.
 bool OfiPort::poll() noexcept {
+    prepare_thread();
     const bool copied = copier.is_busy() && copier.poll();
     news_ = news_ || copied;
     const bool any = endpoint.poll([&](const Endpoint::Event& event) { on_event(event); }) != 0;
