@@ -457,6 +457,29 @@ TEST_CASE("Reads that the device repeats needlessly deliver every byte", "[.][rd
     CHECK(wrong == 0);
 }
 
+TEST_CASE("An atomic or a get has its value, though a put before it is repeated", "[.][rdma]") {
+    const Link link(Variant{"rc", over_rdma("rc")}.with({{"UD_TIMEOUT", "60s"}}));
+    const MappedMemory memory(link.context, Owner::caller, 41 * KiB);
+    const RemoteMemory remote(link.endpoint, memory.pack());
+    const Buffer out = Buffer::pattern(40 * KiB, 1);
+    REQUIRE(link.finish(remote.put(out, KiB)) == UCS_OK);
+    configure("tc qdisc add dev roce0 root netem limit 100000 loss 10%");
+    std::size_t wrong = 0;
+    for (std::uint64_t round = 0; round < 300; ++round) {
+        std::uint64_t fetched = UINT64_MAX;
+        const Buffer got = Buffer::blank(100);
+        Operations operations;
+        operations.push_back(remote.put({out.data(), 100}, KiB));
+        operations.push_back(round % 2 == 0 ? remote.atomic(UCP_ATOMIC_OP_ADD, 2, 8, &fetched)
+                                            : remote.get(got, KiB));
+        const bool is_right =
+            link.finish(operations) == UCS_OK && (round % 2 == 0 ? fetched == round : got.holds(1));
+        wrong += is_right ? 0 : 1;
+    }
+    configure("tc qdisc del dev roce0 root");
+    CHECK(wrong == 0);
+}
+
 // These two change the network for good, so they come last.
 
 TEST_CASE("Ports with different MTUs agree on the smaller", "[.][rdma]") {

@@ -34,7 +34,7 @@ Json survey(const ucs::config::Source& source) {
     const uct::Inventory inventory = uct::take_inventory(source);
     Json found{{"domains", Json::array()}, {"missing", Json::array()}};
     for (const auto& domain : inventory.domains)
-        if (const uct::Attributes& own = domain->attributes(); own.transport != "self")
+        if (const uct::Attributes& own = domain->attributes(); !own.own_worker_only)
             found["domains"].push_back(
                 {{"label", own.label()}, {"pins", own.dials && !own.gathers}});
     for (const uct::Refusal& refusal : inventory.refusals)

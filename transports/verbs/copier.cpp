@@ -95,6 +95,15 @@ bool Copier::post(Connection& connection) noexcept {
     return !must_hasten_;
 }
 
+// Soft-RoCE acknowledges a repeated write with the number of the latest request, and the other side
+// takes that for the end of a fetch whose one packet it has missed. So there none follows a write.
+bool Copier::must_await_writes(const Connection& connection,
+                               const Operation& operation) const noexcept {
+    return carrier_.port.device.is_soft_roce() && operation.direction == uct::Direction::read &&
+           !connection.is_retired(connection.last_write) &&
+           !channel_.doubts_read_of(operation.local.length - operation.bytes_posted);
+}
+
 bool Copier::describe_next(Connection& connection, ibv_send_wr& request,
                            std::span<ibv_sge, QueuePair::most_pieces> pieces) noexcept {
     if (!carrier_.has_room(&connection))
@@ -104,6 +113,10 @@ bool Copier::describe_next(Connection& connection, ibv_send_wr& request,
         return false;
     if (last_suspect_ && ucs::is_after(operation.serial, *last_suspect_))
         last_suspect_.reset();
+    if (must_await_writes(connection, operation)) {
+        must_confirm_ = must_confirm_ || !connection.is_all_signalled();
+        return false;
+    }
     request = {.sg_list = pieces.data(),
                .opcode = operation.direction == uct::Direction::read ? IBV_WR_RDMA_READ
                                                                      : IBV_WR_RDMA_WRITE};

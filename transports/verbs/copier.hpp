@@ -82,6 +82,7 @@ public:
     uct::Status take_late_error() noexcept { return std::exchange(late_error_, UCS_OK); }
 
 private:
+    bool must_await_writes(const Connection& connection, const Operation& operation) const noexcept;
     bool describe_next(Connection& connection, ibv_send_wr& request,
                        std::span<ibv_sge, QueuePair::most_pieces> pieces) noexcept;
     bool stage(Connection& connection, Operation& operation, ibv_send_wr& request,

@@ -140,6 +140,8 @@ void RcCarrier::label(Connection& connection, ibv_send_wr& request, bool must_si
                         2 * send_buffers_.spare() <= send_buffers_.count() ||
                         2 * (connection.buffer_count + 1) >= send_buffers_.count();
     connection.label(request, must_signal || scarce, note);
+    if (request.opcode == IBV_WR_RDMA_WRITE)
+        connection.last_write = connection.last_posted();
 }
 
 bool RcCarrier::post(const Connection& connection, ibv_send_wr& first) noexcept {

@@ -28,6 +28,7 @@ struct Connection : QueuePair {
     bool ready = false;           ///< the other side can receive
     Parcels buffers;              ///< in the order of their requests
     std::size_t buffer_count = 0;
+    std::uint16_t last_write = 0; ///< the number of its request
     ucs::Time forget_at = ucs::never;
 };
 
