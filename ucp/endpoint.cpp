@@ -53,7 +53,7 @@ Endpoint::Endpoint(std::shared_ptr<Peer> peer, Pairing pairing, EndpointOptions 
 Endpoint::~Endpoint() {
     unlink();
     if (slot != nullptr)
-        worker_.peers.replies().release(*this);
+        worker_.peers.replies()->release(*this);
     peer_->endpoints.erase(ordinal());
     stream::discard(*peer_, ordinal());
 }

@@ -28,8 +28,8 @@ public:
     /// in for it. Throws `std::bad_alloc`.
     Endpoint& reply_endpoint(Peer& peer, std::uint32_t ordinal);
 
-    /// Only once there has been such a stand-in.
-    Replies& replies() const noexcept { return *replies_; }
+    /// Null until there has been such a stand-in.
+    Replies* replies() const noexcept { return replies_.get(); }
 
     /// Whether that endpoint is open, or is still to be made.
     bool awaits(const Peer& peer, std::uint32_t ordinal) const noexcept;

@@ -54,13 +54,16 @@ void Replies::bury(Endpoint& endpoint) noexcept {
         delete &endpoint;
         return;
     }
-    if (const ucs::Time now = ucs::coarse_now(); now >= next_turn_) {
-        free_all(buried_earlier_);
-        buried_earlier_.splice(buried_);
-        next_turn_ = now + grace;
-    }
     release(endpoint);
     buried_.push_back(endpoint);
+}
+
+void Replies::tick(ucs::Time now) noexcept {
+    if (now < next_turn_)
+        return;
+    free_all(buried_earlier_);
+    buried_earlier_.splice(buried_);
+    next_turn_ = now + grace;
 }
 
 } // namespace weft::ucp

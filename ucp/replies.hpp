@@ -22,8 +22,9 @@ public:
     /// Its handle leads to it no more.
     void release(Endpoint& endpoint) noexcept;
 
-    /// Takes over the endpoint of a peer that is gone, and frees it sooner or later.
+    /// Takes over the endpoint of a peer that is gone, and frees it at once or in a later `tick`.
     void bury(Endpoint& endpoint) noexcept;
+    void tick(ucs::Time now) noexcept;
 
 private:
     std::unique_ptr<Endpoint> departed_;

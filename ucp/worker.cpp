@@ -198,6 +198,8 @@ void Worker::tick_if_due() noexcept {
     next_tick_ = now + uct::Port::tick_interval;
     for (const auto& port : lanes.ports())
         port->tick(now);
+    if (Replies* replies = peers.replies())
+        replies->tick(now);
 }
 
 bool Worker::should_yield() const noexcept {

@@ -3,6 +3,7 @@
 #include "ucs/format.hpp"
 
 #include <atomic>
+#include <new>
 #include <string_view>
 
 namespace weft::ucs::config {
@@ -43,9 +44,13 @@ const config::TableBase& settings_table();
 
 } // namespace weft::ucs::log
 
-/// A macro, so that a disabled level evaluates no argument and costs one predicted branch.
+/// A macro, so that a disabled level evaluates no argument and costs one predicted branch. If
+/// there is no memory for an argument, the line is lost and nothing is thrown.
 #define WEFT_LOG(level, ...)                                                                       \
     do {                                                                                           \
         if (::weft::ucs::log::enabled(::weft::ucs::log::Level::level)) [[unlikely]]                \
-            ::weft::ucs::log::write(::weft::ucs::log::Level::level, __VA_ARGS__);                  \
+            try {                                                                                  \
+                ::weft::ucs::log::write(::weft::ucs::log::Level::level, __VA_ARGS__);              \
+            } catch (const std::bad_alloc&) {                                                      \
+            }                                                                                      \
     } while (false)

@@ -158,6 +158,9 @@ TEST_CASE("The handle of a reply endpoint stays safe after its peer has gone") {
         for (ucp_ep_h stale : std::span(handles).first(3)) {
             CHECK(both.finish(ucp_tag_send_nbx(stale, nullptr, 0, 2, &plain)) ==
                   UCS_ERR_CONNECTION_RESET);
+            const ucp_ep_params_t change{.field_mask = UCP_EP_PARAM_FIELD_USER_DATA,
+                                         .user_data = &handles};
+            CHECK(both.finish(ucp_ep_modify_nb(stale, &change)) == UCS_ERR_CONNECTION_RESET);
             CHECK(both.finish(ucp_ep_close_nbx(stale, &plain)) == UCS_OK);
         }
         answer(handles.back());

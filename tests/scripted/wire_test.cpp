@@ -116,6 +116,21 @@ TEST_CASE("a length alone makes the receiver allocate little") {
     CHECK(ucp::Worker::from(cluster.worker(0)).messages.bytes_held() < ucs::MiB);
 }
 
+TEST_CASE("a length that no memory has fails its sender, even without a limit") {
+    const Quiet quiet;
+    ucs::config::Source settings;
+    settings.set("UNEXPECTED_LIMIT", "inf");
+    Cluster cluster({}, 3, settings);
+    const ucp_am_callback_t older = [](void*, void*, size_t, ucp_ep_h, unsigned) { return UCS_OK; };
+    REQUIRE(ucp_worker_set_am_handler(cluster.worker(0), 0, older, nullptr, 0) == UCS_OK);
+    ucp_ep_h to_offender = cluster.connect(0, 1);
+    REQUIRE(passes_message(cluster, cluster.connect(1, 0), 0));
+    inject(cluster, wire::AmOffer{{}, {.length = UINT64_MAX}});
+    run(cluster);
+    CHECK(ucp::Endpoint::from(to_offender).status() == UCS_ERR_NO_MEMORY);
+    CHECK(passes_message(cluster, cluster.connect(2, 0), 0));
+}
+
 TEST_CASE("random messages never reach outside a buffer, and other peers go on") {
     const Quiet quiet;
     constexpr std::size_t header_words[] = {2, 1, 1, 1, 3, 7, 1, 2, 7, 1, 1, 4, 2, 4, 2, 2,

@@ -16,7 +16,7 @@ namespace weft::info {
 
 namespace {
 
-// Longer than it takes any transport to give up on a connection.
+// Longer than it takes any transport to give up on a connection, by default.
 constexpr ucs::Duration time_per_trial = std::chrono::seconds(60);
 
 constexpr rlim_t ample_pinned_memory = ucs::GiB;

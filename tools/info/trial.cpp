@@ -36,7 +36,8 @@ public:
     Trial(const ucs::config::Source& source, const std::string& label, int socket, bool leads)
         : context_({.features = UCP_FEATURE_TAG}, trial_settings(source),
                    only_domain(source, label)),
-          socket_(socket), leads_(leads), endpoint_(worker_.peers.open(swap_addresses(), {})) {}
+          socket_(socket), leads_(leads),
+          endpoint_(worker_.peers.open(swap_addresses(), {.guarded = dials()})) {}
 
     Json run() {
         const double latency = seconds_per_message(1);
@@ -54,6 +55,9 @@ public:
     }
 
 private:
+    /// Such a lane gives up sooner with peer error handling, and then both sides call.
+    bool dials() const noexcept { return worker_.lanes.attributes(0).dials; }
+
     ucp::Address swap_addresses() const {
         const std::vector<std::byte> ours = worker_.address(false).pack();
         std::array<std::byte, ucp::Address::max_size> theirs{};

@@ -21,7 +21,7 @@ Endpoint::Endpoint(const Fabric& fabric, Role role, bool to_sleep_on)
     : CachingPinner(fabric.settings().cache, fabric.info().domain_attr->mr_cnt != 0
                                                  ? fabric.info().domain_attr->mr_cnt
                                                  : SIZE_MAX),
-      fabric_(fabric), role_(role) {
+      fabric_(fabric) {
     fi_av_attr table{.type = FI_AV_TABLE};
     addresses_ = opened<fid_av>("fi_av_open", [&](fid_av** made) {
         return fi_av_open(fabric.domain(), &table, made, nullptr);
@@ -163,7 +163,7 @@ std::shared_ptr<uct::Pin> Endpoint::pin(uct::Pages pages) noexcept {
         auto pin = std::make_shared<Pin>();
         // To be the target of a read is what pins it for writing.
         errno = -register_memory({reinterpret_cast<std::byte*>(pages.begin), pages.size()},
-                                 FI_READ | (role_ == Role::port ? FI_REMOTE_READ : FI_WRITE), *pin);
+                                 FI_READ | FI_WRITE, *pin);
         return errno == 0 ? pin : nullptr;
     } catch (const std::bad_alloc&) {
         errno = ENOMEM;
@@ -173,7 +173,9 @@ std::shared_ptr<uct::Pin> Endpoint::pin(uct::Pages pages) noexcept {
 
 SharedPin Endpoint::pin_for_transfer(std::span<std::byte> bytes, std::uint64_t access) noexcept {
     try {
-        if (const auto cached = fabric_.pins_pages() ? pin_through_cache(bytes) : nullptr)
+        // A cached pin has whole pages and outlives the transfer, so no peer gets its key.
+        const bool may_cache = fabric_.pins_pages() && (access & FI_REMOTE_READ) == 0;
+        if (const auto cached = may_cache ? pin_through_cache(bytes) : nullptr)
             return std::static_pointer_cast<Pin>(cached);
         try {
             return pin_exactly(bytes, access);

@@ -91,8 +91,8 @@ public:
     /// Registers just these bytes, for these `FI_` operations. Throws like the constructor.
     SharedPin pin_exactly(std::span<std::byte> bytes, std::uint64_t access);
 
-    /// The same for one transfer, from the cache if registering is slow; then it covers whole
-    /// pages, and all that the role needs. Null on failure.
+    /// The same for one transfer, from the cache if registering is slow and no peer gets the
+    /// key; then it covers whole pages, for reading and writing. Null on failure.
     SharedPin pin_for_transfer(std::span<std::byte> bytes, std::uint64_t access) noexcept;
 
     using CachingPinner::sweep;
@@ -108,7 +108,6 @@ private:
     std::shared_ptr<uct::Pin> pin(uct::Pages pages) noexcept override;
 
     const Fabric& fabric_;
-    Role role_;
     Handle<fid_av> addresses_;
     Handle<fid_cq> completions_;
     Handle<fid_cntr> counter_;

@@ -109,9 +109,9 @@ struct Lease {
     State state;
 };
 
-/// What a `uct::Window` says. Closing a key stops no read that has begun, and a cached key is not
-/// closed at all. So the owner counts its recalls, and the reader gives up all windows from before
-/// the last one.
+/// What a `uct::Window` says. Closing a key stops no read that has begun, and a provider's own
+/// cache may not close it at all. So the owner counts its recalls, and the reader gives up all
+/// windows from before the last one.
 struct WindowWords {
     static WindowWords of(const uct::Window& window) noexcept {
         return std::bit_cast<WindowWords>(window);

@@ -101,7 +101,9 @@ bool Copier::must_await_writes(const Connection& connection,
                                const Operation& operation) const noexcept {
     return carrier_.port.device.is_soft_roce() && operation.direction == uct::Direction::read &&
            !connection.is_retired(connection.last_write) &&
-           !channel_.doubts_read_of(operation.local.length - operation.bytes_posted);
+           !channel_.doubts_read_of(operation.is_staged()
+                                        ? operation.local.length
+                                        : operation.pieces[operation.pieces_posted].length);
 }
 
 bool Copier::describe_next(Connection& connection, ibv_send_wr& request,

@@ -119,6 +119,8 @@ WEFT_API ucs_status_ptr_t ucp_ep_modify_nb(ucp_ep_h ep, const ucp_ep_params_t* p
               UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE)) != 0)
             throw ucs::Error(UCS_ERR_INVALID_PARAM, "an endpoint's peer and error handling mode "
                                                     "can't change; create another endpoint");
+        if (endpoint.options().permanent)
+            throw ucs::Error(endpoint.status(), "this reply endpoint's peer has gone");
         apply(*params, endpoint.options());
     }));
 }

@@ -84,7 +84,7 @@ void MessageStore::reserve(HeldMessage& message, std::size_t capacity, std::size
         capacity = *fitting;
         prefix.pool = &blocks_[fitting - block_capacities.begin()];
         prefix.block = prefix.pool->get();
-    } else {
+    } else if (capacity <= PTRDIFF_MAX) {
         prefix.block = std::malloc(sizeof prefix + headroom + capacity);
     }
     if (prefix.block == nullptr)
