@@ -11,26 +11,30 @@ strict_provider = shared_module('strict_provider', 'strict_provider.cpp',
 )
 strict = ['WEFT_TEST_PRELOAD=' + strict_provider.full_path()]
 
-# A run is a job of run_job, a provider, a suite, and optionally settings.
+# A run is a job of run_job, a provider, whether it is slow, and optionally settings.
+rdma_jobs += {'tags': protocol_tests}
 runs = [
-  ['conformance', 'tcp;ofi_rxm', 'ofi'],
-  ['conformance', 'net', 'ofi'],
-  ['conformance', 'udp;ofi_rxd', 'ofi'],
-  ['conformance', 'tcp;ofi_rxm', 'ofi', strict],
-  ['conformance', 'sockets', 'slow'],
-  ['protocol', 'tcp;ofi_rxm', 'ofi'],
-  ['protocol', 'net', 'ofi'],
-  ['protocol', 'udp;ofi_rxd', 'ofi'],
-  ['protocol', 'tcp;ofi_rxm', 'slow', strict],
-  ['datatype', 'tcp;ofi_rxm', 'ofi'],
+  ['conformance', 'tcp;ofi_rxm', []],
+  ['conformance', 'net', []],
+  ['conformance', 'udp;ofi_rxd', []],
+  ['conformance', 'tcp;ofi_rxm', [], strict],
+  ['conformance', 'sockets', ['slow']],
+  ['tags', 'tcp;ofi_rxm', []],
+  ['tags', 'net', []],
+  ['tags', 'udp;ofi_rxd', []],
+  ['protocol', 'tcp;ofi_rxm', ['slow']],
+  ['protocol', 'net', ['slow']],
+  ['protocol', 'udp;ofi_rxd', ['slow']],
+  ['protocol', 'tcp;ofi_rxm', ['slow'], strict],
+  ['datatype', 'tcp;ofi_rxm', ['slow']],
 ]
 if 'clients' in rdma_jobs
-  runs += [['clients', 'tcp;ofi_rxm', 'ofi'], ['clients', 'net', 'slow']]
+  runs += [['clients', 'tcp;ofi_rxm', []], ['clients', 'net', ['slow']]]
 endif
 
 if resource_programs.length() != 0
   rdma_jobs += {'field': [field_tests, resource_programs]}
-  runs += [['field', 'tcp;ofi_rxm', 'slow']]
+  runs += [['field', 'tcp;ofi_rxm', ['slow']]]
 endif
 
 foreach run : runs
@@ -38,7 +42,7 @@ foreach run : runs
     args: [run_job, meson.project_build_root(), run[0], 'ofi', run[1]],
     depends: [rdma_jobs[run[0]], ofi_modules, strict_provider, hwloc_module, libucp],
     env: run.get(3, []),
-    suite: run[2],
+    suite: ['ofi'] + run[2],
     timeout: 900,
   )
 endforeach

@@ -62,7 +62,7 @@ endforeach
 
 test('large_messages', protocol_tests,
   args: ['--filenames-as-tags', '[#large_test]'],
-  suite: 'large',
+  suite: ['large', 'slow'],
   depends: hwloc_module,
   is_parallel: false,
   timeout: 600,

@@ -19,30 +19,32 @@ endif
 machine = find_program('../../scripts/softroce-vm')
 
 # A run is a name, the arguments of run_job, what it needs built, and optionally a loss, settings
-# and a suite. Those in `slow` are left to `scripts/test --full`.
+# and a suite. All but the quick ones are left to `scripts/test --full`.
+quick_runs = ['conformance on rc', 'conformance on ud', 'conformance on verbs;ofi_rxm', 'tags on rc',
+              'tags on ud', 'two clients on rc', 'two clients on ud', '3 listed on rc']
 runs = []
-foreach job, needs : rdma_jobs
-  foreach transport : ['rc', 'ud']
+foreach transport : ['rc', 'ud']
+  foreach job, needs : rdma_jobs
     run = {'name': job + ' on ' + transport, 'job': [job, transport], 'needs': needs}
-    runs += run + {'name': run['name'] + ' with loss', 'loss': '5',
-                   'suite': job == 'conformance' ? 'rdma' : 'slow'}
+    runs += [run + {'name': run['name'] + ' with loss', 'loss': '5'}, run]
     if job == 'protocol' and transport == 'rc'
-      runs += run + {'name': run['name'] + ' in more variants', 'suite': 'slow',
-                     'env': ['WEFT_TEST_ALL_VARIANTS=1']}
+      runs += run + {'name': run['name'] + ' in more variants', 'env': ['WEFT_TEST_ALL_VARIANTS=1']}
     endif
-    runs += run
   endforeach
-  if libfabric.found()
-    runs += {'name': job + ' on verbs;ofi_rxm', 'job': [job, 'ofi', 'verbs;ofi_rxm'],
-             'needs': [needs, ofi_modules], 'suite': job == 'clients' ? 'slow' : 'rdma'}
+  runs += {'name': 'tags on ' + transport, 'job': ['tags', transport], 'needs': protocol_tests}
+  if 'clients' in rdma_jobs
+    runs += {'name': 'two clients on ' + transport, 'job': ['two_clients', transport],
+             'needs': rdma_jobs['clients']}
+  endif
+  if resource_programs.length() != 0
+    runs += {'name': 'field on ' + transport, 'job': ['field', transport],
+             'needs': [field_tests, resource_programs]}
   endif
 endforeach
-if resource_programs.length() != 0
-  foreach transport : ['rc', 'ud']
-    runs += {'name': 'field on ' + transport, 'job': ['field', transport], 'suite': 'slow',
-             'needs': [field_tests, resource_programs]}
-  endforeach
-endif
+foreach job, needs : libfabric.found() ? rdma_jobs : {}
+  runs += {'name': job + ' on verbs;ofi_rxm', 'job': [job, 'ofi', 'verbs;ofi_rxm'],
+           'needs': [needs, ofi_modules]}
+endforeach
 runs += {'name': 'cases of RDMA alone', 'job': ['own'], 'needs': protocol_tests}
 
 foreach way : sodium.found() ? team_ways : []
@@ -52,11 +54,11 @@ endforeach
 
 foreach run : runs
   test(run['name'], machine,
-    args: ['--loss', run.get('loss', '0'), '--timeout', '1500', '--', run_job,
+    args: ['--loss', run.get('loss', '0'), '--timeout', '2400', '--', run_job,
            meson.project_build_root(), run['job']],
     depends: [run['needs'], verbs_modules, hwloc_module, libucp],
     env: run.get('env', []),
-    suite: run.get('suite', 'rdma'),
-    timeout: 1560,
+    suite: [run.get('suite', 'rdma')] + (run['name'] in quick_runs ? [] : ['slow']),
+    timeout: 2460,
   )
 endforeach

@@ -23,7 +23,8 @@ foreach transport : ['shm', 'tcp'] + (libfabric.found() ? ['ofi'] : [])
   foreach way : team_ways
     foreach size : ['1', '2', '5', '16']
       test('@0@ @1@ on @2@'.format(size, way, transport), private_network,
-        args: [life_job, team_life, way, size, transport], kwargs: team_test)
+        args: [life_job, team_life, way, size, transport],
+        kwargs: team_test + {'suite': transport == 'ofi' and size != '2' ? ['team', 'slow'] : 'team'})
     endforeach
   endforeach
 endforeach
