@@ -19,3 +19,22 @@ weft_info = executable('weft_info', 'info/check.cpp', 'info/helper_process.cpp',
   override_options: ['optimization=1'],
   install: true,
 )
+
+# Relative, so that an installed tree can be moved.
+to_libraries = ['$ORIGIN']
+foreach folder : get_option('bindir').split('/')
+  to_libraries += '..'
+endforeach
+
+weft_perftest = executable('weft_perftest', 'perftest/control.cpp', 'perftest/drill.cpp',
+  'perftest/job.cpp', 'perftest/main.cpp', 'perftest/operations.cpp', 'perftest/payload.cpp',
+  'perftest/roles.cpp', 'perftest/session.cpp', 'perftest/table.cpp',
+  include_directories: includes,
+  dependencies: [cli11, dependency('nlohmann_json')],
+  link_with: [libucp, libucs],
+  # So that the loader's path chooses the library, and the same program can run on UCX.
+  link_args: '-Wl,--enable-new-dtags',
+  override_options: ['optimization=2'],
+  install: true,
+  install_rpath: '/'.join(to_libraries) / private_libdir,
+)

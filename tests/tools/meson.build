@@ -30,3 +30,12 @@ test('profile', find_program('profile_test'),
   protocol: 'tap',
   suite: 'tools',
 )
+
+test('weft_perftest', find_program('../../scripts/isolated'),
+  args: [files('weft_perftest_test'), weft_perftest],
+  depends: hwloc_module,
+  protocol: 'tap',
+  suite: 'tools',
+  is_parallel: false,
+  timeout: 300,
+)
