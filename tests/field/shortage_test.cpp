@@ -203,7 +203,9 @@ Outcome run_short(const Settings& settings, bool from_the_start, const std::func
             relieve();
             job.check_workers_go_on();
         });
-        test.tell(std::string{finished, interposer::has_failed_any()} + log.substr(0, 4000));
+        test.tell(std::string{static_cast<char>(finished),
+                              static_cast<char>(interposer::has_failed_any())} +
+                  log.substr(0, 4000));
     });
     REQUIRE(child.succeeded());
     const std::string said = child.hear();

@@ -278,8 +278,8 @@ TEST_CASE("Messages that cross take one copy each") {
             auto sent = send(rank.endpoint, out, 1);
             channel.tell();
             channel.hear();
-            expect_ok(rank.finish(std::move(received)));
-            expect_ok(rank.finish(std::move(sent)));
+            expect_ok(rank.finish(received));
+            expect_ok(rank.finish(sent));
             expect(in.holds(1), "the message to be whole");
             rank.barrier();
         });

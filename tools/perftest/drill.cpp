@@ -118,7 +118,7 @@ Drill::Timing Drill::run(std::uint64_t count) {
     const std::uint64_t spacing = count / most_latencies + 1;
     const bool samples = test_.is_latency && leads_;
     timing.latencies.resize(samples ? (count + spacing - 1) / spacing : 0);
-    session_.swap(Json::object());
+    session_.exchange(Json::object());
 
     const Clock::time_point start = Clock::now();
     if (samples) {
@@ -139,7 +139,7 @@ Drill::Timing Drill::run(std::uint64_t count) {
     const double own_seconds = std::chrono::duration<double>(Clock::now() - start).count();
 
     // Each side's one-sided operations end by themselves, so it takes both to be done.
-    const double other_seconds = session_.swap({{"seconds", own_seconds}}).at("seconds");
+    const double other_seconds = session_.exchange({{"seconds", own_seconds}}).at("seconds");
     timing.seconds =
         job_.both_ways && test_.is_one_sided() ? std::max(own_seconds, other_seconds) : own_seconds;
     steps_ += count;

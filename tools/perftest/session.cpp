@@ -58,7 +58,7 @@ Session::Session(const Control& socket, const Job& agreed, const std::string& de
     require_ok(ucp_worker_query(worker(), &attr), "getting the worker's address");
     const Json ours = as_binary(attr.address, attr.address_length);
     ucp_worker_release_address(worker(), attr.address);
-    const std::vector<std::uint8_t> theirs = padded(swap({{"address", ours}}).at("address"));
+    const std::vector<std::uint8_t> theirs = padded(exchange({{"address", ours}}).at("address"));
     const ucp_ep_params_t params{
         .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE,
         .address = reinterpret_cast<const ucp_address_t*>(theirs.data()),
@@ -106,7 +106,7 @@ Json Session::hear() {
     }
 }
 
-Json Session::swap(const Json& ours) {
+Json Session::exchange(const Json& ours) {
     control.tell(ours);
     return hear();
 }
@@ -114,7 +114,7 @@ Json Session::swap(const Json& ours) {
 void Session::close() {
     const ucp_request_param_t plain{};
     finish(ucp_ep_close_nbx(std::exchange(endpoint_, nullptr), &plain), "closing the endpoint");
-    swap(Json::object());
+    exchange(Json::object());
 }
 
 Target::Target(Session& session, void* memory, std::size_t size)
@@ -138,7 +138,7 @@ Target::Target(Session& session, void* memory, std::size_t size)
     const Json ours = as_binary(packed, packed_size);
     ucp_rkey_buffer_release(packed);
     const Json theirs =
-        session.swap({{"key", ours}, {"at", reinterpret_cast<std::uint64_t>(data)}});
+        session.exchange({{"key", ours}, {"at", reinterpret_cast<std::uint64_t>(data)}});
     remote_address = theirs.at("at");
     ucp_rkey_h unpacked = nullptr;
     require_ok(ucp_ep_rkey_unpack(session.endpoint(), padded(theirs.at("key")).data(), &unpacked),

@@ -35,7 +35,7 @@ public:
     Json hear();
 
     /// Each side gets what the other has given.
-    Json swap(const Json& ours);
+    Json exchange(const Json& ours);
 
     /// Both sides call it, once they have nothing in flight.
     void close();
