@@ -127,15 +127,25 @@ void dispatch(Worker& worker, uct::Channel& from, const uct::Message& message) {
     }
 }
 
+[[gnu::noinline]] bool dispatch_active(Worker& worker, Peer& peer, uct::Channel& from,
+                                       const uct::Message& message) noexcept {
+    const auto header = ucs::read_as<wire::AmWhole>(message.header);
+    return (header && am::try_deliver(worker, peer, header->envelope, message.payload)) ||
+           try_dispatch(worker, from, message);
+}
+
 } // namespace
 
 bool Worker::on_message(uct::Channel& from, const uct::Message& message) noexcept {
     auto* peer = static_cast<Peer*>(from.user);
-    if (message.kind == static_cast<uct::Kind>(Kind::tag_whole) && peer != nullptr &&
-        peer->status() == UCS_OK && !peer->assembly.active()) [[likely]] {
+    if (peer == nullptr || peer->status() != UCS_OK || peer->assembly.active()) [[unlikely]]
+        return try_dispatch(*this, from, message);
+    if (message.kind == static_cast<uct::Kind>(Kind::tag_whole)) [[likely]] {
         const auto header = ucs::read_as<wire::TagWhole>(message.header);
         if (header && tag::try_deliver(*this, *peer, header->tag, message.payload)) [[likely]]
             return true;
+    } else if (message.kind == static_cast<uct::Kind>(Kind::am_whole)) {
+        return dispatch_active(*this, *peer, from, message);
     }
     return try_dispatch(*this, from, message);
 }

@@ -3,6 +3,8 @@
 #include "ucp/peer.hpp"
 #include "ucs/net/socket_address.hpp"
 
+#include <bit>
+
 namespace weft::ucp {
 
 /// The socket that introduced a client to a server.
@@ -92,6 +94,21 @@ public:
     /// The same, if the message is then complete too.
     bool can_send_at_once(std::size_t length) const noexcept {
         return length < at_once_below_ && peer_->clear_to_send();
+    }
+
+    /// Sends such a message with no call, if the lane has a cell for it, and gives its length.
+    template <wire::Header Header>
+    [[gnu::always_inline]] bool send_in_cell(const Header& header, const Buffer& buffer,
+                                             std::size_t& length) noexcept {
+        Peer& peer = *peer_;
+        uct::CellWriter* cells = peer.channel().cells();
+        if (cells == nullptr || !buffer.is_plain(length) || !can_send_at_once(length) ||
+            !cells->send_in_cell(static_cast<uct::Kind>(Header::kind),
+                                 std::bit_cast<std::uint64_t>(header),
+                                 {static_cast<const std::byte*>(buffer.base), length}))
+            return false;
+        peer.traffic->add(1, length);
+        return true;
     }
 
     /// What the posting call of a message that went whole returns.

@@ -107,6 +107,18 @@ public:
         return sent;
     }
 
+    /// The same for a payload that needs no packing.
+    template <wire::Header Header>
+    bool try_send_copy(const Header& header, ucs::Bytes payload) noexcept {
+        ucs::profile::Span profiled(steps::of(Header::kind).sending, payload.size());
+        const bool sent =
+            (greeted_ || greet()) && channel_->send_copy(static_cast<uct::Kind>(Header::kind),
+                                                         ucs::bytes_of(header), payload);
+        if (!sent)
+            profiled.discard();
+        return sent;
+    }
+
     template <wire::Header Header>
     bool try_send(const Header& header) noexcept {
         return try_send_control(Header::kind, ucs::bytes_of(header));

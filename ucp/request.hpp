@@ -31,9 +31,15 @@ struct Callback {
         : shape(pointer != nullptr ? shape_if_set : Shape::none),
           function(reinterpret_cast<void (*)()>(pointer)), user_data(data) {}
 
-    void operator()(void* request, Status status, ucp_tag_recv_info_t info) const noexcept {
+    [[gnu::always_inline]] void operator()(void* request, Status status,
+                                           ucp_tag_recv_info_t info) const noexcept {
         if (shape == Shape::tag_nbx) [[likely]]
             return as<ucp_tag_recv_nbx_callback_t>()(request, status, &info, user_data);
+        call_other(request, status, info);
+    }
+
+    [[gnu::noinline]] void call_other(void* request, Status status,
+                                      ucp_tag_recv_info_t info) const noexcept {
         switch (shape) {
         default: break;
         case Shape::send: as<ucp_send_callback_t>()(request, status); break;

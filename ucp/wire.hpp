@@ -126,6 +126,7 @@ struct Offer {
     static constexpr std::uint64_t scattered = 8; ///< the window's pieces are small
     static constexpr std::uint64_t has_rails =
         16; ///< the receiver may not have heard from them yet
+    static constexpr std::uint64_t push_is_faster = 32; ///< than a read, however long it is
 
     ucs::SlotId send;
     std::uint64_t length;

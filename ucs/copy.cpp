@@ -48,3 +48,30 @@ void copy_long(std::byte* to, const std::byte* from, std::size_t size) noexcept 
 #endif
 
 } // namespace weft::ucs::detail
+
+namespace weft::ucs {
+
+void copy_past_cache(std::byte* to, const std::byte* from, std::size_t size) noexcept {
+#if defined(__x86_64__)
+    const auto stream_line = [](std::byte* line, const std::byte* source) {
+#pragma GCC unroll 4
+        for (int i = 0; i < 4; ++i)
+            _mm_stream_si128(reinterpret_cast<__m128i*>(line) + i,
+                             _mm_loadu_si128(reinterpret_cast<const __m128i*>(source) + i));
+    };
+    std::size_t done = 0;
+    for (; done + 64 <= size; done += 64)
+        stream_line(to + done, from + done);
+    if (done != size) {
+        // Memory takes a whole line much faster than part of one.
+        std::byte last[64]{};
+        copy_short(last, from + done, size - done);
+        stream_line(to + done, last);
+    }
+    _mm_sfence();
+#else
+    std::memcpy(to, from, size);
+#endif
+}
+
+} // namespace weft::ucs

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstring>
 
@@ -56,6 +57,26 @@ void copy_long(std::byte* to, const std::byte* from, std::size_t size) noexcept;
                           size);
     else
         copy_short(target, source, size);
+}
+
+/// Copies to memory, where the processor can do that without taking the lines into its cache. The
+/// target starts a line, and is overwritten to the end of its last one. The stores are ordered
+/// before later ones.
+void copy_past_cache(std::byte* to, const std::byte* from, std::size_t size) noexcept;
+
+/// Waits until other cores can see every earlier store, of either kind.
+inline void await_stores() noexcept {
+#if defined(__x86_64__)
+    asm volatile("mfence" ::: "memory");
+#else
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+#endif
+}
+
+/// Takes a cache line for writing, and spoils a byte of it. AMD's processors gain nothing from a
+/// prefetch of a line that they share.
+inline void take_line(std::byte* line) noexcept {
+    *static_cast<volatile std::byte*>(line) = {};
 }
 
 /// Starts taking a cache line for writing, so that a later store to it need not wait.

@@ -4,6 +4,7 @@
 #include "ucs/copy.hpp"
 #include "uct/attributes.hpp"
 #include "uct/bulk_copy.hpp"
+#include "uct/cell.hpp"
 #include "uct/device_access.hpp"
 #include "uct/memory.hpp"
 #include "uct/result.hpp"
@@ -13,11 +14,6 @@
 #include <string>
 
 namespace weft::uct {
-
-/// What a message is, to the layer above. Values from `first_transport_kind` up are the
-/// transport's own, and are never delivered.
-using Kind = std::uint8_t;
-constexpr Kind first_transport_kind = 0xf0;
 
 /// A message as it arrives. The bytes belong to the transport, and last for one delivery.
 struct Message {
@@ -41,6 +37,9 @@ public:
     /// For the layer above. It is null until that layer sets it.
     void* user = nullptr;
 
+    /// If not null, a shorter way to `send`. It changes only in calls on the channel or its port.
+    CellWriter* cells() const noexcept { return cells_; }
+
     virtual const Attributes& attributes() const noexcept = 0;
 
     /// Names the peer, for people.
@@ -59,17 +58,22 @@ public:
     /// again or exits. But see `has_sent`.
     virtual void commit(Kind kind, std::size_t header_size, std::size_t payload_size) noexcept = 0;
 
-    /// Reserve and commit in one call, for a header of one word. False when busy. A transport
-    /// overrides it only to be faster.
-    [[gnu::noinline]] virtual bool send(Kind kind, std::uint64_t header,
-                                        ucs::Bytes payload) noexcept {
-        const Reservation room = reserve(sizeof header, payload.size());
+    /// Reserve and commit in one call. False when busy. A transport overrides these two only to be
+    /// faster.
+    virtual bool send_copy(Kind kind, ucs::Bytes header, ucs::Bytes payload) noexcept {
+        const Reservation room = reserve(header.size(), payload.size());
         if (!room)
             return false;
         ucs::copy(room.payload, payload.data(), payload.size());
-        std::memcpy(room.header, &header, sizeof header);
-        commit(kind, sizeof header, payload.size());
+        ucs::copy_short(room.header, header.data(), header.size());
+        commit(kind, header.size(), payload.size());
         return true;
+    }
+
+    /// The same for a header of one word.
+    [[gnu::noinline]] virtual bool send(Kind kind, std::uint64_t header,
+                                        ucs::Bytes payload) noexcept {
+        return Channel::send_copy(kind, ucs::bytes_of(header), payload);
     }
 
     /// With `Attributes::gathers`: sends the first bytes of `payload` from where they lie, as a
@@ -95,15 +99,8 @@ public:
 
     /// A successor's part of that. False if it has no room.
     bool take_over(const Message& message) noexcept {
-        const Reservation room = message.payload.size() <= attributes().max_payload
-                                     ? reserve(message.header.size(), message.payload.size())
-                                     : Reservation{};
-        if (!room)
-            return false;
-        std::ranges::copy(message.header, room.header);
-        std::ranges::copy(message.payload, room.payload);
-        commit(message.kind, message.header.size(), message.payload.size());
-        return true;
+        return message.payload.size() <= attributes().max_payload &&
+               send_copy(message.kind, message.header, message.payload);
     }
 
     /// With `Attributes::buffers`: how far the channel has got in committing, and whether all
@@ -119,6 +116,10 @@ public:
     /// Begins to end the channel, for both sides. True if a failure will be reported, after
     /// whatever the peer has sent by the time that it notices.
     virtual bool hang_up() noexcept { return false; }
+
+    /// Asked once for each lone transfer of `Attributes::bulk_from` or more: whether it should go
+    /// as messages after all.
+    virtual bool favours_messages() noexcept { return false; }
 
     /// Null without the capability.
     virtual BulkCopy* bulk() noexcept { return nullptr; }
@@ -142,6 +143,11 @@ public:
 
 protected:
     ~Channel() = default;
+
+    void lend_cells(CellWriter* cells) noexcept { cells_ = cells; }
+
+private:
+    CellWriter* cells_ = nullptr;
 };
 
 } // namespace weft::uct

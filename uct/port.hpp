@@ -71,7 +71,7 @@ public:
     /// Delivers only messages, and to another receiver: for a thread that has borrowed the port.
     virtual unsigned deliver(Receiver& receiver) noexcept = 0;
 
-    /// For a port that costs system calls to poll. After a no, the owner may leave it alone until
+    /// After a no, the owner may leave it alone until
     /// it raises `PortOptions::attention`. `others_busy` says that polling would slow other ports.
     virtual bool needs_polling(bool /*others_busy*/) noexcept { return true; }
 

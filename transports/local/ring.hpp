@@ -9,53 +9,10 @@
 
 namespace weft::local {
 
-/// One message in one cache line. A payload that doesn't fit behind the header lies in the ring's
-/// data area instead, so a cell never holds anything that could be mistaken for a stamp.
-struct alignas(ucs::cache_line) Cell {
-    static constexpr std::uint8_t header_size_mask = 0x3f;
-    static constexpr std::uint8_t outside = 0x40; ///< the payload is in the data area
-    static constexpr std::uint8_t wrapped = 0x80; ///< ... at its start, as the end was too short
-
-    /// Makes the cell at this position readable, with one store.
-    void publish(std::uint32_t position, uct::Kind kind, std::uint64_t layout,
-                 std::uint64_t payload_size) noexcept {
-        label.store((position + 1) | std::uint64_t{kind} << 32 | layout << 40 | payload_size << 48,
-                    std::memory_order_release);
-    }
-
-    /// From the low end: the position plus one (32 bits), the kind (8), the header's size with the
-    /// flags above (8), and the payload's size (16).
-    std::atomic<std::uint64_t> label;
-    std::byte bytes[uct::max_header];
-};
-static_assert(sizeof(Cell) == ucs::cache_line);
+using uct::Cell;
+using uct::Position;
 
 constexpr std::size_t max_ring_payload = 32 * ucs::KiB;
-
-/// Cells and data bytes since the ring was made. Both wrap around.
-///
-/// It is one word, and so is always stored and loaded whole. A load that spans two recent stores
-/// waits for every earlier store, and here one of those is usually to the other core's cache.
-class Position {
-public:
-    Position() = default;
-    Position(std::uint32_t cell, std::uint32_t data) noexcept
-        : word_(std::uint64_t{cell} << 32 | data) {}
-
-    std::uint32_t cell() const noexcept { return static_cast<std::uint32_t>(word_ >> 32); }
-    std::uint32_t data() const noexcept { return static_cast<std::uint32_t>(word_); }
-
-    /// Behind one more cell that uses no data.
-    Position after_cell() const noexcept {
-        Position next = *this;
-        next.word_ += std::uint64_t{1} << 32;
-        return next;
-    }
-
-private:
-    std::uint64_t word_ = 0;
-};
-static_assert(std::atomic<Position>::is_always_lock_free);
 
 /// Where a ring is in this process. Zeroed memory is an empty ring.
 struct RingView {
@@ -123,21 +80,19 @@ private:
 };
 
 /// The only writer of a ring. It reads the reader's cache line only when its credit runs out.
-class RingWriter {
+class RingWriter : public uct::CellWriter {
 public:
     RingWriter() = default;
 
     /// Takes over a ring whose reader has consumed everything.
     explicit RingWriter(const RingView& ring) noexcept
-        : ring_(ring), next_(ring.consumed->load(std::memory_order_acquire)), read_(next_) {}
+        : CellWriter(ring.cells, ring.cell_count, ring.consumed->load(std::memory_order_acquire)),
+          ring_(ring) {}
 
     uct::Reservation reserve(std::size_t header_size, std::size_t payload_size) noexcept {
         const Draft draft(ring_, next_, header_size, payload_size);
-        if (!ring_.has_room(draft.end(payload_size), read_)) [[unlikely]] {
-            read_ = ring_.consumed->load(std::memory_order_acquire);
-            if (!ring_.has_room(draft.end(payload_size), read_))
-                return {};
-        }
+        if (!is_free(draft.end(payload_size))) [[unlikely]]
+            return {};
         draft_ = draft;
         return draft.room(ring_, header_size);
     }
@@ -148,56 +103,79 @@ public:
         next_ = end;
     }
 
-    /// Sends a message that fits one cell, if there is known to be room. Otherwise false.
-    [[gnu::always_inline]] bool send_in_cell(uct::Kind kind, std::uint64_t header,
-                                             ucs::Bytes payload) noexcept {
-        const Position at = next_;
-        if (payload.size() > uct::max_header - sizeof header ||
-            at.cell() - read_.cell() >= ring_.cell_count) [[unlikely]]
-            return false;
-        next_ = at.after_cell();
-        Cell& cell = ring_.cell_at(at.cell());
-        std::memcpy(cell.bytes, &header, sizeof header);
-        ucs::copy_short(cell.bytes + sizeof header, payload.data(), payload.size());
-        cell.publish(at.cell(), kind, sizeof header, payload.size());
-        return true;
-    }
-
     /// Starts taking the next cell from its reader, for a message that is expected at once.
     void prepare_cell() const noexcept {
         ucs::prefetch_for_write(ring_.cell_at(next_.cell()).bytes);
     }
 
-    /// For a writer that is idle: starts taking back a few of the lines that its next payloads will
-    /// go to, which the reader's cache still shares. It expects as many bytes as the last burst
-    /// had, and returns false once it has that many.
-    bool prepare() noexcept {
+    bool has_lines_to_prepare() const noexcept { return next_.cell() != prepared_for_; }
+
+    /// For a writer that is idle: takes back some of the lines that its next messages will go to,
+    /// which the reader's cache still shares. It expects as many as the last burst had.
+    void prepare(bool data_too) noexcept {
         constexpr std::uint32_t most_bytes = 32 * ucs::KiB;
-        constexpr int lines_per_call = 8;
-        const std::uint32_t next = next_.data();
-        if (next != burst_start_) {
-            prepare_to_ = next + std::min({next - burst_start_, most_bytes, ring_.data_size / 4});
-            burst_start_ = next;
-            if (static_cast<std::int32_t>(prepared_ - next) < 0)
-                prepared_ = next;
+        constexpr int lines_per_call = 32;
+        if (next_.cell() != burst_start_.cell()) {
+            // The reader polls the very next cell, and would only take it again.
+            next_cells_.follow(burst_start_.cell(), next_.cell(), 1, ring_.cell_count / 2);
+            next_data_.follow(burst_start_.data(), next_.data(), 0,
+                              data_too ? std::min(most_bytes, ring_.data_size / 4) : 0);
+            burst_start_ = next_;
         }
-        for (int i = 0; i < lines_per_call; ++i, prepared_ += ucs::cache_line) {
-            if (static_cast<std::int32_t>(prepare_to_ - prepared_) <= 0)
-                return false;
-            ucs::prefetch_for_write(ring_.data + ring_.data_offset(prepared_));
+        for (int i = 0; i < lines_per_call; ++i) {
+            const std::uint32_t line_end = next_data_.done + whole_lines(1);
+            if (next_cells_.is_due() && is_free({next_cells_.done + 1, next_.data()})) {
+                ucs::take_line(ring_.cell_at(next_cells_.done++).bytes);
+            } else if (next_data_.is_due() && is_free({next_.cell(), line_end})) {
+                ucs::take_line(ring_.data + ring_.data_offset(next_data_.done));
+                next_data_.done = line_end;
+            } else {
+                prepared_for_ = next_.cell();
+                return;
+            }
         }
-        return true;
+    }
+
+    /// The last `size` bytes of data that the reader has consumed, which are free room. Null if
+    /// there aren't that many in one piece.
+    std::byte* last_given_back(std::uint32_t size) noexcept {
+        read_ = ring_.consumed->load(std::memory_order_acquire);
+        const std::uint32_t end =
+            ring_.data_offset(read_.data()) / ucs::cache_line * ucs::cache_line;
+        const bool free = ring_.has_room({next_.cell(), next_.data() + size}, read_);
+        return free && end >= size ? ring_.data + end - size : nullptr;
     }
 
     Position position() const noexcept { return next_; }
 
 private:
+    /// How far `prepare` has got, and is to get, in cells or in data.
+    struct Preparation {
+        /// A burst has gone from `start` to `next`.
+        void follow(std::uint32_t start, std::uint32_t next, std::uint32_t skip,
+                    std::uint32_t most) noexcept {
+            done = next + std::max(done - next <= most ? done - next : 0, skip);
+            goal = next + std::min(next - start, most);
+        }
+
+        bool is_due() const noexcept { return static_cast<std::int32_t>(goal - done) > 0; }
+
+        std::uint32_t done;
+        std::uint32_t goal;
+    };
+
+    bool is_free(Position end) noexcept {
+        if (ring_.has_room(end, read_)) [[likely]]
+            return true;
+        read_ = ring_.consumed->load(std::memory_order_acquire);
+        return ring_.has_room(end, read_);
+    }
+
     RingView ring_;
-    Position next_;
-    Position read_;
-    std::uint32_t burst_start_ = next_.data();
-    std::uint32_t prepared_ = next_.data();
-    std::uint32_t prepare_to_ = next_.data();
+    Position burst_start_ = next_;
+    std::uint32_t prepared_for_ = next_.cell();
+    Preparation next_cells_{next_.cell(), next_.cell()};
+    Preparation next_data_{next_.data(), next_.data()};
     Draft draft_;
 };
 

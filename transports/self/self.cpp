@@ -98,7 +98,8 @@ private:
 
 class SelfPort final : public uct::Port {
 public:
-    SelfPort(uct::Receiver& receiver, const uct::PortOptions& options) : receiver_(receiver) {
+    SelfPort(uct::Receiver& receiver, const uct::PortOptions& options)
+        : receiver_(receiver), attention_(options.attention) {
         if (options.wakeup)
             alarm_.bell.emplace();
     }
@@ -108,10 +109,15 @@ public:
     uct::Channel& connect(ucs::Bytes address) override {
         if (ucs::read_as<std::uint64_t>(address) != id_)
             throw ucs::Error(UCS_ERR_UNREACHABLE, "the peer is another worker");
-        if (!channel_)
+        if (!channel_) {
             channel_.emplace(alarm_);
+            if (attention_ != nullptr)
+                attention_->store(true);
+        }
         return *channel_;
     }
+
+    bool needs_polling(bool /*others_busy*/) noexcept override { return channel_.has_value(); }
 
     unsigned progress() noexcept override { return has_work() ? channel_->progress(receiver_) : 0; }
     unsigned deliver(uct::Receiver& receiver) noexcept override {
@@ -130,6 +136,7 @@ private:
     bool has_work() const noexcept { return channel_ && channel_->has_work(); }
 
     uct::Receiver& receiver_;
+    std::atomic<bool>* attention_;
     Alarm alarm_;
     std::uint64_t id_ = ucs::random_id();
     std::optional<SelfChannel> channel_;

@@ -10,14 +10,16 @@ namespace {
 constexpr unsigned messages_before_ring = 16;
 constexpr unsigned idle_ticks_before_leaving = 10;
 
+// Fewer lines are taken back from the reader all at once, which is no slower than memory.
+constexpr std::size_t least_bypassing_payload = 512;
+
 } // namespace
 
 ShmChannel::ShmChannel(Home& home, const PortAddress& peer) noexcept
     : home_(home), peer_(peer), attributes_(home.attributes) {}
 
 ShmChannel::~ShmChannel() {
-    if (home_.last_writer == &ring_)
-        home_.last_writer = nullptr;
+    forget_ring();
 }
 
 void ShmChannel::attach() {
@@ -43,17 +45,25 @@ std::string ShmChannel::describe_peer() const {
 }
 
 uct::Reservation ShmChannel::reserve(std::size_t header_size, std::size_t payload_size) noexcept {
-    if (in_ring_) [[likely]]
+    if (!in_ring_) [[unlikely]]
+        return reserve_without_ring(header_size, payload_size);
+    if (payload_size < least_bypassing_payload)
         return ring_.reserve(header_size, payload_size);
-    return reserve_without_ring(header_size, payload_size);
+    gauge_.update(ring_);
+    uct::Reservation room = ring_.reserve(header_size, payload_size);
+    if (room && gauge_.distant())
+        bypassed_ = std::exchange(room.payload, home_.scratch.get());
+    return room;
 }
 
 void ShmChannel::commit(uct::Kind kind, std::size_t header_size,
                         std::size_t payload_size) noexcept {
     if (in_ring_) [[likely]] {
+        if (bypassed_ != nullptr)
+            ucs::copy_past_cache(std::exchange(bypassed_, nullptr), home_.scratch.get(),
+                                 payload_size);
+        home_.last_writer = this;
         ring_.commit(kind, header_size, payload_size);
-        if (payload_size > uct::max_header)
-            home_.last_writer = &ring_;
     } else {
         queue_.commit(kind, header_size, payload_size);
     }
@@ -63,9 +73,23 @@ void ShmChannel::commit(uct::Kind kind, std::size_t header_size,
 
 bool ShmChannel::send(uct::Kind kind, std::uint64_t header, ucs::Bytes payload) noexcept {
     if (!in_ring_ || !ring_.send_in_cell(kind, header, payload)) [[unlikely]]
-        return Channel::send(kind, header, payload);
+        return send_copy(kind, ucs::bytes_of(header), payload);
+    home_.last_writer = this;
     if (peer_wakeable_) [[unlikely]]
         wake_peer();
+    return true;
+}
+
+bool ShmChannel::send_copy(uct::Kind kind, ucs::Bytes header, ucs::Bytes payload) noexcept {
+    const uct::Reservation room = reserve(header.size(), payload.size());
+    if (!room)
+        return false;
+    if (bypassed_ != nullptr)
+        ucs::copy_past_cache(std::exchange(bypassed_, nullptr), payload.data(), payload.size());
+    else
+        ucs::copy(room.payload, payload.data(), payload.size());
+    ucs::copy_short(room.header, header.data(), header.size());
+    commit(kind, header.size(), payload.size());
     return true;
 }
 
@@ -109,12 +133,21 @@ bool ShmChannel::take_ring() noexcept {
             return false;
         }
         ring_ = local::RingWriter(segment_->ring(index));
+        gauge_ = CacheGauge(ring_, home_.bypass_cache);
         in_ring_ = true;
+        lend_cells(peer_wakeable_ ? nullptr : &ring_);
         idle_ticks_ = 0;
         WEFT_LOG(debug, "took ring {} of process {}", index, peer_card().pid);
         return true;
     }
     return false;
+}
+
+void ShmChannel::forget_ring() noexcept {
+    in_ring_ = false;
+    lend_cells(nullptr);
+    if (home_.last_writer == this)
+        home_.last_writer = nullptr;
 }
 
 void ShmChannel::tick() noexcept {
@@ -124,7 +157,7 @@ void ShmChannel::tick() noexcept {
     const std::uint32_t cell = ring_.position().cell();
     idle_ticks_ = cell == std::exchange(cell_at_last_tick_, cell) ? idle_ticks_ + 1 : 0;
     if (idle_ticks_ >= idle_ticks_before_leaving && send_control(leave_ring, {})) {
-        in_ring_ = false;
+        forget_ring();
         WEFT_LOG(debug, "left a ring of process {}", peer_card().pid);
     }
 }

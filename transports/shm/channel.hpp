@@ -1,6 +1,7 @@
 #pragma once
 
 #include "transports/local/single_copy.hpp"
+#include "transports/shm/cache_gauge.hpp"
 #include "transports/shm/doorbell.hpp"
 #include "transports/shm/memory.hpp"
 #include "transports/shm/peer_process.hpp"
@@ -19,13 +20,20 @@ enum ControlKind : uct::Kind {
     leave_ring,                            ///< that ring holds my last messages; then it is free
 };
 
+class ShmChannel;
+
 /// What the channels of a port have in common.
 struct Home {
     uct::Attributes attributes;
     PortAddress address;
     local::CopyEngine copies;
     Doorbell doorbell;
-    local::RingWriter* last_writer = nullptr; ///< of a payload, while it has lines to prepare
+    std::optional<bool> bypass_cache;
+    ShmChannel* last_writer = nullptr; ///< the last that was called to write to a ring
+
+    /// Where a payload is packed that then goes past the caches. It is not touched before.
+    std::unique_ptr<std::byte[]> scratch =
+        std::make_unique_for_overwrite<std::byte[]>(local::max_ring_payload);
 };
 
 /// The sending side of a pair of ports. It starts on the peer's shared queue, takes one of the
@@ -51,6 +59,10 @@ public:
             ring_.prepare_cell();
     }
 
+    /// As in `RingWriter`, and only for the last writer.
+    bool has_lines_to_prepare() const noexcept { return ring_.has_lines_to_prepare(); }
+    void prepare() noexcept { ring_.prepare(!gauge_.distant()); }
+
     void tick() noexcept;
 
     const uct::Attributes& attributes() const noexcept override { return attributes_; }
@@ -59,6 +71,8 @@ public:
     void commit(uct::Kind kind, std::size_t header_size,
                 std::size_t payload_size) noexcept override;
     bool send(uct::Kind kind, std::uint64_t header, ucs::Bytes payload) noexcept override;
+    bool send_copy(uct::Kind kind, ucs::Bytes header, ucs::Bytes payload) noexcept override;
+    bool favours_messages() noexcept override { return in_ring_ && gauge_.wants_long_message(); }
     uct::BulkCopy* bulk() noexcept override;
     uct::RemoteMemory open_key(ucs::Bytes key, std::uint64_t address, std::size_t length) override;
     uct::Status flush(uct::Completion& completion) noexcept override;
@@ -77,12 +91,15 @@ private:
                                           std::size_t payload_size) noexcept;
     bool send_control(ControlKind kind, ucs::Bytes header) noexcept;
     bool take_ring() noexcept;
+    void forget_ring() noexcept;
     void wake_peer() noexcept;
 
     bool in_ring_ = false;
     bool peer_wakeable_ = false;
     bool introduced_ = false;
     local::RingWriter ring_;
+    CacheGauge gauge_;
+    std::byte* bypassed_ = nullptr; ///< the reserved payload's place, while it is in the scratch
     SharedQueueWriter queue_;
 
     unsigned queued_messages_ = 0; ///< since the last tick or try for a ring

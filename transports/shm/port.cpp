@@ -47,7 +47,9 @@ ShmPort::ShmPort(const Settings& settings, const uct::Attributes& attributes,
       queue_(segment_.queue()), home_{attributes,
                                       {cookie_, ucs::boot_id(), ucs::namespace_id("ipc"),
                                        ucs::namespace_id("net"), segment_.id(), token_.id()},
-                                      local::CopyEngine(settings.copy, segment_.copy_states())} {
+                                      local::CopyEngine(settings.copy, segment_.copy_states()),
+                                      Doorbell(),
+                                      settings.bypass_cache} {
     rings_.reserve(settings.max_rings);
     count_process(segment_.card(), +1);
     if (options.wakeup) {
@@ -106,7 +108,9 @@ unsigned ShmPort::progress() noexcept {
             if (ring.reader.ready())
                 return take_lone_message(ring);
         if (!has_other_work()) [[likely]]
-            return home_.last_writer == nullptr ? 0 : prepare_to_send();
+            return home_.last_writer != nullptr && home_.last_writer->has_lines_to_prepare()
+                       ? prepare_to_send()
+                       : 0;
     }
     return work();
 }
@@ -124,8 +128,7 @@ unsigned ShmPort::progress() noexcept {
 }
 
 [[gnu::noinline]] unsigned ShmPort::prepare_to_send() noexcept {
-    if (!home_.last_writer->prepare())
-        home_.last_writer = nullptr;
+    home_.last_writer->prepare();
     return 0;
 }
 

@@ -24,6 +24,9 @@ const config::Table<Settings>& ring_table() {
             config::size("RING_SIZE", &Settings::ring_size, "256K",
                          "Payload bytes that a ring holds, rounded up to a power of two.",
                          {2 * local::max_ring_payload, 64 * ucs::MiB}),
+            config::ternary("BYPASS_CACHE", &Settings::bypass_cache, "auto",
+                            "Write payloads to memory, past the caches. auto does so for the peers "
+                            "for which it measures that to be faster."),
         }};
     return table;
 }

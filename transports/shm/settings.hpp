@@ -8,6 +8,7 @@ namespace weft::shm {
 struct Settings {
     unsigned max_rings = 0;
     std::size_t ring_size = 0; ///< a power of two
+    std::optional<bool> bypass_cache;
     bool set_ptracer = false;
     local::CopyLimits copy;
 

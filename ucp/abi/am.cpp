@@ -22,6 +22,27 @@ ucs_status_t set_handler(const char* function, ucp_worker_h handle, unsigned id,
     return am::send(endpoint, message, buffer, reporting);
 }
 
+[[gnu::noinline]] ucs_status_ptr_t send_active_nbx(ucp_ep_h ep, unsigned id, const void* header,
+                                                   size_t header_length, const void* buffer,
+                                                   size_t count, const ucp_request_param_t* param) {
+    const abi::Parameters parameters(param);
+    const bool eager = (parameters.flags() & UCP_AM_SEND_FLAG_EAGER) != 0;
+    const bool offer = (parameters.flags() & UCP_AM_SEND_FLAG_RNDV) != 0;
+    if (eager && offer) [[unlikely]] {
+        WEFT_LOG(error, "ucp_am_send_nbx: set UCP_AM_SEND_FLAG_EAGER or UCP_AM_SEND_FLAG_RNDV, "
+                        "not both");
+        return UCS_STATUS_PTR(UCS_ERR_INVALID_PARAM);
+    }
+    const am::Outgoing message{id,
+                               {static_cast<const std::byte*>(header), header_length},
+                               eager   ? am::Protocol::eager
+                               : offer ? am::Protocol::rendezvous
+                                       : am::Protocol::automatic,
+                               (parameters.flags() & UCP_AM_SEND_FLAG_REPLY) != 0};
+    return send_active(ep, message, parameters.buffer(buffer, count),
+                       parameters.reporting(Callback::Shape::send_nbx));
+}
+
 } // namespace
 
 // Handlers always get whole messages, so UCP_AM_FLAG_WHOLE_MSG changes nothing.
@@ -53,21 +74,12 @@ WEFT_API ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void* 
                                           size_t header_length, const void* buffer, size_t count,
                                           const ucp_request_param_t* param) {
     const abi::Parameters parameters(param);
-    const bool eager = (parameters.flags() & UCP_AM_SEND_FLAG_EAGER) != 0;
-    const bool offer = (parameters.flags() & UCP_AM_SEND_FLAG_RNDV) != 0;
-    if (eager && offer) [[unlikely]] {
-        WEFT_LOG(error, "ucp_am_send_nbx: set UCP_AM_SEND_FLAG_EAGER or UCP_AM_SEND_FLAG_RNDV, "
-                        "not both");
-        return UCS_STATUS_PTR(UCS_ERR_INVALID_PARAM);
-    }
-    const am::Outgoing message{id,
-                               {static_cast<const std::byte*>(header), header_length},
-                               eager   ? am::Protocol::eager
-                               : offer ? am::Protocol::rendezvous
-                                       : am::Protocol::automatic,
-                               (parameters.flags() & UCP_AM_SEND_FLAG_REPLY) != 0};
-    return send_active(ep, message, parameters.buffer(buffer, count),
-                       parameters.reporting(Callback::Shape::send_nbx));
+    Endpoint& endpoint = Endpoint::from(ep);
+    if (header_length == 0 && (parameters.flags() & ~std::uint32_t{UCP_AM_SEND_FLAG_EAGER}) == 0 &&
+        parameters.allow_short_send() && endpoint.worker().has_short_paths() &&
+        am::try_send_in_cell(endpoint, id, parameters.host_buffer(buffer, count)))
+        return nullptr;
+    return send_active_nbx(ep, id, header, header_length, buffer, count, param);
 }
 
 // Always eager, which is what keeps these in order with a handler that knows no rendezvous.

@@ -34,6 +34,32 @@ ucs_status_ptr_t send(ucp_ep_h ep, const Buffer& buffer, ucp_tag_t tag, tag::Mod
     return endpoint.worker().has_short_paths() && tag::try_send(endpoint, buffer, tag, true);
 }
 
+/// The same with no call at all, so that the caller has no registers to save.
+[[gnu::always_inline]] inline bool sent_in_cell(ucp_ep_h ep, const Buffer& buffer,
+                                                ucp_tag_t tag) noexcept {
+    Endpoint& endpoint = Endpoint::from(ep);
+    return endpoint.worker().has_short_paths() && tag::try_send_in_cell(endpoint, buffer, tag);
+}
+
+[[gnu::noinline]] ucs_status_ptr_t send_standard_nbx(ucp_ep_h ep, const void* buffer, size_t count,
+                                                     ucp_tag_t tag,
+                                                     const ucp_request_param_t* param) noexcept {
+    const abi::Parameters parameters(param);
+    if (parameters.allow_short_send() &&
+        sent_at_once(ep, parameters.host_buffer(buffer, count), tag)) [[likely]]
+        return nullptr;
+    return send_nbx(ep, buffer, count, tag, tag::Mode::standard, param);
+}
+
+[[gnu::noinline]] ucs_status_ptr_t send_standard_nb(ucp_ep_h ep, const void* buffer, size_t count,
+                                                    ucp_datatype_t datatype, ucp_tag_t tag,
+                                                    ucp_send_callback_t cb) noexcept {
+    if (sent_at_once(ep, {const_cast<void*>(buffer), count, datatype}, tag)) [[likely]]
+        return nullptr;
+    return send(ep, abi::legacy_buffer(buffer, count, datatype), tag, tag::Mode::standard,
+                abi::legacy_reporting(cb));
+}
+
 ucs_status_ptr_t receive(ucp_worker_h handle, const Buffer& buffer, ucp_tag_t tag, ucp_tag_t mask,
                          const Reporting& reporting) noexcept {
     WEFT_PROFILE(call, "tag receive", buffer.contiguous_length());
@@ -70,19 +96,18 @@ Reporting legacy_receive(ucp_tag_recv_callback_t callback) noexcept {
 WEFT_API ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void* buffer, size_t count,
                                            ucp_tag_t tag, const ucp_request_param_t* param) {
     const abi::Parameters parameters(param);
-    if (!parameters.has(UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_MEMORY_TYPE) &&
-        sent_at_once(ep, parameters.buffer(buffer, count, UCS_MEMORY_TYPE_HOST), tag)) [[likely]]
+    if (parameters.allow_short_send() &&
+        sent_in_cell(ep, parameters.host_buffer(buffer, count), tag)) [[likely]]
         return nullptr;
-    return send_nbx(ep, buffer, count, tag, tag::Mode::standard, param);
+    return send_standard_nbx(ep, buffer, count, tag, param);
 }
 
 WEFT_API ucs_status_ptr_t ucp_tag_send_nb(ucp_ep_h ep, const void* buffer, size_t count,
                                           ucp_datatype_t datatype, ucp_tag_t tag,
                                           ucp_send_callback_t cb) {
-    if (sent_at_once(ep, {const_cast<void*>(buffer), count, datatype}, tag)) [[likely]]
+    if (sent_in_cell(ep, {const_cast<void*>(buffer), count, datatype}, tag)) [[likely]]
         return nullptr;
-    return send(ep, abi::legacy_buffer(buffer, count, datatype), tag, tag::Mode::standard,
-                abi::legacy_reporting(cb));
+    return send_standard_nb(ep, buffer, count, datatype, tag, cb);
 }
 
 WEFT_API ucs_status_t ucp_tag_send_nbr(ucp_ep_h ep, const void* buffer, size_t count,
@@ -110,9 +135,9 @@ WEFT_API ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void* buffer, si
     if (Worker::from(worker).has_short_paths() &&
         !parameters.has(UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL | UCP_OP_ATTR_FIELD_MEMORY_TYPE))
         [[likely]] {
-        if (void* request = tag::try_post(
-                Worker::from(worker), parameters.buffer(buffer, count, UCS_MEMORY_TYPE_HOST), tag,
-                tag_mask, parameters.reporting(Shape::tag_nbx))) [[likely]]
+        if (void* request =
+                tag::try_post(Worker::from(worker), parameters.host_buffer(buffer, count), tag,
+                              tag_mask, parameters.reporting(Shape::tag_nbx))) [[likely]]
             return request;
     }
     return receive_nbx(worker, buffer, count, tag, tag_mask, param);

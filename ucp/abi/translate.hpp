@@ -85,9 +85,18 @@ public:
     /// A short path runs only while no memory type needs finding, and so may assume the host.
     Buffer buffer(const void* base, std::size_t count,
                   ucs_memory_type_t assumed = UCS_MEMORY_TYPE_UNKNOWN) const noexcept {
-        return {const_cast<void*>(base), count,
-                has(UCP_OP_ATTR_FIELD_DATATYPE) ? param_->datatype : ucp_dt_make_contig(1),
+        return {const_cast<void*>(base), count, datatype(),
                 has(UCP_OP_ATTR_FIELD_MEMORY_TYPE) ? param_->memory_type : assumed};
+    }
+
+    /// The same for one that has seen that no memory type is given.
+    Buffer host_buffer(const void* base, std::size_t count) const noexcept {
+        return {const_cast<void*>(base), count, datatype(), UCS_MEMORY_TYPE_HOST};
+    }
+
+    /// Whether a send may take a short path.
+    bool allow_short_send() const noexcept {
+        return !has(UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_MEMORY_TYPE);
     }
 
     [[gnu::always_inline]] Reporting reporting(Callback::Shape shape) const noexcept {
@@ -107,6 +116,10 @@ public:
     }
 
 private:
+    ucp_datatype_t datatype() const noexcept {
+        return has(UCP_OP_ATTR_FIELD_DATATYPE) ? param_->datatype : ucp_dt_make_contig(1);
+    }
+
     const ucp_request_param_t* param_;
     std::uint32_t mask_;
 };

@@ -61,6 +61,7 @@ public:
     std::size_t remaining() const noexcept { return region_.length - offset_; }
     ucs_memory_type_t memory() const noexcept { return memory_; }
     bool is_packed() const noexcept { return packer_ != nullptr; }
+    bool contiguous() const noexcept { return packer_ == nullptr && region_.pieces == 0; }
     std::size_t least_fragment() const noexcept {
         return is_packed() ? packer_->least_fragment() : 0;
     }
@@ -79,7 +80,12 @@ public:
     uct::Slice next(std::size_t size) noexcept { return at(offset_, size); }
     void skip(std::size_t size) noexcept { offset_ += size; }
 
-    /// The same at any offset up to the length.
+    /// Only if contiguous, and for at most `remaining`.
+    ucs::Bytes next_bytes(std::size_t size) const noexcept {
+        return {static_cast<const std::byte*>(region_.base) + offset_, size};
+    }
+
+    /// As `next`, at any offset up to the length.
     uct::Slice at(std::size_t offset, std::size_t size) noexcept {
         return {region_, offset, is_packed() ? 0 : std::min(size, length() - offset), &walker_};
     }
@@ -106,8 +112,6 @@ public:
     }
 
 private:
-    bool contiguous() const noexcept { return packer_ == nullptr && region_.pieces == 0; }
-
     Status open_other(const Buffer& buffer, Use use) noexcept;
     void open_generic(GenericType& type, const Buffer& buffer, Use use) noexcept;
     Status open_described(const Buffer& buffer, Use use) noexcept;

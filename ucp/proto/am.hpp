@@ -38,6 +38,14 @@ struct Outgoing {
     bool wants_reply = false;
 };
 
+/// As `Endpoint::send_in_cell`, for a message that has no header and wants no reply.
+[[gnu::always_inline]] inline bool try_send_in_cell(Endpoint& endpoint, unsigned id,
+                                                    const Buffer& buffer) noexcept {
+    const wire::AmWhole header{{static_cast<std::uint16_t>(id), 0, wire::AmEnvelope::no_reply}};
+    std::size_t length = 0;
+    return id <= max_id && endpoint.send_in_cell(header, buffer, length);
+}
+
 /// The header may be reused as soon as this returns.
 ucs_status_ptr_t send(Endpoint& endpoint, const Outgoing& message, const Buffer& buffer,
                       const Reporting& reporting) noexcept;
@@ -49,6 +57,10 @@ void set_handler(Worker& worker, unsigned id, const Handler& handler);
 ucs_status_ptr_t receive_data(Worker& worker, void* descriptor, const Buffer& buffer,
                               const Reporting& reporting) noexcept;
 void release_data(Worker& worker, void* descriptor) noexcept;
+
+/// The usual case of `on_whole`, with nothing to call but the handler. False if this is not that.
+bool try_deliver(Worker& worker, Peer& peer, const wire::AmEnvelope& envelope,
+                 ucs::Bytes payload) noexcept;
 
 /// These throw `std::bad_alloc`, and then have changed nothing.
 void on_whole(Peer& peer, const wire::AmWhole& header, ucs::Bytes payload);

@@ -9,6 +9,8 @@ namespace {
 
 /// What a handler is about to be called with. Making it is the last step that can fail.
 struct Call {
+    explicit Call(const Handler& chosen) noexcept : handler(chosen) {}
+
     Call(Peer& peer, const wire::AmEnvelope& envelope, std::size_t length) {
         Worker& worker = peer.worker();
         if (envelope.id < worker.am.handlers.size())
@@ -62,6 +64,27 @@ void call_with_held(Worker& worker, const Call& call, ucs::Bytes header,
     message.in_handler = false;
     if (message.disposed || status != UCS_INPROGRESS)
         discard(worker, message, status);
+}
+
+bool can_lend(const State& state, const Handler& handler, ucs::Bytes data) noexcept {
+    return !handler.keeps_data && (ucs::address_of(data.data()) & (state.alignment - 1)) == 0;
+}
+
+[[gnu::cold]] void warn_of_kept_loan(unsigned id) noexcept {
+    WEFT_LOG(warn,
+             "the handler of active message {} kept data that it was only lent; set it with "
+             "UCP_AM_FLAG_PERSISTENT_DATA",
+             id);
+}
+
+/// Runs the handler on the transport's own bytes.
+[[gnu::always_inline]] inline void lend(State& state, const Call& call, unsigned id,
+                                        ucs::Bytes header, ucs::Bytes data) noexcept {
+    state.lent = data;
+    const Status status = call(header, data.data(), data.size(), 0);
+    state.lent = {};
+    if (status == UCS_INPROGRESS) [[unlikely]]
+        warn_of_kept_loan(id);
 }
 
 /// Holds a message with all that its handler will need later. `hold` makes it.
@@ -208,6 +231,21 @@ void release_data(Worker& worker, void* descriptor) noexcept {
         discard(worker, HeldMessage::of_data(descriptor), UCS_OK);
 }
 
+bool try_deliver(Worker& worker, Peer& peer, const wire::AmEnvelope& envelope,
+                 ucs::Bytes payload) noexcept {
+    State& state = worker.am;
+    if (envelope.id >= state.handlers.size() || envelope.header_size > payload.size() ||
+        envelope.reply_to != wire::AmEnvelope::no_reply || !peer.active_messages.waiting.empty() ||
+        ucs::any_detour())
+        return false;
+    const Handler& handler = state.handlers[envelope.id];
+    if (handler.callback == nullptr || !can_lend(state, handler, payload))
+        return false;
+    lend(state, Call(handler), envelope.id, payload.last(envelope.header_size),
+         payload.first(payload.size() - envelope.header_size));
+    return true;
+}
+
 void on_whole(Peer& peer, const wire::AmWhole& header, ucs::Bytes payload) {
     if (!check_header_size(peer, header.envelope.header_size <= payload.size()))
         return;
@@ -225,19 +263,10 @@ void on_whole(Peer& peer, const wire::AmWhole& header, ucs::Bytes payload) {
     const Call call(peer, header.envelope, data.size());
     if (!call.has_handler())
         return;
-    if (call.handler.keeps_data ||
-        (ucs::address_of(data.data()) & (worker.am.alignment - 1)) != 0) {
+    if (!can_lend(worker.am, call.handler, data))
         call_with_held(worker, call, user_header, hold());
-        return;
-    }
-    worker.am.lent = data;
-    const Status status = call(user_header, data.data(), data.size(), 0);
-    worker.am.lent = {};
-    if (status == UCS_INPROGRESS) [[unlikely]]
-        WEFT_LOG(warn,
-                 "the handler of active message {} kept data that it was only lent; set it "
-                 "with UCP_AM_FLAG_PERSISTENT_DATA",
-                 header.envelope.id);
+    else
+        lend(worker.am, call, header.envelope.id, user_header, data);
 }
 
 void on_first(Peer& peer, const wire::AmFirst& header, ucs::Bytes payload) {

@@ -29,6 +29,13 @@ bool send_fragment(Request& request, const Header& header, bool& stuck) noexcept
         // A fragment is of no use before the last one, and a device takes several for one call.
         request.peer->channel().expect_more();
     }
+    if (data.contiguous()) {
+        if (!request.peer->try_send_copy(header, data.next_bytes(capacity)))
+            return false;
+        data.skip(capacity);
+        request.peer->traffic->add(0, capacity);
+        return true;
+    }
     return request.peer->try_send(header, capacity, [&](std::byte* payload) {
         const std::size_t packed = data.pack(payload, capacity);
         request.peer->traffic->add(0, packed);

@@ -28,6 +28,16 @@ enum class Mode : bool { standard, synchronous };
     return true;
 }
 
+/// The same with no call, for a message that is then complete.
+[[gnu::always_inline]] inline bool try_send_in_cell(Endpoint& endpoint, const Buffer& buffer,
+                                                    std::uint64_t tag) noexcept {
+    std::size_t length = 0;
+    if (!endpoint.send_in_cell(wire::TagWhole{tag}, buffer, length)) [[unlikely]]
+        return false;
+    endpoint.peer().credit.spend(length);
+    return true;
+}
+
 ucs_status_ptr_t send(Endpoint& endpoint, const Buffer& buffer, std::uint64_t tag, Mode mode,
                       const Reporting& reporting) noexcept;
 

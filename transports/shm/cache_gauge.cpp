@@ -1,0 +1,47 @@
+#include "transports/shm/cache_gauge.hpp"
+
+#include "ucs/clock.hpp"
+#include "ucs/log.hpp"
+
+namespace weft::shm {
+
+namespace {
+
+constexpr std::size_t trial_size = 2 * ucs::KiB;
+
+// The reader then loads from memory instead of a cache, so the writer must gain well.
+constexpr int least_gain = 2;
+
+template <class Copy>
+ucs::Duration time_stores(std::byte* lines, Copy&& copy) noexcept {
+    static constexpr std::byte zeros[trial_size]{};
+    for (std::size_t at = 0; at < trial_size; at += ucs::cache_line)
+        __builtin_prefetch(zeros + at);
+    ucs::await_stores();
+    const ucs::Time start = ucs::now();
+    copy(lines, zeros, trial_size);
+    ucs::await_stores();
+    return ucs::now() - start;
+}
+
+} // namespace
+
+[[gnu::noinline]] void CacheGauge::measure(local::RingWriter& ring) noexcept {
+    std::byte* lines = ring.last_given_back(2 * trial_size);
+    if (lines == nullptr)
+        return;
+    const ucs::Duration streamed = time_stores(lines, ucs::copy_past_cache);
+    const ucs::Duration cached = time_stores(lines + trial_size, ucs::detail::copy_long);
+    const bool disagrees = (cached > least_gain * streamed) != distant_;
+    measured_at_ = ring.position().data();
+    interval_ = disagrees ? shortest_interval : std::min(2 * interval_, longest_interval);
+    doubted_ = disagrees && !doubted_;
+    if (!disagrees || doubted_)
+        return;
+    distant_ = !distant_;
+    WEFT_LOG(debug, "payloads now go {}: {} bytes take {} ns through caches, and {} ns past them",
+             distant_ ? "through memory" : "through caches", trial_size, cached.count(),
+             streamed.count());
+}
+
+} // namespace weft::shm
