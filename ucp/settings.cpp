@@ -47,7 +47,7 @@ const config::Table<Settings>& protocol_table() {
             config::size("UNEXPECTED_LIMIT", &Settings::unexpected_limit, "512M",
                          "Memory that a worker spends on messages that nobody has asked for yet. "
                          "Past it, payloads stay with their senders."),
-            config::count("TX_QUOTA", &Settings::quota, "16",
+            config::count("TX_QUOTA", &Settings::quota, "64",
                           "Queued fragments sent to one peer before the next peer gets its turn.",
                           {1, 1U << 20}),
             config::ternary("YIELD", &Settings::yield, "auto",

@@ -118,7 +118,7 @@ Drill::Timing Drill::run(std::uint64_t count) {
     const std::uint64_t spacing = count / most_latencies + 1;
     const bool samples = test_.is_latency && leads_;
     timing.latencies.resize(samples ? (count + spacing - 1) / spacing : 0);
-    session_.exchange(Json::object());
+    session_.line_up();
 
     const Clock::time_point start = Clock::now();
     if (samples) {

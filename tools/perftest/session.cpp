@@ -111,6 +111,13 @@ Json Session::exchange(const Json& ours) {
     return hear();
 }
 
+void Session::line_up() {
+    control.tell(Json::object());
+    while (!control.has_news())
+        ::sched_yield();
+    control.hear();
+}
+
 void Session::close() {
     const ucp_request_param_t plain{};
     finish(ucp_ep_close_nbx(std::exchange(endpoint_, nullptr), &plain), "closing the endpoint");

@@ -37,6 +37,10 @@ public:
     /// Each side gets what the other has given.
     Json exchange(const Json& ours);
 
+    /// Waits for the other side, with nothing in flight. It makes no progress, which would take
+    /// the messages of a side that has started as unexpected ones.
+    void line_up();
+
     /// Both sides call it, once they have nothing in flight.
     void close();
 

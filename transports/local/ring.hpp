@@ -112,7 +112,7 @@ public:
 
     /// For a writer that is idle: takes back some of the lines that its next messages will go to,
     /// which the reader's cache still shares. It expects as many as the last burst had.
-    void prepare(bool data_too) noexcept {
+    [[gnu::noinline]] void prepare(bool data_too) noexcept {
         constexpr std::uint32_t most_bytes = 32 * ucs::KiB;
         constexpr int lines_per_call = 32;
         if (next_.cell() != burst_start_.cell()) {
@@ -134,6 +134,15 @@ public:
                 return;
             }
         }
+    }
+
+    /// The same for a writer that is never idle, once in a number of messages. Lines that are
+    /// taken together come several times faster than one by one.
+    void keep_ahead() noexcept {
+        constexpr std::uint32_t messages_per_batch = 16;
+        if (next_.cell() - burst_start_.cell() >= messages_per_batch)
+            while (has_lines_to_prepare())
+                prepare(true);
     }
 
     /// The last `size` bytes of data that the reader has consumed, which are free room. Null if
@@ -216,19 +225,28 @@ public:
         return {kind, {cell.bytes, header_size}, {ring_.data + ring_.data_offset(start), size}};
     }
 
-    /// Gives everything before `end` back to the writers. They rarely look, so the line stays in
-    /// this core's cache and the store is cheap.
+    /// Gives everything before `end` back to the writers.
     void consume(Position end) noexcept {
         next_ = end;
         ring_.consumed->store(end, std::memory_order_release);
     }
 
-    /// Delivers up to `limit` messages from the ring's one writer, and returns how many.
+    /// Delivers up to `limit` messages from the ring's one writer, and returns how many. Short ones
+    /// are given back together: a writer that waits for room takes the line after each store.
     template <class Deliver>
     unsigned drain(unsigned limit, Deliver&& deliver) noexcept {
+        constexpr std::uint32_t most_withheld = 8 * ucs::KiB;
+        std::uint32_t given_back = next_.data();
         unsigned count = 0;
-        for (Position end; count < limit && ready() && deliver(peek(end)); ++count)
-            consume(end);
+        for (Position end; count < limit && ready() && deliver(peek(end)); ++count) {
+            next_ = end;
+            if (end.data() - given_back >= most_withheld) {
+                consume(end);
+                given_back = end.data();
+            }
+        }
+        if (count != 0)
+            consume(next_);
         return count;
     }
 

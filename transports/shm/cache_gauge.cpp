@@ -9,8 +9,12 @@ namespace {
 
 constexpr std::size_t trial_size = 2 * ucs::KiB;
 
-// The reader then loads from memory instead of a cache, so the writer must gain well.
-constexpr int least_gain = 2;
+// The reader then loads from memory instead of a cache, so the writer must gain well. Less will do
+// to go on, or noise would have it change back and forth.
+constexpr double gain_to_start = 2;
+constexpr double gain_to_go_on = 1.25;
+
+constexpr unsigned most_between_trials = 64;
 
 template <class Copy>
 ucs::Duration time_stores(std::byte* lines, Copy&& copy) noexcept {
@@ -26,16 +30,31 @@ ucs::Duration time_stores(std::byte* lines, Copy&& copy) noexcept {
 
 } // namespace
 
+bool CacheGauge::wants_long_message() noexcept {
+    if (distant_ || interval_ == never)
+        return distant_;
+    if (until_trial_ != 0) {
+        --until_trial_;
+        return false;
+    }
+    interval_ = shortest_interval;
+    return true;
+}
+
 [[gnu::noinline]] void CacheGauge::measure(local::RingWriter& ring) noexcept {
     std::byte* lines = ring.last_given_back(2 * trial_size);
     if (lines == nullptr)
         return;
     const ucs::Duration streamed = time_stores(lines, ucs::copy_past_cache);
     const ucs::Duration cached = time_stores(lines + trial_size, ucs::detail::copy_long);
-    const bool disagrees = (cached > least_gain * streamed) != distant_;
+    const bool disagrees =
+        (cached > (distant_ ? gain_to_go_on : gain_to_start) * streamed) != distant_;
     measured_at_ = ring.position().data();
     interval_ = disagrees ? shortest_interval : std::min(2 * interval_, longest_interval);
     doubted_ = disagrees && !doubted_;
+    if (until_trial_ == 0)
+        between_trials_ = std::min(2 * between_trials_, most_between_trials);
+    until_trial_ = doubted_ ? 0 : between_trials_;
     if (!disagrees || doubted_)
         return;
     distant_ = !distant_;

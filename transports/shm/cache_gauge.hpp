@@ -29,17 +29,14 @@ public:
     }
 
     /// Whether a long message that could do without the ring should go through it. Now and then
-    /// one must, or nothing would ever be measured.
-    bool wants_long_message() noexcept {
-        return distant_ || (interval_ != never && ++long_messages_ % long_messages_per_trial == 4);
-    }
+    /// some must, until they have brought a measurement.
+    bool wants_long_message() noexcept;
 
 private:
     // In bytes through the ring. The interval doubles while the answer stays the same.
     static constexpr std::uint32_t shortest_interval = 128 * ucs::KiB;
     static constexpr std::uint32_t longest_interval = 4 * ucs::MiB;
     static constexpr std::uint32_t never = UINT32_MAX;
-    static constexpr unsigned long_messages_per_trial = 32;
 
     void measure(local::RingWriter& ring) noexcept;
 
@@ -47,7 +44,10 @@ private:
     std::uint32_t interval_ = never;
     bool distant_ = false;
     bool doubted_ = false; ///< the last measurement disagreed, which one interrupt can cause
-    std::uint8_t long_messages_ = 0;
+
+    // In long messages. Early trials come close together, as fresh pages can spoil one.
+    unsigned between_trials_ = 1;
+    unsigned until_trial_ = 1;
 };
 
 } // namespace weft::shm

@@ -47,11 +47,15 @@ std::string ShmChannel::describe_peer() const {
 uct::Reservation ShmChannel::reserve(std::size_t header_size, std::size_t payload_size) noexcept {
     if (!in_ring_) [[unlikely]]
         return reserve_without_ring(header_size, payload_size);
-    if (payload_size < least_bypassing_payload)
+    if (payload_size < least_bypassing_payload) {
+        bypassing_ = false;
+        ring_.keep_ahead();
         return ring_.reserve(header_size, payload_size);
+    }
     gauge_.update(ring_);
+    bypassing_ = gauge_.distant();
     uct::Reservation room = ring_.reserve(header_size, payload_size);
-    if (room && gauge_.distant())
+    if (room && bypassing_)
         bypassed_ = std::exchange(room.payload, home_.scratch.get());
     return room;
 }

@@ -61,7 +61,7 @@ public:
 
     /// As in `RingWriter`, and only for the last writer.
     bool has_lines_to_prepare() const noexcept { return ring_.has_lines_to_prepare(); }
-    void prepare() noexcept { ring_.prepare(!gauge_.distant()); }
+    void prepare() noexcept { ring_.prepare(!bypassing_); }
 
     void tick() noexcept;
 
@@ -97,6 +97,7 @@ private:
     bool in_ring_ = false;
     bool peer_wakeable_ = false;
     bool introduced_ = false;
+    bool bypassing_ = false; ///< the last payload went past the caches
     local::RingWriter ring_;
     CacheGauge gauge_;
     std::byte* bypassed_ = nullptr; ///< the reserved payload's place, while it is in the scratch

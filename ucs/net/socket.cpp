@@ -13,10 +13,14 @@ namespace {
 
 constexpr int socket_flags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 
-Fd open_socket(int family) {
-    Fd socket = checked_descriptor("socket", ::socket(family, SOCK_STREAM | socket_flags, 0));
-    // Accepted sockets inherit it.
+/// Accepted sockets inherit the options.
+Fd open_socket(const SocketAddress& address) {
+    Fd socket =
+        checked_descriptor("socket", ::socket(address.family(), SOCK_STREAM | socket_flags, 0));
     set_option(socket.get(), IPPROTO_TCP, TCP_NODELAY, 1);
+    // Loopback is never congested, yet BBR would pace it. Every kernel lets every user have Reno.
+    if (constexpr std::string_view unpaced = "reno"; address.is_loopback())
+        ::setsockopt(socket.get(), IPPROTO_TCP, TCP_CONGESTION, unpaced.data(), unpaced.size());
     return socket;
 }
 
@@ -32,7 +36,7 @@ Error binding_error(const SocketAddress& address, int error) {
 } // namespace
 
 Fd listen_on(const SocketAddress& address) {
-    Fd socket = open_socket(address.family());
+    Fd socket = open_socket(address);
     // The ended connections of an earlier run must not keep its port taken.
     set_option(socket.get(), SOL_SOCKET, SO_REUSEADDR, 1);
     if (::bind(socket.get(), address.get(), address.size()) != 0 ||
@@ -50,7 +54,7 @@ Fd accept_from(int listener) {
 }
 
 Fd start_connecting(const SocketAddress& from, const SocketAddress& to, int& error) {
-    Fd socket = open_socket(to.family());
+    Fd socket = open_socket(to);
     if (from) {
         // A port that is chosen at `connect` can serve many destinations.
         set_option(socket.get(), IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);

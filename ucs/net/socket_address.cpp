@@ -72,6 +72,11 @@ SocketAddress SocketAddress::with_port(std::uint16_t port) const noexcept {
     return changed;
 }
 
+bool SocketAddress::is_loopback() const noexcept {
+    return family() == AF_INET ? ntohl(v4_.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET
+                               : IN6_IS_ADDR_LOOPBACK(&v6_.sin6_addr);
+}
+
 bool SocketAddress::same_ip(const SocketAddress& other) const noexcept {
     return std::ranges::equal(ip(), other.ip());
 }

@@ -36,6 +36,7 @@ public:
     std::uint16_t port() const noexcept { return ntohs(v6_.sin6_port); }
     SocketAddress with_port(std::uint16_t port) const noexcept;
 
+    bool is_loopback() const noexcept;
     bool same_ip(const SocketAddress& other) const noexcept;
     bool shares_prefix(const SocketAddress& other, unsigned bits) const noexcept;
 
