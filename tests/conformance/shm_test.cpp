@@ -11,6 +11,7 @@
 
 #include <csignal>
 #include <map>
+#include <random>
 
 using namespace weft;
 using namespace weft::test;
@@ -238,4 +239,60 @@ TEST_CASE("a PID that names the wrong process is never read") {
     CHECK(waiter.status == UCS_ERR_UNSUPPORTED);
     CHECK(!to.usable());
     CHECK((target == Data(source.size())));
+}
+
+TEST_CASE("a ring delivers every byte, however its writer fills and prepares it") {
+    const std::string bypass = GENERATE("y", "n", "auto");
+    CAPTURE(bypass);
+    const Link link({"shm", {{"TLS", "shm"}}},
+                    {{"SHM_BYPASS_CACHE", bypass}, {"SHM_RING_SIZE", "64K"}});
+    uct::Channel& channel = link.forward();
+    std::mt19937_64 random(7);
+    std::deque<Data> expected;
+    std::size_t wrong = 0;
+    std::size_t in_cells = 0;
+    const auto receive = [&] {
+        link.b().port->progress();
+        for (auto& received = link.b().received; !received.empty(); received.pop_front()) {
+            wrong += expected.empty() || received.front().payload != expected.front() ? 1 : 0;
+            if (!expected.empty())
+                expected.pop_front();
+        }
+    };
+    const auto send = [&](const Data& payload) {
+        constexpr std::uint64_t header = 0;
+        const std::uint64_t way = random() % 3;
+        if (way == 0 && channel.cells() != nullptr &&
+            channel.cells()->send_in_cell(1, header, payload)) {
+            ++in_cells;
+            return true;
+        }
+        if (way != 1)
+            return channel.send(1, header, payload);
+        // A datatype may pack less than it has room for.
+        const uct::Reservation room = channel.reserve(0, payload.size() + random() % 600);
+        if (room) {
+            std::ranges::copy(payload, room.payload);
+            channel.commit(1, 0, payload.size());
+        }
+        return static_cast<bool>(room);
+    };
+
+    for (int burst = 0; burst < 300; ++burst) {
+        const std::size_t longest = std::array{40, 500, 2000, 30'000}[random() % 4];
+        for (std::size_t left = random() % (longest > 2000 ? 6 : 300); left > 0; --left) {
+            Data payload = pattern(random() % longest, random());
+            while (!send(payload)) {
+                link.a().port->progress(); // with the ring full
+                receive();
+            }
+            expected.push_back(std::move(payload));
+        }
+        // The writer is idle while its messages are unread, or partly read.
+        for (std::uint64_t polls = random() % 12; polls > 0; --polls)
+            random() % 3 == 0 ? receive() : static_cast<void>(link.a().port->progress());
+    }
+    CHECK(eventually([&] { return receive(), expected.empty(); }));
+    CHECK(wrong == 0);
+    CHECK(in_cells > 1000);
 }

@@ -288,3 +288,20 @@ TEST_CASE("Messages that cross take one copy each") {
     CHECK(traffic_of(exchange(other), "shm").bytes < size);
     CHECK(other.succeeded());
 }
+
+TEST_CASE("A lone long message goes through the ring if that bypasses the caches") {
+    if (!single_copy_allowed()) {
+        WARN("skipped: this machine denies single copy");
+        return;
+    }
+    const std::string bypass = GENERATE("y", "n");
+    CAPTURE(bypass);
+    constexpr std::size_t size = 8 * MiB + 5;
+    const std::string text = stderr_of([&] {
+        const Link link(Variant{"", {{"SHM_BYPASS_CACHE", bypass}, {"PROTO_INFO", "y"}}});
+        for (int i = 0; i < 100; ++i) // enough to get a ring
+            expect(link.carries(8), "a short message to be whole");
+        expect(link.carries(size), "the long message to be whole");
+    });
+    CHECK(traffic_of(text, "cma").bytes == (bypass == "y" ? 0 : size));
+}

@@ -45,7 +45,7 @@ Variants transports() {
 Variants variants() {
     const Settings forced = {
         {"RNDV_SCHEME", "get_zcopy"}, {"RNDV_SCHEME", "put_zcopy"}, {"RNDV_SCHEME", "am"},
-        {"RNDV_THRESH", "0"},         {"RNDV_THRESH", "inf"},
+        {"RNDV_THRESH", "0"},         {"RNDV_THRESH", "inf"},       {"SHM_BYPASS_CACHE", "y"},
     };
     Variants list = transports();
     if (const std::string name = rdma_under_test(); !name.empty()) {
