@@ -74,7 +74,7 @@ std::vector<Plan::Range> Plan::ranges() const {
                         lane.bulk, assist ? "cross or queue up" : "cross"),
             lane.transport);
     add(unlimited,
-        assist ? "rendezvous, single copy by both sides"
+        assist ? "rendezvous, single copy by both sides (fragments if alone, to a distant core)"
                : "rendezvous, single copy by the receiver",
         lane.bulk);
     return all;

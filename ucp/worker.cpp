@@ -19,6 +19,10 @@ using namespace std::chrono_literals;
 // Upkeep reads the clock, and considers yielding if all these polls were empty.
 constexpr unsigned polls_per_upkeep = 32;
 
+// Open MPI yields at every empty poll itself. Doing the same would halve the speed of a program
+// that tests between bits of work.
+constexpr unsigned polls_between_yields = 15;
+
 constexpr std::size_t largest_am_header = 16 * ucs::KiB;
 
 // How long destruction waits for room to acknowledge what was received.
@@ -159,7 +163,7 @@ unsigned Worker::progress() noexcept {
             yield = idle && should_yield();
         }
         if (yield)
-            polls_until_upkeep_ = 0;
+            polls_until_upkeep_ = polls_between_yields;
     }
     if (yield)
         ::sched_yield();

@@ -86,8 +86,7 @@ public:
 
     /// Takes over a ring whose reader has consumed everything.
     explicit RingWriter(const RingView& ring) noexcept
-        : CellWriter(ring.cells, ring.cell_count, ring.consumed->load(std::memory_order_acquire)),
-          ring_(ring) {}
+        : CellWriter(ring.cells, ring.cell_count, start_of(ring)), ring_(ring) {}
 
     uct::Reservation reserve(std::size_t header_size, std::size_t payload_size) noexcept {
         const Draft draft(ring_, next_, header_size, payload_size);
@@ -137,12 +136,16 @@ public:
     }
 
     /// The same for a writer that is never idle, once in a number of messages. Lines that are
-    /// taken together come several times faster than one by one.
-    void keep_ahead() noexcept {
+    /// taken together come several times faster than one by one. Payloads that average `long_from`
+    /// take theirs together anyway.
+    void keep_ahead(std::size_t long_from) noexcept {
         constexpr std::uint32_t messages_per_batch = 16;
-        if (next_.cell() - burst_start_.cell() >= messages_per_batch)
-            while (has_lines_to_prepare())
-                prepare(true);
+        const std::uint32_t messages = next_.cell() - burst_start_.cell();
+        if (messages < messages_per_batch)
+            return;
+        const bool data_too = next_.data() - burst_start_.data() < messages * long_from;
+        while (has_lines_to_prepare())
+            prepare(data_too);
     }
 
     /// The last `size` bytes of data that the reader has consumed, which are free room. Null if
@@ -158,6 +161,12 @@ public:
     Position position() const noexcept { return next_; }
 
 private:
+    /// Payloads start on a line, whatever the reader has stored.
+    static Position start_of(const RingView& ring) noexcept {
+        const Position read = ring.consumed->load(std::memory_order_acquire);
+        return {read.cell(), whole_lines(read.data())};
+    }
+
     /// How far `prepare` has got, and is to get, in cells or in data.
     struct Preparation {
         /// A burst has gone from `start` to `next`.

@@ -47,25 +47,31 @@ std::string ShmChannel::describe_peer() const {
 uct::Reservation ShmChannel::reserve(std::size_t header_size, std::size_t payload_size) noexcept {
     if (!in_ring_) [[unlikely]]
         return reserve_without_ring(header_size, payload_size);
+    // Should a datatype's callback make progress, the reserved lines must not be taken for free.
+    home_.last_writer = nullptr;
     if (payload_size < least_bypassing_payload) {
         bypassing_ = false;
-        ring_.keep_ahead();
+        ring_.keep_ahead(least_bypassing_payload);
         return ring_.reserve(header_size, payload_size);
     }
     gauge_.update(ring_);
     bypassing_ = gauge_.distant();
     uct::Reservation room = ring_.reserve(header_size, payload_size);
-    if (room && bypassing_)
+    if (room && bypassing_ && !std::exchange(home_.scratch_in_use, true))
         bypassed_ = std::exchange(room.payload, home_.scratch.get());
     return room;
+}
+
+void ShmChannel::bypass_caches(const std::byte* payload, std::size_t size) noexcept {
+    ucs::copy_past_cache(std::exchange(bypassed_, nullptr), payload, size);
+    home_.scratch_in_use = false;
 }
 
 void ShmChannel::commit(uct::Kind kind, std::size_t header_size,
                         std::size_t payload_size) noexcept {
     if (in_ring_) [[likely]] {
         if (bypassed_ != nullptr)
-            ucs::copy_past_cache(std::exchange(bypassed_, nullptr), home_.scratch.get(),
-                                 payload_size);
+            bypass_caches(home_.scratch.get(), payload_size);
         home_.last_writer = this;
         ring_.commit(kind, header_size, payload_size);
     } else {
@@ -89,7 +95,7 @@ bool ShmChannel::send_copy(uct::Kind kind, ucs::Bytes header, ucs::Bytes payload
     if (!room)
         return false;
     if (bypassed_ != nullptr)
-        ucs::copy_past_cache(std::exchange(bypassed_, nullptr), payload.data(), payload.size());
+        bypass_caches(payload.data(), payload.size());
     else
         ucs::copy(room.payload, payload.data(), payload.size());
     ucs::copy_short(room.header, header.data(), header.size());

@@ -34,6 +34,7 @@ struct Home {
     /// Where a payload is packed that then goes past the caches. It is not touched before.
     std::unique_ptr<std::byte[]> scratch =
         std::make_unique_for_overwrite<std::byte[]>(local::max_ring_payload);
+    bool scratch_in_use = false; ///< a datatype's callback may send to another peer
 };
 
 /// The sending side of a pair of ports. It starts on the peer's shared queue, takes one of the
@@ -90,6 +91,7 @@ private:
     uct::Reservation reserve_without_ring(std::size_t header_size,
                                           std::size_t payload_size) noexcept;
     bool send_control(ControlKind kind, ucs::Bytes header) noexcept;
+    void bypass_caches(const std::byte* payload, std::size_t size) noexcept;
     bool take_ring() noexcept;
     void forget_ring() noexcept;
     void wake_peer() noexcept;
