@@ -89,7 +89,8 @@ void send_then_idle(const uct::Domain& domain, ucs::Bytes address, std::size_t c
 } // namespace
 
 TEST_CASE("processes that write at once, with too few rings for them, each keep their order") {
-    const auto domain = select_domain({{"TLS", "shm"}, {"SHM_MAX_RINGS", "2"}});
+    const auto domain =
+        select_domain({{"TLS", "shm"}, {"SHM_MAX_RINGS", "2"}, {"SHM_LARGE_RINGS", "1"}});
     Station receiver(*domain);
     constexpr std::size_t each = 20'000;
     std::deque<Child> senders;
@@ -243,9 +244,11 @@ TEST_CASE("a PID that names the wrong process is never read") {
 
 TEST_CASE("a ring delivers every byte, however its writer fills and prepares it") {
     const std::string bypass = GENERATE("y", "n", "auto");
-    CAPTURE(bypass);
-    const Link link({"shm", {{"TLS", "shm"}}},
-                    {{"SHM_BYPASS_CACHE", bypass}, {"SHM_RING_SIZE", "64K"}});
+    const std::string large_rings = GENERATE("0", "1");
+    CAPTURE(bypass, large_rings);
+    const Link link(
+        {"shm", {{"TLS", "shm"}}},
+        {{"SHM_BYPASS_CACHE", bypass}, {"SHM_RING_SIZE", "64K"}, {"SHM_LARGE_RINGS", large_rings}});
     uct::Channel& channel = link.forward();
     std::mt19937_64 random(7);
     std::deque<Data> expected;

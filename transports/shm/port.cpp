@@ -28,6 +28,8 @@ PortCard make_card(const Settings& settings, const uct::Attributes& attributes,
         .ring_data_size = static_cast<std::uint32_t>(settings.ring_size),
         .wakeable = options.wakeup,
         .single_copy = !attributes.bulk.empty(),
+        .large_ring_count = settings.large_rings,
+        .large_ring_data_size = static_cast<std::uint32_t>(settings.large_ring_size),
     };
     if (::sched_getaffinity(0, sizeof card.cpus, &card.cpus) != 0)
         std::memset(&card.cpus, 0xff, sizeof card.cpus);

@@ -16,8 +16,14 @@ struct RingHead {
     alignas(page) local::Cell cells[256];
 };
 
-std::size_t ring_stride(const PortCard& card) noexcept {
-    return sizeof(RingHead) + card.ring_data_size;
+std::size_t size_of_rings_before(unsigned index, const PortCard& card) noexcept {
+    const std::size_t large = std::min(index, card.large_ring_count);
+    return index * sizeof(RingHead) + large * card.large_ring_data_size +
+           (index - large) * card.ring_data_size;
+}
+
+bool is_data_size(std::uint32_t size) noexcept {
+    return std::has_single_bit(size) && size >= 2 * local::max_ring_payload;
 }
 
 } // namespace
@@ -50,14 +56,14 @@ Segment Segment::attach(const PortAddress& address) {
         throw ucs::Error(UCS_ERR_UNREACHABLE,
                          "the segment that its address names is someone else's: the peer has "
                          "exited, or is in another IPC namespace");
-    if (card.ring_count > most_rings || !std::has_single_bit(card.ring_data_size) ||
-        card.ring_data_size < 2 * local::max_ring_payload || mapping.size() != size_for(card))
+    if (card.ring_count > most_rings || !is_data_size(card.ring_data_size) ||
+        !is_data_size(card.data_size_of(0)) || mapping.size() != size_for(card))
         throw ucs::Error(UCS_ERR_UNREACHABLE, "its shared memory is damaged");
     return {std::move(mapping), card};
 }
 
 std::size_t Segment::size_for(const PortCard& card) noexcept {
-    return sizeof(Layout) + card.ring_count * ring_stride(card);
+    return sizeof(Layout) + size_of_rings_before(card.ring_count, card);
 }
 
 Segment::Layout& Segment::layout() const noexcept {
@@ -81,10 +87,10 @@ std::span<Segment::RingOwner> Segment::ring_owners() const noexcept {
 }
 
 local::RingView Segment::ring(unsigned index) const noexcept {
-    std::byte* start = mapping_.base() + sizeof(Layout) + index * ring_stride(card_);
+    std::byte* start = mapping_.base() + sizeof(Layout) + size_of_rings_before(index, card_);
     auto& head = *reinterpret_cast<RingHead*>(start);
     return {&head.consumed, head.cells, start + sizeof head,
-            static_cast<std::uint32_t>(std::size(head.cells)), card_.ring_data_size};
+            static_cast<std::uint32_t>(std::size(head.cells)), card_.data_size_of(index)};
 }
 
 std::span<local::StateWord> Segment::copy_states() const noexcept {

@@ -31,6 +31,12 @@ struct PortCard {
     std::uint16_t wakeable;
     std::uint16_t single_copy;
     cpu_set_t cpus;
+    std::uint32_t large_ring_count; ///< the first rings have this size instead
+    std::uint32_t large_ring_data_size;
+
+    std::uint32_t data_size_of(unsigned ring) const noexcept {
+        return ring < large_ring_count ? large_ring_data_size : ring_data_size;
+    }
 };
 
 /// One port's shared memory: all that it receives through, and the state words of what it sends
