@@ -71,6 +71,13 @@ configure() {
     meson setup "${again[@]}" "$@"
 }
 
+# configure_fuzzing LEVEL: sets up build-fuzz/, with AddressSanitizer and UBSan, optimised to that level.
+configure_fuzzing() {
+    CC=clang CXX=clang++ configure build-fuzz -Dtests=enabled -Db_sanitize=address,undefined \
+        -Db_lundef=false -Doptimization="$1" -Ddebug=false \
+        '-Dcpp_args=-g1 -fsanitize=fuzzer-no-link' >/dev/null
+}
+
 # conda_prefix SPEC: prints the folder that holds a conda-forge package, and installs it in the
 # user's cache on first use. Fails without micromamba.
 conda_prefix() {

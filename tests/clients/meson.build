@@ -23,7 +23,7 @@ foreach ranks : [2, 4, 16]
   endforeach
   foreach gib : ['2', '4']
     mpi_jobs += {'name': 'past @0@ GiB'.format(gib), 'ranks': ranks,
-                 'command': [mpi_programs['huge'], gib]}
+                 'command': [mpi_programs['huge'], gib], 'suite': ranks == 2 ? 'clients' : 'slow'}
   endforeach
 endforeach
 
@@ -87,7 +87,7 @@ endif
 # are left to `scripts/test --full`.
 foreach job : mpi_jobs
   if not job.has_key('env') or job['name'] in ['all windows', 'all windows with a progress thread']
-    slow = job['ranks'] >= 16 or (job['name'].startswith('past') and job['ranks'] != 2)
+    slow = job['ranks'] >= 16 or job.get('suite', '') == 'slow'
     mpi_jobs += job + {'name': job['name'] + ' over TCP',
                        'command': [job['command'], job['name'] == 'OpenSHMEM' ? 'network' : []],
                        'options': [job.get('options', []), '--over', 'tcp'],
