@@ -19,14 +19,14 @@ struct {
     void* request;
     ucs_status_t status;
     ucp_tag_recv_info_t info;
-} seen;
+} latest;
 
 void on_send(void* request, ucs_status_t status) {
-    seen = {seen.calls + 1, request, status};
+    latest = {latest.calls + 1, request, status};
 }
 
 void on_receive(void* request, ucs_status_t status, ucp_tag_recv_info_t* info) {
-    seen = {seen.calls + 1, request, status, *info};
+    latest = {latest.calls + 1, request, status, *info};
 }
 
 /// A connected link on which a short message has arrived, with tag 1.
@@ -34,7 +34,7 @@ struct Arrived : Link {
     explicit Arrived(const Variant& variant) : Link(variant) {
         expect_ok(finish(send(endpoint, out, 1)));
         await_arrival(1);
-        seen = {};
+        latest = {};
     }
 
     Buffer out = Buffer::pattern(8, 1);
@@ -63,7 +63,7 @@ TEST_CASE("A short send on a connected endpoint returns null and has no callback
     CHECK(ends_at_once(
         ucp_am_send_nb(link.endpoint, 0, out.data(), out.size(), byte_type, on_send, 0)));
     link.until([&] { return inbox.has(2); });
-    CHECK(seen.calls == 0);
+    CHECK(latest.calls == 0);
 }
 
 TEST_CASE("A receive of a message that has arrived returns null and fills in recv_info") {
@@ -136,12 +136,12 @@ TEST_CASE("The older receives always return a request, and may call back first")
                                   claim(link.receiver, 1).value().message, on_receive)
             : ucp_tag_recv_nb(link.receiver, link.in.data(), room, byte_type, 1, exact, on_receive);
     REQUIRE(UCS_PTR_IS_PTR(request));
-    CHECK(seen.calls == 1);
-    CHECK(seen.request == request);
-    CHECK(seen.status == (room < 8 ? UCS_ERR_MESSAGE_TRUNCATED : UCS_OK));
-    CHECK(seen.info.sender_tag == 1);
-    CHECK(seen.info.length == 8);
-    CHECK(link.finish(request) == seen.status);
+    CHECK(latest.calls == 1);
+    CHECK(latest.request == request);
+    CHECK(latest.status == (room < 8 ? UCS_ERR_MESSAGE_TRUNCATED : UCS_OK));
+    CHECK(latest.info.sender_tag == 1);
+    CHECK(latest.info.length == 8);
+    CHECK(link.finish(request) == latest.status);
 }
 
 TEST_CASE("The older calls carry every protocol, and a send calls back only after returning") {
@@ -154,16 +154,16 @@ TEST_CASE("The older calls carry every protocol, and a send calls back only afte
         CAPTURE(synchronous, size);
         const Buffer out = Buffer::pattern(size, 1);
         const Buffer in = Buffer::blank(size);
-        seen = {};
+        latest = {};
         void* receiving = ucp_tag_recv_nb(link.receiver, in.data(), size / 4, ucp_dt_make_contig(4),
                                           1, exact, on_receive);
         void* sending =
             start(link.endpoint, out.data(), size / 2, ucp_dt_make_contig(2), 1, on_send);
-        CHECK(seen.calls == 0);
+        CHECK(latest.calls == 0);
 
         CHECK(link.finish(sending) == UCS_OK);
         CHECK(link.finish(receiving) == UCS_OK);
-        CHECK(seen.calls == (sending ? 2 : 1));
+        CHECK(latest.calls == (sending ? 2 : 1));
         CHECK(in.holds(1));
     }
 }

@@ -83,7 +83,8 @@ TEST_CASE("A receive may be posted while a fragmented message is half arrived") 
     const Link link(variant.with({{"RNDV_THRESH", "inf"}}));
     REQUIRE(link.works());
 
-    const Buffer out = Buffer::pattern((variant.is_network() ? 16 : 2) * MiB, 1, Layout::generic);
+    // More than fits on the way. A ring's size follows the processor's cache, up to 4 MiB.
+    const Buffer out = Buffer::pattern((variant.is_network() ? 16 : 5) * MiB, 1, Layout::generic);
     const Buffer in = Buffer::blank(how == "too short" ? out.size() - 1 : out.size(), layout);
     const Operation sending = send(link.endpoint, out, tag);
     link.until([&] { return !out.generic().fragments().empty() && probe(link.receiver, tag); });

@@ -83,17 +83,17 @@ TEST_CASE("When both sides connect at once, one connection is left and the order
         const Buffer out = Buffer::pattern(3000, 1);
         const Buffer in = Buffer::blank(3000);
         Operations sends;
-        for (ucp_tag_t tag = 0; tag < 20; ++tag) {
-            sends.push_back(send(forward, out, tag));
-            if (tag == 0)
+        for (ucp_tag_t number = 0; number < 20; ++number) {
+            sends.push_back(send(forward, out, number));
+            if (number == 0)
                 ::usleep(round % 20 * 10); // To meet each stage of the other's handshake.
-            sends.push_back(send(back, out, tag));
+            sends.push_back(send(back, out, number));
         }
-        for (ucp_tag_t tag = 0; tag < 20; ++tag) {
+        for (ucp_tag_t number = 0; number < 20; ++number) {
             for (const Worker* worker : {&a, &b}) {
                 const Operation receiving = receive(*worker, in, 0, 0);
                 REQUIRE(both.finish(receiving) == UCS_OK);
-                REQUIRE(receiving.tag() == tag);
+                REQUIRE(receiving.tag() == number);
             }
         }
         REQUIRE(both.finish(sends) == UCS_OK);
@@ -110,10 +110,10 @@ TEST_CASE("First messages, and the last of a burst, arrive while their sender is
     const Buffer in = Buffer::blank(100);
     for (int burst = 0; burst < 3; ++burst) {
         Operations sends;
-        for (ucp_tag_t tag = 0; tag < 50; ++tag)
-            sends.push_back(send(endpoint, out, tag));
-        for (ucp_tag_t tag = 0; tag < 50; ++tag)
-            REQUIRE(Driver{&receiver}.finish(receive(receiver, in, tag)) == UCS_OK);
+        for (ucp_tag_t number = 0; number < 50; ++number)
+            sends.push_back(send(endpoint, out, number));
+        for (ucp_tag_t number = 0; number < 50; ++number)
+            REQUIRE(Driver{&receiver}.finish(receive(receiver, in, number)) == UCS_OK);
         REQUIRE(Driver{&sender}.finish(sends) == UCS_OK);
     }
 }
@@ -312,8 +312,8 @@ TEST_CASE("Without descriptors a connection fails with the limit, and the worker
 TEST_CASE("A forked child that cleans up, or lives on, doesn't disturb its parent's connections") {
     Link link(tcp, {.errors = UCP_ERR_HANDLING_MODE_PEER});
     Operations sends;
-    for (ucp_tag_t tag = 0; tag < 20; ++tag)
-        sends.push_back(send(link.endpoint, {}, tag));
+    for (ucp_tag_t number = 0; number < 20; ++number)
+        sends.push_back(send(link.endpoint, {}, number));
     Child child([&](const SideChannel& parent) {
         link.sender.destroy();
         ucp_cleanup(link.context);
@@ -325,8 +325,8 @@ TEST_CASE("A forked child that cleans up, or lives on, doesn't disturb its paren
     });
     child.hear();
     CHECK(link.finish(sends) == UCS_OK);
-    for (ucp_tag_t tag = 0; tag < 20; ++tag)
-        CHECK(link.finish(receive(link.receiver, {}, tag)) == UCS_OK);
+    for (ucp_tag_t number = 0; number < 20; ++number)
+        CHECK(link.finish(receive(link.receiver, {}, number)) == UCS_OK);
     link.settle();
     CHECK_FALSE(probe(link.receiver, 0, 0));
 

@@ -78,9 +78,9 @@ TEST_CASE("Threads share a pair of workers") {
 TEST_CASE("Threads create, use, flush and close endpoints of one worker") {
     FOR_EACH_OF(transports());
     const Link link(variant, shared);
-    std::atomic<std::size_t> handled = 0;
+    std::atomic<std::size_t> arrivals = 0;
     const Handler count(link.receiver, 0, [&](const Arrival&) {
-        ++handled;
+        ++arrivals;
         return UCS_OK;
     });
 
@@ -97,7 +97,7 @@ TEST_CASE("Threads create, use, flush and close endpoints of one worker") {
             expect(unmatched.status() == UCS_ERR_CANCELED, "the receive to be cancelled");
         }
     });
-    link.until([&] { return handled == threads * rounds; });
+    link.until([&] { return arrivals == threads * rounds; });
     CHECK(link.works());
 }
 

@@ -86,7 +86,7 @@ bool SocketAddress::shares_prefix(const SocketAddress& other, unsigned bits) con
         return false;
     const unsigned whole = bits / 8;
     return std::ranges::equal(ip().first(whole), other.ip().first(whole)) &&
-           (bits % 8 == 0 || (ip()[whole] ^ other.ip()[whole]) >> (8 - bits % 8) == std::byte{0});
+           (bits % 8 == 0 || ((ip()[whole] ^ other.ip()[whole]) >> (8 - bits % 8)) == std::byte{0});
 }
 
 std::string SocketAddress::to_string() const {
