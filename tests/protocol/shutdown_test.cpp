@@ -198,6 +198,7 @@ TEST_CASE("The MPI libraries' shutdowns end in silence, whoever goes first") {
         job(peer, [&] { expect(together || peer.succeeded(), "the peer to end well"); });
         expect(!together || peer.succeeded(), "the peer to end well");
     });
+    CAPTURE(together, text);
     CHECK(text.empty());
 }
 

@@ -246,6 +246,26 @@ TEST_CASE("Time-outs back off and add up to a silence, which any answer ends") {
     CHECK(network.b.received == network.a.sent);
 }
 
+TEST_CASE("A side that is short of time repeats often, however far it had backed off") {
+    Network network;
+    network.faults.loss = 1;
+    network.a.send(8);
+    while (network.a.link.silence() < 2s)
+        REQUIRE(network.step());
+    network.a.link.serve(network.now);
+
+    const ucs::Time start = network.now;
+    const std::size_t before = network.a.datagrams;
+    network.a.link.limit_timeouts(25ms, start);
+    while (network.a.datagrams - before < 10)
+        REQUIRE(network.step());
+    CHECK(network.now - start <= 11 * 25ms);
+
+    network.faults.loss = 0;
+    network.run_out();
+    CHECK(network.b.received == 1);
+}
+
 TEST_CASE("A link refuses a message that never ends, and ignores numbers from nowhere") {
     Network network;
     const std::vector<std::byte> body(datagram_body);

@@ -57,6 +57,10 @@ public:
     virtual void check(ucs::Time now) noexcept;
 
     void close() noexcept;
+
+    /// The port is about to go. A peer that misses the goodbye would take that for a death.
+    void insist_on_goodbye(ucs::Time now) noexcept;
+
     bool is_drained() noexcept { return has_arrived(position()); }
     void end(uct::Status status, std::string_view reason = {}) noexcept;
 
@@ -184,7 +188,8 @@ private:
 /// caller.
 void lay_out(Parcel& parcel, const Frame& frame, std::size_t payload_size) noexcept;
 
-/// How long a goodbye is repeated, once nothing else is left to say.
+/// How long a goodbye is repeated, once nothing else is left to say, and at least how many times.
 constexpr ucs::Duration goodbye_patience = std::chrono::milliseconds(250);
+constexpr int goodbye_attempts = 10;
 
 } // namespace weft::verbs

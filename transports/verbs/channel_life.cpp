@@ -156,6 +156,11 @@ void VerbsChannel::close() noexcept {
     port_.schedule(*this);
 }
 
+void VerbsChannel::insist_on_goodbye(ucs::Time now) noexcept {
+    link_.limit_timeouts(goodbye_patience / goodbye_attempts, now);
+    port_.schedule(*this);
+}
+
 [[gnu::noinline]] void VerbsChannel::notice_goodbye() noexcept {
     if (arrived_ != *last_message_ || end_by_ != ucs::never)
         return;

@@ -69,6 +69,12 @@ void Link::probe() noexcept {
         must_ask_ = true;
 }
 
+void Link::limit_timeouts(ucs::Duration limit, ucs::Time now) noexcept {
+    timeout_limit_ = limit;
+    if (timeout_at_ != ucs::never)
+        timeout_at_ = std::min(timeout_at_, now + limit);
+}
+
 ucs::Time Link::serve(ucs::Time now) noexcept {
     if (now >= timeout_at_)
         on_timeout();
@@ -202,7 +208,7 @@ void Link::measure(ucs::Duration round_trip) noexcept {
 ucs::Duration Link::timeout() const noexcept {
     const ucs::Duration base =
         round_trip_ == ucs::Duration{} ? first_timeout : round_trip_ + 4 * jitter_ + timeout_margin;
-    return std::min(base * (1 << std::min(timeouts_, 10U)), longest_timeout);
+    return std::min(base * (1 << std::min(timeouts_, 10U)), timeout_limit_);
 }
 
 // Receiving.

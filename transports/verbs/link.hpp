@@ -65,6 +65,9 @@ public:
     /// Has the peer answer, though nothing is outstanding.
     void probe() noexcept;
 
+    /// From now on no time-out is longer than this, for a side that has little time left.
+    void limit_timeouts(ucs::Duration limit, ucs::Time now) noexcept;
+
     /// Takes a datagram and its body. False if the peer has broken the protocol, or memory has run
     /// out, and then the link is of no more use.
     bool receive(const LinkHeader& header, Parcel& body, ucs::Time now) noexcept;
@@ -128,6 +131,7 @@ private:
     ucs::Duration round_trip_{};
     ucs::Duration jitter_{};
     ucs::Duration silence_{};
+    ucs::Duration timeout_limit_ = longest_timeout;
     ucs::Time timeout_at_ = ucs::never;
 
     // Receiving.

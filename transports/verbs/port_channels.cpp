@@ -130,6 +130,7 @@ void VerbsPort::note_failure(VerbsChannel& channel) noexcept {
 void VerbsPort::close_channels() noexcept {
     PortLock lock(mutex);
     const ucs::Time start = ucs::now();
+    ucs::Time leave_at = ucs::never;
     for (ucs::Time now = start; !living_.empty() && now - start < device.settings().linger;
          now = ucs::now()) {
         bool drained = true;
@@ -141,7 +142,12 @@ void VerbsPort::close_channels() noexcept {
             if (next != nullptr && next->failure())
                 next = living_.first();
         }
-        if (drained && now - start >= goodbye_patience)
+        if (drained && leave_at == ucs::never) {
+            leave_at = now + goodbye_patience;
+            for (VerbsChannel* each = living_.first(); each != nullptr; each = living_.after(*each))
+                each->insist_on_goodbye(now);
+        }
+        if (drained && now >= leave_at)
             break;
         inbox_.clear();
         release_delivered();
