@@ -31,7 +31,7 @@ constexpr Result invalid_context = 201;
 
 struct Allocation {
     std::size_t size;
-    unsigned char* back_door;
+    std::vector<unsigned char> back_door;
     bool managed;
 };
 
@@ -55,18 +55,18 @@ std::unique_lock<std::recursive_mutex> enter_context() {
     return std::unique_lock(mutex);
 }
 
-const std::pair<const Pointer, Allocation>* allocation_at(Pointer address) {
+std::pair<const Pointer, Allocation>* allocation_at(Pointer address) {
     const auto found = allocations.lower_bound(address);
     return found != allocations.end() && address - found->first < found->second.size ? &*found
                                                                                      : nullptr;
 }
 
 unsigned char* reach(Pointer address, std::size_t size) {
-    const auto* found = allocation_at(address);
+    auto* const found = allocation_at(address);
     if (found == nullptr)
         return reinterpret_cast<unsigned char*>(address);
     require(address - found->first + size <= found->second.size, "a copy within its allocation");
-    return found->second.back_door + (address - found->first);
+    return found->second.back_door.data() + (address - found->first);
 }
 
 Result enqueue(StreamHandle stream, const RowsCopy& rows) {
@@ -100,7 +100,8 @@ void* allocate(std::size_t size, bool managed) {
     void* address = ::mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     require(address != MAP_FAILED, "room for an allocation");
     const std::lock_guard lock(mutex);
-    allocations[reinterpret_cast<Pointer>(address)] = {size, new unsigned char[size](), managed};
+    allocations[reinterpret_cast<Pointer>(address)] = {size, std::vector<unsigned char>(size),
+                                                       managed};
     ++totals.allocations;
     return address;
 }
@@ -110,7 +111,6 @@ void free(void* address) {
     const auto freed = allocations.extract(reinterpret_cast<Pointer>(address));
     require(!freed.empty(), "an allocation to free");
     ::munmap(address, freed.mapped().size);
-    delete[] freed.mapped().back_door;
     --totals.allocations;
 }
 
