@@ -78,6 +78,13 @@ configure_fuzzing() {
         '-Dcpp_args=-g1 -fsanitize=fuzzer-no-link' >/dev/null
 }
 
+# Sets fixed_addresses to the words that go before a sanitized command. Debian 12's runtimes crash at
+# random under the wider address randomisation of newer kernels.
+find_fixed_addresses() {
+    fixed_addresses=(setarch --addr-no-randomize)
+    "${fixed_addresses[@]}" true 2>/dev/null || fixed_addresses=()
+}
+
 # conda_prefix SPEC: prints the folder that holds a conda-forge package, and installs it in the
 # user's cache on first use. Fails without micromamba.
 conda_prefix() {

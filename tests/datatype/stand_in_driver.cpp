@@ -30,7 +30,6 @@ constexpr Result invalid_value = 1;
 constexpr Result invalid_context = 201;
 
 struct Allocation {
-    std::size_t size;
     std::vector<unsigned char> back_door;
     bool managed;
 };
@@ -57,15 +56,17 @@ std::unique_lock<std::recursive_mutex> enter_context() {
 
 std::pair<const Pointer, Allocation>* allocation_at(Pointer address) {
     const auto found = allocations.lower_bound(address);
-    return found != allocations.end() && address - found->first < found->second.size ? &*found
-                                                                                     : nullptr;
+    return found != allocations.end() && address - found->first < found->second.back_door.size()
+               ? &*found
+               : nullptr;
 }
 
 unsigned char* reach(Pointer address, std::size_t size) {
     auto* const found = allocation_at(address);
     if (found == nullptr)
         return reinterpret_cast<unsigned char*>(address);
-    require(address - found->first + size <= found->second.size, "a copy within its allocation");
+    require(address - found->first + size <= found->second.back_door.size(),
+            "a copy within its allocation");
     return found->second.back_door.data() + (address - found->first);
 }
 
@@ -100,8 +101,7 @@ void* allocate(std::size_t size, bool managed) {
     void* address = ::mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     require(address != MAP_FAILED, "room for an allocation");
     const std::lock_guard lock(mutex);
-    allocations[reinterpret_cast<Pointer>(address)] = {size, std::vector<unsigned char>(size),
-                                                       managed};
+    allocations[reinterpret_cast<Pointer>(address)] = {std::vector<unsigned char>(size), managed};
     ++totals.allocations;
     return address;
 }
@@ -110,7 +110,7 @@ void free(void* address) {
     const std::lock_guard lock(mutex);
     const auto freed = allocations.extract(reinterpret_cast<Pointer>(address));
     require(!freed.empty(), "an allocation to free");
-    ::munmap(address, freed.mapped().size);
+    ::munmap(address, freed.mapped().back_door.size());
     --totals.allocations;
 }
 
