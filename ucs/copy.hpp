@@ -1,5 +1,7 @@
 #pragma once
 
+#include "ucs/processor.hpp"
+
 #include <atomic>
 #include <cstddef>
 #include <cstring>
@@ -20,18 +22,20 @@ void copy_long(std::byte* to, const std::byte* from, std::size_t size) noexcept;
 
 } // namespace detail
 
-/// `copy`, for at most 64 bytes.
+/// `copy`, for at most 128 bytes.
 [[gnu::always_inline]] inline void copy_short(void* target, const void* source,
                                               std::size_t size) noexcept {
     auto* to = static_cast<std::byte*>(target);
     const auto* from = static_cast<const std::byte*>(source);
     if (size > 8) {
-        if (size > 32)
-            detail::copy_ends<32>(to, from, size);
-        else if (size > 16)
-            detail::copy_ends<16>(to, from, size);
-        else
+        if (size <= 16)
             detail::copy_ends<8>(to, from, size);
+        else if (size <= 32)
+            detail::copy_ends<16>(to, from, size);
+        else if (size <= 64)
+            detail::copy_ends<32>(to, from, size);
+        else
+            detail::copy_ends<64>(to, from, size);
     } else if (size == 8) {
         std::memcpy(to, from, 8);
     } else if (size > 4) {
@@ -73,12 +77,6 @@ inline void await_stores() noexcept {
 #endif
 }
 
-/// Takes a cache line for writing, and spoils a byte of it. AMD's processors gain nothing from a
-/// prefetch of a line that they share.
-inline void take_line(std::byte* line) noexcept {
-    *static_cast<volatile std::byte*>(line) = {};
-}
-
 /// Starts taking a cache line for writing, so that a later store to it need not wait.
 inline void prefetch_for_write(const std::byte* line) noexcept {
 #if defined(__x86_64__)
@@ -88,6 +86,15 @@ inline void prefetch_for_write(const std::byte* line) noexcept {
 #else
     __builtin_prefetch(line, 1);
 #endif
+}
+
+/// Takes a cache line from the cores that share it, and may spoil a byte of it. A prefetch is
+/// better where it works, as later stores don't wait for it.
+inline void take_line(std::byte* line) noexcept {
+    if (processor::prefetch_takes_shared_lines())
+        prefetch_for_write(line);
+    else
+        *static_cast<volatile std::byte*>(line) = {};
 }
 
 } // namespace weft::ucs

@@ -13,12 +13,13 @@ namespace weft::uct {
 using Kind = std::uint8_t;
 constexpr Kind first_transport_kind = 0xf0;
 
-/// One message in one cache line. A payload that doesn't fit behind the header lies in the ring's
-/// data area instead, so a cell never holds anything that could be mistaken for a stamp.
+/// One message in one cache line. A payload that doesn't fit behind the header runs on over the
+/// next cell, or lies in the ring's data area.
 struct alignas(ucs::cache_line) Cell {
     static constexpr std::uint8_t header_size_mask = 0x3f;
     static constexpr std::uint8_t outside = 0x40; ///< the payload is in the data area
     static constexpr std::uint8_t wrapped = 0x80; ///< ... at its start, as the end was too short
+    static constexpr std::uint8_t doubled = 0x80; ///< without `outside`: it takes the next cell too
 
     /// Makes the cell at this position readable, with one store.
     void publish(std::uint32_t position, Kind kind, std::uint64_t layout,
@@ -33,6 +34,9 @@ struct alignas(ucs::cache_line) Cell {
     std::byte bytes[max_header];
 };
 static_assert(sizeof(Cell) == ucs::cache_line);
+
+/// Of header and payload together, in two cells.
+constexpr std::size_t max_doubled = max_header + sizeof(Cell);
 
 /// Cells and data bytes since the ring was made. Both wrap around.
 ///

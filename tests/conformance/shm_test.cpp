@@ -2,6 +2,7 @@
 
 #include "tests/conformance/station.hpp"
 #include "tests/support/catch.hpp"
+#include "transports/local/ring.hpp"
 #include "transports/shm/segment.hpp"
 
 #include <sys/prctl.h>
@@ -282,7 +283,7 @@ TEST_CASE("a ring delivers every byte, however its writer fills and prepares it"
     };
 
     for (int burst = 0; burst < 300; ++burst) {
-        const std::size_t longest = std::array{40, 500, 2000, 30'000}[random() % 4];
+        const std::size_t longest = std::array{40, 130, 500, 2000, 30'000}[random() % 5];
         for (std::size_t left = random() % (longest > 2000 ? 6 : 300); left > 0; --left) {
             Data payload = pattern(random() % longest, random());
             while (!send(payload)) {
@@ -329,4 +330,50 @@ TEST_CASE("a reserved payload survives progress and sends to another peer, as fr
     }));
     CHECK(first.received.back().payload == payload);
     CHECK(second.received.back().payload == pattern(4000, 2));
+}
+
+TEST_CASE("a payload over a second cell never passes for that cell's label") {
+    const std::size_t size = GENERATE(49, 50, 52, 112);
+    const std::uint32_t lead = GENERATE(0U, 1U, 2U, 3U);
+    CAPTURE(size, lead);
+    struct {
+        std::atomic<local::Position> consumed{};
+        std::array<local::Cell, 4> cells{};
+        std::array<std::byte, 2 * local::max_ring_payload> data{};
+    } memory;
+    const local::RingView ring{&memory.consumed, memory.cells.data(), memory.data.data(),
+                               memory.cells.size(), memory.data.size()};
+    local::RingWriter writer(ring);
+    local::RingReader reader(ring);
+    const auto pass_one = [&](const Data& expected) {
+        return reader.drain(2,
+                            [&](const uct::Message& message) {
+                                CHECK(std::ranges::equal(message.payload, expected));
+                                return true;
+                            }) == 1 &&
+               !reader.ready();
+    };
+    const auto pass_empty = [&](std::uint32_t count) {
+        for (; count != 0; --count) {
+            REQUIRE(writer.reserve(0, 0));
+            writer.commit(1, 0, 0);
+            REQUIRE(pass_one({}));
+        }
+    };
+
+    constexpr std::uint64_t header = 0;
+    std::size_t refused = 0;
+    for (std::uint32_t ahead = 0; ahead < 12; ++ahead) {
+        pass_empty((lead - writer.position().cell()) % 4);
+        const std::uint32_t label = writer.position().cell() + ahead;
+        Data payload(size);
+        std::memcpy(&payload[48], &label, std::min(sizeof label, size - 48));
+        if (writer.send_doubled(1, ucs::bytes_of(header), payload))
+            REQUIRE(pass_one(payload));
+        else
+            ++refused;
+        pass_empty(4);
+    }
+    // The last cell has none behind it, and one of the words is the label of the next lap.
+    CHECK(refused == (lead == 3 ? 12 : 1));
 }

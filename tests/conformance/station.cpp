@@ -78,6 +78,7 @@ std::vector<Subject> all_subjects() {
         {"shm to itself", {{"TLS", "shm"}}, true, true},
         {"shm without single copy", {{"TLS", "posix"}}, false, true},
         {"shm, shared queue only", {{"TLS", "shm"}, {"SHM_MAX_RINGS", "0"}}, false, true},
+        {"shm, large rings", {{"TLS", "shm"}, {"SHM_LARGE_RINGS", "2"}}, false, true},
         {"shm, smallest limits",
          {{"TLS", "shm"},
           {"SHM_RING_SIZE", "64K"},

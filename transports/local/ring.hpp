@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ucs/copy.hpp"
+#include "ucs/serial.hpp"
 #include "uct/channel.hpp"
 
 #include <algorithm>
@@ -24,6 +25,15 @@ struct RingView {
 
     Cell& cell_at(std::uint32_t position) const noexcept {
         return cells[position & (cell_count - 1)];
+    }
+
+    bool is_last(std::uint32_t position) const noexcept {
+        return ((position + 1) & (cell_count - 1)) == 0;
+    }
+
+    /// A cell's bytes, with all of the next cell behind them.
+    std::byte* doubled_bytes(std::uint32_t position) const noexcept {
+        return reinterpret_cast<std::byte*>(&cell_at(position)) + sizeof(Cell::label);
     }
 
     std::uint32_t data_offset(std::uint32_t position) const noexcept {
@@ -102,9 +112,40 @@ public:
         next_ = end;
     }
 
-    /// Starts taking the next cell from its reader, for a message that is expected at once.
-    void prepare_cell() const noexcept {
+    /// Sends a message that is too long for one cell in two, which a reader fetches together. False
+    /// if it has to go another way.
+    bool send_doubled(uct::Kind kind, ucs::Bytes header, ucs::Bytes payload) noexcept {
+        const Position at = next_;
+        const Position second = at.after_cell();
+        const std::size_t size = header.size() + payload.size();
+        if (size <= uct::max_header || size > uct::max_doubled || ring_.is_last(at.cell()) ||
+            !is_free(second.after_cell()))
+            return false;
+        const ucs::Bytes front = payload.first(uct::max_header - header.size());
+        const ucs::Bytes back = payload.subspan(front.size());
+        // The payload covers the second label, and must not pass for that of the next lap.
+        static_assert(std::endian::native == std::endian::little);
+        std::uint32_t cover = 0;
+        ucs::copy_short(&cover, back.data(), std::min(back.size(), sizeof cover));
+        if (cover == second.cell() + ring_.cell_count + 1) [[unlikely]]
+            return false;
+        // The first cell comes last, or its reader would take it away between two stores.
+        std::byte* bytes = ring_.doubled_bytes(at.cell());
+        std::memcpy(bytes + uct::max_header, &cover, sizeof cover);
+        ucs::copy_short(bytes + uct::max_header, back.data(), back.size());
+        ucs::copy_short(bytes, header.data(), header.size());
+        ucs::copy_short(bytes + header.size(), front.data(), front.size());
+        next_ = second.after_cell();
+        ring_.cell_at(at.cell()).publish(at.cell(), kind, header.size() | Cell::doubled,
+                                         payload.size());
+        return true;
+    }
+
+    /// Starts taking the next cell or two from the reader, for a message that is expected at once.
+    void prepare_cells(bool doubled) const noexcept {
         ucs::prefetch_for_write(ring_.cell_at(next_.cell()).bytes);
+        if (doubled)
+            ucs::prefetch_for_write(ring_.cell_at(next_.cell() + 1).bytes);
     }
 
     bool has_lines_to_prepare() const noexcept { return next_.cell() != prepared_for_; }
@@ -176,7 +217,7 @@ private:
             goal = next + std::min(next - start, most);
         }
 
-        bool is_due() const noexcept { return static_cast<std::int32_t>(goal - done) > 0; }
+        bool is_due() const noexcept { return ucs::is_after(goal, done); }
 
         std::uint32_t done;
         std::uint32_t goal;
@@ -211,6 +252,12 @@ public:
                    ring_.cell_at(cell).label.load(std::memory_order_acquire)) == cell + 1;
     }
 
+    /// Called with each `ready`, it fetches a second cell as soon as that is written. It would slow
+    /// other messages, whose writer has taken that line beforehand.
+    void watch_second_cell() const noexcept {
+        __builtin_prefetch(&ring_.cell_at(next_.cell() + 1));
+    }
+
     /// The message that is ready, and in `end` the position behind it. Sizes that point outside
     /// the ring give a message with neither header nor payload.
     uct::Message peek(Position& end) const noexcept {
@@ -225,10 +272,18 @@ public:
             return {kind, {cell.bytes, layout}, {cell.bytes + layout, size}};
 
         const std::size_t header_size = layout & Cell::header_size_mask;
+        if ((layout & Cell::outside) == 0) {
+            if ((layout & Cell::doubled) == 0 || header_size > uct::max_header ||
+                header_size + size > uct::max_doubled || ring_.is_last(next_.cell())) [[unlikely]]
+                return {kind, {}, {}};
+            const std::byte* bytes = ring_.doubled_bytes(next_.cell());
+            end = end.after_cell();
+            return {kind, {bytes, header_size}, {bytes + header_size, size}};
+        }
         const std::uint32_t start =
             (layout & Cell::wrapped) != 0 ? ucs::align_up(end.data(), ring_.data_size) : end.data();
-        if ((layout & Cell::outside) == 0 || header_size > uct::max_header ||
-            ring_.data_offset(start) + size > ring_.data_size) [[unlikely]]
+        if (header_size > uct::max_header || ring_.data_offset(start) + size > ring_.data_size)
+            [[unlikely]]
             return {kind, {}, {}};
         end = {end.cell(), start + whole_lines(size)};
         return {kind, {cell.bytes, header_size}, {ring_.data + ring_.data_offset(start), size}};

@@ -84,6 +84,10 @@ void ShmChannel::commit(uct::Kind kind, std::size_t header_size,
 bool ShmChannel::send(uct::Kind kind, std::uint64_t header, ucs::Bytes payload) noexcept {
     if (!in_ring_ || !ring_.send_in_cell(kind, header, payload)) [[unlikely]]
         return send_copy(kind, ucs::bytes_of(header), payload);
+    return sent_in_cells();
+}
+
+inline bool ShmChannel::sent_in_cells() noexcept {
     home_.last_writer = this;
     if (peer_wakeable_) [[unlikely]]
         wake_peer();
@@ -91,6 +95,8 @@ bool ShmChannel::send(uct::Kind kind, std::uint64_t header, ucs::Bytes payload) 
 }
 
 bool ShmChannel::send_copy(uct::Kind kind, ucs::Bytes header, ucs::Bytes payload) noexcept {
+    if (in_ring_ && ring_.send_doubled(kind, header, payload))
+        return sent_in_cells();
     const uct::Reservation room = reserve(header.size(), payload.size());
     if (!room)
         return false;

@@ -55,9 +55,9 @@ public:
     const PortCard& peer_card() const noexcept { return segment_->card(); }
 
     /// A message to the peer is likely to follow at once.
-    void expect_send() const noexcept {
+    void expect_send(bool doubled) const noexcept {
         if (in_ring_)
-            ring_.prepare_cell();
+            ring_.prepare_cells(doubled);
     }
 
     /// As in `RingWriter`, and only for the last writer.
@@ -94,6 +94,7 @@ private:
     void bypass_caches(const std::byte* payload, std::size_t size) noexcept;
     bool take_ring() noexcept;
     void forget_ring() noexcept;
+    bool sent_in_cells() noexcept;
     void wake_peer() noexcept;
 
     bool in_ring_ = false;

@@ -28,7 +28,7 @@ PortCard make_card(const Settings& settings, const uct::Attributes& attributes,
         .ring_data_size = static_cast<std::uint32_t>(settings.ring_size),
         .wakeable = options.wakeup,
         .single_copy = !attributes.bulk.empty(),
-        .large_ring_count = settings.large_rings,
+        .large_ring_count = settings.large_rings.value_or(0),
         .large_ring_data_size = static_cast<std::uint32_t>(settings.large_ring_size),
     };
     if (::sched_getaffinity(0, sizeof card.cpus, &card.cpus) != 0)
@@ -106,9 +106,12 @@ inline bool ShmPort::has_other_work() const noexcept {
 // Most polls find nothing, and how soon they return decides how soon a message is seen.
 unsigned ShmPort::progress() noexcept {
     if (!working_) [[likely]] {
-        for (OpenRing& ring : rings_)
+        for (OpenRing& ring : rings_) {
+            if (ring.expects_doubled) [[unlikely]]
+                ring.reader.watch_second_cell();
             if (ring.reader.ready())
                 return take_lone_message(ring);
+        }
         if (!has_other_work()) [[likely]]
             return home_.last_writer != nullptr && home_.last_writer->has_lines_to_prepare()
                        ? prepare_to_send()
@@ -121,9 +124,11 @@ unsigned ShmPort::progress() noexcept {
 // second one, which could cost a cache miss, and it starts on the answer's miss early.
 [[gnu::noinline]] unsigned ShmPort::take_lone_message(OpenRing& ring) noexcept {
     working_ = true;
-    ring.from->expect_send();
     local::Position end;
-    if (!receiver_->on_message(*ring.from, ring.reader.peek(end))) [[unlikely]]
+    const uct::Message message = ring.reader.peek(end);
+    ring.expects_doubled = end.cell() - ring.reader.position().cell() == 2;
+    ring.from->expect_send(ring.expects_doubled);
+    if (!receiver_->on_message(*ring.from, message)) [[unlikely]]
         return 0;
     ring.reader.consume(end);
     return 1;

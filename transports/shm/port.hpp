@@ -31,6 +31,7 @@ private:
         local::RingReader reader;
         ShmChannel* from;
         std::uint32_t index;
+        bool expects_doubled = false; ///< the last lone message took two cells
     };
 
     /// A peer known to be gone, whose last messages may still be in the queue before `mark`.

@@ -3,6 +3,7 @@
 #include "transports/shm/segment.hpp"
 #include "ucs/config/table.hpp"
 #include "ucs/host.hpp"
+#include "ucs/processor.hpp"
 
 #include <bit>
 #include <climits>
@@ -25,10 +26,11 @@ const config::Table<Settings>& ring_table() {
             config::size("RING_SIZE", &Settings::ring_size, "256K",
                          "Payload bytes that a ring holds, rounded up to a power of two.",
                          {2 * local::max_ring_payload, 64 * ucs::MiB}),
-            config::count("LARGE_RINGS", &Settings::large_rings, "2",
-                          "How many of them instead hold twice a core's cache, up to 4M, which is "
-                          "faster while few peers are busy.",
-                          {0, most_rings}),
+            config::auto_count(
+                "LARGE_RINGS", &Settings::large_rings, "auto",
+                "How many of them instead hold twice a core's cache, up to 4M. auto is 2 on "
+                "AMD's processors, where that is faster, and otherwise 0.",
+                {0, most_rings}),
             config::ternary("BYPASS_CACHE", &Settings::bypass_cache, "auto",
                             "Write payloads to memory, past the caches. auto does so for the peers "
                             "for which it measures that to be faster."),
@@ -79,8 +81,12 @@ Settings Settings::read(const config::Source& source) {
     settings.ring_size = std::bit_ceil(settings.ring_size);
     // A line has then left the reader's cache before it is written again, and needn't be fetched
     // from there. Many small rings have the same effect together.
+    if (!settings.large_rings)
+        settings.large_rings = ucs::processor::has_near_shared_cache() ? 2 : 0;
     settings.large_ring_size = std::max(
         settings.ring_size, std::min(std::bit_ceil(2 * ucs::core_cache_size()), 4 * ucs::MiB));
+    if (!ucs::processor::can_bypass_caches)
+        settings.bypass_cache = false;
     const CmaSettings cma = cma_table().read(source);
     settings.copy = {cma.segment_size, cma.max_iov, cma.quota, cma.pool_grow, cma.pool_limit};
     settings.set_ptracer = cma.set_ptracer;

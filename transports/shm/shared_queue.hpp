@@ -122,7 +122,7 @@ public:
     }
 
     bool has_passed(std::uint32_t mark) const noexcept {
-        return static_cast<std::int32_t>(reader_.position().cell() - mark) >= 0;
+        return !ucs::is_after(mark, reader_.position().cell());
     }
 
 private:

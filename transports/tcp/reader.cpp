@@ -1,5 +1,7 @@
 #include "transports/tcp/reader.hpp"
 
+#include "ucs/net/socket.hpp"
+
 #include <sys/socket.h>
 
 #include <cerrno>
@@ -70,8 +72,9 @@ bool Reader::fill(const Scene& scene, std::size_t& held, unsigned& events) noexc
     parts[count++] = {scene.buffer + held, buffered};
 
     msghdr message{.msg_iov = parts.data(), .msg_iovlen = count};
-    const ssize_t result = count == 1 ? ::recv(scene.socket, parts[0].iov_base, buffered, 0)
-                                      : ::recvmsg(scene.socket, &message, 0);
+    const ssize_t result =
+        count == 1 ? ucs::net::receive_some(scene.socket, {scene.buffer + held, buffered})
+                   : ::recvmsg(scene.socket, &message, 0);
     if (result <= 0) {
         if (result == 0 || (errno != EAGAIN && errno != EINTR))
             end_ = result == 0 ? 0 : errno;

@@ -1,5 +1,7 @@
 #include "transports/tcp/writer.hpp"
 
+#include "ucs/net/socket.hpp"
+
 #include <linux/sock_diag.h>
 #include <linux/sockios.h>
 #include <poll.h>
@@ -145,7 +147,7 @@ void Writer::send(std::span<iovec> parts, std::size_t size) {
     ssize_t result = 0;
     if (size == 0) {
         take({}, tail);
-        result = ::send(socket_, held_.data(), held_.size(), MSG_NOSIGNAL);
+        result = ucs::net::send_some(socket_, held_);
     } else {
         taken_.store(position() + tail, std::memory_order_relaxed);
         size += tail;

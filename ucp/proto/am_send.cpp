@@ -28,10 +28,7 @@ wire::AmEnvelope envelope_of(const Request& request) noexcept {
 template <class Header>
 bool send_envelope(Request& request, const Header& header) noexcept {
     const std::size_t size = header.envelope.header_size;
-    const bool sent = request.peer->try_send(header, size, [&](std::byte* payload) {
-        ucs::copy(payload, request.transfer.am.header, size);
-        return size;
-    });
+    const bool sent = request.peer->try_send_copy(header, {request.transfer.am.header, size});
     if (sent) {
         request.transfer.am.header = nullptr;
         request.peer->traffic->add(0, size);
@@ -76,8 +73,14 @@ bool try_send_whole(Endpoint& endpoint, const wire::AmEnvelope& envelope, ucs::B
         ucs::copy(payload + length, user_header.data(), user_header.size());
         return size;
     };
-    if (size > endpoint.plan().lane.max_payload ||
-        !peer.send_now(wire::AmWhole{envelope}, size, fill))
+    if (size > endpoint.plan().lane.max_payload)
+        return false;
+    const wire::AmWhole header{envelope};
+    if (!(user_header.empty()
+              ? peer.channel().send(static_cast<uct::Kind>(wire::AmWhole::kind),
+                                    std::bit_cast<std::uint64_t>(header),
+                                    {static_cast<const std::byte*>(buffer.base), length})
+              : peer.send_now(header, size, fill)))
         return false;
     trace(peer, envelope, length, "eager");
     peer.traffic->add(1, size);

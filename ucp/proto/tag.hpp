@@ -83,7 +83,7 @@ void cancel(Worker& worker, Request& request) noexcept;
                                                ucs::Bytes payload) noexcept {
     Request* request = worker.posted.first_if_matched(tag);
     const std::int64_t owed = peer.incoming.owed + credit::cost_of(payload.size());
-    if (request == nullptr || payload.size() > ucs::cache_line ||
+    if (request == nullptr || payload.size() > uct::max_doubled - sizeof tag ||
         !request->data.is_plain_with_room(payload.size()) || owed >= credit::batch ||
         ucs::any_detour()) [[unlikely]]
         return false;

@@ -67,12 +67,6 @@ Fd start_connecting(const SocketAddress& from, const SocketAddress& to, int& err
     return socket;
 }
 
-int take_error(int socket) noexcept {
-    int error = 0;
-    socklen_t size = sizeof error;
-    return ::getsockopt(socket, SOL_SOCKET, SO_ERROR, &error, &size) == 0 ? error : errno;
-}
-
 void keep_alive(int socket, Duration interval) noexcept {
     if (interval == Duration::max())
         return;

@@ -6,6 +6,8 @@
 #include "ucs/fd.hpp"
 #include "ucs/net/socket_address.hpp"
 
+#include <sys/syscall.h>
+
 /// TCP sockets. None blocks, raises `SIGPIPE`, waits for Nagle's timer or survives `exec`.
 namespace weft::ucs::net {
 
@@ -21,14 +23,22 @@ Fd accept_from(int listener);
 /// of an attempt that failed at once, or zero.
 Fd start_connecting(const SocketAddress& from, const SocketAddress& to, int& error);
 
-/// The `errno` that a socket has failed with, or zero. Asking clears it.
-int take_error(int socket) noexcept;
-
 /// Has the kernel probe a silent peer, and fail the socket if its host doesn't answer. That takes
 /// about twice `interval`.
 void keep_alive(int socket, Duration interval) noexcept;
 
 void set_option(int socket, int level, int name, int value) noexcept;
+
+/// `send` and `recv` for the data path. Those of libc are cancellation points, which costs two
+/// atomic operations a call once a process has threads.
+inline ssize_t send_some(int socket, Bytes bytes) noexcept {
+    return ::syscall(SYS_sendto, long{socket}, bytes.data(), bytes.size(), long{MSG_NOSIGNAL},
+                     nullptr, 0L);
+}
+
+inline ssize_t receive_some(int socket, std::span<std::byte> room) noexcept {
+    return ::syscall(SYS_recvfrom, long{socket}, room.data(), room.size(), 0L, nullptr, nullptr);
+}
 
 /// For handshakes, whose records always fit the buffer of a new socket.
 bool send_record(int socket, Bytes record) noexcept;
