@@ -65,7 +65,7 @@ void copy_past_cache(std::byte* to, const std::byte* from, std::size_t size) noe
     if (done != size) {
         // Memory takes a whole line much faster than part of one.
         std::byte last[64]{};
-        copy_short(last, from + done, size - done);
+        copy_short(last, from + done, size % 64);
         stream_line(to + done, last);
     }
     _mm_sfence();

@@ -1,6 +1,6 @@
 #include "ucs/events.hpp"
 
-#include "ucs/host.hpp"
+#include "ucs/fd.hpp"
 
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "ucs/error.hpp"
+
 #include <unistd.h>
 
 #include <utility>
@@ -27,5 +29,14 @@ public:
 private:
     int fd_ = -1;
 };
+
+/// The error for a call that failed to make a descriptor, naming the limit if that was the cause.
+Error descriptor_error(const char* call, int error);
+
+/// Takes what such a call has just returned, or throws that error.
+Fd checked_descriptor(const char* call, int fd);
+
+/// Gives zero, or the `errno` that stopped it.
+int write_all(int fd, std::string_view text) noexcept;
 
 } // namespace weft::ucs

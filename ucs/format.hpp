@@ -11,7 +11,7 @@ namespace weft::ucs {
 template <class... Args>
 using FormatString = fmt::format_string<Args...>;
 
-/// Out of line, so that only one file compiles fmt's implementation.
+/// Out of line, so that callers don't compile fmt's implementation.
 std::string format_packed(fmt::string_view text, fmt::format_args args);
 
 /// Call it and `quoted` with their `ucs::`, or argument-dependent lookup finds the standard's.

@@ -21,7 +21,7 @@ namespace weft::ucs {
 
 std::uint64_t random_id() noexcept {
     std::uint64_t id = 0;
-    if (::getrandom(&id, sizeof id, GRND_NONBLOCK) != sizeof id) {
+    if (TEMP_FAILURE_RETRY(::getrandom(&id, sizeof id, 0)) != sizeof id) {
         const auto ticks = static_cast<std::uint64_t>(now().time_since_epoch().count());
         id = (ticks ^ address_of(&id)) * 0x9e3779b97f4a7c15 + static_cast<unsigned>(::gettid());
     }
@@ -71,7 +71,12 @@ std::size_t lockable_memory() noexcept {
     std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> data{};
     const bool exempt = ::syscall(SYS_capget, &header, data.data()) == 0 &&
                         (data[0].effective & CAP_TO_MASK(CAP_IPC_LOCK)) != 0;
-    return exempt ? SIZE_MAX : limit.rlim_cur;
+    // The capability counts only in the first user namespace, whose number is fixed.
+    constexpr std::uint32_t first_user_namespace = 0xeffffffd;
+    struct stat users {};
+    const bool nested =
+        ::stat("/proc/self/ns/user", &users) == 0 && users.st_ino != first_user_namespace;
+    return exempt && !nested ? SIZE_MAX : limit.rlim_cur;
 }
 
 bool any_file_matches(const char* pattern) noexcept {
@@ -89,21 +94,6 @@ std::string read_line(const char* path) {
     const ssize_t size = file ? ::read(file.get(), text.data(), text.size()) : 0;
     const std::string_view all(text.data(), size > 0 ? static_cast<std::size_t>(size) : 0);
     return std::string(all.substr(0, all.find('\n')));
-}
-
-Error descriptor_error(const char* call, int error) {
-    rlimit limit{};
-    if (error == EMFILE && ::getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        return {UCS_ERR_EXCEEDS_LIMIT,
-                "{} failed: this process is at its limit of {} open files; raise `ulimit -n`", call,
-                limit.rlim_cur};
-    return {UCS_ERR_IO_ERROR, "{} failed: {}", call, errno_text(error)};
-}
-
-Fd checked_descriptor(const char* call, int fd) {
-    if (fd < 0)
-        throw descriptor_error(call, errno);
-    return Fd(fd);
 }
 
 std::string short_host_name() {

@@ -44,10 +44,4 @@ bool any_file_matches(const char* pattern) noexcept;
 /// The first line of a small file such as a sysctl; empty if it can't be read.
 std::string read_line(const char* path);
 
-/// The error for a call that failed to make a descriptor, naming the limit if that was the cause.
-Error descriptor_error(const char* call, int error);
-
-/// Takes what such a call has just returned, or throws that error.
-Fd checked_descriptor(const char* call, int fd);
-
 } // namespace weft::ucs

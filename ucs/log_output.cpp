@@ -1,5 +1,6 @@
 #include "ucs/log_output.hpp"
 
+#include "ucs/fd.hpp"
 #include <fcntl.h>
 #include <strings.h>
 #include <unistd.h>
@@ -41,14 +42,7 @@ int open(const std::string& name) {
 }
 
 void write(std::string_view line) noexcept {
-    const int fd = current;
-    while (!line.empty()) {
-        const ssize_t written = ::write(fd, line.data(), line.size());
-        if (written > 0)
-            line.remove_prefix(static_cast<std::size_t>(written));
-        else if (written == 0 || errno != EINTR)
-            return;
-    }
+    write_all(current, line);
 }
 
 } // namespace weft::ucs::log::output

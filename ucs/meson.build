@@ -18,6 +18,7 @@ ucs_sources = files(
   'copy.cpp',
   'error.cpp',
   'events.cpp',
+  'fd.cpp',
   'host.cpp',
   'installation.cpp',
   'log_output.cpp',

@@ -48,9 +48,9 @@ public:
     /// While its failure is being reported: the cause, if the status doesn't say it all.
     virtual std::string_view failure_reason() const noexcept { return {}; }
 
-    /// Gets room for a message. The caller fills it and commits it, with no other call on the port
-    /// between. A channel that is failing stays busy until the port reports the failure. One that
-    /// `dials` begins to at the first call.
+    /// Gets room for a message. The caller fills it and commits it. Between the two it makes no
+    /// call on this channel, but may try the port's others. A channel that is failing stays busy
+    /// until the port reports the failure. One that `dials` begins to at the first call.
     virtual Reservation reserve(std::size_t header_size, std::size_t payload_size) noexcept = 0;
 
     /// Sends the reserved message, whose payload may have turned out shorter. That is its local

@@ -42,7 +42,7 @@ TEST_CASE("a CPU set is ordered, and prints in ranges", "[topology]") {
     CHECK(CpuSet().to_string().empty());
 }
 
-TEST_CASE_METHOD(Sandbox, "the parts of a host and the distances between them", "[topology]") {
+TEST_CASE_METHOD(Sandbox, "the parts of a host", "[topology]") {
     set("HWLOC_SYNTHETIC", "package:2 group:2 [numa(memory=1073741824)] l3:2(size=8388608) "
                            "l2:2(size=524288) core:1 pu:2");
     const Topology topology = discover(Scope::cpus);
@@ -58,14 +58,6 @@ TEST_CASE_METHOD(Sandbox, "the parts of a host and the distances between them", 
     CHECK(topology.cache_size(2) == 512 << 10);
     CHECK(topology.cache_size(3) == 8 << 20);
     CHECK(topology.numa_nodes_of(cpus({7, 24})) == std::vector{0U, 3U});
-
-    CHECK(topology.distance(cpus({0}), cpus({1})) == Distance::same_core);
-    CHECK(topology.distance(cpus({0}), cpus({2})) == Distance::shared_cache);
-    CHECK(topology.distance(cpus({0}), cpus({4})) == Distance::same_numa_node);
-    CHECK(topology.distance(cpus({0}), cpus({8})) == Distance::same_package);
-    CHECK(topology.distance(cpus({0}), cpus({16})) == Distance::same_host);
-    CHECK(topology.distance(cpus({0, 8}), cpus({0, 8})) == Distance::same_package);
-    CHECK(topology.distance(cpus({0}), CpuSet()) == Distance::same_host);
 }
 
 TEST_CASE_METHOD(Sandbox, "devices are placed", "[topology]") {
@@ -91,7 +83,7 @@ TEST_CASE("this process is found on this host, and hwloc stays out of sight", "[
 TEST_CASE("without the module, queries answer and the reason is kept", "[topology]") {
     const Topology topology = discover(Scope::cpus, "/absent/libweft_hwloc.so");
     CHECK(topology.problem.starts_with("cannot load the hwloc module: /absent/libweft_hwloc.so"));
-    CHECK(topology.distance(cpus({0}), cpus({0})) == Distance::same_host);
+    CHECK(topology.distance(cpus({0}), "mlx5_0") == Distance::same_host);
     CHECK(topology.numa_nodes_of(cpus({0})).empty());
     CHECK(topology.cache_size(2) == 0);
 }

@@ -126,7 +126,10 @@ public:
         // The payload covers the second label, and must not pass for that of the next lap.
         static_assert(std::endian::native == std::endian::little);
         std::uint32_t cover = 0;
-        ucs::copy_short(&cover, back.data(), std::min(back.size(), sizeof cover));
+        if (back.size() >= sizeof cover) [[likely]]
+            std::memcpy(&cover, back.data(), sizeof cover);
+        else
+            std::memcpy(&cover, back.data(), back.size());
         if (cover == second.cell() + ring_.cell_count + 1) [[unlikely]]
             return false;
         // The first cell comes last, or its reader would take it away between two stores.

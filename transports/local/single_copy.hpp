@@ -7,6 +7,7 @@
 
 namespace weft::local {
 
+/// The defaults are for `self`. Shared memory has settings.
 struct CopyLimits {
     std::size_t segment_size = 256 * ucs::KiB; ///< bytes in one turn's system call
     unsigned max_iov = 1024;

@@ -31,6 +31,8 @@ void ShmChannel::attach() {
         throw ucs::Error(UCS_ERR_UNREACHABLE, "a worker that may sleep can't be woken from "
                                               "another network namespace; share one with the peer");
     peer_wakeable_ = card.wakeable != 0;
+    if (peer_wakeable_)
+        home_.doorbell.prepare_to_ring();
     if (card.single_copy == 0) {
         attributes_.bulk = {};
         attributes_.bulk_assist = false;

@@ -1,6 +1,6 @@
 #include "transports/shm/doorbell.hpp"
 
-#include "ucs/host.hpp"
+#include "ucs/fd.hpp"
 
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -61,12 +61,18 @@ void Doorbell::clear() const noexcept {
     }
 }
 
+void Doorbell::prepare_to_ring() {
+    if (!sender_ && !(sender_ = open_socket()))
+        throw ucs::descriptor_error("socket", errno);
+}
+
 bool Doorbell::ring(std::uint64_t cookie) noexcept {
     const Name name(cookie);
     if (sender_ && send_to(sender_, name))
         return true;
     // Unread datagrams count against their sender, so a socket that has woken many ports can be
     // full. From a fresh one, EAGAIN can only mean that the port has wake-ups waiting already.
+    sender_ = {}; // Its number is then free, even at the limit.
     sender_ = open_socket();
     return sender_ && (send_to(sender_, name) || errno == EAGAIN || errno == ECONNREFUSED);
 }

@@ -19,6 +19,9 @@ public:
     /// Makes the descriptor unreadable again.
     void clear() const noexcept;
 
+    /// So that a ring needs no new descriptor. Throws `ucs::Error`.
+    void prepare_to_ring();
+
     /// Makes another port's descriptor readable. False if that is worth trying again.
     bool ring(std::uint64_t cookie) noexcept;
 

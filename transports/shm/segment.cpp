@@ -8,12 +8,12 @@ namespace {
 
 // Processors fetch cache lines in pairs, so words with different writers are kept two apart.
 constexpr std::size_t apart = 2 * ucs::cache_line;
-constexpr std::size_t page = 4 * ucs::KiB;
+constexpr std::size_t part_alignment = 4 * ucs::KiB;
 
 /// A ring's data area follows this.
 struct RingHead {
     alignas(apart) std::atomic<local::Position> consumed;
-    alignas(page) local::Cell cells[256];
+    alignas(part_alignment) local::Cell cells[256];
 };
 
 std::size_t size_of_rings_before(unsigned index, const PortCard& card) noexcept {
@@ -37,8 +37,8 @@ struct Segment::Layout {
     alignas(apart) std::atomic<local::Position> queue_consumed;
     alignas(apart) std::atomic<SharedQueueView::Claim> queue_claims[SharedQueueView::cell_count];
     alignas(apart) local::Cell queue_cells[SharedQueueView::cell_count];
-    alignas(page) std::byte queue_data[256 * ucs::KiB];
-    alignas(page) local::StateWord copy_states[65536];
+    alignas(part_alignment) std::byte queue_data[256 * ucs::KiB];
+    alignas(part_alignment) local::StateWord copy_states[65536];
 };
 
 Segment Segment::create(const PortCard& card) {

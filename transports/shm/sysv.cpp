@@ -44,7 +44,9 @@ SysvMapping SysvMapping::create(std::size_t size, void* fixed) {
     const int error = errno;
     ::shmctl(id, IPC_RMID, nullptr);
     if (base == attach_failed)
-        throw creation_error(size, error);
+        throw ucs::Error(error == ENOMEM ? UCS_ERR_NO_MEMORY : UCS_ERR_SHMEM_SEGMENT,
+                         "attaching a System V segment of {} bytes failed: {}", size,
+                         ucs::errno_text(error));
     return {SysvId{id}, base, size};
 }
 

@@ -214,13 +214,17 @@ uct::Status TcpChannel::hand_over(uct::Channel& successor) noexcept {
     return uct::done;
 }
 
+inline bool TcpChannel::has_room(std::size_t payload_size) noexcept {
+    if (writer_.has_room() || has_early_room(sizeof(Head) + payload_size + Frame::word)) [[likely]]
+        return true;
+    on_no_room();
+    return false;
+}
+
 uct::Reservation TcpChannel::reserve(std::size_t /*header_size*/,
                                      std::size_t payload_size) noexcept {
-    if (!writer_.has_room() && !has_early_room(sizeof(Head) + payload_size + Frame::word))
-        [[unlikely]] {
-        on_no_room();
+    if (!has_room(payload_size) || std::exchange(port_.stage_in_use, true)) [[unlikely]]
         return {};
-    }
     return {port_.stage(), port_.stage() + ucs::cache_line};
 }
 
@@ -228,13 +232,18 @@ void TcpChannel::commit(uct::Kind kind, std::size_t header_size,
                         std::size_t payload_size) noexcept {
     write_whole(kind, {port_.stage(), header_size},
                 {port_.stage() + ucs::cache_line, payload_size});
+    port_.stage_in_use = false;
+}
+
+bool TcpChannel::send_copy(uct::Kind kind, ucs::Bytes header, ucs::Bytes payload) noexcept {
+    if (!has_room(payload.size()))
+        return false;
+    write_whole(kind, header, payload);
+    return true;
 }
 
 bool TcpChannel::send(uct::Kind kind, std::uint64_t header, ucs::Bytes payload) noexcept {
-    if (!reserve(sizeof header, payload.size()))
-        return false;
-    write_whole(kind, ucs::bytes_of(header), payload);
-    return true;
+    return send_copy(kind, ucs::bytes_of(header), payload);
 }
 
 void TcpChannel::write_whole(uct::Kind kind, ucs::Bytes header, ucs::Bytes payload) noexcept {

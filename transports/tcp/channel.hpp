@@ -43,6 +43,7 @@ public:
     uct::Reservation reserve(std::size_t header_size, std::size_t payload_size) noexcept override;
     void commit(uct::Kind kind, std::size_t header_size,
                 std::size_t payload_size) noexcept override;
+    bool send_copy(uct::Kind kind, ucs::Bytes header, ucs::Bytes payload) noexcept override;
     bool send(uct::Kind kind, std::uint64_t header, ucs::Bytes payload) noexcept override;
     std::size_t send_from(uct::Kind kind, ucs::Bytes header,
                           const uct::Slice& payload) noexcept override;
@@ -58,6 +59,7 @@ public:
 private:
     enum class State { connecting, open, hung_up };
 
+    bool has_room(std::size_t payload_size) noexcept;
     bool has_early_room(std::size_t size) noexcept;
     uct::Status take_early(ucs::Bytes frames) noexcept;
     void dial(ucs::Bytes early) noexcept;

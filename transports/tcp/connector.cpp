@@ -48,7 +48,9 @@ Connector::Connector(const Device& device, const Settings& settings, std::functi
       address_(device.make_address()) {
     const std::lock_guard lock(mutex_);
     listen();
-    watch_listeners(EPOLLIN);
+    for (const ucs::Fd& listener : listeners_)
+        if (!service_.watch(listener.get(), EPOLLIN))
+            throw ucs::descriptor_error("epoll_ctl", errno);
 }
 
 Connector::~Connector() {

@@ -42,8 +42,7 @@ bool Lingerer::Closing::finished() noexcept {
     ssize_t discarded = 1;
     for (int reads = 0; reads < 256 && discarded > 0; ++reads)
         discarded = ::recv(fd, bin.data(), bin.size(), MSG_TRUNC);
-    // Once the peer has ended its side, nothing can cause
-    // a reset, and the kernel does the rest.
+    // Once the peer has ended its side, nothing can cause a reset, and the kernel does the rest.
     if (discarded == 0 || (discarded < 0 && errno != EAGAIN)) {
         ::shutdown(fd, SHUT_WR); // Closing does nothing while a forked child has the socket.
         return true;

@@ -1,6 +1,6 @@
 #include "transports/tcp/port.hpp"
 
-#include "ucs/host.hpp"
+#include "ucs/fd.hpp"
 
 namespace weft::tcp {
 

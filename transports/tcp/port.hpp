@@ -9,7 +9,8 @@
 namespace weft::tcp {
 
 /// One worker's sockets on one interface. Only the owner reads them and touches the channels; the
-/// service thread works in the connector, the pusher and the alert, each behind its own lock.
+/// service thread works in the connector, the pusher, the sentry and the alert, each behind its own
+/// lock.
 class TcpPort final : public uct::Port {
 public:
     TcpPort(const Device& interface, const Settings& settings, Lingerer& closer,
@@ -31,6 +32,7 @@ public:
     const ucs::EventSet& sockets() const noexcept { return sockets_; }
     std::byte* buffer() const noexcept { return memory_.base(); }
     std::byte* stage() const noexcept { return memory_.base() + Reader::buffer_size; }
+    bool stage_in_use = false; ///< a datatype's callback may send to another peer
 
     /// Gives the connector's outcomes to their channels. It calls nobody, so a send may do it.
     unsigned take_connections() noexcept;

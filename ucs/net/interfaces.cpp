@@ -1,7 +1,6 @@
 #include "ucs/net/interfaces.hpp"
 
 #include "ucs/fd.hpp"
-#include "ucs/host.hpp"
 
 #include <ifaddrs.h>
 #include <linux/ethtool.h>

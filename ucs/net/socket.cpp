@@ -1,6 +1,6 @@
 #include "ucs/net/socket.hpp"
 
-#include "ucs/host.hpp"
+#include "ucs/fd.hpp"
 
 #include <netinet/tcp.h>
 

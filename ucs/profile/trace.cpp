@@ -1,4 +1,5 @@
 #include "ucs/bytes.hpp"
+#include "ucs/fd.hpp"
 #include "ucs/host.hpp"
 #include "ucs/profile/record.hpp"
 
@@ -27,12 +28,8 @@ public:
     }
 
     int flush() noexcept {
-        for (std::string_view rest = pending_; !rest.empty() && error_ == 0;) {
-            if (const ssize_t written = ::write(fd_, rest.data(), rest.size()); written >= 0)
-                rest.remove_prefix(static_cast<std::size_t>(written));
-            else if (errno != EINTR)
-                error_ = errno;
-        }
+        if (error_ == 0)
+            error_ = write_all(fd_, pending_);
         pending_.clear();
         return error_;
     }

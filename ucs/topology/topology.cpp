@@ -29,12 +29,6 @@ CpuSet cpus_near(const Topology& topology, std::string_view port) {
 
 } // namespace
 
-std::string_view to_string(Distance distance) {
-    constexpr std::string_view names[] = {"same core", "shared cache", "same NUMA node",
-                                          "same package", "same host"};
-    return names[static_cast<unsigned>(distance)];
-}
-
 std::uint64_t Topology::cache_size(unsigned level) const {
     const auto cache = std::ranges::find(caches, level, &Cache::level);
     return cache == caches.end() ? 0 : cache->bytes;
@@ -54,12 +48,6 @@ std::optional<unsigned> Topology::numa_node_of(std::string_view device) const {
         if (!cpus.empty() && node.cpus.includes(cpus))
             return node.index;
     return std::nullopt;
-}
-
-Distance Topology::distance(const CpuSet& a, const CpuSet& b) const {
-    if (one_holds_both(cores, a, b))
-        return Distance::same_core;
-    return one_holds_both(caches, a, b) ? Distance::shared_cache : memory_distance(*this, a, b);
 }
 
 Distance Topology::distance(const CpuSet& cpus, std::string_view device) const {

@@ -11,15 +11,7 @@
 namespace weft::ucs::topology {
 
 /// The smallest part of the host that holds both of two things. Nearer compares less.
-enum class Distance : unsigned char {
-    same_core,
-    shared_cache,
-    same_numa_node,
-    same_package,
-    same_host
-};
-
-std::string_view to_string(Distance distance);
+enum class Distance : unsigned char { same_numa_node, same_package, same_host };
 
 /// A package, a core or a hardware thread.
 struct Part {
@@ -67,10 +59,7 @@ struct Topology {
     /// (`mlx5_0:1`) stands for its device.
     std::optional<unsigned> numa_node_of(std::string_view device) const;
 
-    /// The worst case: wherever in their sets the two run, they are at least this near.
-    Distance distance(const CpuSet& a, const CpuSet& b) const;
-
-    /// `same_numa_node` at best.
+    /// The worst case: wherever in its set a process runs, it is at least this near.
     Distance distance(const CpuSet& cpus, std::string_view device) const;
 };
 
