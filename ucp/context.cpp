@@ -1,7 +1,7 @@
 #include "ucp/context.hpp"
 
-#include "ucp/lanes.hpp"
-#include "ucp/paths.hpp"
+#include "ucp/route/no_channel.hpp"
+#include "ucp/route/ports.hpp"
 #include "ucs/log.hpp"
 
 namespace weft::ucp {
@@ -9,8 +9,7 @@ namespace weft::ucp {
 Context::Context(ContextOptions options, const Settings& settings, uct::Inventory inventory)
     : options_(std::move(options)), settings_(settings), inventory_(std::move(inventory)) {
     if (inventory_.domains.empty())
-        throw ucs::Error(UCS_ERR_NO_DEVICE,
-                         "{} leaves no usable transport; unset it, or add sm,self. {}",
+        throw ucs::Error(UCS_ERR_NO_DEVICE, "{} leaves no usable transport; unset it. {}",
                          inventory_.selection, explain(inventory_.refusals));
     for (const uct::Refusal& refusal : inventory_.refusals)
         WEFT_LOG(info, "not using {}: {}", refusal.transport, refusal.reason);

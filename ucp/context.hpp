@@ -1,10 +1,10 @@
 #pragma once
 
 #include "ucp/memory/memory.hpp"
+#include "ucp/peer/traffic.hpp"
 #include "ucp/plan.hpp"
 #include "ucp/request.hpp"
 #include "ucp/settings.hpp"
-#include "ucp/traffic.hpp"
 #include "ucs/host.hpp"
 #include "uct/inventory.hpp"
 
@@ -21,7 +21,7 @@ struct ContextOptions {
 };
 
 /// What a client's workers share: settings, domains, plans and mapped memory. Any thread may use
-/// it, and none of it is on the data path. It outlives its workers.
+/// it, and on the data path only one-sided operations do. It outlives its workers.
 class Context {
 public:
     /// Throws `ucs::Error` if the inventory has nothing usable.

@@ -107,6 +107,9 @@ ucs_status_ptr_t Endpoint::close(const Reporting& reporting) noexcept {
     // Nothing is gained by waiting for a server only to say goodbye.
     if (hung_up_ || (peer_->is_stand_in() && !peer_->has_queued_messages()))
         return force_close(reporting);
+    if (reporting.immediate_only && status() == UCS_OK &&
+        (must_say_goodbye() || !flush::is_flushed(*peer_)))
+        return UCS_STATUS_PTR(UCS_ERR_NO_RESOURCE);
     const std::shared_ptr<Peer> peer = peer_;
     if (must_say_goodbye())
         queue_hangup(*peer, partner());

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ucp/peer.hpp"
+#include "ucp/peer/peer.hpp"
 #include "ucs/net/socket_address.hpp"
 
 #include <bit>

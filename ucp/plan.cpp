@@ -15,7 +15,7 @@ constexpr std::size_t unlimited = std::numeric_limits<std::size_t>::max();
 // where the round trip is about a tenth of the transfer.
 std::size_t modelled_threshold(const uct::Attributes& lane) {
     // Where a device reads the data, it spares both sides their copies.
-    if (lane.dials && !lane.bulk.empty())
+    if (lane.bulk_by_device)
         return lane.bulk_from;
     const double bytes_per_round_trip = 2 * lane.latency * lane.bandwidth;
     const std::size_t modelled = std::bit_ceil(static_cast<std::size_t>(10 * bytes_per_round_trip));
@@ -66,7 +66,7 @@ std::vector<Plan::Range> Plan::ranges() const {
             lane.transport);
         return all;
     }
-    if (lane.dials)
+    if (lane.bulk_by_device)
         add(unlimited, "rendezvous, read by the receiver's devices, striped over rails", lane.bulk);
     if (scheme == Scheme::automatic && lane.bulk_from > 0)
         add(assist ? lane.bulk_from : unlimited,

@@ -1,6 +1,6 @@
 #include "ucp/request.hpp"
 
-#include "ucp/peer.hpp"
+#include "ucp/peer/peer.hpp"
 #include "ucs/log.hpp"
 
 namespace weft::ucp {
@@ -26,7 +26,7 @@ std::string Request::describe() const {
         return ucs::format("receive of up to {} bytes, waiting for tag {:#x}", data.length(),
                            info.sender_tag);
     if (peer == nullptr)
-        return "waiting for a flush";
+        return "waiting for progress";
     return ucs::format("{} {} over {}, at byte {} of {}",
                        transfer.sending ? "sending to" : "waiting for", peer->describe(),
                        peer->plan().lane.transport, data.offset(), data.length());

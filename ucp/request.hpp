@@ -196,12 +196,13 @@ struct Request : ucs::ListHook<InQueue>, ucs::ListHook<OfPeer>, KeyLink, uct::Co
     bool awaits_match = false;
     Callback callback;
     RequestPool* pool;
-    ucp_tag_recv_info_t info{}; ///< a receive's result; a send keeps its tag here
+    /// A receive's result. Until then its tag and mask; or a send's tag, or a joint's parts.
+    ucp_tag_recv_info_t info{};
     Cursor data;
 
-    // Of a receive that has moved to one of the matcher's tables.
-    PostedTable* table;
-    std::uint64_t serial;
+    PostedTable* table; ///< of a receive that has moved to one of the matcher's
+    std::uint64_t
+        serial; ///< its order there; or a flush's or a confirmation's count, or a joint's error
 
     Peer* peer = nullptr;
     Transfer transfer;
@@ -327,6 +328,12 @@ private:
     Worker& worker_;
     ucp_request_cleanup_callback_t cleanup_;
 };
+
+/// Releases what a posting call returned, if that is a request.
+inline void let_go(ucs_status_ptr_t posted) noexcept {
+    if (UCS_PTR_IS_PTR(posted))
+        Request::from(posted).pool->release(Request::from(posted));
+}
 
 inline void Request::complete(Status result) noexcept {
     result = data.close(result);

@@ -38,8 +38,8 @@ const config::Table<Settings>& protocol_table() {
                 .inherits("MAX_RNDV_LANES"),
             config::choice(
                 "ATOMIC_MODE", &Settings::atomics, "guess",
-                "Who does the 8-byte atomics on mapped memory: cpu, or an RDMA device. With "
-                "guess, the device if WEFT_TLS leaves peers no way but rc.",
+                "Who does the 8-byte atomics on mapped memory: cpu, or a network device. With "
+                "guess, the device if every transport to other workers has atomics.",
                 {{"guess", AtomicMode::automatic},
                  {"auto", AtomicMode::automatic},
                  {"cpu", AtomicMode::cpu},

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "ucp/memory/atomic_op.hpp"
 #include "ucp/memory/region_table.hpp"
-#include "ucp/proto/atomic_op.hpp"
 #include "ucs/slot_map.hpp"
 #include "uct/channel.hpp"
 
@@ -113,7 +113,7 @@ struct More {
 
 struct Abort {
     static constexpr Kind kind = Kind::abort;
-    std::uint64_t offset;
+    std::uint64_t reserved;
 };
 
 // Rendezvous: the sender offers. The receiver either accepts and gets `Data`, or reads the window

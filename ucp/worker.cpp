@@ -59,7 +59,7 @@ Worker::Worker(Context& context, WorkerOptions options)
       crowded_by_estimate_(exceeds_cpus(context.options().processes_on_host)),
       quota_(context.settings().quota), id_(ucs::random_id()), options_(std::move(options)),
       requests(*this, context.options().client_area),
-      lanes(context.inventory(), *this,
+      ports(context.inventory(), *this,
             {.wakeup = wants_wakeup(context) || context.settings().progress_thread,
              .attention = &attention_}),
       peers(*this) {
@@ -67,7 +67,7 @@ Worker::Worker(Context& context, WorkerOptions options)
         options_.name = default_name();
     context.look_for_memory_driver();
     am.alignment = options_.am_alignment;
-    am.max_header = std::min(lanes.common_payload(), largest_am_header);
+    am.max_header = std::min(ports.common_payload(), largest_am_header);
     if (wants_wakeup(context))
         watch_ports(wakeup_.emplace(options_.wakeup));
     if (context.settings().progress_thread)
@@ -75,7 +75,7 @@ Worker::Worker(Context& context, WorkerOptions options)
 }
 
 void Worker::watch_ports(Wakeup& set) const {
-    for (const auto& port : lanes.ports())
+    for (const auto& port : ports.all())
         if (port->event_fd() >= 0)
             set.watch(port->event_fd());
 }
@@ -108,12 +108,12 @@ void Worker::send_last_acknowledgements() noexcept {
 }
 
 Address Worker::address(bool network_only) const {
-    return {id_, options_.name, lanes.addresses(network_only)};
+    return {id_, options_.name, ports.addresses(network_only)};
 }
 
 [[gnu::always_inline]] inline unsigned Worker::poll_ports() noexcept {
     unsigned events = 0;
-    for (uct::Port* port : lanes.polled())
+    for (uct::Port* port : ports.polled())
         events += port->progress();
     return events;
 }
@@ -178,9 +178,11 @@ unsigned Worker::keep_up() noexcept {
     tick_if_due();
     unsigned events = postponed.empty() ? 0 : tag::finish_postponed(*this);
     events += am.has_turn == nullptr ? 0 : am::next_turn(*this);
+    if (!throttled.empty())
+        credit::lift_throttles(*this);
     if (switchboard_ && switchboard_->has_work())
         events += switchboard_->progress();
-    lanes.review(idle_upkeeps_ < upkeeps_until_idle);
+    ports.review(idle_upkeeps_ < upkeeps_until_idle);
     return events;
 }
 
@@ -200,7 +202,7 @@ void Worker::tick_if_due() noexcept {
     if (now < next_tick_)
         return;
     next_tick_ = now + uct::Port::tick_interval;
-    for (const auto& port : lanes.ports())
+    for (const auto& port : ports.all())
         port->tick(now);
     if (Replies* replies = peers.replies())
         replies->tick(now);
@@ -223,7 +225,7 @@ void Worker::relax() noexcept {
 
 bool Worker::crowded() const noexcept {
     return crowded_by_estimate_ ||
-           std::ranges::any_of(lanes.ports(), [](const auto& port) { return port->crowded(); });
+           std::ranges::any_of(ports.all(), [](const auto& port) { return port->crowded(); });
 }
 
 Status Worker::wait_for(ucs_status_ptr_t operation) noexcept {
@@ -257,7 +259,7 @@ Status Worker::arm() noexcept {
         !am.awaiting_turn.empty() || (thread_ && thread_->has_set_aside()) ||
         (switchboard_ && switchboard_->has_work()))
         return UCS_ERR_BUSY;
-    for (const auto& port : lanes.ports())
+    for (const auto& port : ports.all())
         if (port->arm() != uct::done)
             return UCS_ERR_BUSY;
     asleep_ = backlog.empty();
@@ -269,8 +271,8 @@ Status Worker::arm() noexcept {
 std::vector<std::string> Worker::describe() const {
     const Address own = address(false);
     std::string transports;
-    for (std::size_t i = 0; i < lanes.ports().size(); ++i)
-        transports.append(" ").append(lanes.attributes(i).label());
+    for (std::size_t i = 0; i < ports.all().size(); ++i)
+        transports.append(" ").append(ports.attributes(i).label());
     return {ucs::format("worker {}", ucs::quoted(options_.name)),
             ucs::format("  address: {} bytes", own.pack().size()), "  transports:" + transports};
 }

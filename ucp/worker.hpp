@@ -1,13 +1,13 @@
 #pragma once
 
 #include "ucp/context.hpp"
-#include "ucp/lanes.hpp"
-#include "ucp/peers.hpp"
-#include "ucp/progress_thread.hpp"
+#include "ucp/peer/peers.hpp"
+#include "ucp/progress/progress_thread.hpp"
+#include "ucp/progress/wakeup.hpp"
 #include "ucp/proto/am.hpp"
 #include "ucp/proto/matcher.hpp"
 #include "ucp/proto/rendezvous.hpp"
-#include "ucp/wakeup.hpp"
+#include "ucp/route/ports.hpp"
 #include "ucs/log.hpp"
 #include "ucs/profile/profile.hpp"
 
@@ -153,6 +153,7 @@ private:
 
 public:
     RequestPool requests;
+    RequestPool answers{*this, {}}; ///< no client area, which the progress thread must not set up
     PostedReceives posted;
     ucs::List<Request, InQueue> postponed; ///< receives that have matched; see proto/tag.cpp
     UnexpectedMessages unexpected;
@@ -167,7 +168,7 @@ public:
     ucs::List<Stream> ready_streams;
     am::State am;
     TrafficTable traffic;
-    Lanes lanes;
+    Ports ports;
     MessageStore messages;
     Peers peers;
 };

@@ -32,9 +32,10 @@ struct Attributes {
 
     /// The name of the `BulkCopy` capability, or empty without it.
     std::string_view bulk;
-    bool bulk_assist = false;  ///< the owner of a window can share the work of reading it
-    std::size_t bulk_from = 0; ///< below this size, messages beat bulk copy while both sides poll
-    std::size_t max_bulk = 0;  ///< the longest window
+    bool bulk_by_device = false; ///< a device does it, and each rail needs a window of its own
+    bool bulk_assist = false;    ///< the owner of a window can share the work of reading it
+    std::size_t bulk_from = 0;   ///< below this size, messages beat bulk copy while both sides poll
+    std::size_t max_bulk = 0;    ///< the longest window
 
     /// For people: with the device, if the transport can have several.
     std::string label() const {
@@ -42,7 +43,7 @@ struct Attributes {
     }
 
     std::string bulk_label() const {
-        return dials ? std::string(bulk).append("/").append(device) : std::string(bulk);
+        return bulk_by_device ? std::string(bulk).append("/").append(device) : std::string(bulk);
     }
 
     bool operator==(const Attributes&) const = default;

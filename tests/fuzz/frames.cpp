@@ -5,7 +5,7 @@
 #include "transports/shm/shared_queue.hpp"
 #include "transports/tcp/reader.hpp"
 #include "transports/verbs/link.hpp"
-#include "ucp/paths.hpp"
+#include "ucp/route/no_channel.hpp"
 #include "ucs/fd.hpp"
 
 #include <sys/socket.h>

@@ -262,6 +262,33 @@ TEST_CASE("Past its budget, a receiver that posts nothing leaves the payloads wi
     }
 }
 
+TEST_CASE("A throttle that a stream caused is lifted when the stream has been read") {
+    const Link link(Variant{}.with({{"UNEXPECTED_LIMIT", "64K"}}));
+    const Endpoint back(link.receiver, link.sender.address());
+    const Buffer flood = Buffer::pattern(256 * KiB, 1);
+    const Operation streaming = send_bytes(link.endpoint, flood);
+    link.settle();
+    const Buffer out = Buffer::pattern(KiB, 2);
+    const Buffer in = Buffer::blank(KiB);
+    const auto goes_at_once = [&] {
+        const Operation receiving = receive(link.receiver, in, 1);
+        const Operation sending = send(link.endpoint, out, 1);
+        const bool at_once = sending.done();
+        expect_ok(link.finish(receiving));
+        expect_ok(link.finish(sending));
+        return at_once;
+    };
+    int eager = 0;
+    while (eager < 10'000 && goes_at_once())
+        ++eager;
+    REQUIRE(eager < 10'000);
+
+    const Buffer drained = Buffer::blank(256 * KiB);
+    REQUIRE(link.finish(receive_bytes(back, drained, wait_all)) == UCS_OK);
+    CHECK(link.finish(streaming) == UCS_OK);
+    link.until(goes_at_once);
+}
+
 TEST_CASE("Two workers that flood each other before receiving don't deadlock") {
     FOR_EACH_OF(variants());
     const std::string budget = GENERATE("0", "64K");

@@ -28,6 +28,7 @@ protocol_topics = [
   'listener',
   'matching',
   'memory',
+  'minor_calls',
   'one_sided',
   'query',
   'request',
@@ -37,6 +38,7 @@ protocol_topics = [
   'tag',
   'tcp',
   'thread',
+  'unhonoured',
   'wakeup',
 ]
 

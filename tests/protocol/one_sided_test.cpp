@@ -351,6 +351,23 @@ TEST_CASE("A key allows only what the memory was mapped for") {
     CHECK((job.rank.finish(job.remote.get({&word, 8})) == UCS_OK && word == 0));
 }
 
+TEST_CASE("A graceful close leaves an earlier error to the next flush") {
+    const Link link({{}, over_tcp()});
+    MappedMemory memory(link.context, Owner::caller, 64);
+    const RemoteMemory target(link.endpoint, memory.pack());
+    memory.unmap();
+    std::uint64_t word = 0;
+    const std::string text = stderr_of([&] {
+        expect(ucp_get_nbi(link.endpoint, &word, 8, target.address, target.key) >= 0, "a get");
+        link.settle();
+    });
+    REQUIRE(mentions(text, "unmapped"));
+    Endpoint other(link.sender, link.receiver.address());
+    const Operation sending = send(other, {}, 1);
+    CHECK(link.finish(close(other)) == UCS_OK);
+    CHECK(link.finish(flush(link.sender)) == UCS_ERR_INVALID_ADDR);
+}
+
 TEST_CASE("An access after the owner's unmap fails by the next flush, and lands nowhere") {
     FOR_EACH_PATH;
     const Exposure job(path);

@@ -2,6 +2,7 @@
 
 #include "tests/protocol/support/inbox.hpp"
 #include "tests/protocol/support/link.hpp"
+#include "tests/protocol/support/region.hpp"
 #include "tests/support/catch.hpp"
 
 #include <algorithm>
@@ -64,6 +65,17 @@ struct Counter {
 };
 
 } // namespace
+
+TEST_CASE("Answering a get sets up no request of the client's") {
+    const Link link({{}, over_tcp()}, with_area());
+    const MappedMemory memory(link.context, Owner::caller, 256 * KiB);
+    const RemoteMemory target(link.endpoint, memory.pack());
+    const Buffer in = Buffer::blank(256 * KiB);
+    const Operation getting = target.get(in);
+    const std::size_t before = inits.size();
+    CHECK(link.finish(getting) == UCS_OK);
+    CHECK(inits.size() == before);
+}
 
 TEST_CASE("The client's area is prepared once, survives reuse, and is cleaned up at the end") {
     FOR_EACH_OF(transports());

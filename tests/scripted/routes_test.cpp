@@ -93,6 +93,10 @@ TEST_CASE("rails share no device, and are neither detours nor far slower than th
     CHECK(ucp::choose_rails(routes, 0, 16) == std::vector<std::size_t>{0, 3, 4});
     CHECK(ucp::choose_rails(routes, 1, 2) == std::vector<std::size_t>{1, 2});
     CHECK(ucp::choose_rails(routes, 0, 1) == std::vector<std::size_t>{0});
+
+    std::vector<Route> mixed = routes;
+    mixed[3].transport = "another";
+    CHECK(ucp::choose_rails(mixed, 0, 16) == std::vector<std::size_t>{0, 4});
 }
 
 TEST_CASE("a large message is striped in proportion to speed, over no more rails than allowed") {

@@ -35,8 +35,7 @@ Json survey(const ucs::config::Source& source) {
     Json found{{"domains", Json::array()}, {"missing", Json::array()}};
     for (const auto& domain : inventory.domains)
         if (const uct::Attributes& own = domain->attributes(); !own.own_worker_only)
-            found["domains"].push_back(
-                {{"label", own.label()}, {"pins", own.dials && !own.gathers}});
+            found["domains"].push_back({{"label", own.label()}, {"pins", own.bulk_by_device}});
     for (const uct::Refusal& refusal : inventory.refusals)
         found["missing"].push_back({{"transport", refusal.transport}, {"reason", refusal.reason}});
     return found;

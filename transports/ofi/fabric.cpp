@@ -71,6 +71,7 @@ Fabric::Fabric(const Offer& offered, Settings settings)
                    .acknowledges = true,
                    .device_atomics = has_atomics(),
                    .bulk = "rma",
+                   .bulk_by_device = true,
                    .bulk_from = 64 * ucs::KiB,
                    .max_bulk = SIZE_MAX};
 }

@@ -217,6 +217,7 @@ PortShape rc_shape(const Device& device, DeviceMemory& memory, bool has_ud) {
                            .acknowledges = true,
                            .device_atomics = device.has_atomics(),
                            .bulk = "rdma",
+                           .bulk_by_device = true,
                            .bulk_from = 32 * ucs::KiB,
                            .max_bulk = limits.max_mr_size},
             .datagram_size = 192,

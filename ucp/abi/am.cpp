@@ -7,7 +7,7 @@ namespace {
 
 ucs_status_t set_handler(const char* function, ucp_worker_h handle, unsigned id,
                          const am::Handler& handler) noexcept {
-    return abi::guarded(function, [&] {
+    return abi::catching(function, [&] {
         const Worker::Guard guard(Worker::from(handle));
         am::set_handler(Worker::from(handle), id, handler);
     });
@@ -82,11 +82,14 @@ WEFT_API ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void* 
     return send_active_nbx(ep, id, header, header_length, buffer, count, param);
 }
 
-// Always eager, which is what keeps these in order with a handler that knows no rendezvous.
+// Eager unless asked otherwise, which is what keeps these in order with a handler that knows no
+// rendezvous.
 WEFT_API ucs_status_ptr_t ucp_am_send_nb(ucp_ep_h ep, uint16_t id, const void* buffer, size_t count,
                                          ucp_datatype_t datatype, ucp_send_callback_t cb,
                                          unsigned flags) {
-    return send_active(ep, {id, {}, am::Protocol::eager, (flags & UCP_AM_SEND_FLAG_REPLY) != 0},
+    const am::Protocol protocol =
+        (flags & UCP_AM_SEND_FLAG_RNDV) != 0 ? am::Protocol::rendezvous : am::Protocol::eager;
+    return send_active(ep, {id, {}, protocol, (flags & UCP_AM_SEND_FLAG_REPLY) != 0},
                        abi::legacy_buffer(buffer, count, datatype), abi::legacy_reporting(cb));
 }
 

@@ -5,7 +5,7 @@ using namespace weft::ucp;
 
 WEFT_API ucs_status_t ucp_config_read(const char* env_prefix, const char* filename,
                                       ucp_config_t** config_p) {
-    return abi::guarded(__func__, [&] {
+    return abi::catching(__func__, [&] {
         abi::require(config_p, "config_p");
         *config_p = new ucp_config{load_settings(env_prefix != nullptr ? env_prefix : "",
                                                  filename != nullptr ? filename : "")};
@@ -17,7 +17,7 @@ WEFT_API void ucp_config_release(ucp_config_t* config) {
 }
 
 WEFT_API ucs_status_t ucp_config_modify(ucp_config_t* config, const char* name, const char* value) {
-    return abi::guarded(__func__, [&] {
+    return abi::catching(__func__, [&] {
         abi::require(config, "config");
         abi::require(name, "name");
         abi::require(value, "value");
@@ -27,7 +27,7 @@ WEFT_API ucs_status_t ucp_config_modify(ucp_config_t* config, const char* name, 
 
 WEFT_API void ucp_config_print(const ucp_config_t* config, FILE* stream, const char* title,
                                ucs_config_print_flags_t print_flags) {
-    abi::guarded(__func__, [&] {
+    abi::catching(__func__, [&] {
         abi::require(config, "config");
         abi::require(stream, "stream");
         if ((print_flags & UCS_CONFIG_PRINT_HEADER) != 0)

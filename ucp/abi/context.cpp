@@ -53,7 +53,7 @@ WEFT_API ucs_status_t ucp_lib_query(ucp_lib_attr_t* attr) {
 WEFT_API ucs_status_t ucp_init_version(unsigned api_major_version, unsigned api_minor_version,
                                        const ucp_params_t* params, const ucp_config_t* config,
                                        ucp_context_h* context_p) {
-    return abi::guarded("ucp_init", [&] {
+    return abi::catching("ucp_init", [&] {
         abi::require(params, "params");
         abi::require(context_p, "context_p");
         const ucs::config::Source source = config != nullptr ? config->source : load_settings();
@@ -91,5 +91,5 @@ WEFT_API ucs_status_t ucp_context_query(ucp_context_h context, ucp_context_attr_
 }
 
 WEFT_API void ucp_context_print_info(ucp_context_h context, FILE* stream) {
-    abi::guarded(__func__, [&] { abi::print_info(stream, abi::context_of(context).describe()); });
+    abi::catching(__func__, [&] { abi::print_info(stream, abi::context_of(context).describe()); });
 }

@@ -7,7 +7,7 @@ using namespace weft::ucp;
 
 WEFT_API ucs_status_t ucp_dt_create_generic(const ucp_generic_dt_ops_t* ops, void* context,
                                             ucp_datatype_t* datatype_p) {
-    return abi::guarded(__func__, [&] {
+    return abi::catching(__func__, [&] {
         abi::require(ops, "ops");
         abi::require(datatype_p, "datatype_p");
         *datatype_p = (new GenericType(*ops, context))->handle(UCP_DATATYPE_GENERIC);
@@ -16,7 +16,7 @@ WEFT_API ucs_status_t ucp_dt_create_generic(const ucp_generic_dt_ops_t* ops, voi
 
 WEFT_API ucs_status_t weft_dt_create_strided(size_t element_size, const weft_dt_level_t* levels,
                                              unsigned level_count, ucp_datatype_t* datatype_p) {
-    return abi::guarded(__func__, [&] {
+    return abi::catching(__func__, [&] {
         abi::require(datatype_p, "datatype_p");
         if (level_count != 0)
             abi::require(levels, "levels");

@@ -99,7 +99,7 @@ bool flushed_at_once(ucp_ep_h handle) noexcept {
 
 WEFT_API ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t* params,
                                     ucp_ep_h* ep_p) {
-    return abi::guarded(__func__, [&] {
+    return abi::catching(__func__, [&] {
         abi::require(params, "params");
         abi::require(ep_p, "ep_p");
         WEFT_PROFILE(call, "create endpoint", 0);
@@ -110,7 +110,7 @@ WEFT_API ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t* 
 }
 
 WEFT_API ucs_status_ptr_t ucp_ep_modify_nb(ucp_ep_h ep, const ucp_ep_params_t* params) {
-    return UCS_STATUS_PTR(abi::guarded(__func__, [&] {
+    return UCS_STATUS_PTR(abi::catching(__func__, [&] {
         abi::require(params, "params");
         Endpoint& endpoint = Endpoint::from(ep);
         const Worker::Guard guard(endpoint.worker());
@@ -148,17 +148,21 @@ WEFT_API ucs_status_t ucp_ep_query(ucp_ep_h ep, ucp_ep_attr_t* attr) {
 
 WEFT_API ucs_status_t ucp_ep_evaluate_perf(ucp_ep_h ep, const ucp_ep_evaluate_perf_param_t* param,
                                            ucp_ep_evaluate_perf_attr_t* attr) {
-    return abi::guarded(__func__, [&] {
+    return abi::catching(__func__, [&] {
         if ((param->field_mask & UCP_EP_PERF_PARAM_FIELD_MESSAGE_SIZE) == 0)
             throw ucs::Error(UCS_ERR_INVALID_PARAM,
                              "no size is given; set UCP_EP_PERF_PARAM_FIELD_MESSAGE_SIZE");
+        const Worker::Guard guard(Endpoint::from(ep).worker());
         if ((attr->field_mask & UCP_EP_PERF_ATTR_FIELD_ESTIMATED_TIME) != 0)
             attr->estimated_time = Endpoint::from(ep).plan().estimate(param->message_size);
     });
 }
 
 WEFT_API void ucp_ep_print_info(ucp_ep_h ep, FILE* stream) {
-    abi::guarded(__func__, [&] { abi::print_info(stream, Endpoint::from(ep).describe()); });
+    abi::catching(__func__, [&] {
+        const Worker::Guard guard(Endpoint::from(ep).worker());
+        abi::print_info(stream, Endpoint::from(ep).describe());
+    });
 }
 
 WEFT_API ucs_status_ptr_t ucp_ep_close_nbx(ucp_ep_h ep, const ucp_request_param_t* param) {

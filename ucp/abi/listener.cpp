@@ -20,7 +20,7 @@ Listener::Handlers handlers_from(const ucp_listener_params_t& params) {
 
 WEFT_API ucs_status_t ucp_listener_create(ucp_worker_h worker, const ucp_listener_params_t* params,
                                           ucp_listener_h* listener_p) {
-    return abi::guarded(__func__, [&] {
+    return abi::catching(__func__, [&] {
         abi::require(params, "params");
         abi::require(listener_p, "listener_p");
         const ucs::net::SocketAddress address = abi::socket_address(
@@ -41,7 +41,7 @@ WEFT_API void ucp_listener_destroy(ucp_listener_h listener) {
 }
 
 WEFT_API ucs_status_t ucp_listener_query(ucp_listener_h listener, ucp_listener_attr_t* attr) {
-    return abi::guarded(__func__, [&] {
+    return abi::catching(__func__, [&] {
         abi::require(listener, "listener");
         abi::require(attr, "attr");
         if ((attr->field_mask & UCP_LISTENER_ATTR_FIELD_SOCKADDR) != 0)
@@ -51,7 +51,7 @@ WEFT_API ucs_status_t ucp_listener_query(ucp_listener_h listener, ucp_listener_a
 
 WEFT_API ucs_status_t ucp_listener_reject(ucp_listener_h /*listener*/,
                                           ucp_conn_request_h conn_request) {
-    return abi::guarded(__func__, [&] {
+    return abi::catching(__func__, [&] {
         abi::require(conn_request, "conn_request");
         ConnectionRequest::take(conn_request);
     });
@@ -59,7 +59,7 @@ WEFT_API ucs_status_t ucp_listener_reject(ucp_listener_h /*listener*/,
 
 WEFT_API ucs_status_t ucp_conn_request_query(ucp_conn_request_h conn_request,
                                              ucp_conn_request_attr_t* attr) {
-    return abi::guarded(__func__, [&] {
+    return abi::catching(__func__, [&] {
         abi::require(conn_request, "conn_request");
         abi::require(attr, "attr");
         const ConnectionRequest& request = ConnectionRequest::from(conn_request);

@@ -31,7 +31,8 @@ uct::Location location_from(const ucp_mem_map_params_t& params, void* address, b
 // A key is complete when it is packed and is never shared, so the NONBLOCK, LOCK and SYMMETRIC_RKEY
 // flags change nothing.
 MapRequest request_from(const ucp_mem_map_params_t& params) {
-    if ((params.field_mask & UCP_MEM_MAP_PARAM_FIELD_EXPORTED_MEMH_BUFFER) != 0)
+    if (abi::field(params, UCP_MEM_MAP_PARAM_FIELD_EXPORTED_MEMH_BUFFER,
+                   params.exported_memh_buffer) != nullptr)
         throw ucs::Error(UCS_ERR_UNSUPPORTED, "exported memory handles are not supported");
     if ((params.field_mask & UCP_MEM_MAP_PARAM_FIELD_LENGTH) == 0)
         throw ucs::Error(UCS_ERR_INVALID_PARAM, "no length is given; set "
@@ -63,7 +64,7 @@ MapRequest request_from(const ucp_mem_map_params_t& params) {
 }
 
 ucs_status_t pack(const char* function, ucp_mem_h memh, void** buffer_p, size_t* size_p) noexcept {
-    return abi::guarded(function, [&] {
+    return abi::catching(function, [&] {
         abi::require(memh, "memh");
         abi::require(buffer_p, "the buffer's pointer");
         abi::require(size_p, "the size's pointer");
@@ -77,7 +78,7 @@ ucs_status_t pack(const char* function, ucp_mem_h memh, void** buffer_p, size_t*
 
 WEFT_API ucs_status_t ucp_mem_map(ucp_context_h context, const ucp_mem_map_params_t* params,
                                   ucp_mem_h* memh_p) {
-    return abi::guarded(__func__, [&] {
+    return abi::catching(__func__, [&] {
         abi::require(params, "params");
         abi::require(memh_p, "memh_p");
         WEFT_PROFILE(call, "map memory",
@@ -89,14 +90,14 @@ WEFT_API ucs_status_t ucp_mem_map(ucp_context_h context, const ucp_mem_map_param
 }
 
 WEFT_API ucs_status_t ucp_mem_unmap(ucp_context_h context, ucp_mem_h memh) {
-    return abi::guarded(__func__, [&] {
+    return abi::catching(__func__, [&] {
         WEFT_PROFILE(call, "unmap memory", 0);
         abi::context_of(context).memory().unmap(reinterpret_cast<MappedRegion*>(memh));
     });
 }
 
 WEFT_API ucs_status_t ucp_mem_query(ucp_mem_h memh, ucp_mem_attr_t* attr) {
-    return abi::guarded(__func__, [&] {
+    return abi::catching(__func__, [&] {
         abi::require(memh, "memh");
         abi::require(attr, "attr");
         const MappedRegion& region = MappedRegion::from(memh);
@@ -111,7 +112,7 @@ WEFT_API ucs_status_t ucp_mem_query(ucp_mem_h memh, ucp_mem_attr_t* attr) {
 
 WEFT_API ucs_status_t ucp_mem_advise(ucp_context_h /*context*/, ucp_mem_h memh,
                                      ucp_mem_advise_params_t* params) {
-    return abi::guarded(__func__, [&] {
+    return abi::catching(__func__, [&] {
         abi::require(memh, "memh");
         abi::require(params, "params");
         constexpr std::uint64_t needed = UCP_MEM_ADVISE_PARAM_FIELD_ADDRESS |
@@ -130,7 +131,7 @@ WEFT_API ucs_status_t ucp_mem_advise(ucp_context_h /*context*/, ucp_mem_h memh,
 }
 
 WEFT_API void ucp_mem_print_info(const char* mem_spec, ucp_context_h context, FILE* stream) {
-    abi::guarded(__func__, [&] {
+    abi::catching(__func__, [&] {
         abi::require(mem_spec, "mem_spec");
         const std::string_view spec = mem_spec;
         const std::optional<std::size_t> size =
@@ -138,6 +139,10 @@ WEFT_API void ucp_mem_print_info(const char* mem_spec, ucp_context_h context, FI
         if (!size)
             throw ucs::Error(UCS_ERR_INVALID_PARAM, "{} is not a size; give one such as 4096 or 1M",
                              ucs::quoted(spec));
+        if (const std::size_t comma = spec.find(',');
+            comma != spec.npos && spec.substr(comma + 1) != "host")
+            throw ucs::Error(UCS_ERR_UNSUPPORTED,
+                             "only host memory is described; give just a size");
         Memory& memory = abi::context_of(context).memory();
         const MappedRegion& region = memory.map({.length = *size, .allocate = true});
         const std::string line = ucs::format(
@@ -171,7 +176,7 @@ WEFT_API void ucp_rkey_buffer_release(void* rkey_buffer) {
 }
 
 WEFT_API ucs_status_t ucp_ep_rkey_unpack(ucp_ep_h ep, const void* rkey_buffer, ucp_rkey_h* rkey_p) {
-    return abi::guarded(__func__, [&] {
+    return abi::catching(__func__, [&] {
         abi::require(ep, "ep");
         abi::require(rkey_p, "rkey_p");
         WEFT_PROFILE(call, "unpack key", 0);
@@ -202,7 +207,7 @@ WEFT_API ucs_status_t ucp_rkey_ptr(ucp_rkey_h rkey, uint64_t raddr, void** addr_
 
 WEFT_API ucs_status_t ucp_rkey_compare(ucp_worker_h /*worker*/, ucp_rkey_h rkey1, ucp_rkey_h rkey2,
                                        const ucp_rkey_compare_params_t* /*params*/, int* result) {
-    return abi::guarded(__func__, [&] {
+    return abi::catching(__func__, [&] {
         abi::require(rkey1, "rkey1");
         abi::require(rkey2, "rkey2");
         abi::require(result, "result");

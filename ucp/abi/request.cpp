@@ -86,7 +86,7 @@ WEFT_API void* ucp_request_alloc(ucp_worker_h worker) {
 }
 
 WEFT_API ucs_status_t ucp_request_query(void* request, ucp_request_attr_t* attr) {
-    return abi::guarded(__func__, [&] {
+    return abi::catching(__func__, [&] {
         const Request& queried = Request::from(request);
         const Worker::Guard guard(queried.pool->worker());
         if ((attr->field_mask & UCP_REQUEST_ATTR_FIELD_STATUS) != 0)

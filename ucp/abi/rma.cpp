@@ -11,6 +11,9 @@ namespace {
 constexpr Direction put = Direction::write;
 constexpr Direction get = Direction::read;
 
+constexpr std::uint32_t remote_layout =
+    UCP_OP_ATTR_FIELD_REMOTE | UCP_OP_ATTR_FIELD_REMOTE_DATATYPE | UCP_OP_ATTR_FIELD_REMOTE_COUNT;
+
 weft::ucs::profile::Step& step_of(Direction direction) noexcept {
     constexpr auto message = weft::ucs::profile::Category::message;
     static constinit weft::ucs::profile::Step putting{"put", message};
@@ -52,8 +55,8 @@ ucs_status_ptr_t copy_strided(ucp_ep_h ep, Direction direction, const void* base
                                                      const ucp_request_param_t* param,
                                                      Direction direction) noexcept {
     const abi::Parameters parameters(param);
-    if (parameters.has(UCP_OP_ATTR_FIELD_REMOTE))
-        return UCS_STATUS_PTR(abi::unsupported("UCP_OP_ATTR_FIELD_REMOTE"));
+    if (parameters.has(remote_layout))
+        return UCS_STATUS_PTR(abi::unsupported("a remote layout (UCP_OP_ATTR_FIELD_REMOTE*)"));
     return copy(ep, direction, parameters.buffer(buffer, count), target_of(address, rkey),
                 parameters.reporting(Callback::Shape::send_nbx));
 }
@@ -63,7 +66,7 @@ ucs_status_ptr_t copy_strided(ucp_ep_h ep, Direction direction, const void* base
                                                         uint64_t address, ucp_rkey_h rkey,
                                                         const ucp_request_param_t* param) noexcept {
     const abi::Parameters parameters(param);
-    if (!parameters.has(UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_REMOTE) &&
+    if (!parameters.has(UCP_OP_ATTR_FLAG_NO_IMM_CMPL | remote_layout) &&
         copied_at_once(ep, direction, parameters.buffer(buffer, count, UCS_MEMORY_TYPE_HOST),
                        target_of(address, rkey))) [[likely]]
         return nullptr;
@@ -82,7 +85,7 @@ ucs_status_ptr_t copy_nb(ucp_ep_h ep, Direction direction, const void* base, siz
 }
 
 /// Lets go of an operation: the next flush tells how it ended.
-ucs_status_t let_go(ucs_status_ptr_t operation) noexcept {
+ucs_status_t leave_to_flush(ucs_status_ptr_t operation) noexcept {
     if (UCS_PTR_IS_PTR(operation))
         ucp_request_free(operation);
     return UCS_PTR_STATUS(operation);
@@ -114,12 +117,12 @@ WEFT_API ucs_status_ptr_t ucp_get_nb(ucp_ep_h ep, void* buffer, size_t length, u
 
 WEFT_API ucs_status_t ucp_put_nbi(ucp_ep_h ep, const void* buffer, size_t length,
                                   uint64_t remote_addr, ucp_rkey_h rkey) {
-    return let_go(copy_nb(ep, put, buffer, length, remote_addr, rkey));
+    return leave_to_flush(copy_nb(ep, put, buffer, length, remote_addr, rkey));
 }
 
 WEFT_API ucs_status_t ucp_get_nbi(ucp_ep_h ep, void* buffer, size_t length, uint64_t remote_addr,
                                   ucp_rkey_h rkey) {
-    return let_go(copy_nb(ep, get, buffer, length, remote_addr, rkey));
+    return leave_to_flush(copy_nb(ep, get, buffer, length, remote_addr, rkey));
 }
 
 WEFT_API ucs_status_t ucp_put(ucp_ep_h ep, const void* buffer, size_t length, uint64_t remote_addr,

@@ -9,7 +9,7 @@ using abi::with_team, team::Team;
 using Turn = team::Collectives::Turn;
 
 WEFT_API ucs_status_t weft_team_create(const weft_team_options_t* options, weft_team_h* team_p) {
-    return abi::guarded(__func__, [&] {
+    return abi::catching(__func__, [&] {
         abi::require(team_p, "team_p");
         *team_p = reinterpret_cast<weft_team_h>(
             team::create_team(options != nullptr ? *options : weft_team_options_t{}).release());

@@ -5,12 +5,12 @@
 
 namespace weft::ucp::abi {
 
-/// Runs `body` with a team under its lock, as `guarded` does. It may give a status of its own.
+/// Runs `body` with a team under its lock, as `catching` does. It may give a status of its own.
 template <class Body>
 [[gnu::always_inline]] inline Status with_team(const char* function, weft_team_h handle,
                                                Body&& body) noexcept {
     Status status = UCS_OK;
-    const Status thrown = guarded(function, [&] {
+    const Status thrown = catching(function, [&] {
         if (handle == nullptr) [[unlikely]]
             require(handle, "team");
         team::Team& team = team::Team::from(handle);

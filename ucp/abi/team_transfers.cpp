@@ -50,7 +50,7 @@ auto with_parts(Order::Kind kind) noexcept {
 template <class Body>
 ucs_status_t with_batch(const char* function, weft_pending_h pending, Body&& body) noexcept {
     if (pending == nullptr)
-        return abi::guarded(function, [] { abi::require(nullptr, "pending"); });
+        return abi::catching(function, [] { abi::require(nullptr, "pending"); });
     auto& batch = *reinterpret_cast<team::Batch*>(pending);
     return with_team(function, reinterpret_cast<weft_team_h>(&batch.team),
                      [&](Team& self) { return body(self, batch); });

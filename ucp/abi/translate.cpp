@@ -21,7 +21,7 @@ ucs::net::SocketAddress socket_address(const ucs_sock_addr_t& given, const char*
 }
 
 Status unsupported(const char* function) noexcept {
-    guarded(function, [&] {
+    catching(function, [&] {
         ucs::log::warn_once(ucs::format("{} is not supported by Weft " WEFT_VERSION, function));
     });
     return UCS_ERR_UNSUPPORTED;

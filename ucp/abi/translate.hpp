@@ -24,7 +24,7 @@ inline Context& context_of(ucp_context_h handle) noexcept {
 
 /// Runs `body`, and turns what it throws into one message and a status.
 template <class Body>
-Status guarded(const char* function, Body&& body) noexcept {
+Status catching(const char* function, Body&& body) noexcept {
     try {
         body();
         return UCS_OK;

@@ -66,7 +66,7 @@ ucs_status_ptr_t flush_worker(ucp_worker_h handle, const Reporting& reporting) n
 
 WEFT_API ucs_status_t ucp_worker_create(ucp_context_h context, const ucp_worker_params_t* params,
                                         ucp_worker_h* worker_p) {
-    return abi::guarded(__func__, [&] {
+    return abi::catching(__func__, [&] {
         abi::require(context, "context");
         abi::require(params, "params");
         abi::require(worker_p, "worker_p");
@@ -83,7 +83,7 @@ WEFT_API void ucp_worker_destroy(ucp_worker_h worker) {
 }
 
 WEFT_API ucs_status_t ucp_worker_query(ucp_worker_h worker, ucp_worker_attr_t* attr) {
-    return abi::guarded(__func__, [&] {
+    return abi::catching(__func__, [&] {
         abi::require(attr, "attr");
         const Worker& self = Worker::from(worker);
         if ((attr->field_mask & UCP_WORKER_ATTR_FIELD_THREAD_MODE) != 0)
@@ -105,7 +105,7 @@ WEFT_API ucs_status_t ucp_worker_query(ucp_worker_h worker, ucp_worker_attr_t* a
 
 WEFT_API ucs_status_t ucp_worker_get_address(ucp_worker_h worker, ucp_address_t** address_p,
                                              size_t* address_length_p) {
-    return abi::guarded(__func__, [&] {
+    return abi::catching(__func__, [&] {
         abi::require(address_p, "address_p");
         abi::require(address_length_p, "address_length_p");
         export_address(Worker::from(worker), false, *address_p, *address_length_p);
@@ -118,7 +118,7 @@ WEFT_API void ucp_worker_release_address(ucp_worker_h /*worker*/, ucp_address_t*
 
 WEFT_API ucs_status_t ucp_worker_address_query(ucp_address_t* address,
                                                ucp_worker_address_attr_t* attr) {
-    return abi::guarded(__func__, [&] {
+    return abi::catching(__func__, [&] {
         abi::require(attr, "attr");
         const std::uint64_t id = Address::unpack(address).worker;
         if ((attr->field_mask & UCP_WORKER_ADDRESS_ATTR_FIELD_UID) != 0)
@@ -127,7 +127,7 @@ WEFT_API ucs_status_t ucp_worker_address_query(ucp_address_t* address,
 }
 
 WEFT_API void ucp_worker_print_info(ucp_worker_h worker, FILE* stream) {
-    abi::guarded(__func__, [&] { abi::print_info(stream, Worker::from(worker).describe()); });
+    abi::catching(__func__, [&] { abi::print_info(stream, Worker::from(worker).describe()); });
 }
 
 WEFT_API unsigned ucp_worker_progress(ucp_worker_h worker) {

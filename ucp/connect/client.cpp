@@ -42,9 +42,20 @@ private:
         return stage_ != Stage::joining ? peer_.get() : nullptr;
     }
 
+    /// Where nothing listens, the kernel may give a socket the very port that it calls.
+    bool has_called_itself() const {
+        const auto own = ucs::net::SocketAddress::local_of(fd());
+        const auto other = ucs::net::SocketAddress::peer_of(fd());
+        return own && own.port() == other.port() && own.same_ip(other);
+    }
+
     void knock() {
         const introduction::Record<introduction::Knock> record{.body = {client_id_}};
         if (ucs::net::send_record(fd(), ucs::bytes_of(record))) {
+            if (has_called_itself()) {
+                early_error_ = ECONNREFUSED;
+                return set_deadline(ucs::now());
+            }
             stage_ = Stage::preamble;
             ucs::net::keep_alive(fd(), introduction::keepalive);
             wait_for(EPOLLIN);
@@ -58,8 +69,12 @@ private:
     /// True once the record is whole.
     bool read(std::span<std::byte> record) {
         const Reading reading = ucs::net::read_record(fd(), record, filled_);
+        if (reading == Reading::ended &&
+            (errno == ETIMEDOUT || errno == EHOSTUNREACH || errno == ENETUNREACH))
+            throw ucs::Error(UCS_ERR_UNREACHABLE,
+                             "its host no longer answers; check it and the network");
         if (reading == Reading::ended)
-            throw ucs::Error(errno == ETIMEDOUT ? UCS_ERR_UNREACHABLE : UCS_ERR_CONNECTION_RESET,
+            throw ucs::Error(UCS_ERR_CONNECTION_RESET,
                              "it closed the connection without an answer; check that it is a Weft "
                              "listener, and is still running");
         return reading == Reading::whole;
@@ -79,7 +94,7 @@ private:
             check_preamble();
         if (stage_ == Stage::reply && read(answer_.body))
             check_reply();
-        if (stage_ == Stage::address && read(std::span(address_).first(answer_.body.address_size)))
+        if (stage_ == Stage::address && read(std::span(address_)))
             join();
     }
 
@@ -101,14 +116,13 @@ private:
             throw ucs::Error(UCS_ERR_REJECTED, "it rejected the connection");
         if (answer_.body.address_size == 0 || answer_.body.address_size > Address::max_size)
             throw ucs::Error(UCS_ERR_IO_ERROR, "its answer is malformed");
-        // An address is read without a length, so all that it could claim must be there.
-        address_.resize(Address::max_size);
+        address_.resize(answer_.body.address_size);
         stage_ = Stage::address;
     }
 
     void join() {
         set_deadline(ucs::now() + look_while_joining);
-        Peer& server = worker().peers.reach(Address::unpack(address_.data()));
+        Peer& server = worker().peers.reach(Address::unpack(ucs::Bytes(address_)));
         server.take_over(*peer_, answer_.body.endpoint);
         // Ahead of the endpoint's operations, which go only in the next round of progress.
         server.send_control(wire::Join{answer_.body.ticket, ordinal_});

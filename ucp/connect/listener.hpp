@@ -4,7 +4,7 @@
 #include "ucp/connect/switchboard.hpp"
 #include "ucp/endpoint.hpp"
 
-#include <list>
+#include <mutex>
 
 namespace weft::ucp {
 

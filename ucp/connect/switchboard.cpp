@@ -1,7 +1,8 @@
 #include "ucp/connect/switchboard.hpp"
 
-#include "ucp/peer.hpp"
+#include "ucp/peer/peer.hpp"
 #include "ucs/host.hpp"
+#include "ucs/log.hpp"
 
 #include <sys/socket.h>
 
@@ -101,14 +102,18 @@ unsigned Switchboard::progress() noexcept {
 
 void Switchboard::run(Line& line, void (Line::*step)()) noexcept {
     const std::uint64_t number = line.number_;
+    const auto report = [&](Status status, const char* what) {
+        if (find(number) != nullptr)
+            line.on_trouble(status, what);
+        else
+            WEFT_LOG(error, "can't accept a client: {}", what);
+    };
     try {
         (line.*step)();
     } catch (const ucs::Error& error) {
-        if (find(number) != nullptr)
-            line.on_trouble(error.status(), error.what());
+        report(error.status(), error.what());
     } catch (const std::bad_alloc&) {
-        if (find(number) != nullptr)
-            line.on_trouble(UCS_ERR_NO_MEMORY, "out of memory");
+        report(UCS_ERR_NO_MEMORY, "out of memory");
     }
 }
 

@@ -1,7 +1,5 @@
 #include "ucp/datatype/layout.hpp"
 
-#include <cstdlib>
-
 namespace weft::ucp {
 
 namespace {

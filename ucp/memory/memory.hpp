@@ -1,7 +1,7 @@
 #pragma once
 
+#include "ucp/memory/atomic_op.hpp"
 #include "ucp/memory/key.hpp"
-#include "ucp/proto/atomic_op.hpp"
 #include "ucp/settings.hpp"
 #include "uct/accelerator.hpp"
 #include "uct/inventory.hpp"

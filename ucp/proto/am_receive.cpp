@@ -214,7 +214,9 @@ ucs_status_ptr_t receive_data(Worker& worker, void* descriptor, const Buffer& bu
     const bool is_offer = message != nullptr && message->is_offer;
     if (reporting.immediate_only && is_offer)
         return UCS_STATUS_PTR(UCS_ERR_NO_RESOURCE);
-    return worker.requests.post(buffer, Cursor::Use::unpack, reporting, [&](Request& request) {
+    bool started = false;
+    const auto start = [&](Request& request) {
+        started = true;
         if (is_offer)
             rendezvous::receive(request, *message->peer, message->offer());
         else
@@ -223,7 +225,12 @@ ucs_status_ptr_t receive_data(Worker& worker, void* descriptor, const Buffer& bu
             message->disposed = true;
             discard(worker, *message, UCS_OK);
         }
-    });
+    };
+    ucs_status_ptr_t result = worker.requests.post(buffer, Cursor::Use::unpack, reporting, start);
+    // A call that fails uses the descriptor up too, or the sender would wait for ever.
+    if (!started && message != nullptr)
+        discard(worker, *message, UCS_OK);
+    return result;
 }
 
 void release_data(Worker& worker, void* descriptor) noexcept {

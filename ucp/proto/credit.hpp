@@ -7,6 +7,9 @@
 
 namespace weft::ucp {
 
+class Peer;
+class Worker;
+
 /// Flow control of eager tagged messages, which a receiver must hold if nobody has asked for them.
 ///
 /// The receiver returns credit as messages arrive. While it holds more than its limit it throttles
@@ -21,6 +24,12 @@ constexpr std::int64_t batch = window / 8;
 inline std::int64_t cost_of(std::size_t length) noexcept {
     return static_cast<std::int64_t>(std::min<std::size_t>(length, window)) + 256;
 }
+
+/// Counts an eager message that has arrived.
+void charge(Peer& peer, std::size_t length) noexcept;
+
+/// Lets throttled peers send eagerly again, if enough memory has been freed.
+void lift_throttles(Worker& worker) noexcept;
 
 } // namespace credit
 

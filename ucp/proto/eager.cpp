@@ -13,7 +13,7 @@ bool succeed(Request& request) noexcept {
 }
 
 void tell_abort(Request& request) noexcept {
-    request.peer->send_control(wire::Abort{request.data.offset()});
+    request.peer->send_control(wire::Abort{});
 }
 
 bool send_more(Request& request) noexcept {

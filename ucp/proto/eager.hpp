@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ucp/peer.hpp"
+#include "ucp/peer/peer.hpp"
 
 /// Eager messages of more than one fragment, for tagged and active messages alike.
 namespace weft::ucp::eager {

@@ -23,7 +23,10 @@ void ask_for_confirmation(Peer& peer) noexcept {
 
 void succeed(Request& request) noexcept {
     Peer& peer = *request.peer;
-    peer.finish(request, std::exchange(peer.one_sided.unreported, UCS_OK));
+    // A close reports no error, so it leaves that to the next flush.
+    peer.finish(request, request.transfer.forgiving
+                             ? UCS_OK
+                             : std::exchange(peer.one_sided.unreported, UCS_OK));
 }
 
 bool await_confirmation(Request& request) noexcept {
@@ -167,6 +170,8 @@ void for_each_unflushed(Worker& worker, Visit&& visit) noexcept {
 } // namespace
 
 ucs_status_ptr_t endpoint(Endpoint& endpoint, const Reporting& reporting) noexcept {
+    if (reporting.immediate_only && endpoint.status() == UCS_OK && !is_flushed(endpoint.peer()))
+        return UCS_STATUS_PTR(UCS_ERR_NO_RESOURCE);
     return post(endpoint.worker(), reporting, [&](Request& request) {
         if (endpoint.attach(request))
             start(request);
@@ -174,6 +179,12 @@ ucs_status_ptr_t endpoint(Endpoint& endpoint, const Reporting& reporting) noexce
 }
 
 ucs_status_ptr_t worker(Worker& worker, const Reporting& reporting) noexcept {
+    if (reporting.immediate_only) {
+        bool would_wait = false;
+        for_each_unflushed(worker, [&](Peer& peer) { would_wait |= peer.status() == UCS_OK; });
+        if (would_wait)
+            return UCS_STATUS_PTR(UCS_ERR_NO_RESOURCE);
+    }
     return post(worker, reporting, [&](Request& whole) {
         joint::open(whole, std::exchange(worker.unreported_loss, UCS_OK));
         for_each_unflushed(worker, [&](Peer& peer) {

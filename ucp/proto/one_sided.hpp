@@ -1,7 +1,7 @@
 #pragma once
 
+#include "ucp/peer/traffic.hpp"
 #include "ucp/request.hpp"
-#include "ucp/traffic.hpp"
 
 namespace weft::ucp {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ucp/peer.hpp"
+#include "ucp/peer/peer.hpp"
 
 /// Messages whose data stays with the sender until the receiver has a buffer for it.
 ///
@@ -44,6 +44,8 @@ void decline(Peer& peer, const wire::Offer& offer, Status status) noexcept;
 void on_accept(Peer& peer, const wire::Accept& header) noexcept;
 void on_invite(Peer& peer, const wire::Invite& header) noexcept;
 void on_done(Peer& peer, const wire::Done& header) noexcept;
+
+// These four also take the answers to gets and atomics.
 void on_data(Peer& peer, const wire::Data& header, ucs::Bytes payload) noexcept;
 uct::Slice place_for(Peer& peer, const wire::Data& header, std::size_t size) noexcept;
 void on_placed(Peer& peer, const wire::Data& header, std::size_t size) noexcept;

@@ -57,7 +57,7 @@ bool read(Request& request, Sharing sharing) noexcept {
 bool can_read(Peer& peer, const Cursor& data, const wire::Offer& offer) noexcept {
     // A window means something only on the channel that it came through.
     if ((offer.flags & wire::Offer::has_window) == 0 || !peer.plan().bulk || data.is_packed() ||
-        !peer.paths.has_one_lane() || peer.plan().lane.dials)
+        !peer.paths.has_one_lane() || peer.plan().lane.bulk_by_device)
         return false;
     const uct::BulkCopy* bulk = peer.channel().bulk();
     return bulk != nullptr && bulk->usable();

@@ -82,7 +82,7 @@ bool prepare_offer(Request& request, wire::Offer& offer) noexcept {
         if (peer.rendezvous.open_offers == 0 && data.length() >= transfer.plan->lane.bulk_from &&
             peer.channel().favours_messages())
             offer.flags |= wire::Offer::push_is_faster;
-        if (transfer.plan->lane.dials && is_worth_striping(data))
+        if (transfer.plan->lane.bulk_by_device && is_worth_striping(data))
             if (const Paths::Rails rails = peer.paths.rails_beside(peer.channel());
                 rails.count > 1 || rails.more_to_come)
                 offer.flags |= wire::Offer::has_rails;

@@ -348,8 +348,7 @@ ucs_status_ptr_t atomic(Endpoint& endpoint, const AtomicOp& op, const Buffer& re
         post_atomic(endpoint, op, {}, target, {.immediate_only = reporting.immediate_only});
     if (UCS_PTR_IS_ERR(posted))
         return posted;
-    if (posted != nullptr)
-        requests.release(Request::from(posted));
+    let_go(posted);
     return requests.succeed(reporting);
 }
 

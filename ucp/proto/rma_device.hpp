@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ucp/memory/key.hpp"
-#include "ucp/peer.hpp"
+#include "ucp/peer/peer.hpp"
 
 /// Put, get and atomics that the lane's device does. They pass through the peer's queue of
 /// messages, so they keep their place behind a fence, and wait there for room or for the lane to

@@ -1,7 +1,6 @@
 #include "ucp/proto/rma_strided.hpp"
 
 #include "ucp/datatype/strided.hpp"
-#include "ucp/proto/eager.hpp"
 #include "ucp/proto/joint.hpp"
 #include "ucp/worker.hpp"
 #include "ucs/log.hpp"
@@ -66,7 +65,6 @@ bool is_worth_splitting(const Peer& peer, const Cursor& data, const OneSided& op
 void split(Endpoint& endpoint, Request& whole, const OneSided& operation,
            const Target& target) noexcept {
     Cursor& data = whole.data;
-    RequestPool& requests = endpoint.worker().requests;
     joint::open(whole, UCS_OK);
     const auto post_block = [&](std::uint64_t address, std::size_t left) {
         while (left != 0 && !joint::has_failed(whole)) {
@@ -77,7 +75,7 @@ void split(Endpoint& endpoint, Request& whole, const OneSided& operation,
                 copy(endpoint, operation.direction, {piece.iov_base, size}, {target.key, address},
                      {.callback = joint::add_part(whole)});
             if (UCS_PTR_IS_PTR(part))
-                requests.release(Request::from(part));
+                let_go(part);
             else
                 joint::end_part(whole, UCS_PTR_RAW_STATUS(part));
             data.skip(size);
@@ -147,11 +145,8 @@ bool ask_for_strided(Request& request) noexcept {
     Peer& peer = *request.peer;
     const Layout layout = remote_layout(transfer.rma, request.data);
     const ucs::Bytes encoded = layout.encoded();
-    if (!peer.try_send(wire::GetStrided{transfer.rma.region, transfer.rma.address, transfer.id},
-                       encoded.size(), [&](std::byte* payload) {
-                           ucs::copy(payload, encoded.data(), encoded.size());
-                           return encoded.size();
-                       }))
+    if (!peer.try_send_copy(
+            wire::GetStrided{transfer.rma.region, transfer.rma.address, transfer.id}, encoded))
         return false;
     peer.traffic->add(1, 0);
     request.leave_queue();

@@ -55,7 +55,7 @@ void refuse(Peer& peer, ucs::SlotId receive) noexcept {
 
 /// Queues a request of our own that answers the peer, with `advance` as its steps.
 Request& queue_reply(Peer& peer, bool (*advance)(Request&) noexcept) {
-    Request* request = peer.worker().requests.create_internal({});
+    Request* request = peer.worker().answers.create_internal({});
     if (request == nullptr)
         throw std::bad_alloc();
     peer.attach(*request);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ucp/peer.hpp"
+#include "ucp/peer/peer.hpp"
 
 /// One-sided operations that come as messages. Each is checked against the mapped regions, and
 /// none runs client code, so the progress thread may serve them.

@@ -155,7 +155,7 @@ bool read_in_stripes(Request& request, const wire::Offer& offer) noexcept {
     uct::Channel* channel = peer.rendezvous.offered_on;
     const Settings& settings = peer.worker().context().settings();
     if ((offer.flags & wire::Offer::has_window) == 0 || channel == nullptr ||
-        !channel->attributes().dials || channel->bulk() == nullptr ||
+        !channel->attributes().bulk_by_device || channel->bulk() == nullptr ||
         settings.scheme == Scheme::messages || request.data.is_packed() ||
         is_scattered(request.data.region()))
         return false;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ucp/peer.hpp"
+#include "ucp/peer/peer.hpp"
 
 /// Rendezvous data that the receiver's devices read.
 ///

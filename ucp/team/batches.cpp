@@ -30,7 +30,7 @@ Batch& Batches::open(const weft_how_t* how, std::size_t count) {
     return batch;
 }
 
-void Batches::end(Transfer& transfer, Status status) noexcept {
+void Batches::end(Operation& transfer, Status status) noexcept {
     Batch& batch = *transfer.batch;
     transfer.result.status = status;
     batch.ended.push_back(&transfer);
@@ -91,7 +91,7 @@ Status Batches::await(Batch& batch, std::size_t entry, bool wait, weft_completio
     if (!ready())
         return UCS_INPROGRESS;
 
-    const Transfer* told = nullptr;
+    const Operation* told = nullptr;
     if (entry == WEFT_NEXT_ENTRY && batch.given == batch.count)
         return UCS_ERR_NO_ELEM;
     if (entry == WEFT_NEXT_ENTRY)

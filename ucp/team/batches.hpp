@@ -11,7 +11,7 @@ namespace weft::ucp::team {
 struct Batch;
 
 /// One entry of a call: an operation with one member.
-struct Transfer : ucs::ListHook<> {
+struct Operation : ucs::ListHook<> {
     Batch* batch = nullptr;
     weft_completion_t result{};
     Request* receive = nullptr; ///< while it is on a list of receives
@@ -31,10 +31,10 @@ struct Batch : ucs::ListHook<> {
     weft_mode_t mode = WEFT_BLOCKING;
     bool held = false; ///< by its call, and then by the caller of one that gave a request
     std::size_t count = 0;
-    std::deque<Transfer> transfers; ///< the first `count` are in use
-    std::vector<const Transfer*> ended;
+    std::deque<Operation> transfers; ///< the first `count` are in use
+    std::vector<const Operation*> ended;
     std::size_t given = 0; ///< how many of those have been given as the next
-    const Transfer* first_failure = nullptr;
+    const Operation* first_failure = nullptr;
 };
 
 /// Tells of operations' ends, in each of the API's modes. Batches are reused with the room that
@@ -45,7 +45,7 @@ public:
 
     /// Throws `ucs::Error` or `std::bad_alloc`. Each of its transfers must then be ended.
     Batch& open(const weft_how_t* how, std::size_t count);
-    void end(Transfer& transfer, Status status) noexcept;
+    void end(Operation& transfer, Status status) noexcept;
 
     /// The last step of a call. A blocking one waits, and fills in `results` if there are any.
     Status close(Batch& batch, weft_how_t* how, std::span<weft_entry_t> results = {}) noexcept;

@@ -35,7 +35,7 @@ TeamOptions read_options(const weft_team_options_t& given) {
             .needs_no_secret = (given.flags & WEFT_TEAM_NO_SECRET) != 0};
 }
 
-void check_guarded(const TeamOptions& options, const Site& site) {
+void check_secret(const TeamOptions& options, const Site& site) {
     if (options.secret.empty() && !options.needs_no_secret && !site.is_loopback())
         throw ucs::Error(UCS_ERR_INVALID_PARAM,
                          "{} is beyond loopback, where anybody could get into the team; give it a "
@@ -56,7 +56,7 @@ Table read_table(const weft_team_options_t& given, TeamOptions& options) {
     const Site& home = table.at(given.id);
     options.processes_on_host = 0;
     for (const auto& [id, site] : table) {
-        check_guarded(options, site);
+        check_secret(options, site);
         options.processes_on_host += site.host == home.host ? 1 : 0;
     }
     return table;
@@ -172,7 +172,7 @@ void add_member(Team& team, weft_member_t id, std::string_view address) {
         throw ucs::Error(UCS_ERR_ALREADY_EXISTS,
                          "the id {} is taken; choose another, or remove that member first", id);
     const Site site = Site::parse(address);
-    check_guarded(team.options(), site);
+    check_secret(team.options(), site);
 
     // The lowest member that lives calls the newcomer, and the others take its word for the
     // outcome. If it dies, the next one takes over, unless that has returned already; hence the

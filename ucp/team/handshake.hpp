@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ucp/address.hpp"
+#include "ucp/route/address.hpp"
 #include "ucp/team/sodium_module.h"
 #include "ucp/team/wire.hpp"
 #include "ucs/fd.hpp"

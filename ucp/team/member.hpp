@@ -9,7 +9,7 @@ namespace weft::ucp::team {
 
 class Team;
 struct Region;
-struct Transfer;
+struct Operation;
 
 /// A note of a collective, which waits for this side to get there.
 struct Letter {
@@ -43,7 +43,7 @@ struct Member : ucs::ListHook<> {
     /// A newcomer's: all that it takes for members, until it is admitted here.
     std::vector<Incarnation> believes_in;
 
-    ucs::List<Transfer> receives;
+    ucs::List<Operation> receives;
     std::map<std::uint64_t, const Region*> regions; ///< by where they start in its process
 };
 

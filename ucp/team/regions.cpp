@@ -49,7 +49,7 @@ Region& Regions::starting_at(const void* base) const {
 
 void* Regions::at(const void* base, std::size_t offset, std::size_t length) const {
     const Region& region = starting_at(base);
-    if (offset > region.size || length > region.size - offset)
+    if (!region.covers(region.base + offset, length))
         throw ucs::Error(UCS_ERR_OUT_OF_RANGE, "{} bytes at offset {} are outside a region of {}",
                          length, offset, region.size);
     return reinterpret_cast<void*>(region.base + offset);
@@ -85,15 +85,19 @@ void Regions::check_free(const MapRequest& request) const {
 }
 
 // A member that has failed by itself still takes part, so that the others don't wait for it.
-void Regions::exchange(Group& group, Region* region, const std::optional<ucs::Error>& own_error) {
+void Regions::exchange(Group& group, Region* region, std::optional<ucs::Error> own_error) {
     const std::size_t count = group.members.size();
     std::vector<Contribution> parts(count);
-    if (own_error) {
-        parts[0].status = own_error->status();
-    } else {
-        parts[0] = {UCS_OK, region->size, region->base, {}};
-        std::ranges::copy(region->mapped.key.pack(), parts[0].key.begin());
+    try {
+        if (!own_error) {
+            parts[0] = {UCS_OK, region->size, region->base, {}};
+            std::ranges::copy(region->mapped.key.pack(), parts[0].key.begin());
+        }
+    } catch (const ucs::Error& error) {
+        own_error = error;
     }
+    if (own_error)
+        parts[0].status = own_error->status();
     Collectives& collectives = team_.collectives;
     Collectives::Failure failure =
         collectives.allgather(group, std::as_writable_bytes(std::span(parts)));

@@ -77,7 +77,7 @@ private:
     const Region& containing(std::uintptr_t address, std::size_t length);
     Region& starting_at(const void* base) const;
     void check_free(const MapRequest& request) const;
-    void exchange(Group& group, Region* region, const std::optional<ucs::Error>& own_error);
+    void exchange(Group& group, Region* region, std::optional<ucs::Error> own_error);
     void drop(Region& region) noexcept;
     void clear_holders(Region& region) noexcept;
     [[noreturn, gnu::cold]] static void throw_unshared(const Member& member, const Region& region);

@@ -11,13 +11,6 @@ constexpr unsigned note_id = 0;
 
 constexpr auto id_of = [](const std::shared_ptr<Member>& member) { return member->id; };
 
-/// An address is read without a length, so all that it could claim must be there.
-Address read_address(ucs::Bytes packed) {
-    std::array<std::byte, Address::max_size> padded{};
-    std::ranges::copy(packed.first(std::min(packed.size(), padded.size())), padded.begin());
-    return Address::unpack(padded.data());
-}
-
 void append_card(std::vector<std::byte>& bytes, const Card& card, ucs::Bytes address) {
     append(bytes, Card{card.incarnation, card.id, static_cast<std::uint32_t>(address.size())});
     bytes.insert(bytes.end(), address.begin(), address.end());
@@ -101,7 +94,7 @@ void Roster::connect(Member& member) {
     try {
         if (!member.is_lost())
             member.endpoint = &team_.worker().peers.open(
-                read_address(member.address), {.guarded = true, .on_failure = on_failure});
+                Address::unpack(member.address), {.guarded = true, .on_failure = on_failure});
     } catch (const ucs::Error& error) {
         WEFT_LOG(error, "member {} of the team can't be reached: {}", member.id, error.what());
         member.status = error.status();
@@ -113,7 +106,7 @@ void Roster::admit(std::span<const Entry> entries) {
     for (const Entry& entry : entries) {
         if (find(entry.id) != nullptr)
             continue;
-        const std::shared_ptr<Member>& member = record_of(read_address(entry.address).worker);
+        const std::shared_ptr<Member>& member = record_of(Address::unpack(entry.address).worker);
         if (member->id != WEFT_ANY_MEMBER && member->id != entry.id)
             throw ucs::Error(UCS_ERR_INVALID_PARAM, "members {} and {} are the same process",
                              member->id, entry.id);
@@ -138,7 +131,7 @@ std::optional<Status> Roster::take_admission(weft_member_t id, bool instead) {
         const auto [status, address] = std::move(admissions_.extract(next++).mapped());
         if (status != UCS_OK)
             return status;
-        if (!removed_.contains(read_address(address).worker))
+        if (!removed_.contains(Address::unpack(address).worker))
             return admit(std::array{Entry{id, address}}), UCS_OK;
     }
     const auto greeter = greeters_.find(id);
@@ -201,7 +194,7 @@ void Roster::remove(weft_member_t id) {
     team_.regions.forget(*member);
     if (Endpoint* endpoint = std::exchange(member->endpoint, nullptr)) {
         const std::shared_ptr<Peer> peer = endpoint->peer().shared_from_this();
-        team_.let_go(endpoint->close({}));
+        let_go(endpoint->close({}));
         // We stop listening to it, unless that would keep it from hearing of its removal.
         if (member->notes_unsent == 0)
             peer->fail_explained(UCS_ERR_CANCELED);
@@ -243,7 +236,7 @@ void Roster::tell(Member& member, Note note, ucs::Bytes payload) noexcept {
         --sent->to->notes_unsent;
         if (status != UCS_OK && status != UCS_ERR_CANCELED)
             sent->to->team.roster.lose(*sent->to, status);
-        Request::from(request).pool->release(Request::from(request));
+        let_go(request);
     };
     Status status = UCS_ERR_NO_MEMORY;
     try {

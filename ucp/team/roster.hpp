@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ucp/address.hpp"
+#include "ucp/route/address.hpp"
 #include "ucp/team/member.hpp"
 
 #include <unordered_map>

@@ -80,9 +80,4 @@ void Team::barrier(Group& group) {
         throw ucs::Error(flushed, "all have arrived, but an earlier put or atomic has failed");
 }
 
-void Team::let_go(ucs_status_ptr_t posted) const noexcept {
-    if (UCS_PTR_IS_PTR(posted))
-        worker_->requests.release(Request::from(posted));
-}
-
 } // namespace weft::ucp::team

@@ -84,9 +84,6 @@ public:
     /// Flushes, and then has the barrier. Throws `ucs::Error`.
     void barrier(Group& group);
 
-    /// Has an operation go on without anybody waiting for it.
-    void let_go(ucs_status_ptr_t posted) const noexcept;
-
 private:
     friend class CompletionThread;
 

@@ -22,7 +22,7 @@ std::size_t length_of(const Buffer& buffer) noexcept {
     return length;
 }
 
-void end_transfer(Transfer& transfer, Status status) noexcept {
+void end_transfer(Operation& transfer, Status status) noexcept {
     const Status earlier = std::exchange(transfer.first_part, UCS_OK);
     if (std::exchange(transfer.has_two_parts, false))
         transfer.first_part = status;
@@ -30,25 +30,21 @@ void end_transfer(Transfer& transfer, Status status) noexcept {
         transfer.batch->team.batches.end(transfer, earlier != UCS_OK ? earlier : status);
 }
 
-void release(void* request) noexcept {
-    Request::from(request).pool->release(Request::from(request));
-}
-
-Reporting reporting_to(Transfer& transfer) noexcept {
+Reporting reporting_to(Operation& transfer) noexcept {
     const ucp_send_nbx_callback_t on_end = [](void* request, Status status, void* argument) {
-        release(request);
-        end_transfer(*static_cast<Transfer*>(argument), status);
+        let_go(request);
+        end_transfer(*static_cast<Operation*>(argument), status);
     };
     return {.callback = {Callback::Shape::send_nbx, on_end, &transfer}};
 }
 
 /// Ends a transfer, unless its callback will.
-void follow(Transfer& transfer, ucs_status_ptr_t posted) noexcept {
+void follow(Operation& transfer, ucs_status_ptr_t posted) noexcept {
     if (!UCS_PTR_IS_PTR(posted))
         end_transfer(transfer, UCS_PTR_RAW_STATUS(posted));
 }
 
-void end_receive(Transfer& transfer, Status status, const ucp_tag_recv_info_t& info) noexcept {
+void end_receive(Operation& transfer, Status status, const ucp_tag_recv_info_t& info) noexcept {
     transfer.result.member = static_cast<weft_member_t>(info.sender_tag);
     transfer.result.length = info.length;
     end_transfer(transfer, status);
@@ -67,15 +63,15 @@ void check_mode(weft_how_t* how) {
 } // namespace
 
 Transfers::Transfers(Team& team) noexcept
-    : team_(team), inject_size_(std::min(team.worker().lanes.common_payload(), largest_injection)) {
+    : team_(team), inject_size_(std::min(team.worker().ports.common_payload(), largest_injection)) {
 }
 
-[[gnu::always_inline]] inline Transfers::Route Transfers::route(const Order& order) {
+[[gnu::always_inline]] inline Transfers::Destination Transfers::route(const Order& order) {
     if (order.buffer.base == nullptr && order.buffer.count != 0 && order.kind != OrderKind::atomic)
         throw ucs::Error(UCS_ERR_INVALID_PARAM, "a buffer or a list of parts is a null pointer");
     if (order.kind == OrderKind::receive && order.member == WEFT_ANY_MEMBER)
         return {};
-    Route found{team_.roster.get(order.member).get(), {}, {}};
+    Destination found{team_.roster.get(order.member).get(), {}, {}};
     if (order.kind == OrderKind::put || order.kind == OrderKind::get)
         if (const std::size_t length = length_of(order.buffer); length != 0)
             found.place = team_.regions.target(*found.member, order.place, length);
@@ -92,7 +88,7 @@ Transfers::Transfers(Team& team) noexcept
 
 /// The protocol layer's short paths.
 [[gnu::always_inline]] inline bool Transfers::try_at_once(const Order& order,
-                                                          const Route& route) noexcept {
+                                                          const Destination& route) noexcept {
     if (order.kind == OrderKind::receive || route.member->is_lost() || ucs::any_detour())
         return false;
     Endpoint& endpoint = *route.member->endpoint;
@@ -122,7 +118,7 @@ Transfers::Transfers(Team& team) noexcept
 }
 
 /// Copies what the caller needn't keep: a list of parts, and bytes that can be injected.
-Buffer Transfers::keep(Transfer& transfer, const Order& order) const {
+Buffer Transfers::keep(Operation& transfer, const Order& order) const {
     Buffer buffer = order.buffer;
     const ucp_dt_iov_t whole{buffer.base, buffer.count};
     const bool listed = buffer.datatype_class() == UCP_DATATYPE_IOV;
@@ -151,7 +147,7 @@ Buffer Transfers::keep(Transfer& transfer, const Order& order) const {
     return buffer;
 }
 
-void Transfers::start(Transfer& transfer, const Order& order, const Route& route) {
+void Transfers::start(Operation& transfer, const Order& order, const Destination& route) {
     transfer.result.length = length_of(order.buffer);
     if (try_at_once(order, route))
         return end_transfer(transfer, UCS_OK);
@@ -181,11 +177,11 @@ void Transfers::start(Transfer& transfer, const Order& order, const Route& route
     follow(transfer, posted);
 }
 
-void Transfers::start_receive(Transfer& transfer, const Buffer& buffer, Member* from) noexcept {
+void Transfers::start_receive(Operation& transfer, const Buffer& buffer, Member* from) noexcept {
     const ucp_tag_recv_nbx_callback_t on_end = [](void* request, Status status,
                                                   const ucp_tag_recv_info_t* info, void* argument) {
-        auto& received = *static_cast<Transfer*>(argument);
-        release(request);
+        auto& received = *static_cast<Operation*>(argument);
+        let_go(request);
         received.unlink();
         if (std::exchange(received.receive, nullptr) != nullptr)
             end_receive(received, status, *info);
@@ -203,7 +199,7 @@ void Transfers::start_receive(Transfer& transfer, const Buffer& buffer, Member* 
         cancel(transfer, lost->status, lost->id);
 }
 
-void Transfers::cancel(Transfer& receive, Status status, weft_member_t blamed) noexcept {
+void Transfers::cancel(Operation& receive, Status status, weft_member_t blamed) noexcept {
     receive.unlink();
     if (receive.receive == nullptr || !receive.receive->awaits_match)
         return;
@@ -217,26 +213,26 @@ void Transfers::cancel_receives(Batch& batch) noexcept {
 }
 
 void Transfers::end_receives_from(Member& member) noexcept {
-    while (Transfer* receive = member.receives.first())
+    while (Operation* receive = member.receives.first())
         cancel(*receive, member.status, member.id);
 }
 
 void Transfers::end_receives(Member& lost) noexcept {
     end_receives_from(lost);
-    while (Transfer* receive = receives_from_any_.first())
+    while (Operation* receive = receives_from_any_.first())
         cancel(*receive, lost.status, lost.id);
 }
 
 Status Transfers::post(const Order& order, weft_how_t* how, weft_completion_t* result) {
     check_mode(how);
-    const Route found = route(order);
+    const Destination found = route(order);
     const bool unrecorded =
         how == nullptr || how->mode == WEFT_BLOCKING || how->mode == WEFT_COUNTED;
     if (unrecorded && try_at_once(order, found)) [[likely]]
         return UCS_OK;
 
     Batch& batch = team_.batches.open(how, 1);
-    Transfer& transfer = batch.transfers.front();
+    Operation& transfer = batch.transfers.front();
     transfer.result.id = how != nullptr ? how->id : 0;
     transfer.result.member = order.member;
     try {
@@ -258,7 +254,7 @@ Status Transfers::post_many(std::span<weft_entry_t> entries, weft_how_t* how,
     Batch& batch = team_.batches.open(how, entries.size());
     bool explained = false;
     for (std::size_t i = 0; i < entries.size(); ++i) {
-        Transfer& transfer = batch.transfers[i];
+        Operation& transfer = batch.transfers[i];
         transfer.result.id = entries[i].id;
         transfer.result.member = entries[i].member;
         try {
@@ -314,7 +310,7 @@ Status Transfers::flush(std::span<const std::shared_ptr<Member>> members) {
     for (Member& member : unflushed_) {
         if (!is_wanted(member))
             continue;
-        Transfer& part = *transfer++;
+        Operation& part = *transfer++;
         follow(part, member.is_lost() ? UCS_STATUS_PTR(member.status)
                                       : flush::endpoint(*member.endpoint, reporting_to(part)));
     }

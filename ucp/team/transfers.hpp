@@ -48,23 +48,23 @@ public:
 
 private:
     /// An order, checked and looked up.
-    struct Route {
+    struct Destination {
         Member* member; ///< null for a receive from any
         rma::Target place;
         rma::Target word;
     };
 
-    Route route(const Order& order);
-    bool try_at_once(const Order& order, const Route& route) noexcept;
-    Buffer keep(Transfer& transfer, const Order& order) const;
-    void start(Transfer& transfer, const Order& order, const Route& route);
-    void start_receive(Transfer& transfer, const Buffer& buffer, Member* from) noexcept;
-    void cancel(Transfer& receive, Status status, weft_member_t blamed) noexcept;
+    Destination route(const Order& order);
+    bool try_at_once(const Order& order, const Destination& route) noexcept;
+    Buffer keep(Operation& transfer, const Order& order) const;
+    void start(Operation& transfer, const Order& order, const Destination& route);
+    void start_receive(Operation& transfer, const Buffer& buffer, Member* from) noexcept;
+    void cancel(Operation& receive, Status status, weft_member_t blamed) noexcept;
 
     Team& team_;
     std::size_t inject_size_;
     ucs::List<Member> unflushed_;
-    ucs::List<Transfer> receives_from_any_;
+    ucs::List<Operation> receives_from_any_;
 };
 
 } // namespace weft::ucp::team

@@ -1,4 +1,4 @@
-/* Active messages, which run a handler on arrival. The context needs UCP_FEATURE_AM. */
+/* Active messages, which run a handler on arrival (UCP_FEATURE_AM). */
 #ifndef WEFT_UCP_API_UCP_AM_H
 #define WEFT_UCP_API_UCP_AM_H
 

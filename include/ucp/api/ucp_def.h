@@ -143,7 +143,7 @@ typedef struct ucp_listener_accept_handler {
 typedef enum {
     UCP_ERR_HANDLING_MODE_NONE = 0,    /**< Nothing. The default. */
     UCP_ERR_HANDLING_MODE_PEER = 1,    /**< Its requests end, and its error handler runs. */
-    UCP_ERR_HANDLING_MODE_FAILOVER = 2 /**< As PEER, and asks that a failed path be replaced. */
+    UCP_ERR_HANDLING_MODE_FAILOVER = 2 /**< The same as PEER: no path is replaced. */
 } ucp_err_handling_mode_t;
 
 /** Input of ucp_ep_create(). One of `address`, `sockaddr` and `conn_request` names the peer. */
@@ -154,7 +154,7 @@ typedef struct ucp_ep_params {
     ucp_err_handler_t err_handler;
     void* user_data;                 /**< Returned by ucp_ep_query() and stream polling. */
     unsigned flags;                  /**< Bits of enum ucp_ep_params_flags_field. */
-    ucs_sock_addr_t sockaddr;        /**< A listener; needs UCP_EP_PARAMS_FLAGS_CLIENT_SERVER. */
+    ucs_sock_addr_t sockaddr;        /**< A listener, with UCP_EP_PARAMS_FLAGS_CLIENT_SERVER. */
     ucp_conn_request_h conn_request; /**< A request to accept. The call consumes it. */
     const char* name;                /**< For logs and queries. Copied. */
     ucs_sock_addr_t local_sockaddr;  /**< The local address to connect from. */

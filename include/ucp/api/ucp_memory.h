@@ -29,7 +29,7 @@ enum {
     UCP_MEM_MAP_FIXED = UCS_BIT(2),
     /** Hint: all peers map alike, so their keys may compare equal. */
     UCP_MEM_MAP_SYMMETRIC_RKEY = UCS_BIT(3),
-    /** Ask that the pages be pinned now, and not on demand. */
+    /** Hint: pin the pages now, and not on demand. */
     UCP_MEM_MAP_LOCK = UCS_BIT(4)
 };
 

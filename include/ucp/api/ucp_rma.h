@@ -24,7 +24,7 @@ ucs_status_ptr_t ucp_get_nbx(ucp_ep_h ep, void* buffer, size_t count, uint64_t r
 
 typedef enum {
     UCP_ATOMIC_OP_ADD = 0,
-    UCP_ATOMIC_OP_SWAP = 1, /**< Stores the operand. Needs a reply buffer. */
+    UCP_ATOMIC_OP_SWAP = 1, /**< Stores the operand. */
     UCP_ATOMIC_OP_CSWAP =
         2, /**< If the word equals the operand, stores the reply buffer's value. */
     UCP_ATOMIC_OP_AND = 3,

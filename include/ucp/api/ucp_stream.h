@@ -1,4 +1,4 @@
-/* Ordered byte streams between paired endpoints. The context needs UCP_FEATURE_STREAM. */
+/* Ordered byte streams between paired endpoints (UCP_FEATURE_STREAM). */
 #ifndef WEFT_UCP_API_UCP_STREAM_H
 #define WEFT_UCP_API_UCP_STREAM_H
 

@@ -1,4 +1,4 @@
-/* Tagged messages. The context needs UCP_FEATURE_TAG. */
+/* Tagged messages (UCP_FEATURE_TAG). */
 #ifndef WEFT_UCP_API_UCP_TAG_H
 #define WEFT_UCP_API_UCP_TAG_H
 

@@ -25,7 +25,7 @@ enum ucp_worker_params_field {
 };
 
 typedef enum {
-    UCP_WORKER_FLAG_IGNORE_REQUEST_LEAK = UCS_BIT(0) /**< Don't report requests left unfreed. */
+    UCP_WORKER_FLAG_IGNORE_REQUEST_LEAK = UCS_BIT(0) /**< No effect: leaks are never reported. */
 } ucp_worker_flags_t;
 
 /** What must wake a sleeping worker. It may also wake for other reasons. */

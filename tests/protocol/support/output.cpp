@@ -16,6 +16,12 @@ std::string stderr_of(const std::function<void()>& action) {
     return capture.text();
 }
 
+ucs_status_t quietly(const std::function<ucs_status_t()>& call) {
+    ucs_status_t status = UCS_INPROGRESS;
+    stderr_of([&] { status = call(); });
+    return status;
+}
+
 std::string printed_by(const std::function<void(FILE*)>& print) {
     char* bytes = nullptr;
     std::size_t length = 0;

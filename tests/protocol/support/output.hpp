@@ -1,5 +1,7 @@
 #pragma once
 
+#include <ucs/type/status.h>
+
 #include <cstdio>
 #include <functional>
 #include <string>
@@ -10,6 +12,8 @@ namespace weft::test {
 
 /// What `action` writes to stderr.
 std::string stderr_of(const std::function<void()>& action);
+/// The status of a call that is expected to log.
+ucs_status_t quietly(const std::function<ucs_status_t()>& call);
 /// What `print` writes to the stream that it is given.
 std::string printed_by(const std::function<void(FILE*)>& print);
 

@@ -23,6 +23,12 @@ MappedMemory::MappedMemory(const Context& context, Owner owner, std::size_t size
            "exactly the memory that was asked for");
 }
 
+std::uint64_t MappedMemory::first_word() const {
+    std::uint64_t word = 0;
+    std::memcpy(&word, data_, sizeof word);
+    return word;
+}
+
 bool MappedMemory::is_zero() const {
     return std::all_of(data_, data_ + size_, [](unsigned char byte) { return byte == 0; });
 }

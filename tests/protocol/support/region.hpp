@@ -20,6 +20,7 @@ public:
     unsigned char* data() const { return data_; }
     std::uint64_t address() const { return reinterpret_cast<std::uint64_t>(data_); }
     bool is_zero() const;
+    std::uint64_t first_word() const;
     ucp_mem_h handle() const { return handle_; }
 
     /// The address, then the packed key.

@@ -1,4 +1,4 @@
-#include "ucp/progress_thread.hpp"
+#include "ucp/progress/progress_thread.hpp"
 
 #include "ucp/worker.hpp"
 #include "ucs/thread.hpp"
@@ -41,7 +41,7 @@ ProgressThread::Next ProgressThread::take_turn() noexcept {
         return Next::nap;
 
     unsigned events = 0;
-    for (const auto& port : worker_.lanes.ports())
+    for (const auto& port : worker_.ports.all())
         events += port->deliver(*this);
     bool answered = true;
     for (Peer& peer : worker_.unflushed)
@@ -56,7 +56,7 @@ ProgressThread::Next ProgressThread::take_turn() noexcept {
         return Next::work;
     // A port that can't be armed has work that only the owner may do.
     const auto armed = [](const auto& port) { return port->arm() == uct::done; };
-    return answered && std::ranges::all_of(worker_.lanes.ports(), armed) ? Next::sleep : Next::nap;
+    return answered && std::ranges::all_of(worker_.ports.all(), armed) ? Next::sleep : Next::nap;
 }
 
 bool ProgressThread::on_message(uct::Channel& from, const uct::Message& message) noexcept {

@@ -1,6 +1,6 @@
-#include "ucp/wakeup.hpp"
+#include "ucp/progress/wakeup.hpp"
 
-#include "ucs/host.hpp"
+#include "ucs/fd.hpp"
 
 #include <cerrno>
 

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "ucp/address.hpp"
-#include "ucp/routes.hpp"
+#include "ucp/peer/traffic.hpp"
+#include "ucp/route/address.hpp"
+#include "ucp/route/routes.hpp"
 #include "ucp/settings.hpp"
-#include "ucp/traffic.hpp"
 #include "ucp/wire.hpp"
 #include "uct/inventory.hpp"
 
@@ -102,12 +102,7 @@ public:
     /// Sends a header on just that channel. False if there is no room.
     template <wire::Header Header>
     static bool send_on(uct::Channel& channel, const Header& header) noexcept {
-        const uct::Reservation room = channel.reserve(sizeof header, 0);
-        if (room) {
-            std::memcpy(room.header, &header, sizeof header);
-            channel.commit(static_cast<uct::Kind>(Header::kind), sizeof header, 0);
-        }
-        return static_cast<bool>(room);
+        return channel.send_copy(static_cast<uct::Kind>(Header::kind), ucs::bytes_of(header), {});
     }
 
     /// Where the next bytes of a message of `length` go. The rails take turns, so that each gets a
@@ -147,8 +142,5 @@ private:
     std::unique_ptr<Search> search_;
     bool lost_unsent_ = false; ///< a channel has failed with bytes that never left
 };
-
-/// Stands in for the lane of a peer that has none. It is always busy.
-uct::Channel& no_channel() noexcept;
 
 } // namespace weft::ucp

@@ -1,4 +1,4 @@
-#include "ucp/routes.hpp"
+#include "ucp/route/routes.hpp"
 
 #include <algorithm>
 #include <tuple>
@@ -24,7 +24,7 @@ std::vector<std::size_t> choose_rails(std::span<const Route> routes, std::size_t
                 return routes[rail].local == route.local || routes[rail].remote == route.remote;
             };
             if (route.way > Route::Way::detour && std::ranges::none_of(rails, overlaps) &&
-                route.latency == routes[first].latency &&
+                route.transport == routes[first].transport &&
                 is_useful_rail(route.bandwidth, routes[first].bandwidth) &&
                 (!best || route.bandwidth > routes[*best].bandwidth))
                 best = i;

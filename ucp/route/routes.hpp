@@ -18,6 +18,7 @@ struct Route {
     ucs::topology::Distance distance; ///< from this process to our device
     std::uint16_t local;              ///< the index of our port
     std::uint16_t remote;             ///< ... and of the port in the peer's address
+    std::string_view transport;
 };
 
 /// Puts the best route for messages first. Two workers that are equally near their devices get the
@@ -30,7 +31,7 @@ inline bool is_useful_rail(double bandwidth, double fastest) noexcept {
 }
 
 /// The indexes of up to `limit` routes to stripe over: `first`, then the fastest of the ranked
-/// routes of its latency, and so of its transport, that share no device with those before.
+/// routes of its transport that share no device with those before.
 std::vector<std::size_t> choose_rails(std::span<const Route> routes, std::size_t first,
                                       std::size_t limit);
 

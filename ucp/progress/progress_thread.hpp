@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ucp/wakeup.hpp"
+#include "ucp/progress/wakeup.hpp"
 #include "uct/port.hpp"
 
 #include <atomic>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "ucp/address.hpp"
-#include "ucp/replies.hpp"
+#include "ucp/peer/replies.hpp"
+#include "ucp/route/address.hpp"
 
 #include <unordered_map>
 
@@ -24,11 +24,11 @@ public:
     Endpoint& open_unintroduced(std::string description, const SocketEnds& ends,
                                 EndpointOptions options);
 
-    /// The endpoint that pairs with the peer's endpoint of this ordinal, or else one that stands
-    /// in for it. Throws `std::bad_alloc`.
+    /// The endpoint that pairs with the peer's endpoint of this ordinal, or else a reply
+    /// endpoint. Throws `std::bad_alloc`.
     Endpoint& reply_endpoint(Peer& peer, std::uint32_t ordinal);
 
-    /// Null until there has been such a stand-in.
+    /// Null until there has been a reply endpoint.
     Replies* replies() const noexcept { return replies_.get(); }
 
     /// Whether that endpoint is open, or is still to be made.

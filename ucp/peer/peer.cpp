@@ -1,4 +1,4 @@
-#include "ucp/peer.hpp"
+#include "ucp/peer/peer.hpp"
 
 #include "ucp/datatype/strided.hpp"
 #include "ucp/endpoint.hpp"
@@ -7,6 +7,7 @@
 #include "ucp/proto/joint.hpp"
 #include "ucp/proto/stream.hpp"
 #include "ucp/proto/striped_read.hpp"
+#include "ucp/route/no_channel.hpp"
 #include "ucp/worker.hpp"
 #include "ucs/log.hpp"
 

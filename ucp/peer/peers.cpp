@@ -1,4 +1,4 @@
-#include "ucp/peers.hpp"
+#include "ucp/peer/peers.hpp"
 
 #include "ucp/worker.hpp"
 #include "ucs/log.hpp"
@@ -24,11 +24,11 @@ Peer& Peers::add_peer(std::uint64_t worker_id) {
 
 Peer& Peers::reach(const Address& address) {
     check_open();
-    const Lanes& lanes = worker_.lanes;
+    const Ports& ports = worker_.ports;
     std::vector<uct::Refusal> refused;
     const auto directions = [&] {
         return Paths::Directions{address,
-                                 lanes.routes_to(address, worker_.id() < address.worker, refused)};
+                                 ports.routes_to(address, worker_.id() < address.worker, refused)};
     };
     if (const auto known = by_worker_id_.find(address.worker); known != by_worker_id_.end()) {
         Peer& peer = *known->second;
@@ -40,7 +40,7 @@ Peer& Peers::reach(const Address& address) {
         return peer;
     }
 
-    uct::Channel* channel = lanes.connect_at_once(address, refused);
+    uct::Channel* channel = ports.connect_at_once(address, refused);
     if (channel != nullptr && channel->user != nullptr)
         return *static_cast<Peer*>(channel->user);
     Peer& peer = add_peer(address.worker);
@@ -51,7 +51,7 @@ Peer& Peers::reach(const Address& address) {
             peer.paths.follow(directions());
         if (peer.paths.all().empty())
             throw ucs::Error(UCS_ERR_UNREACHABLE, "{}",
-                             lanes.explain_unreachable(address, std::move(refused)));
+                             ports.explain_unreachable(address, std::move(refused)));
         peer.use(*peer.paths.all().front().channel);
     } catch (...) {
         for (const Paths::Path& path : peer.paths.all())
@@ -122,7 +122,7 @@ Endpoint& Peers::open_unintroduced(std::string description, const SocketEnds& en
 
 Endpoint& Peers::reply_endpoint(Peer& peer, std::uint32_t ordinal) {
     auto partner = peer.endpoints.find(ordinal);
-    // A stand-in pairs with nothing, so an answer to it may take any endpoint.
+    // A reply endpoint pairs with nothing, so an answer to it may take any endpoint.
     if (ordinal == Endpoint::reply_ordinal)
         partner = peer.endpoints.begin();
     else if (partner == peer.endpoints.end())

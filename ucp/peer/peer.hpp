@@ -1,14 +1,14 @@
 #pragma once
 
-#include "ucp/departures.hpp"
-#include "ucp/paths.hpp"
+#include "ucp/peer/departures.hpp"
+#include "ucp/peer/traffic.hpp"
 #include "ucp/plan.hpp"
 #include "ucp/proto/credit.hpp"
 #include "ucp/proto/one_sided.hpp"
+#include "ucp/proto/steps.hpp"
 #include "ucp/proto/stream_state.hpp"
 #include "ucp/request.hpp"
-#include "ucp/steps.hpp"
-#include "ucp/traffic.hpp"
+#include "ucp/route/paths.hpp"
 #include "ucs/arbiter.hpp"
 
 #include <map>
@@ -259,7 +259,7 @@ public:
     OneSidedState one_sided;
     bool channels_unflushed = false;
 
-    /// Rendezvous state; see proto/rendezvous.cpp.
+    /// Rendezvous state; see proto/rendezvous.hpp.
     struct {
         std::size_t open_offers = 0;
         std::uint64_t fragments_received = 0;

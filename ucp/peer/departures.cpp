@@ -1,6 +1,6 @@
-#include "ucp/departures.hpp"
+#include "ucp/peer/departures.hpp"
 
-#include "ucp/peer.hpp"
+#include "ucp/peer/peer.hpp"
 
 namespace weft::ucp {
 

@@ -1,51 +1,10 @@
-#include "ucp/proto/tag.hpp"
-
 #include "ucp/proto/eager.hpp"
 #include "ucp/proto/rendezvous.hpp"
+#include "ucp/proto/tag.hpp"
 
 namespace weft::ucp::tag {
 
 namespace {
-
-bool send_offer(Request& request) noexcept {
-    if (!rendezvous::can_offer(request))
-        return false;
-    wire::TagOffer header{request.info.sender_tag, {}};
-    if (!rendezvous::prepare_offer(request, header.offer))
-        return true;
-    if (!request.peer->try_send(header))
-        return false;
-    WEFT_LOG(data, "sent tag {:#x}, {} bytes, to {}: rendezvous", header.tag, request.data.length(),
-             request.peer->describe());
-    rendezvous::offer_sent(request);
-    return true;
-}
-
-/// The protocol is chosen only at the head of the queue, where the credit is known.
-bool send_first(Request& request) noexcept {
-    Transfer& transfer = request.transfer;
-    Peer& peer = *request.peer;
-    const std::size_t length = request.data.length();
-    if (length >= transfer.plan->rendezvous_from || peer.credit.throttled()) {
-        transfer.advance = send_offer;
-        return send_offer(request);
-    }
-    if (peer.credit.exhausted())
-        return false;
-    if (transfer.awaits_done && transfer.id == ucs::SlotId::none && !peer.name(request))
-        return true;
-
-    bool stuck = false;
-    if (!eager::send_fragment(request, wire::TagFirst{request.info.sender_tag, length, transfer.id},
-                              stuck))
-        return false;
-    WEFT_LOG(data, "sent tag {:#x}, {} bytes, to {}: eager", request.info.sender_tag, length,
-             peer.describe());
-    peer.credit.spend(length);
-    peer.traffic->add(1, 0);
-    eager::send_rest(request, stuck);
-    return true;
-}
 
 /// Gives the part of a message that has arrived to a receive, and directs the rest to it too.
 void start_filling(Request& request, Peer& peer, std::size_t length, ucs::Bytes arrived) noexcept {
@@ -61,44 +20,6 @@ void start_filling(Request& request, Peer& peer, std::size_t length, ucs::Bytes 
 void acknowledge(Peer& peer, ucs::SlotId sync) noexcept {
     if (sync != ucs::SlotId::none)
         peer.send_control(wire::Done{sync, UCS_OK});
-}
-
-/// Returns the credit that a peer is owed, or throttles it.
-void settle_credit(Peer& peer) noexcept {
-    Worker& worker = peer.worker();
-    if (peer.incoming.throttled)
-        return;
-    if (worker.messages.bytes_held() > worker.context().settings().unexpected_limit) {
-        try {
-            worker.throttled.push_back(peer.weak_from_this());
-            peer.incoming.throttled = true;
-            WEFT_LOG(diag, "holding {} bytes of unexpected messages, so {} now keeps its payloads",
-                     worker.messages.bytes_held(), peer.describe());
-        } catch (const std::bad_alloc&) {
-            // A throttle that could never be lifted would be worse than none.
-        }
-    }
-    const std::int64_t owed = std::exchange(peer.incoming.owed, 0);
-    peer.send_control(wire::Credit{static_cast<std::uint32_t>(std::min(owed, 4 * credit::window)),
-                                   peer.incoming.throttled});
-}
-
-/// Lets throttled peers send eagerly again, if enough memory has been freed.
-void lift_throttles(Worker& worker) noexcept {
-    if (worker.messages.bytes_held() > worker.context().settings().unexpected_limit / 2)
-        return;
-    for (const std::weak_ptr<Peer>& entry : std::exchange(worker.throttled, {})) {
-        if (const std::shared_ptr<Peer> peer = entry.lock()) {
-            peer->incoming.throttled = false;
-            settle_credit(*peer);
-        }
-    }
-}
-
-void charge(Peer& peer, std::size_t length) noexcept {
-    peer.incoming.owed += credit::cost_of(length);
-    if (peer.incoming.owed >= credit::batch)
-        settle_credit(peer);
 }
 
 void set_aside(Worker& worker, HeldMessage& message) noexcept {
@@ -139,22 +60,6 @@ unsigned finish_postponed(Worker& worker) noexcept {
     return count;
 }
 
-ucs_status_ptr_t send(Endpoint& endpoint, const Buffer& buffer, std::uint64_t tag, Mode mode,
-                      const Reporting& reporting) noexcept {
-    if (mode == Mode::standard && try_send(endpoint, buffer, tag, false)) {
-        WEFT_LOG(data, "sent tag {:#x}, {} bytes, to {}: eager", tag,
-                 buffer.count * (buffer.datatype >> UCP_DATATYPE_SHIFT),
-                 endpoint.peer().describe());
-        return endpoint.report_sent(reporting);
-    }
-    return endpoint.post_send(buffer, reporting, [&](Request& request) {
-        request.info.sender_tag = tag;
-        request.transfer.awaits_done = mode == Mode::synchronous;
-        request.transfer.advance = send_first;
-        endpoint.peer().queue_message(request);
-    });
-}
-
 void deliver(Worker& worker, Request& request, HeldMessage& message) noexcept {
     // The message is on no matcher's list, so a callback from here can't get at it.
     Peer* peer = message.peer.get();
@@ -174,7 +79,7 @@ void deliver(Worker& worker, Request& request, HeldMessage& message) noexcept {
     }
     worker.messages.destroy(message);
     if (!worker.throttled.empty()) [[unlikely]]
-        lift_throttles(worker);
+        credit::lift_throttles(worker);
 }
 
 ucs_status_ptr_t receive(Worker& worker, const Buffer& buffer, std::uint64_t tag,
@@ -215,7 +120,7 @@ void discard_unexpected(Worker& worker, std::uint64_t tag) noexcept {
         worker.messages.destroy(*message);
     }
     if (!worker.throttled.empty())
-        lift_throttles(worker);
+        credit::lift_throttles(worker);
 }
 
 void cancel(Worker& worker, Request& request) noexcept {
@@ -235,7 +140,7 @@ void on_whole(Peer& peer, const wire::TagWhole& header, ucs::Bytes payload) {
         message.tag = header.tag;
         worker.unexpected.push(message);
     }
-    charge(peer, payload.size());
+    credit::charge(peer, payload.size());
 }
 
 void on_first(Peer& peer, const wire::TagFirst& header, ucs::Bytes payload) {
@@ -266,7 +171,7 @@ void on_first(Peer& peer, const wire::TagFirst& header, ucs::Bytes payload) {
         peer.assembly.message = whole ? nullptr : &message;
         worker.unexpected.push(message);
     }
-    charge(peer, header.length);
+    credit::charge(peer, header.length);
 }
 
 void on_offer(Peer& peer, const wire::TagOffer& header) {

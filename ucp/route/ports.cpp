@@ -1,4 +1,4 @@
-#include "ucp/lanes.hpp"
+#include "ucp/route/ports.hpp"
 
 #include "ucs/log.hpp"
 
@@ -16,7 +16,7 @@ constexpr const char* not_offered =
 
 } // namespace
 
-Lanes::Lanes(const uct::Inventory& inventory, uct::Receiver& receiver,
+Ports::Ports(const uct::Inventory& inventory, uct::Receiver& receiver,
              const uct::PortOptions& options)
     : refusals_(inventory.refusals) {
     std::vector<const uct::Domain*> domains;
@@ -44,7 +44,7 @@ Lanes::Lanes(const uct::Inventory& inventory, uct::Receiver& receiver,
     polled_.reserve(ports_.size());
 }
 
-std::vector<Address::Port> Lanes::addresses(bool network_only) const {
+std::vector<Address::Port> Ports::addresses(bool network_only) const {
     std::vector<Address::Port> all;
     for (std::size_t i = 0; i < ports_.size(); ++i) {
         const ucs::Bytes bytes = ports_[i]->address();
@@ -54,14 +54,14 @@ std::vector<Address::Port> Lanes::addresses(bool network_only) const {
     return all;
 }
 
-void Lanes::review(bool busy) noexcept {
+void Ports::review(bool busy) noexcept {
     polled_.clear();
     for (const auto& port : ports_)
         if (port->needs_polling(busy))
             polled_.push_back(port.get());
 }
 
-uct::Channel* Lanes::connect_at_once(const Address& peer,
+uct::Channel* Ports::connect_at_once(const Address& peer,
                                      std::vector<uct::Refusal>& refused) const {
     for (std::size_t i = 0; i < ports_.size(); ++i) {
         if (attributes_[i]->dials)
@@ -82,7 +82,7 @@ uct::Channel* Lanes::connect_at_once(const Address& peer,
     return nullptr;
 }
 
-std::vector<Route> Lanes::routes_to(const Address& peer, bool leads,
+std::vector<Route> Ports::routes_to(const Address& peer, bool leads,
                                     std::vector<uct::Refusal>& refused) const {
     std::vector<Route> routes;
     for (std::size_t i = 0; i < ports_.size(); ++i) {
@@ -91,7 +91,7 @@ std::vector<Route> Lanes::routes_to(const Address& peer, bool leads,
             continue;
         const char* obstacle = not_offered;
         const std::size_t before = routes.size();
-        // The last port gives the reason: the peer's loopback comes first, and says least.
+        // The last port gives the reason: the peer's nearest comes first, and says least.
         for (std::size_t k = 0; k < peer.ports.size(); ++k) {
             if (peer.ports[k].transport != own.transport)
                 continue;
@@ -101,7 +101,7 @@ std::vector<Route> Lanes::routes_to(const Address& peer, bool leads,
                 routes.push_back({own.latency,
                                   reach.bandwidth > 0 ? reach.bandwidth : own.bandwidth, reach.way,
                                   topology::Distance::same_host, static_cast<std::uint16_t>(i),
-                                  static_cast<std::uint16_t>(k)});
+                                  static_cast<std::uint16_t>(k), own.transport});
         }
         if (routes.size() == before)
             refused.push_back({own.label(), obstacle});
@@ -120,14 +120,14 @@ std::vector<Route> Lanes::routes_to(const Address& peer, bool leads,
     return routes;
 }
 
-std::string Lanes::explain_unreachable(const Address& peer,
+std::string Ports::explain_unreachable(const Address& peer,
                                        std::vector<uct::Refusal> refused) const {
     refused.insert(refused.end(), refusals_.begin(), refusals_.end());
     return ucs::format("no transport reaches worker {}. {}", ucs::quoted(peer.name),
                        explain(refused));
 }
 
-std::size_t Lanes::common_payload() const noexcept {
+std::size_t Ports::common_payload() const noexcept {
     std::size_t least = std::numeric_limits<std::size_t>::max();
     for (const uct::Attributes* attributes : attributes_)
         least = std::min(least, attributes->max_payload);

@@ -1,20 +1,20 @@
 #pragma once
 
-#include "ucp/address.hpp"
-#include "ucp/routes.hpp"
+#include "ucp/route/address.hpp"
+#include "ucp/route/routes.hpp"
 #include "uct/inventory.hpp"
 
 namespace weft::ucp {
 
 /// A worker's ports, and which of them reach a peer.
-class Lanes {
+class Ports {
 public:
     /// Opens a port on each domain that lets it. Throws `ucs::Error` if none does.
-    Lanes(const uct::Inventory& inventory, uct::Receiver& receiver,
+    Ports(const uct::Inventory& inventory, uct::Receiver& receiver,
           const uct::PortOptions& options);
 
-    /// The ports, from the lowest latency up.
-    std::span<const std::unique_ptr<uct::Port>> ports() const noexcept { return ports_; }
+    /// From the lowest latency up.
+    std::span<const std::unique_ptr<uct::Port>> all() const noexcept { return ports_; }
     const uct::Attributes& attributes(std::size_t port) const noexcept {
         return *attributes_[port];
     }
@@ -47,7 +47,7 @@ private:
     std::vector<uct::Refusal> refusals_;
 };
 
-/// `self: reason. shm: reason`, with transports that share a reason named together.
+/// `a: reason. b, c: reason`, with transports that share a reason named together.
 std::string explain(std::span<const uct::Refusal> refusals);
 
 } // namespace weft::ucp

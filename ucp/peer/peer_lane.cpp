@@ -3,6 +3,7 @@
 #include "ucp/endpoint.hpp"
 #include "ucp/proto/flush.hpp"
 #include "ucp/proto/striped_read.hpp"
+#include "ucp/route/no_channel.hpp"
 #include "ucp/worker.hpp"
 #include "ucs/log.hpp"
 

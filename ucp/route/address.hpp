@@ -13,9 +13,10 @@ struct Address {
 
     using Port = envelope::Part;
 
-    /// Both throw `ucs::Error`.
+    /// All throw `ucs::Error`.
     std::vector<std::byte> pack() const;
     static Address unpack(const void* packed);
+    static Address unpack(ucs::Bytes packed); ///< which may be cut short
 
     bool operator==(const Address&) const = default;
 

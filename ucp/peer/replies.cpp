@@ -1,4 +1,4 @@
-#include "ucp/replies.hpp"
+#include "ucp/peer/replies.hpp"
 
 #include "ucp/worker.hpp"
 

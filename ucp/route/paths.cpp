@@ -1,4 +1,4 @@
-#include "ucp/paths.hpp"
+#include "ucp/route/paths.hpp"
 
 #include "ucp/worker.hpp"
 #include "ucs/log.hpp"
@@ -16,34 +16,7 @@ constexpr ucs::Duration head_start = std::chrono::milliseconds(100);
 constexpr ucs::Duration device_head_start = std::chrono::milliseconds(500);
 constexpr ucs::Duration device_patience = std::chrono::seconds(2);
 
-// The rails share this much of a message between them, then the next part. It keeps all of them
-// moving from the start, and bounds how far the receiver jumps back and forth.
-constexpr std::size_t stripe_round = ucs::MiB;
-constexpr std::size_t stripe_grain = 4 * ucs::KiB;
-
-class NoChannel final : public uct::Channel {
-    const uct::Attributes& attributes() const noexcept override {
-        static constexpr uct::Attributes none{.transport = "none",
-                                              .device = "none",
-                                              .latency = 15e-6,
-                                              .bandwidth = 1e9,
-                                              .max_payload = uct::least_max_payload,
-                                              .least_fragment = uct::least_max_payload};
-        return none;
-    }
-    std::string describe_peer() const override { return "a peer that is not connected yet"; }
-    uct::Reservation reserve(std::size_t, std::size_t) noexcept override { return {}; }
-    void commit(uct::Kind, std::size_t, std::size_t) noexcept override {}
-    uct::Status flush(uct::Completion&) noexcept override { return uct::busy; }
-    void cancel(uct::Completion&) noexcept override {}
-};
-
 } // namespace
-
-uct::Channel& no_channel() noexcept {
-    static NoChannel channel;
-    return channel;
-}
 
 Paths::Path& Paths::add(uct::Channel& channel) {
     const auto known = std::ranges::find(paths_, &channel, &Path::channel);
@@ -82,7 +55,7 @@ bool Paths::try_route(std::size_t index) {
     if (route.way == Route::Way::none)
         return false;
     try {
-        uct::Channel& channel = peer_.worker().lanes.ports()[route.local]->connect(
+        uct::Channel& channel = peer_.worker().ports.all()[route.local]->connect(
             search_->directions.address.ports[route.remote].bytes);
         if (channel.user != nullptr && channel.user != &peer_)
             throw ucs::Error(UCS_ERR_UNREACHABLE, "that port is another worker's");
@@ -99,7 +72,7 @@ void Paths::give_up_route(std::size_t index, std::string_view reason) {
     route.way = Route::Way::none;
     search_->channels[index] = nullptr;
     search_->rails_open = false;
-    const std::string label = peer_.worker().lanes.attributes(route.local).label();
+    const std::string label = peer_.worker().ports.attributes(route.local).label();
     WEFT_LOG(diag, "{} does not reach worker {}: {}", label,
              ucs::quoted(search_->directions.address.name), reason);
     search_->failures.push_back({label, std::string(reason)});
@@ -169,13 +142,13 @@ std::string Paths::explain_unreachable() const {
     if (!search_)
         return "no transport reaches " + peer_.describe();
     // The refusals at the start are not kept for every peer, but found again.
-    const Lanes& lanes = peer_.worker().lanes;
+    const Ports& ports = peer_.worker().ports;
     const Address& address = search_->directions.address;
     std::vector<uct::Refusal> refused;
-    lanes.connect_at_once(address, refused);
-    lanes.routes_to(address, true, refused);
+    ports.connect_at_once(address, refused);
+    ports.routes_to(address, true, refused);
     refused.insert(refused.end(), search_->failures.begin(), search_->failures.end());
-    return lanes.explain_unreachable(address, std::move(refused));
+    return ports.explain_unreachable(address, std::move(refused));
 }
 
 bool Paths::hang_up() noexcept {
@@ -183,83 +156,6 @@ bool Paths::hang_up() noexcept {
     for (const Path& path : paths_)
         reports = path.channel->hang_up() || reports;
     return reports;
-}
-
-std::optional<std::size_t> Paths::find_lane_route() {
-    const std::vector<uct::Channel*>& channels = search_->channels;
-    if (const auto known = std::ranges::find(channels, &peer_.channel()); known != channels.end())
-        return known - channels.begin();
-    // The peer made the lane. Of the routes from its device, it is the one that connects to it.
-    const std::string device = peer_.plan().lane.label();
-    for (std::size_t i = 0; i < channels.size(); ++i) {
-        const Route& route = search_->directions.routes[i];
-        if (route.way > Route::Way::detour &&
-            peer_.worker().lanes.attributes(route.local).label() == device && try_route(i) &&
-            channels[i] == &peer_.channel())
-            return i;
-    }
-    return std::nullopt;
-}
-
-void Paths::open_rails() noexcept {
-    const unsigned limit = peer_.worker().context().settings().max_rails;
-    if (limit == 1 || peer_.ending() || peer_.channel().connecting())
-        return;
-    try {
-        if (search_ && !std::exchange(search_->rails_open, true))
-            if (const std::optional<std::size_t> lane = find_lane_route())
-                for (const std::size_t rail :
-                     choose_rails(search_->directions.routes, *lane, limit))
-                    try_route(rail);
-    } catch (const std::bad_alloc&) {
-        // The lane carries it all.
-    }
-    for (Path& path : paths_)
-        if (path.channel->attributes().dials)
-            greet(path);
-}
-
-Paths::Rails Paths::rails_beside(const uct::Channel& first) noexcept {
-    open_rails();
-    Rails rails;
-    const auto own = std::ranges::find(paths_, &first, &Path::channel);
-    if (own == paths_.end())
-        return rails;
-    rails.paths[rails.count++] = &*own;
-    const uct::Attributes& lane = first.attributes();
-    const unsigned limit = peer_.worker().context().settings().max_rails;
-    for (Path& path : paths_) {
-        const uct::Attributes& rail = path.channel->attributes();
-        const auto same_device = [&](const Path* chosen) {
-            return chosen->channel->attributes().device == rail.device;
-        };
-        if (rails.count == limit || rail.transport != lane.transport ||
-            !is_useful_rail(rail.bandwidth, lane.bandwidth) ||
-            std::ranges::any_of(rails.all(), same_device))
-            continue;
-        if (is_ready(path))
-            rails.paths[rails.count++] = &path;
-        else
-            rails.more_to_come = true;
-    }
-    return rails;
-}
-
-Paths::Stripe Paths::next_stripe(std::size_t length, bool first) noexcept {
-    const Rails rails = rails_beside(peer_.channel());
-    if (first)
-        for (Path& path : paths_)
-            path.load = 0;
-    Path* const own = rails.paths[0];
-    if (rails.count <= 1)
-        return {own, length};
-
-    // A rail that connects in the middle of a message doesn't get to make up for it.
-    const double round = static_cast<double>(std::min(length, stripe_round)) / rails.bandwidth();
-    Path* next = *std::ranges::min_element(rails.all(), {}, &Path::load);
-    next->load = std::max(next->load, own->load - round);
-    const auto share = static_cast<std::size_t>(round * next->channel->attributes().bandwidth);
-    return {next, ucs::align_up(share + 1, stripe_grain)};
 }
 
 bool Paths::flush_rails() noexcept {

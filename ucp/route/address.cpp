@@ -1,4 +1,6 @@
-#include "ucp/address.hpp"
+#include "ucp/route/address.hpp"
+
+#include <algorithm>
 
 namespace weft::ucp {
 
@@ -17,6 +19,13 @@ std::vector<std::byte> Address::pack() const {
 Address Address::unpack(const void* packed) {
     envelope::Reader reader(address_format, packed);
     return {reader.value<std::uint64_t>(), reader.text(), reader.parts()};
+}
+
+// An address is read without a length, so all that it could claim must be there.
+Address Address::unpack(ucs::Bytes packed) {
+    std::array<std::byte, max_size> padded{};
+    std::ranges::copy(packed.first(std::min(packed.size(), padded.size())), padded.begin());
+    return unpack(padded.data());
 }
 
 } // namespace weft::ucp
