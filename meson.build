@@ -1,11 +1,13 @@
 project('weft', 'c', 'cpp',
   version: '0.1.0',
+  license: 'MIT',
   meson_version: '>=1.0',
   default_options: [
     'buildtype=release',
     'c_std=gnu11',
     'cpp_std=c++20',
     'warning_level=2',
+    'pkgconfig.relocatable=true',
     # Each target is one translation unit: several times faster to build and to lint, and calls
     # within a layer can be inlined.
     'unity=on',
@@ -36,14 +38,28 @@ public_includes = include_directories('include')
 includes = [include_directories('.'), public_includes]
 threads = dependency('threads')
 
+# By this, a library in the build tree finds its modules.
+configure_file(output: 'weft-build-root', configuration: {})
+
+# A project that only links Weft gets only the libraries, unless it asks for more.
+tools = get_option('tools').disable_auto_if(meson.is_subproject())
+examples = get_option('examples').disable_auto_if(meson.is_subproject())
+tests = get_option('tests').disable_auto_if(meson.is_subproject()).require(
+  tools.allowed() and examples.allowed(), error_message: 'the tests need the tools and examples')
+
 subdir('include')
 subdir('ucs')
 subdir('transports')
 subdir('ucp')
 subdir('lib')
-subdir('tools')
-subdir('examples')
-subdir('benchmarks')
-if not get_option('tests').disabled()
+subdir('packaging')
+if tools.allowed()
+  subdir('tools')
+endif
+if examples.allowed()
+  subdir('examples')
+  subdir('benchmarks')
+endif
+if tests.allowed()
   subdir('tests')
 endif

@@ -5,6 +5,8 @@ halo = executable('halo', 'halo.c', kwargs: on_weft)
 team_ring = executable('team_ring', 'team_ring.c', kwargs: on_weft)
 team_table = executable('team_table', 'team_table.c', kwargs: on_weft)
 
+subdir('transport')
+
 # By its pkg-config name, since `mpicc` may belong to another MPI.
 openmpi = dependency('ompi-c', required: get_option('tests').enabled(), include_type: 'system')
 if openmpi.found()

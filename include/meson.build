@@ -24,6 +24,7 @@ public_headers = [
   'uct/api/uct.h',
   'weft/datatype.h',
   'weft/team.h',
+  'weft/transport.h',
 ]
 
 # Under a folder of their own, so that an installed UCX is never disturbed.

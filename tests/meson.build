@@ -1,4 +1,4 @@
-catch2 = dependency('catch2', required: get_option('tests'))
+catch2 = dependency('catch2', version: '<3', required: tests, include_type: 'system')
 if not catch2.found()
   subdir_done()
 endif
@@ -18,6 +18,9 @@ scripted_dep = declare_dependency(
   dependencies: transports_dep,
 )
 
+isolated = find_program('../scripts/isolated')
+skip = find_program('support/skip')
+
 subdir('unit')
 subdir('conformance')
 subdir('protocol')
@@ -32,3 +35,4 @@ subdir('hosts')
 subdir('team')
 subdir('rdma')
 subdir('ofi')
+subdir('module')

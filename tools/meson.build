@@ -1,4 +1,5 @@
-cli11 = dependency('CLI11')
+cli11 = dependency('CLI11', include_type: 'system')
+json = dependency('nlohmann_json', include_type: 'system')
 
 weft_run = executable('weft_run', 'run/main.cpp', 'run/clients.cpp', 'run/forwarding.cpp', 'run/libraries.cpp',
   include_directories: includes,
@@ -14,7 +15,7 @@ weft_run = executable('weft_run', 'run/main.cpp', 'run/clients.cpp', 'run/forwar
 weft_info = executable('weft_info', 'info/check.cpp', 'info/helper_process.cpp', 'info/main.cpp',
   'info/profile.cpp', 'info/report.cpp', 'info/text.cpp', 'info/trial.cpp',
   link_with: abi_library,
-  dependencies: [cli11, dependency('nlohmann_json'), ucp_dep],
+  dependencies: [cli11, json, ucp_dep],
   # Nothing here is on a data path, and both libraries are slow to optimise.
   override_options: ['optimization=1'],
   install: true,
@@ -30,7 +31,7 @@ weft_perftest = executable('weft_perftest', 'perftest/control.cpp', 'perftest/dr
   'perftest/job.cpp', 'perftest/main.cpp', 'perftest/operations.cpp', 'perftest/payload.cpp',
   'perftest/roles.cpp', 'perftest/session.cpp', 'perftest/table.cpp',
   include_directories: includes,
-  dependencies: [cli11, dependency('nlohmann_json')],
+  dependencies: [cli11, json],
   link_with: [libucp, libucs],
   # So that the loader's path chooses the library, and the same program can run on UCX.
   link_args: '-Wl,--enable-new-dtags',
@@ -38,3 +39,5 @@ weft_perftest = executable('weft_perftest', 'perftest/control.cpp', 'perftest/dr
   install: true,
   install_rpath: '/'.join(to_libraries) / private_libdir,
 )
+
+install_man('run/weft_run.1', 'info/weft_info.1', 'perftest/weft_perftest.1')

@@ -64,6 +64,9 @@ if libfabric.found()
   )
 endif
 
+# It needs no toolkit: the transport finds the driver that the program has loaded.
+has_cuda = get_option('cuda').allowed()
+
 layer = {'cpp_args': data_path_args, 'gnu_symbol_visibility': 'inlineshidden', 'pic': true}
 
 uct_library = static_library('weft_uct',
@@ -79,7 +82,7 @@ ofi_library = static_library('weft_fabric',
   'ofi/settings.cpp',
   ofi_sources,
   link_with: uct_library,
-  dependencies: [ucs_dep, libfabric.partial_dependency(compile_args: true, includes: true)],
+  dependencies: [ucs_dep, libfabric.partial_dependency(kwargs: only_headers)],
   kwargs: layer,
 )
 
@@ -88,15 +91,16 @@ verbs_library = static_library('weft_rdma',
   'verbs/settings.cpp',
   verbs_sources,
   link_with: uct_library,
-  dependencies: [ucs_dep, ibverbs.partial_dependency(compile_args: true, includes: true)],
+  dependencies: [ucs_dep, ibverbs.partial_dependency(kwargs: only_headers)],
   kwargs: layer,
 )
 
 transports_library = static_library('weft_transports',
-  'cuda/cuda.cpp',
-  'cuda/gpu.cpp',
+  has_cuda ? ['cuda/cuda.cpp', 'cuda/gpu.cpp'] : 'cuda/absent.cpp',
   'local/copy_batch.cpp',
   'local/single_copy.cpp',
+  'module/domain.cpp',
+  'module/module.cpp',
   'registry.cpp',
   'self/self.cpp',
   'shm/cache_gauge.cpp',

@@ -1,6 +1,7 @@
-// The one file that lists the transports, and the names that people select them by.
+// The one file that lists the built-in transports, and the names that people select them by.
 
 #include "transports/cuda/cuda.hpp"
+#include "transports/module/module.hpp"
 #include "transports/ofi/ofi.hpp"
 #include "transports/self/self.hpp"
 #include "transports/shm/shm.hpp"
@@ -60,7 +61,7 @@ const config::Table<Selection>& selection_table() {
             config::names("TLS", &Selection::transports, "all",
                           "Transports to use, or after ^ to avoid: self; shm or sm (shared memory "
                           "with single copy); posix, sysv or mm (without); cma (single copy); tcp, "
-                          "rc, ud, ib, ofi."),
+                          "rc, ud, ib, ofi; a module's name."),
             config::names("NET_DEVICES", &Selection::net_devices, "all",
                           "Network devices to use, or after ^ to avoid, such as mlx5_0:1 or eth*. "
                           "It does not affect self and shared memory."),
@@ -68,10 +69,28 @@ const config::Table<Selection>& selection_table() {
     return table;
 }
 
-unsigned parts_named(std::string_view name) {
+using Modules = std::vector<module::File>;
+
+/// A module can't take the name of a built-in transport.
+Modules find_modules(const config::Source& source) {
+    Modules modules = module::find_all(source);
+    std::erase_if(modules, [](const module::File& file) {
+        const bool taken = std::ranges::any_of(
+            aliases, [&](const Alias& alias) { return file.name == alias.name; });
+        if (taken)
+            ucs::log::warn_once(ucs::format("passing over {}, whose name is taken; rename it",
+                                            ucs::quoted(file.path)));
+        return taken;
+    });
+    return modules;
+}
+
+unsigned parts_named(std::string_view name, const Modules& modules) {
     const std::string pattern(name.substr(0, name.find(":aux")));
     unsigned parts = 0;
-    bool known = false;
+    bool known = std::ranges::any_of(modules, [&](const module::File& file) {
+        return ::fnmatch(pattern.c_str(), file.name.c_str(), 0) == 0;
+    });
     for (const Alias& alias : aliases) {
         const bool is_all = alias.parts == ~0U;
         if (is_all ? pattern == alias.name : ::fnmatch(pattern.c_str(), alias.name, 0) == 0) {
@@ -82,15 +101,15 @@ unsigned parts_named(std::string_view name) {
     if (!known)
         ucs::log::warn_once(ucs::format(
             "WEFT_TLS names {}, which is no transport; the names are self, shm (or sm), cma, tcp, "
-            "rc, ud and ofi",
+            "rc, ud, ofi and those of the modules in WEFT_TRANSPORT_PATH",
             ucs::quoted(name)));
     return parts;
 }
 
-unsigned parts_selected(const config::NameList& list) {
+unsigned parts_selected(const config::NameList& list, const Modules& modules) {
     unsigned parts = 0;
     for (const std::string& name : list.names)
-        parts |= parts_named(name);
+        parts |= parts_named(name, modules);
     return list.negated ? ~parts : parts;
 }
 
@@ -104,14 +123,18 @@ std::string cite(const config::Source& source, const std::string& name) {
 Inventory take_inventory(const config::Source& source) {
     const Selection selection = selection_table().read(source);
     const shm::Settings shm_settings = shm::Settings::read(source);
-    const unsigned selected = parts_selected(selection.transports);
+    const Modules modules = find_modules(source);
+    const unsigned selected = parts_selected(selection.transports, modules);
 
     Inventory inventory;
     inventory.selection = cite(source, "TLS");
-    const auto wanted = [&](const char* name, unsigned part) {
-        if ((selected & part) == 0)
+    const auto admitted = [&](const std::string& name, bool is_selected) {
+        if (!is_selected)
             inventory.refusals.push_back({name, "left out by " + inventory.selection});
-        return (selected & part) != 0;
+        return is_selected;
+    };
+    const auto wanted = [&](const char* name, unsigned part) {
+        return admitted(name, (selected & part) != 0);
     };
 
     if (wanted("self", self))
@@ -131,6 +154,9 @@ Inventory take_inventory(const config::Source& source) {
     if (wanted("ofi", ofi))
         ofi::add_domains(inventory, !selection.transports.negated, ofi::Settings::read(source),
                          selection.net_devices, cite(source, "NET_DEVICES"));
+    for (const module::File& file : modules)
+        if (admitted(file.name, selection.transports.allows(file.name)))
+            module::add_domain(inventory, file);
     return inventory;
 }
 
@@ -143,7 +169,7 @@ void narrow_selection(config::Source& source, std::string_view transport, std::s
     if (!transport.empty() || !provider.empty())
         source.set("TLS", transport.empty() ? "ofi" : transport);
     if (const config::NameList list = selection_table().read(source).transports;
-        !list.negated && (parts_selected(list) & self) == 0)
+        !list.negated && (parts_selected(list, find_modules(source)) & self) == 0)
         source.set("TLS", list.to_string() + ",self");
 }
 
@@ -166,6 +192,7 @@ std::vector<const config::TableBase*> transport_settings() {
     for (const config::TableBase* table : verbs::Settings::tables())
         tables.push_back(table);
     tables.push_back(&ofi::Settings::table());
+    tables.push_back(&module::settings_table());
     return tables;
 }
 

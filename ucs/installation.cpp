@@ -52,7 +52,8 @@ std::optional<std::string> build_root() {
         return std::nullopt;
     const std::string parent = parent_of(own_folder());
     for (const std::string& root : {parent, parent_of(parent)})
-        if (::lstat((root + "/build.ninja").c_str(), &marker) == 0 && marker.st_uid == own.st_uid)
+        if (::lstat((root + "/weft-build-root").c_str(), &marker) == 0 &&
+            marker.st_uid == own.st_uid)
             return root;
     return std::nullopt;
 }
@@ -81,9 +82,9 @@ std::string module_path(std::string_view built_as) {
     return (library_folder() + '/').append(built_as.substr(built_as.rfind('/') + 1));
 }
 
-const void* load_module(std::string_view built_as, const char* symbol, const char* advice) {
-    void* module = ::dlopen(module_path(built_as).c_str(), RTLD_NOW | RTLD_LOCAL);
-    const void* found = module != nullptr ? ::dlsym(module, symbol) : nullptr;
+void* load_symbol(const std::string& path, const char* symbol, const char* advice) {
+    void* module = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    void* found = module != nullptr ? ::dlsym(module, symbol) : nullptr;
     if (found == nullptr)
         throw Error(UCS_ERR_UNSUPPORTED, "a module can't be loaded ({}); {}", ::dlerror(), advice);
     return found;

@@ -18,6 +18,10 @@ std::string config_folder();
 std::string module_path(std::string_view built_as);
 
 /// The address of a module's symbol. The module stays loaded. Throws `ucs::Error`, with `advice`.
-const void* load_module(std::string_view built_as, const char* symbol, const char* advice);
+void* load_symbol(const std::string& path, const char* symbol, const char* advice);
+
+inline const void* load_module(std::string_view built_as, const char* symbol, const char* advice) {
+    return load_symbol(module_path(built_as), symbol, advice);
+}
 
 } // namespace weft::ucs::installation

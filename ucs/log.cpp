@@ -1,5 +1,11 @@
 #include "ucs/format_inline.hpp"
 
+// Only its headers are used, however it was built.
+#undef SPDLOG_COMPILED_LIB
+#undef SPDLOG_SHARED_LIB
+#ifndef SPDLOG_FMT_EXTERNAL
+#define SPDLOG_FMT_EXTERNAL
+#endif
 #define SPDLOG_NO_THREAD_ID
 #define SPDLOG_NO_TLS
 

@@ -1,6 +1,9 @@
 # Headers only: both are compiled in and hidden, so that Weft displaces no library of its host.
-fmt_headers = dependency('fmt').partial_dependency(includes: true)
-spdlog_headers = dependency('spdlog').partial_dependency(includes: true)
+only_headers = {'compile_args': true, 'includes': true}
+fmt_headers = dependency('fmt', version: '>=9', include_type: 'system').partial_dependency(
+  kwargs: only_headers)
+spdlog_headers = dependency('spdlog', version: '>=1.10', include_type: 'system').partial_dependency(
+  kwargs: only_headers)
 dl = cpp.find_library('dl', required: false)
 
 ucs_sources = files(
@@ -63,10 +66,14 @@ ucs_library = static_library('weft_ucs', ucs_sources,
 ucs_dep = declare_dependency(link_with: ucs_library, include_directories: includes,
   dependencies: [fmt_headers, threads, dl])
 
-hwloc_module = shared_module('weft_hwloc', 'topology/module.c',
-  include_directories: includes,
-  dependencies: dependency('hwloc', version: '>=2.1'),
-  gnu_symbol_visibility: 'hidden',
-  install: true,
-  install_dir: private_libdir,
-)
+hwloc = dependency('hwloc', version: '>=2.1', required: get_option('hwloc'))
+hwloc_module = []
+if hwloc.found()
+  hwloc_module += shared_module('weft_hwloc', 'topology/module.c',
+    include_directories: includes,
+    dependencies: hwloc,
+    gnu_symbol_visibility: 'hidden',
+    install: true,
+    install_dir: private_libdir,
+  )
+endif

@@ -2,6 +2,7 @@
 
 #include "tests/conformance/station.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/module.hpp"
 
 #include <cstring>
 
@@ -90,7 +91,8 @@ TEST_CASE("a gathered payload arrives whole and in order, placed or not") {
 TEST_CASE("what a channel took while it failed to connect can go another way") {
     FOR_EACH_SUBJECT;
     const Link link(subject);
-    if (!link.domain().attributes().dials)
+    // A module knows at once whether it reaches a port.
+    if (!link.domain().attributes().dials || !module_under_test().empty())
         return;
     Data stale;
     {

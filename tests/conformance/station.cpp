@@ -1,5 +1,6 @@
 #include "tests/conformance/station.hpp"
 
+#include "tests/support/module.hpp"
 #include "tests/support/rdma.hpp"
 
 #include <algorithm>
@@ -69,6 +70,8 @@ std::unique_ptr<uct::Domain> select_domain(const std::vector<Setting>& settings)
 }
 
 std::vector<Subject> all_subjects() {
+    if (const std::vector<Setting> module = module_under_test(); !module.empty())
+        return {{"a module", module, false, true}, {"a module to itself", module, true, true}};
     if (const std::string name = rdma_under_test(); !name.empty())
         return {{name, over_rdma(name), false, true},
                 {name + " to itself", over_rdma(name), true, true}};

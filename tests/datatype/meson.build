@@ -6,16 +6,18 @@ stand_in_driver = shared_library('cuda', 'stand_in_driver.cpp',
   override_options: ['optimization=1'],
 )
 
-datatype_topics = ['device', 'pairing', 'strided']
+cuda_flag = '-DWEFT_HAS_CUDA=@0@'.format(has_cuda)
+datatype_topics = ['pairing', 'strided'] + (has_cuda ? ['device'] : [])
 datatype_sources = []
 foreach topic : datatype_topics
   datatype_sources += topic + '_test.cpp'
 endforeach
 
 datatype_tests = executable('datatype_tests', datatype_sources,
+  cpp_args: cuda_flag,
   link_with: [
     # Optimised, because it visits every byte that the tests send.
-    static_library('sample', 'sample.cpp', include_directories: includes,
+    static_library('sample', 'sample.cpp', include_directories: includes, cpp_args: cuda_flag,
       override_options: ['optimization=1']),
     protocol_support,
     abi_library,
@@ -33,6 +35,11 @@ foreach topic : datatype_topics
     timeout: 120,
   )
 endforeach
+
+if not has_cuda
+  test('device', skip, args: 'built without CUDA', suite: 'datatype')
+  subdir_done()
+endif
 
 test('driver',
   executable('driver_tests', 'driver_test.cpp',

@@ -169,8 +169,8 @@ TEST_CASE("Any layout is put into and got from a strided or contiguous target") 
     for (const Shape here : all_shapes()) {
         for (const Shape there :
              {Shape{Form::strided, Place::host}, Shape{Form::strided, Place::host},
-              Shape{Form::strided, Place::device}, Shape{Form::contiguous, Place::host},
-              Shape{Form::contiguous, Place::device}}) {
+              Shape{Form::strided, far_place}, Shape{Form::contiguous, Place::host},
+              Shape{Form::contiguous, far_place}}) {
             const std::size_t length = random_length(random, longest_on(variant) / 2);
             const Sample source(random, here, length, Use::read);
             const Sample target(random, there, length, Use::written);

@@ -84,7 +84,7 @@ Storage::Storage(Place place, std::size_t size) {
 std::vector<Shape> all_shapes() {
     std::vector<Shape> shapes;
     for (const Form form : {Form::contiguous, Form::iov, Form::strided, Form::generic})
-        for (const Place place : {Place::host, Place::device})
+        for (const Place place : {Place::host, far_place})
             shapes.push_back({form, place});
     return shapes;
 }

@@ -40,6 +40,9 @@ private:
 enum class Form { contiguous, iov, strided, generic };
 enum class Place { host, device };
 
+/// The device, unless Weft is built without CUDA.
+constexpr Place far_place = WEFT_HAS_CUDA ? Place::device : Place::host;
+
 /// Zeroed memory.
 class Storage {
 public:

@@ -1,10 +1,10 @@
 # The libfabric transport, on providers that need only loopback. See ../rdma for verbs;ofi_rxm.
 
 if not libfabric.found()
+  test('ofi', skip, args: 'built without libfabric', suite: 'ofi')
   subdir_done()
 endif
 
-isolated = find_program('../../scripts/isolated')
 strict_provider = shared_module('strict_provider', 'strict_provider.cpp',
   dependencies: libfabric.partial_dependency(compile_args: true, includes: true),
   override_options: ['optimization=0', 'b_lto=false', 'b_sanitize=none'],

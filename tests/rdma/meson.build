@@ -13,6 +13,7 @@ endif
 rdma_jobs += {'datatype': datatype_tests, 'conformance': conformance_tests}
 
 if not ibverbs.found()
+  test('rdma', skip, args: 'built without verbs', suite: 'rdma')
   subdir_done()
 endif
 

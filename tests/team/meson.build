@@ -12,24 +12,27 @@ life_job = files('life_job')
 team_needs = [team_modules, ofi_modules, hwloc_module]
 team_ways = pmix.found() ? ['listed', 'launched'] : ['listed']
 
+if not pmix.found()
+  test('launched teams', skip, args: 'built without PMIx', suite: 'team')
+endif
 if not sodium.found()
+  test('teams', skip, args: 'built without libsodium', suite: 'team')
   subdir_done()
 endif
 
-private_network = find_program('../../scripts/isolated')
 team_test = {'suite': 'team', 'depends': team_needs, 'is_parallel': false, 'timeout': 450}
 
 foreach transport : ['shm', 'tcp'] + (libfabric.found() ? ['ofi'] : [])
   foreach way : team_ways
     foreach size : ['1', '2', '5', '16']
-      test('@0@ @1@ on @2@'.format(size, way, transport), private_network,
+      test('@0@ @1@ on @2@'.format(size, way, transport), isolated,
         args: [life_job, team_life, way, size, transport],
         kwargs: team_test + {'suite': transport == 'ofi' and size != '2' ? ['team', 'slow'] : 'team'})
     endforeach
   endforeach
 endforeach
 
-test('team_api', private_network,
+test('team_api', isolated,
   args: executable('team_api_tests', 'api_test.cpp',
     link_with: [exercises, protocol_support, libucp, libucs],
     dependencies: [catch_dep, threads],
@@ -39,6 +42,6 @@ test('team_api', private_network,
 )
 
 if pmix.found()
-  test('the examples of teams', private_network, args: [files('examples_job'), team_ring, team_table],
+  test('the examples of teams', isolated, args: [files('examples_job'), team_ring, team_table],
     protocol: 'tap', kwargs: team_test)
 endif

@@ -19,11 +19,15 @@ test('install', find_program('install_test'),
 )
 
 test('weft_info', find_program('weft_info_test'),
-  args: [weft_info, stand_in_driver, libfabric.found() ? 'libfabric' : []],
+  args: [weft_info, stand_in_driver, libfabric.found() ? 'libfabric' : [], has_cuda ? 'CUDA' : [],
+         hwloc.found() ? 'hwloc' : []],
   depends: [hwloc_module, ofi_modules],
   protocol: 'tap',
   suite: 'tools',
 )
+
+test('settings page', find_program('../../scripts/settings-page'), args: ['--check', weft_info],
+  suite: 'tools')
 
 test('profile', find_program('profile_test'),
   args: [halo, weft_info],
@@ -31,7 +35,7 @@ test('profile', find_program('profile_test'),
   suite: 'tools',
 )
 
-test('weft_perftest', find_program('../../scripts/isolated'),
+test('weft_perftest', isolated,
   args: [files('weft_perftest_test'), weft_perftest],
   depends: hwloc_module,
   protocol: 'tap',

@@ -7,8 +7,12 @@ unit_sources = files(
   'link_test.cpp',
   'log_test.cpp',
   'registration_cache_test.cpp',
-  'topology_test.cpp',
 )
+if hwloc.found()
+  unit_sources += files('topology_test.cpp')
+else
+  test('topology', skip, args: 'built without hwloc', suite: 'unit')
+endif
 
 unit_tests = executable('unit_tests', unit_sources,
   dependencies: [catch_dep, transports_dep],

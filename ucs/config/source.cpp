@@ -37,8 +37,9 @@ public:
         const std::string upper = upper_case(variable);
         const std::string_view plain = without_client(upper);
         const int strength = 2 * (plain.size() < upper.size()) + !plain.starts_with("UCX_");
+        const bool from_file = !place.empty();
         by_strength_[strength].push_back({setting_name(plain), std::string(unquoted(value)),
-                                          std::string(variable), std::move(place)});
+                                          std::string(variable), std::move(place), from_file});
     }
 
     void move_to(std::vector<Entry>& entries) {

@@ -13,6 +13,7 @@ struct Entry {
     std::string value;    ///< without surrounding blanks and quotes
     std::string variable; ///< as typed: `MPI_UCX_TLS`
     std::string place;    ///< `file:line` or `ucp_config_modify`; empty for the environment
+    bool from_file = false;
 
     /// For messages: `UCX_TLS="sm,tpc" (./ucx.conf:3)`.
     std::string cite() const;

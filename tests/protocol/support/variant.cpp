@@ -1,5 +1,7 @@
 #include "tests/protocol/support/variant.hpp"
 
+#include "tests/support/module.hpp"
+
 namespace weft::test {
 
 Variant Variant::with(const Settings& more) const {
@@ -26,6 +28,8 @@ Settings over_tcp() {
 
 // A new transport is added here, and the whole suite then runs over it.
 Variants transports() {
+    if (const Settings module = module_under_test(); !module.empty())
+        return {{"a module", module}, {"a module to itself", module, true}};
     if (const std::string name = rdma_under_test(); !name.empty()) {
         Variants list(1, {name, over_rdma(name)});
         if (wants_all_variants())
@@ -48,6 +52,8 @@ Variants variants() {
         {"RNDV_THRESH", "0"},         {"RNDV_THRESH", "inf"},       {"SHM_BYPASS_CACHE", "y"},
     };
     Variants list = transports();
+    if (!module_under_test().empty())
+        return list;
     if (const std::string name = rdma_under_test(); !name.empty()) {
         if (wants_all_variants())
             list.push_back(Variant{name + " with RNDV_THRESH=0", over_rdma(name)}.with(

@@ -1,0 +1,44 @@
+# How other builds find Weft. Every path is relative, so that an installed tree can be moved.
+
+weft_dep = declare_dependency(link_with: [libucp, libucs], include_directories: public_includes)
+meson.override_dependency('weft', weft_dep)
+
+# way_to_top['lib/weft'] is '../..'.
+cmake_folder = get_option('libdir') / 'cmake/weft'
+ucx_prefix = private_libdir / 'ucx'
+way_to_top = {}
+foreach folder : [cmake_folder, ucx_prefix]
+  steps = []
+  foreach step : folder.split('/')
+    steps += '..'
+  endforeach
+  way_to_top += {folder: folder.startswith('/') ? get_option('prefix') : '/'.join(steps)}
+endforeach
+
+import('pkgconfig').generate(
+  name: 'weft',
+  description: 'A communication runtime with the UCP API',
+  subdirs: 'weft',
+  # The loader would otherwise find UCX's libraries, which have the same names.
+  libraries: ['-L${libdir}/weft', '-Wl,-rpath,${libdir}/weft', '-lucp', '-lucs'],
+  variables: {'ucx_prefix': '${libdir}/weft/ucx', 'transportdir': '${libdir}/weft/transports'},
+)
+
+foreach name : ['weft-config.cmake', 'weft-config-version.cmake']
+  configure_file(input: name + '.in', output: name, install_dir: cmake_folder, configuration: {
+    'version': meson.project_version(),
+    'headers': way_to_top[cmake_folder] / get_option('includedir') / 'weft',
+  })
+endforeach
+
+# A prefix laid out as UCX's, for `./configure --with-ucx=PREFIX`.
+install_symlink('include', install_dir: ucx_prefix,
+  pointing_to: way_to_top[ucx_prefix] / get_option('includedir') / 'weft')
+foreach name : ['libucm', 'libucp', 'libucs', 'libuct']
+  foreach suffix : ['.so', '.so.0']
+    install_symlink(name + suffix, install_dir: ucx_prefix / 'lib',
+      pointing_to: '../..' / name + '.so.0')
+  endforeach
+endforeach
+install_data('ucx.pc', install_dir: ucx_prefix / 'lib/pkgconfig')
+install_emptydir(private_libdir / 'transports')

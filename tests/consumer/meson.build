@@ -1,0 +1,3 @@
+project('hello', 'c')
+
+executable('hello', 'hello.c', dependencies: dependency('weft'))
