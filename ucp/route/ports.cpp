@@ -20,10 +20,10 @@ Ports::Ports(const uct::Inventory& inventory, uct::Receiver& receiver,
              const uct::PortOptions& options)
     : refusals_(inventory.refusals) {
     std::vector<const uct::Domain*> domains;
+    const auto latency = [](const uct::Domain* domain) { return domain->attributes().latency; };
     for (const auto& domain : inventory.domains)
-        domains.push_back(domain.get());
-    std::ranges::stable_sort(
-        domains, {}, [](const uct::Domain* domain) { return domain->attributes().latency; });
+        domains.insert(std::ranges::upper_bound(domains, latency(domain.get()), {}, latency),
+                       domain.get());
 
     std::vector<uct::Refusal> failures;
     ucs::Status status = UCS_ERR_NO_DEVICE;
