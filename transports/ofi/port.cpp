@@ -46,9 +46,7 @@ OfiPort::~OfiPort() {
         service_->unwatch(endpoint.wait_fd());
     service_.reset();
     inbox_.clear();
-    ended_.splice(living_);
-    while (const OfiChannel* channel = ended_.first())
-        delete channel;
+    channels_.delete_all();
     endpoint.stop([&] {
         exposures.close_all();
         send_buffers.move_to(nullptr);
@@ -60,7 +58,7 @@ unsigned OfiPort::progress() noexcept {
     PortLock lock(mutex);
     // A failure waits for the next poll. By then the owner has polled its other ports, where a rail
     // that the same peer has just opened may hold its last data.
-    const bool failures_due = std::exchange(failures_seen_, !ended_.empty());
+    const bool failures_due = std::exchange(failures_seen_, channels_.has_ended());
     const unsigned events = deliver(owner, lock);
     return copier.has_reports() || failures_due ? events + report(lock, failures_due) : events;
 }
@@ -68,7 +66,7 @@ unsigned OfiPort::progress() noexcept {
 unsigned OfiPort::deliver(uct::Receiver& receiver) noexcept {
     PortLock lock(mutex);
     const unsigned events = deliver(receiver, lock);
-    if (!ended_.empty() || copier.has_reports())
+    if (channels_.has_ended() || copier.has_reports())
         alert_.raise(); // Those are for the owner.
     return events;
 }
@@ -113,18 +111,7 @@ unsigned OfiPort::deliver(uct::Receiver& receiver, PortLock& lock) noexcept {
     }
     if (!failures || copier.has_reports())
         return count;
-    for (OfiChannel* next = ended_.first(); next != nullptr;) {
-        OfiChannel* channel = std::exchange(next, ended_.after(*next));
-        if (!channel->has_delivered_all())
-            continue;
-        lock.unlock();
-        owner.on_failure(*channel, *channel->failure());
-        lock.lock();
-        delete channel;
-        ++count;
-    }
-    in_use_ = !living_.empty() || !ended_.empty();
-    return count;
+    return count + channels_.report_failures(owner, lock);
 }
 
 /// True if anything has happened. A read is reported only after the frames that had arrived when
@@ -149,7 +136,7 @@ void OfiPort::on_event(const Endpoint::Event& event) noexcept {
     auto& buffer = static_cast<Buffer&>(*static_cast<Posted*>(event.context));
     if (buffer.home == &send_buffers) {
         buffer.release();
-        if (OfiChannel* channel = by_id_.find(buffer.sender))
+        if (OfiChannel* channel = channels_.find(buffer.sender))
             channel->on_send_end(event.error);
         return;
     }
@@ -163,7 +150,7 @@ void OfiPort::on_event(const Endpoint::Event& event) noexcept {
 
 void OfiPort::on_arrival(Buffer& buffer) noexcept {
     const Frame frame = buffer.frame();
-    OfiChannel* channel = by_id_.find(ucs::SlotId{static_cast<std::uint64_t>(frame.to) ^ id_});
+    OfiChannel* channel = channels_.find(ucs::SlotId{static_cast<std::uint64_t>(frame.to) ^ id_});
     if (channel == nullptr) [[unlikely]] {
         if (frame.to == ChannelName::none && frame.kind == Frame::call)
             on_call(buffer.bytes().subspan(sizeof frame));
@@ -180,7 +167,7 @@ void OfiPort::on_arrival(Buffer& buffer) noexcept {
 void OfiPort::restock() noexcept {
     while (receives_posted_ < fabric.info().rx_attr->size) {
         Buffer* buffer =
-            in_use_ || receive_buffers_.spare() != 0 ? receive_buffers_.take() : nullptr;
+            channels_.in_use() || receive_buffers_.spare() != 0 ? receive_buffers_.take() : nullptr;
         if (buffer == nullptr)
             return;
         if (fi_recv(endpoint.get(), buffer->data, fabric.frame_size(), buffer->descriptor,
@@ -234,7 +221,7 @@ void OfiPort::await(PortLock& lock, ucs::Duration limit,
 }
 
 void OfiPort::tick(ucs::Time /*now*/) noexcept {
-    if (!in_use_)
+    if (!channels_.in_use())
         return;
     const PortLock lock(mutex);
     keep_up();
@@ -249,17 +236,12 @@ void OfiPort::keep_up() noexcept {
     running_time_ += std::min(now - std::exchange(last_upkeep_, now), 4 * tick_interval);
     endpoint.sweep();
     copier.keep_up();
-    for (std::size_t i = std::min(by_remote_.size(), checks_per_upkeep); i != 0 && !living_.empty();
-         --i) {
-        OfiChannel& channel = living_.front();
-        living_.push_back(channel);
-        channel.check();
-    }
+    channels_.check_some(checks_per_upkeep, [](OfiChannel& channel) { channel.check(); });
     serve_due();
 }
 
 bool OfiPort::has_news() const noexcept {
-    return news_ || !inbox_.empty() || !ended_.empty() || copier.has_reports();
+    return news_ || !inbox_.empty() || channels_.has_ended() || copier.has_reports();
 }
 
 } // namespace weft::ofi

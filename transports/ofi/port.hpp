@@ -5,6 +5,7 @@
 #include "ucs/spin_lock.hpp"
 #include "uct/alert.hpp"
 #include "uct/attendance.hpp"
+#include "uct/channel_table.hpp"
 
 #include <functional>
 
@@ -33,7 +34,7 @@ public:
     unsigned progress() noexcept override;
     unsigned deliver(uct::Receiver& receiver) noexcept override;
     bool needs_polling(bool /*others_busy*/) noexcept override {
-        return in_use_ || alert_.raised();
+        return channels_.in_use() || alert_.raised();
     }
     void tick(ucs::Time now) noexcept override;
     int event_fd() const noexcept override { return alert_.fd(); }
@@ -60,7 +61,7 @@ public:
 
     void accept(Buffer& message) noexcept { inbox_.push_new(message); }
     void note_news() noexcept { news_ = true; }
-    void note_failure(OfiChannel& channel) noexcept;
+    void note_failure(OfiChannel& channel) noexcept { channels_.note_failure(channel); }
 
     /// A clock that stands still while this process does, so that no peer is blamed for that.
     ucs::Duration running_time() const noexcept { return running_time_; }
@@ -107,10 +108,7 @@ private:
     BufferPool receive_buffers_;
     std::size_t receives_posted_ = 0;
 
-    std::unordered_map<std::uint64_t, OfiChannel*> by_remote_; ///< those that have not ended
-    ucs::SlotMap<OfiChannel> by_id_;
-    ucs::List<OfiChannel, OfPort> living_; ///< owned, like the next; the longest unchecked first
-    ucs::List<OfiChannel, OfPort> ended_;
+    uct::ChannelTable<OfiChannel, OfPort> channels_;
     ucs::List<OfiChannel, Scheduled> due_;
     std::uint64_t last_serial_ = 0;
     ucs::Time last_upkeep_ = ucs::now();
@@ -124,7 +122,6 @@ private:
     uct::Attendance attendance_;
     ucs::Time last_activity_{};
     bool watching_ = false; ///< the service thread waits on the provider's descriptor
-    std::atomic<bool> in_use_ = false;
     uct::Alert alert_;
     std::optional<ucs::Service> service_;
 };

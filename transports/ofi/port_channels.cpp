@@ -23,23 +23,13 @@ uct::Channel& OfiPort::connect(ucs::Bytes address) {
         throw ucs::Error(UCS_ERR_UNREACHABLE, "{}", way.obstacle);
     Remote remote = read_remote(address).value();
     const PortLock lock(mutex);
-    const auto known = by_remote_.find(remote.id);
-    return known != by_remote_.end() ? *known->second : add_channel(std::move(remote));
+    OfiChannel* known = channels_.find_remote(remote.id);
+    return known != nullptr ? *known : add_channel(std::move(remote));
 }
 
 OfiChannel& OfiPort::add_channel(Remote remote) {
-    auto channel = std::make_unique<OfiChannel>(*this, std::move(remote), ++last_serial_);
-    channel->id = by_id_.insert(*channel);
-    try {
-        by_remote_.emplace(channel->remote().id, channel.get());
-    } catch (const std::bad_alloc&) {
-        by_id_.erase(channel->id);
-        throw;
-    }
-    living_.push_new(*channel);
-    if (!in_use_.exchange(true))
-        alert_.call_attention();
-    return *channel.release();
+    return channels_.add(std::make_unique<OfiChannel>(*this, std::move(remote), ++last_serial_),
+                         alert_);
 }
 
 [[gnu::noinline]] void OfiPort::on_call(ucs::Bytes payload) noexcept {
@@ -50,9 +40,8 @@ OfiChannel& OfiPort::add_channel(Remote remote) {
     try {
         Remote caller = read_remote(payload.subspan(sizeof *call)).value();
         const bool is_answer = call->heard != ChannelName::none;
-        if (const auto known = by_remote_.find(caller.id); known != by_remote_.end()) {
-            OfiChannel& channel = *known->second;
-            if ((is_answer && call->heard != name_for(channel.id)) || channel.on_call(*call))
+        if (OfiChannel* known = channels_.find_remote(caller.id)) {
+            if ((is_answer && call->heard != name_for(known->id)) || known->on_call(*call))
                 return;
         }
         if (is_answer || closing_)
@@ -68,16 +57,10 @@ OfiChannel& OfiPort::add_channel(Remote remote) {
     }
 }
 
-void OfiPort::note_failure(OfiChannel& channel) noexcept {
-    by_remote_.erase(channel.remote().id);
-    by_id_.erase(channel.id);
-    ended_.push_back(channel);
-}
-
 void OfiPort::on_unmap(std::uint32_t region) noexcept {
     const PortLock lock(mutex);
     for (const ucs::SlotId holder : exposures.close_region(region)) {
-        if (OfiChannel* channel = by_id_.find(holder)) {
+        if (OfiChannel* channel = channels_.find(holder)) {
             channel->revoke(region);
             serve_now(*channel);
         }
@@ -88,11 +71,11 @@ void OfiPort::close_channels() noexcept {
     PortLock lock(mutex);
     closing_ = true;
     const ucs::Time start = ucs::now();
-    for (ucs::Time now = start; !living_.empty() && now - start < fabric.settings().linger;
+    for (ucs::Time now = start; !channels_.empty() && now - start < fabric.settings().linger;
          now = ucs::now()) {
         bool drained = true;
-        for (OfiChannel* next = living_.first(); next != nullptr;) {
-            OfiChannel& channel = *std::exchange(next, living_.after(*next));
+        for (OfiChannel* next = channels_.first(); next != nullptr;) {
+            OfiChannel& channel = *std::exchange(next, channels_.after(*next));
             // A goodbye lets the peer go, and with it the target of our last writes.
             const bool has_arrived = channel.connecting() || channel.is_drained();
             if (has_arrived || !copier.is_busy())
@@ -103,7 +86,7 @@ void OfiPort::close_channels() noexcept {
             break;
         inbox_.clear();
         keep_up();
-        if (poll() || living_.empty())
+        if (poll() || channels_.empty())
             continue;
         lock.unlock();
         std::this_thread::sleep_for(std::chrono::microseconds(100));

@@ -56,28 +56,26 @@ VerbsPort::~VerbsPort() {
     service_.reset();
     inbox_.clear();
     delivered_.clear();
-    ended_.splice(living_);
-    while (const VerbsChannel* channel = ended_.first())
-        delete channel;
+    channels_.delete_all();
 }
 
 [[gnu::flatten]] unsigned VerbsPort::progress() noexcept {
     PortLock lock(mutex);
     // A failure waits for the next poll. By then the owner has polled its other ports, where a rail
     // that the same peer has just opened may hold its last data.
-    const bool failures_due = std::exchange(failures_seen_, !ended_.empty());
+    const bool failures_due = std::exchange(failures_seen_, channels_.has_ended());
     unsigned events = deliver(owner, lock);
     if (carrier_->has_reports)
         events += carrier_->report(lock);
     if (failures_due) [[unlikely]]
-        events += report_failures(lock);
+        events += channels_.report_failures(owner, lock);
     return events;
 }
 
 unsigned VerbsPort::deliver(uct::Receiver& receiver) noexcept {
     PortLock lock(mutex);
     const unsigned events = deliver(receiver, lock);
-    if (!ended_.empty() || carrier_->has_reports)
+    if (channels_.has_ended() || carrier_->has_reports)
         alert_.raise(); // Those are for the owner.
     return events;
 }
@@ -131,22 +129,6 @@ void VerbsPort::restock() noexcept {
         datagrams.restock();
     if (carrier_->stock != nullptr && carrier_->stock->is_low())
         carrier_->restock();
-}
-
-[[gnu::noinline]] unsigned VerbsPort::report_failures(PortLock& lock) noexcept {
-    unsigned count = 0;
-    for (VerbsChannel* next = ended_.first(); next != nullptr;) {
-        VerbsChannel* channel = std::exchange(next, ended_.after(*next));
-        if (!channel->has_delivered_all())
-            continue;
-        lock.unlock();
-        owner.on_failure(*channel, *channel->failure());
-        lock.lock();
-        delete channel;
-        ++count;
-    }
-    in_use_ = !living_.empty() || !ended_.empty();
-    return count;
 }
 
 /// True if there may be more.
@@ -249,7 +231,7 @@ bool VerbsPort::await(PortLock& lock, ucs::Duration limit,
 }
 
 void VerbsPort::tick(ucs::Time /*now*/) noexcept {
-    if (!in_use_)
+    if (!channels_.in_use())
         return;
     const PortLock lock(mutex);
     keep_up(ucs::now());
@@ -265,14 +247,9 @@ void VerbsPort::keep_up(ucs::Time now) noexcept {
     for (int round = 0; round < 64 && more; ++round)
         more = take_completions();
     const bool unfinished = more || carrier_->keep_up(now);
-    for (std::size_t i = std::min(by_remote_.size(), checks_per_upkeep); i != 0 && !living_.empty();
-         --i) {
-        VerbsChannel& channel = living_.front();
-        living_.push_back(channel);
-        channel.check(now);
-    }
+    channels_.check_some(checks_per_upkeep, [&](VerbsChannel& channel) { channel.check(now); });
     serve_due();
-    next_upkeep_ = unfinished || !living_.empty() ? now + upkeep_interval : ucs::never;
+    next_upkeep_ = unfinished || !channels_.empty() ? now + upkeep_interval : ucs::never;
 }
 
 [[gnu::cold, gnu::noinline]] void VerbsPort::repair() noexcept {
@@ -287,7 +264,7 @@ void VerbsPort::keep_up(ucs::Time now) noexcept {
 }
 
 bool VerbsPort::has_news() const noexcept {
-    return news_ || !inbox_.empty() || !ended_.empty() || carrier_->has_reports;
+    return news_ || !inbox_.empty() || channels_.has_ended() || carrier_->has_reports;
 }
 
 } // namespace weft::verbs

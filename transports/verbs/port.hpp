@@ -4,9 +4,9 @@
 #include "ucs/spin_lock.hpp"
 #include "uct/alert.hpp"
 #include "uct/attendance.hpp"
+#include "uct/channel_table.hpp"
 
 #include <functional>
-#include <unordered_map>
 
 namespace weft::verbs {
 
@@ -72,7 +72,7 @@ public:
     unsigned progress() noexcept override;
     unsigned deliver(uct::Receiver& receiver) noexcept override;
     bool needs_polling(bool /*others_busy*/) noexcept override {
-        return in_use_ || alert_.raised();
+        return channels_.in_use() || alert_.raised();
     }
     void tick(ucs::Time now) noexcept override;
     int event_fd() const noexcept override { return alert_.fd(); }
@@ -114,7 +114,7 @@ public:
 
     void accept(Parcel& message) noexcept { inbox_.push_new(message); }
     void note_news() noexcept { news_ = true; }
-    void note_failure(VerbsChannel& channel) noexcept;
+    void note_failure(VerbsChannel& channel) noexcept { channels_.note_failure(channel); }
 
     /// Polls until `done`, for something that the peer's device answers. False if time runs out.
     bool await(PortLock& lock, ucs::Duration limit, const std::function<bool()>& done) noexcept;
@@ -127,7 +127,6 @@ public:
 private:
     // Polling; see port.cpp.
     unsigned deliver(uct::Receiver& receiver, PortLock& lock) noexcept;
-    unsigned report_failures(PortLock& lock) noexcept;
     void release_delivered() noexcept;
     void restock() noexcept;
     bool poll() noexcept;
@@ -165,10 +164,7 @@ private:
     PortAddress address_;
     std::unique_ptr<Carrier> carrier_;
 
-    std::unordered_map<std::uint64_t, VerbsChannel*> by_remote_; ///< those that have not ended
-    ucs::SlotMap<VerbsChannel> by_id_;
-    ucs::List<VerbsChannel, OfPort> living_; ///< owned, like the next; the longest unchecked first
-    ucs::List<VerbsChannel, OfPort> ended_;
+    uct::ChannelTable<VerbsChannel, OfPort> channels_;
     std::uint64_t last_serial_ = 0;
 
     ucs::List<VerbsChannel, Scheduled> due_;
@@ -186,7 +182,6 @@ private:
     uct::Attendance attendance_;
     bool armed_ = false;
     ucs::Time handshaking_until_{};
-    std::atomic<bool> in_use_ = false;
     uct::Alert alert_;
     std::optional<ucs::Service> service_;
 };

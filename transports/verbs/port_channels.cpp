@@ -14,8 +14,8 @@ constexpr ucs::Duration handshake_time = std::chrono::milliseconds(100);
 } // namespace
 
 bool VerbsPort::is_full_for(const PortAddress& remote) const noexcept {
-    return (remote.flags & PortAddress::has_ud) != 0 && by_remote_.size() >= shape.max_peers &&
-           !by_remote_.contains(remote.id);
+    return (remote.flags & PortAddress::has_ud) != 0 && channels_.size() >= shape.max_peers &&
+           channels_.find_remote(remote.id) == nullptr;
 }
 
 uct::Reach VerbsPort::reach(ucs::Bytes address) const noexcept {
@@ -35,30 +35,19 @@ uct::Channel& VerbsPort::connect(ucs::Bytes address) {
         throw ucs::Error(UCS_ERR_UNREACHABLE, "{}", way.obstacle);
     const PortAddress remote = *read_address(address);
     const PortLock lock(mutex);
-    const auto known = by_remote_.find(remote.id);
-    return known != by_remote_.end() ? *known->second : add_channel(remote);
+    VerbsChannel* known = channels_.find_remote(remote.id);
+    return known != nullptr ? *known : add_channel(remote);
 }
 
 VerbsChannel& VerbsPort::add_channel(const PortAddress& remote) {
-    std::unique_ptr<VerbsChannel> channel = carrier_->make_channel(remote);
-    channel->id = by_id_.insert(*channel);
-    try {
-        by_remote_.emplace(remote.id, channel.get());
-    } catch (const std::bad_alloc&) {
-        by_id_.erase(channel->id);
-        throw;
-    }
-    living_.push_new(*channel);
-    if (!in_use_.exchange(true))
-        alert_.call_attention();
-    return *channel.release();
+    return channels_.add(carrier_->make_channel(remote), alert_);
 }
 
 Datagrams::Destination VerbsPort::prepare_to_reach(const PortAddress& remote) {
     const Datagrams::Destination destination{device.handle_for(remote), remote.queue_pair,
                                              remote.queue_key};
-    datagrams.prepare_for(by_remote_.size());
-    carrier_->prepare_for(by_remote_.size());
+    datagrams.prepare_for(channels_.size());
+    carrier_->prepare_for(channels_.size());
     const ucs::Time now = ucs::now();
     next_upkeep_ = std::min(next_upkeep_, now);
     handshaking_until_ = now + handshake_time;
@@ -74,7 +63,7 @@ void VerbsPort::on_datagram(Parcel& datagram) noexcept {
         return datagram.release();
     datagram.data += sizeof *header;
     datagram.size -= sizeof *header;
-    if (VerbsChannel* channel = by_id_.find(header->to)) [[likely]]
+    if (VerbsChannel* channel = channels_.find(header->to)) [[likely]]
         return channel->on_datagram(header->link, datagram);
     on_stranger(*header, datagram);
 }
@@ -93,8 +82,7 @@ void VerbsPort::on_datagram(Parcel& datagram) noexcept {
 }
 
 void VerbsPort::on_call(const Call& call) {
-    const auto known = by_remote_.find(call.caller.id);
-    VerbsChannel* channel = known != by_remote_.end() ? known->second : nullptr;
+    VerbsChannel* channel = channels_.find_remote(call.caller.id);
     const bool is_new = call.heard == ucs::SlotId::none;
     if (channel == nullptr && is_new && !is_full_for(call.caller) && !broken_)
         channel = &add_channel(call.caller);
@@ -113,17 +101,11 @@ void VerbsPort::on_call(const Call& call) {
     }
 }
 
-void VerbsPort::note_failure(VerbsChannel& channel) noexcept {
-    by_remote_.erase(channel.remote().id);
-    by_id_.erase(channel.id);
-    ended_.push_back(channel);
-}
-
 [[gnu::cold, gnu::noinline]] void VerbsPort::give_up(const char* reason) noexcept {
     if (std::exchange(broken_, true))
         return;
     WEFT_LOG(error, "{} has failed: {}", shape.attributes.label(), reason);
-    while (VerbsChannel* channel = living_.first())
+    while (VerbsChannel* channel = channels_.first())
         channel->end(UCS_ERR_IO_ERROR, "the device has failed");
 }
 
@@ -131,27 +113,28 @@ void VerbsPort::close_channels() noexcept {
     PortLock lock(mutex);
     const ucs::Time start = ucs::now();
     ucs::Time leave_at = ucs::never;
-    for (ucs::Time now = start; !living_.empty() && now - start < device.settings().linger;
+    for (ucs::Time now = start; !channels_.empty() && now - start < device.settings().linger;
          now = ucs::now()) {
         bool drained = true;
-        for (VerbsChannel* next = living_.first(); next != nullptr;) {
-            VerbsChannel& channel = *std::exchange(next, living_.after(*next));
+        for (VerbsChannel* next = channels_.first(); next != nullptr;) {
+            VerbsChannel& channel = *std::exchange(next, channels_.after(*next));
             channel.close();
             drained = drained && (channel.connecting() || channel.is_drained());
             // Serving one channel may end others.
             if (next != nullptr && next->failure())
-                next = living_.first();
+                next = channels_.first();
         }
         if (drained && leave_at == ucs::never) {
             leave_at = now + goodbye_patience;
-            for (VerbsChannel* each = living_.first(); each != nullptr; each = living_.after(*each))
+            for (VerbsChannel* each = channels_.first(); each != nullptr;
+                 each = channels_.after(*each))
                 each->insist_on_goodbye(now);
         }
         if (drained && now >= leave_at)
             break;
         inbox_.clear();
         release_delivered();
-        if (poll() || living_.empty())
+        if (poll() || channels_.empty())
             continue;
         lock.unlock();
         std::this_thread::sleep_for(std::chrono::microseconds(100));
