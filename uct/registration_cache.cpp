@@ -1,7 +1,6 @@
 #include "uct/registration_cache.hpp"
 
 #include "ucs/config/table.hpp"
-#include "ucs/error.hpp"
 #include "ucs/host.hpp"
 #include "ucs/log.hpp"
 
@@ -201,6 +200,14 @@ std::shared_ptr<Pin> CachingPinner::pin_through_cache(std::span<std::byte> bytes
     } catch (const std::bad_alloc&) {
         return nullptr;
     }
+}
+
+void CachingPinner::explain_failure(std::string_view device, const ucs::Error& cause) {
+    if (cause.status() == UCS_ERR_NO_MEMORY)
+        ucs::log::warn_once(ucs::format(
+            "large transfers go through bounce buffers, which is slower: {}", cause.what()));
+    else
+        WEFT_LOG(diag, "{} can't reach a buffer: {}", device, cause.what());
 }
 
 } // namespace weft::uct

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ucs/config/table_base.hpp"
+#include "ucs/error.hpp"
 #include "ucs/list.hpp"
 #include "uct/unmap_monitor.hpp"
 
@@ -114,6 +115,9 @@ protected:
     /// The cache gets half of `ulimit -l`, and of the regions that the device can have.
     CachingPinner(const CacheSettings& settings, std::size_t device_regions) noexcept;
     ~CachingPinner() = default;
+
+    /// Says why a buffer could not be pinned at all. Throws `std::bad_alloc`.
+    static void explain_failure(std::string_view device, const ucs::Error& cause);
 
 private:
     CacheSettings limits_;

@@ -94,7 +94,6 @@ private:
     bool send_call() noexcept;
     void on_goodbye() noexcept;
     void end_soon(uct::Status status) noexcept;
-    ucs::Duration scaled(ucs::Duration guarded_time) const noexcept;
 
     // Copies; see channel_copies.cpp.
     std::optional<uct::Window> expose(const uct::Region& source) noexcept override;

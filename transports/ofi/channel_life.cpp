@@ -3,6 +3,7 @@
 #include "transports/ofi/port.hpp"
 #include "ucs/log.hpp"
 #include "ucs/serial.hpp"
+#include "uct/patience.hpp"
 
 namespace weft::ofi {
 
@@ -27,11 +28,6 @@ void OfiChannel::guard() noexcept {
     const std::lock_guard lock(port_.mutex);
     guarded_ = true;
     port_.copier.stop_counting();
-}
-
-ucs::Duration OfiChannel::scaled(ucs::Duration guarded_time) const noexcept {
-    constexpr int factor = Settings::unguarded_factor;
-    return std::min(guarded_time, ucs::Duration::max() / (2 * factor)) * (guarded_ ? 1 : factor);
 }
 
 // Connecting.
@@ -93,8 +89,8 @@ void OfiChannel::check() noexcept {
         well_at_ = now;
         committed_when_well_ = committed_;
     }
-    const ucs::Duration keepalive = scaled(port_.fabric.settings().keepalive);
-    const ucs::Duration timeout = scaled(port_.fabric.settings().timeout);
+    const ucs::Duration keepalive = uct::patience(port_.fabric.settings().keepalive, guarded_);
+    const ucs::Duration timeout = uct::patience(port_.fabric.settings().timeout, guarded_);
     if (connecting_) {
         if (now - well_at_ >= timeout)
             end(UCS_ERR_UNREACHABLE, "nobody answers there; the worker is gone or stopped, or the "

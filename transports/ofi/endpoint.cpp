@@ -180,13 +180,7 @@ SharedPin Endpoint::pin_for_transfer(std::span<std::byte> bytes, std::uint64_t a
         try {
             return pin_exactly(bytes, access);
         } catch (const ucs::Error& error) {
-            if (error.status() == UCS_ERR_NO_MEMORY)
-                ucs::log::warn_once(
-                    ucs::format("large transfers go through bounce buffers, which is slower: {}",
-                                error.what()));
-            else
-                WEFT_LOG(diag, "{} can't reach a buffer: {}", fabric_.offer().domain(),
-                         error.what());
+            explain_failure(fabric_.offer().domain(), error);
         }
     } catch (const std::bad_alloc&) {
         // It goes as messages.

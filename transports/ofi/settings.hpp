@@ -17,10 +17,6 @@ struct Settings {
     ucs::Duration linger{};
     uct::CacheSettings cache;
 
-    /// A peer without error handling gets this many times `keepalive` and `timeout`: it may be
-    /// stopped in a debugger.
-    static constexpr int unguarded_factor = 15;
-
     /// Throws `ucs::Error` on a bad value.
     static Settings read(const ucs::config::Source& source);
     static const ucs::config::TableBase& table();

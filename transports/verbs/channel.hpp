@@ -146,7 +146,6 @@ private:
     void send_call() noexcept;
     ucs::Time keep_calling(ucs::Time now) noexcept;
     ucs::Time serve_link(ucs::Time now) noexcept;
-    ucs::Duration scaled(ucs::Duration guarded_time) const noexcept;
 
     PortAddress remote_;
     Datagrams::Destination destination_;

@@ -3,6 +3,7 @@
 #include "transports/verbs/port.hpp"
 #include "ucs/config/number.hpp"
 #include "ucs/log.hpp"
+#include "uct/patience.hpp"
 
 namespace weft::verbs {
 
@@ -34,11 +35,6 @@ void VerbsChannel::guard() noexcept {
     guarded_ = true;
 }
 
-ucs::Duration VerbsChannel::scaled(ucs::Duration guarded_time) const noexcept {
-    constexpr int factor = Settings::unguarded_factor;
-    return guarded_ ? guarded_time : std::min(guarded_time, ucs::Duration::max() / factor) * factor;
-}
-
 // Connecting.
 
 void VerbsChannel::dial() noexcept {
@@ -62,7 +58,7 @@ void VerbsChannel::send_call() noexcept {
 ucs::Time VerbsChannel::keep_calling(ucs::Time now) noexcept {
     if (now < call_at_)
         return call_at_;
-    if (called_for_ >= scaled(port_.device.settings().ud_timeout)) {
+    if (called_for_ >= uct::patience(port_.device.settings().ud_timeout, guarded_)) {
         end(UCS_ERR_UNREACHABLE, "nobody answers there; the worker is gone or stopped, or the two "
                                  "ports are not on one fabric");
         return ucs::never;
@@ -116,7 +112,7 @@ void VerbsChannel::on_call(const Call& call) noexcept {
 void VerbsChannel::check(ucs::Time now) noexcept {
     if (std::exchange(heard_, false) || !known_) {
         quiet_since_ = now;
-    } else if (now - quiet_since_ >= scaled(port_.device.settings().keepalive)) {
+    } else if (now - quiet_since_ >= uct::patience(port_.device.settings().keepalive, guarded_)) {
         quiet_since_ = now;
         probe();
         port_.schedule(*this);
@@ -130,7 +126,8 @@ ucs::Time VerbsChannel::serve_link(ucs::Time now) noexcept {
     if (now >= end_by_ ||
         (end_by_ != ucs::never && said_goodbye_ && link_.is_quiet() && acknowledged() == sent_))
         end(UCS_ERR_CONNECTION_RESET);
-    else if (link_.silence() >= scaled(port_.device.settings().ud_timeout) && !is_vouched_for())
+    else if (link_.silence() >= uct::patience(port_.device.settings().ud_timeout, guarded_) &&
+             !is_vouched_for())
         end(closing_ ? UCS_ERR_CONNECTION_RESET : UCS_ERR_ENDPOINT_TIMEOUT,
             closing_ ? ""
                      : "it no longer answers; if it may be stopped for that long, raise "

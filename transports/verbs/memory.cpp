@@ -12,19 +12,6 @@ std::size_t pinned_size(std::span<std::byte> bytes, unsigned access) noexcept {
     return (access & IBV_ACCESS_ON_DEMAND) != 0 ? 0 : uct::Pages::around(bytes).size();
 }
 
-void explain_failure(const Device& device, int error) noexcept {
-    try {
-        const ucs::Error cause = call_error("ibv_reg_mr", error);
-        if (cause.status() == UCS_ERR_NO_MEMORY)
-            ucs::log::warn_once(ucs::format(
-                "large transfers go through bounce buffers, which is slower: {}", cause.what()));
-        else
-            WEFT_LOG(diag, "{} can't reach a buffer: {}", device.name(), cause.what());
-    } catch (const std::bad_alloc&) {
-        // Only the explanation is lost.
-    }
-}
-
 } // namespace
 
 SharedPin MemoryPin::make(const Device& device, std::span<std::byte> bytes, unsigned access) {
@@ -109,7 +96,7 @@ SharedPin DeviceMemory::pin_exactly(std::span<std::byte> bytes, unsigned access)
                 pin = MemoryPin::make(device_, bytes, access);
         }
         if (!pin)
-            explain_failure(device_, errno);
+            explain_failure(device_.name(), call_error("ibv_reg_mr", errno));
         return pin;
     } catch (const std::bad_alloc&) {
         return nullptr;

@@ -25,10 +25,6 @@ struct Settings {
     ucs::Duration ud_timeout{};
     uct::CacheSettings cache;
 
-    /// A peer without error handling gets this many times `keepalive` and `ud_timeout`: nothing is
-    /// gained by haste, and it may be stopped in a debugger.
-    static constexpr int unguarded_factor = 15;
-
     /// Throws `ucs::Error` on a bad value.
     static Settings read(const ucs::config::Source& source);
     static std::vector<const ucs::config::TableBase*> tables();
