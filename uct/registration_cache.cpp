@@ -55,8 +55,8 @@ RegistrationCache& RegistrationCache::of_process() {
 std::string RegistrationCache::problem() const {
     return monitor_.problem() == 0
                ? std::string()
-               : ucs::format("userfaultfd is not available ({}); it needs Linux 5.11, and a "
-                             "container's filter must allow it",
+               : ucs::format("userfaultfd is not available ({}); it needs Linux 5.11, or 6.10 on "
+                             "aarch64, and a container's filter must allow it",
                              ucs::errno_text(monitor_.problem()));
 }
 

@@ -64,7 +64,10 @@ int UnmapMonitor::open() noexcept {
     uffdio_api api{.api = UFFD_API,
                    .features = UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE |
                                UFFD_FEATURE_EVENT_REMAP | UFFD_FEATURE_PAGEFAULT_FLAG_WP};
-    return fd_ && ::ioctl(fd_.get(), UFFDIO_API, &api) == 0 ? 0 : errno;
+    if (!fd_ || ::ioctl(fd_.get(), UFFDIO_API, &api) != 0)
+        return errno;
+    // Without write protection, an older kernel agrees and then refuses every `watch`.
+    return (api.features & UFFD_FEATURE_PAGEFAULT_FLAG_WP) != 0 ? 0 : EOPNOTSUPP;
 }
 
 bool UnmapMonitor::watch(Pages pages) const noexcept {
