@@ -342,6 +342,26 @@ TEST_CASE("Past a number of peers, further ones get UD, whichever side calls", "
     }
 }
 
+TEST_CASE("Peers whose queues would not fit under `ulimit -l` get UD", "[.][rdma]") {
+    const Settings settings = Variant{{}, over_rdma("ib")}.with({{"IB_LINGER", "0"}}).settings;
+    std::deque<Child> peers;
+    while (peers.size() < 3)
+        peers.emplace_back([&](const SideChannel& parent) { receive_for_ever(parent, settings); });
+    const std::string text = as_ordinary_user(2560 * KiB, [&] {
+        const Context context(settings);
+        const Worker hub(context);
+        std::deque<Endpoint> endpoints;
+        for (const Child& peer : peers) {
+            const Endpoint& endpoint = endpoints.emplace_back(hub, peer.hear());
+            expect_ok(Driver{&hub}.finish(send_sync(endpoint, {}, 1)));
+            const std::string plan =
+                printed_by([&](FILE* stream) { ucp_ep_print_info(endpoint, stream); });
+            std::fputs(mentions(plan, "plan for rc/") ? "rc " : "ud ", stderr);
+        }
+    });
+    CHECK(text == "rc rc ud ");
+}
+
 TEST_CASE("The port's settings are used, or refused with their names", "[.][rdma]") {
     const std::string transport = GENERATE("rc", "ud");
     const Variant plain{transport, over_rdma(transport)};

@@ -72,7 +72,8 @@ ucs::Time VerbsChannel::keep_calling(ucs::Time now) noexcept {
 void VerbsChannel::on_call(const Call& call) noexcept {
     if ((call.flags & Call::refusal) != 0) {
         if (!known_)
-            end(UCS_ERR_UNREACHABLE, "the peer has all the RC peers that WEFT_RC_MAX_PEERS allows");
+            end(UCS_ERR_UNREACHABLE,
+                "the peer has all the RC peers that WEFT_RC_MAX_PEERS and `ulimit -l` allow");
         return;
     }
     if (remote_id_ != ucs::SlotId::none && call.channel != remote_id_) {

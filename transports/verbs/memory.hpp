@@ -43,7 +43,7 @@ public:
     /// As `uct::Domain::register_memory`.
     std::unique_ptr<uct::Registration> open(std::span<std::byte> memory, uct::Rights rights);
 
-    using CachingPinner::sweep, Pinner::hits, Pinner::misses;
+    using CachingPinner::clear_cache, CachingPinner::sweep, Pinner::hits, Pinner::misses;
 
 private:
     class Region;

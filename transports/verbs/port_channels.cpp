@@ -21,11 +21,12 @@ bool VerbsPort::is_full_for(const PortAddress& remote) const noexcept {
 uct::Reach VerbsPort::reach(ucs::Bytes address) const noexcept {
     const std::optional<PortAddress> remote = read_address(address);
     const PortLock lock(mutex);
-    const char* obstacle = !remote   ? "its address is malformed"
-                           : broken_ ? "the device has failed"
-                           : is_full_for(*remote)
-                               ? "this worker has all the RC peers that WEFT_RC_MAX_PEERS allows"
-                               : nullptr;
+    const char* obstacle =
+        !remote   ? "its address is malformed"
+        : broken_ ? "the device has failed"
+        : is_full_for(*remote)
+            ? "this worker has all the RC peers that WEFT_RC_MAX_PEERS and `ulimit -l` allow"
+            : nullptr;
     return obstacle != nullptr ? uct::Reach{uct::Reach::Way::none, 0, obstacle}
                                : device.reach(*remote);
 }

@@ -1,6 +1,7 @@
 #include "transports/verbs/rc_carrier.hpp"
 
 #include "transports/verbs/rc_channel.hpp"
+#include "ucs/host.hpp"
 
 namespace weft::verbs {
 
@@ -13,6 +14,14 @@ constexpr std::uint32_t send_queue_depth = 128;
 // A queue pair in error may hold buffers of the shared queue until its last event, which not every
 // device sends. Destroying it before their completions are polled would lose them.
 constexpr ucs::Duration last_event_patience = std::chrono::seconds(1);
+
+/// As many as the settings allow, and as have room for their queues under `ulimit -l`.
+std::size_t most_rc_peers(const Settings& settings) noexcept {
+    constexpr std::size_t queues_of_a_peer = 136 * ucs::KiB; // on mlx5, with RDMA both ways
+    // The application's pins may take a half, and the pools three eighths.
+    return std::min<std::size_t>(settings.rc_max_peers,
+                                 ucs::lockable_memory() / 8 / queues_of_a_peer);
+}
 
 } // namespace
 
@@ -48,10 +57,21 @@ void RcCarrier::restock() noexcept {
 }
 
 Connection& RcCarrier::open(RcChannel& channel, Terms::Purpose purpose) {
-    auto made = std::make_unique<Connection>(
-        port.device, port.completions(),
-        purpose == Terms::Purpose::messages ? receives_.get() : nullptr,
-        purpose == Terms::Purpose::answers ? 1 : send_queue_depth);
+    const auto make = [&] {
+        return std::make_unique<Connection>(
+            port.device, port.completions(),
+            purpose == Terms::Purpose::messages ? receives_.get() : nullptr,
+            purpose == Terms::Purpose::answers ? 1 : send_queue_depth);
+    };
+    std::unique_ptr<Connection> made;
+    try {
+        made = make();
+    } catch (const ucs::Error& error) {
+        // An adapter's queues count against `ulimit -l`, and idle pins can give way.
+        if (error.status() != UCS_ERR_NO_MEMORY || !memory.clear_cache())
+            throw;
+        made = make();
+    }
     made->channel = &channel;
     const std::uint32_t number = made->number();
     return *(connections_[number] = std::move(made));
@@ -223,7 +243,7 @@ PortShape rc_shape(const Device& device, DeviceMemory& memory, bool has_ud) {
             .datagram_size = 192,
             .depths = {std::min<std::size_t>(64, datagrams), std::min<std::size_t>(256, datagrams)},
             .carrier_completions = receives + work,
-            .max_peers = has_ud ? device.settings().rc_max_peers : SIZE_MAX,
+            .max_peers = has_ud ? most_rc_peers(device.settings()) : SIZE_MAX,
             .address_flags = has_ud ? PortAddress::has_ud : std::uint8_t{0},
             .make_carrier = [&memory, work, receives](VerbsPort& port) {
                 return std::make_unique<RcCarrier>(port, memory, work, receives);
