@@ -32,9 +32,12 @@ public:
 
     /// Waits for all that is posted. After a failure it is of no more use.
     bool finish() noexcept {
+        const ucs::Time deadline = ucs::later(ucs::coarse_now(), patience);
         for (ibv_wc completion{}; pending_ != 0;) {
+            // Before the poll, since this process may be stopped between the two.
+            const bool is_late = ucs::coarse_now() >= deadline;
             const int polled = ibv_poll_cq(completions_.get(), 1, &completion);
-            if (polled < 0 || (polled > 0 && completion.status != IBV_WC_SUCCESS))
+            if (polled < 0 || (polled > 0 ? completion.status != IBV_WC_SUCCESS : is_late))
                 return false;
             pending_ -= polled;
         }
@@ -42,6 +45,9 @@ public:
     }
 
 private:
+    /// A device that has failed takes requests, and completes none.
+    static constexpr ucs::Duration patience = std::chrono::seconds(5);
+
     bool count(int error) noexcept {
         pending_ += error == 0 ? 1 : 0;
         return error == 0;

@@ -76,6 +76,7 @@ void VerbsPort::on_fatal_event(const void* queue, const char* text) noexcept {
     if (queue != nullptr && queue != completions() && !carrier_->owns(queue))
         return;
     give_up(text);
+    service_->unwatch(events_->fd); // That of a removed device is always ready.
     leave();
 }
 
