@@ -71,10 +71,13 @@ Device::~Device() {
 }
 
 void Device::choose_gid() {
-    std::vector<ibv_gid_entry> table;
-    for (std::uint8_t port = 1; port <= limits().phys_port_cnt; ++port)
-        if (ibv_port_attr other{}; ibv().query_port(context(), port, &other) == 0)
-            table.resize(table.size() + other.gid_tbl_len);
+    // The call refuses an empty table, and one whose size doesn't fit 16 bits.
+    std::size_t room = 1;
+    for (unsigned port = 1; port <= limits().phys_port_cnt; ++port)
+        if (ibv_port_attr other{};
+            ibv().query_port(context(), static_cast<std::uint8_t>(port), &other) == 0)
+            room += other.gid_tbl_len;
+    std::vector<ibv_gid_entry> table(std::min(room, UINT16_MAX / sizeof(ibv_gid_entry)));
     const ssize_t count = ibv().query_gid_table(context(), table.data(), table.size(), 0);
     check("ibv_query_gid_table", count < 0 ? static_cast<int>(-count) : 0);
     table.resize(count);
