@@ -71,7 +71,9 @@ private:
 DeviceMemory::DeviceMemory(const Device& device)
     : CachingPinner(device.settings().cache, device.limits().max_mr), device_(device),
       has_windows_(device.settings().memory_windows &&
-                   (device.limits().device_cap_flags & IBV_DEVICE_MEM_WINDOW) != 0) {}
+                   (device.limits().device_cap_flags & IBV_DEVICE_MEM_WINDOW) != 0 &&
+                   // bnxt_re claims them and has none.
+                   MwHandle(ibv_alloc_mw(device.domain(), IBV_MW_TYPE_1)) != nullptr) {}
 
 DeviceMemory::~DeviceMemory() {
     forget_all();
