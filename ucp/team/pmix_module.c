@@ -2,8 +2,11 @@
 
 #include <pmix.h>
 
+#include <errno.h>
+#include <semaphore.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 static pmix_proc_t self;
@@ -54,6 +57,38 @@ static const char* start(struct weft_job* job) {
     return failure(get_count(PMIX_JOB_SIZE, &job->size));
 }
 
+struct waiter {
+    sem_t ended;
+    pmix_status_t status;
+};
+
+static void on_fence(pmix_status_t status, void* data) {
+    struct waiter* waiter = data;
+    waiter->status = status;
+    sem_post(&waiter->ended);
+}
+
+/* A server times only the ranks of its own host. It gets a second more, to answer first. */
+static pmix_status_t fence(const pmix_info_t* how, size_t count, int seconds) {
+    struct waiter* waiter = malloc(sizeof *waiter);
+    if (waiter == NULL)
+        return PMIX_ERR_NOMEM;
+    sem_init(&waiter->ended, 0, 0);
+    struct timespec end;
+    clock_gettime(CLOCK_REALTIME, &end);
+    end.tv_sec += (time_t)seconds + 1;
+    pmix_status_t status = PMIx_Fence_nb(NULL, 0, how, count, on_fence, waiter);
+    if (status == PMIX_SUCCESS) {
+        while (sem_timedwait(&waiter->ended, &end) != 0)
+            if (errno != EINTR)
+                return PMIX_ERR_TIMEOUT; /* The callback may still come, so `waiter` stays. */
+        status = waiter->status;
+    }
+    sem_destroy(&waiter->ended);
+    free(waiter);
+    return status == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : status;
+}
+
 static const char* publish(const char* key, const void* bytes, size_t size, int seconds) {
     pmix_value_t value = {.type = PMIX_BYTE_OBJECT, .data.bo = {(char*)bytes, size}};
     pmix_info_t how[2] = {{.value = {.type = PMIX_BOOL, .data.flag = true}},
@@ -63,7 +98,7 @@ static const char* publish(const char* key, const void* bytes, size_t size, int 
     pmix_status_t status = PMIx_Put(PMIX_GLOBAL, key, &value);
     if (status == PMIX_SUCCESS)
         status = PMIx_Commit();
-    return failure(status == PMIX_SUCCESS ? PMIx_Fence(NULL, 0, how, 2) : status);
+    return failure(status == PMIX_SUCCESS ? fence(how, 2, seconds) : status);
 }
 
 static const char* fetch(const char* key, uint32_t rank, void* bytes, size_t* size) {
