@@ -62,17 +62,22 @@ uct::Status Copier::prepare(Operation& operation) noexcept {
             local.copy_to(operation.staged->data);
         return UCS_OK;
     }
+    return pin_runs(operation) ? UCS_OK : UCS_ERR_NO_MEMORY;
+}
+
+/// Unless it has its pins, or needs none.
+bool Copier::pin_runs(Operation& operation) noexcept {
+    if (operation.staged != nullptr || !operation.pins.empty() || !fabric_.demands(FI_MR_LOCAL))
+        return true;
     const auto pin = [&](std::span<std::byte> run, std::size_t /*at*/) {
         return operation.pins.emplace_back(endpoint_->pin_for_transfer(
                    run, operation.is_write() ? FI_WRITE : FI_READ)) != nullptr;
     };
     try {
-        if (!fabric_.demands(FI_MR_LOCAL) || local.for_each_run(pin))
-            return UCS_OK;
+        return operation.local.for_each_run(pin);
     } catch (const std::bad_alloc&) {
-        // As below.
+        return false;
     }
-    return UCS_ERR_NO_MEMORY;
 }
 
 uct::Status Copier::begin(Copies& copies, const Description& described) noexcept {
@@ -121,7 +126,7 @@ void Copier::post_waiting(Copies& copies) noexcept {
         } catch (const std::exception& error) {
             WEFT_LOG(diag, "{} can't copy: {}", fabric_.offer().domain(), error.what());
         }
-        if (!copies.peer_) {
+        if (!copies.peer_ || !pin_runs(operation)) {
             stop(operation, UCS_ERR_IO_ERROR);
             continue;
         }

@@ -137,6 +137,7 @@ private:
 
     bool open() noexcept;
     uct::Status prepare(Operation& operation) noexcept;
+    bool pin_runs(Operation& operation) noexcept;
     void post_waiting(Copies& copies) noexcept;
     ssize_t post_counted(Operation& operation, const Place& place) noexcept;
     ssize_t post_part(Operation& operation, const Place& place) noexcept;

@@ -98,11 +98,10 @@ void Copier::replace_endpoint() noexcept {
             end_part(*part, FI_ECANCELED);
         for (Copies& copies : users_) {
             copies.peer_.reset();
-            for (Operation* next = copies.waiting_.first(); next != nullptr;) {
-                Operation& operation = *std::exchange(next, copies.waiting_.after(*next));
-                if (!operation.pins.empty() && fabric_.demands(FI_MR_ENDPOINT))
-                    stop(operation, UCS_ERR_IO_ERROR);
-            }
+            // They are pinned again for the next endpoint.
+            if (fabric_.demands(FI_MR_ENDPOINT))
+                for (Operation& operation : copies.waiting_)
+                    operation.pins.clear();
         }
         buffers_.move_to(nullptr);
     });
