@@ -53,3 +53,10 @@ test('cases of libfabric alone', protocol_tests,
   suite: 'ofi',
   timeout: 120,
 )
+
+test('cases of libfabric alone, made strict', isolated,
+  args: ['env', 'LD_PRELOAD=' + strict_provider.full_path(), protocol_tests, '[strict]'],
+  depends: [ofi_modules, strict_provider, hwloc_module],
+  suite: 'ofi',
+  timeout: 120,
+)

@@ -1,7 +1,8 @@
 // Preloaded, it makes `tcp;ofi_rxm` ask for what only providers of hardware do, and aborts a user
 // who doesn't comply: contexts, registration of local buffers, regions that are bound to an
-// endpoint, keys of its own choosing and short messages. It also refuses requests at random, and
-// reports completions out of order. The provider itself still moves all the data.
+// endpoint, keys of its own choosing and short messages. It also refuses requests at random,
+// reports completions out of order, and reports the failure of a copy twice. The provider itself
+// still moves all the data.
 
 #include <dlfcn.h>
 #include <rdma/fi_atomic.h>
@@ -17,6 +18,7 @@
 #include <map>
 #include <mutex>
 #include <random>
+#include <set>
 #include <span>
 #include <string_view>
 
@@ -63,7 +65,9 @@ struct State {
     std::mutex mutex;
     std::map<const void*, Region> regions;    ///< by descriptor
     std::map<const void*, const fid*> posted; ///< contexts, and their endpoints
-    std::minstd_rand random{1};               // NOLINT(cert-msc*): runs are to be alike
+    std::set<const void*> copies; ///< those of the contexts that are of reads and writes
+    std::map<const fid_cq*, fi_cq_err_entry> repeats;
+    std::minstd_rand random{1}; // NOLINT(cert-msc*): runs are to be alike
 };
 
 State& state = *new State; // Threads may outlive the statics.
@@ -151,7 +155,7 @@ bool is_refused() {
 
 /// Keeps the context until its completion, if `call` takes the request.
 template <class Call>
-ssize_t post(const fid_ep* endpoint, void* context, Call&& call) {
+ssize_t post(const fid_ep* endpoint, void* context, Call&& call, bool is_copy = false) {
     if (is_refused())
         return -FI_EAGAIN;
     const std::lock_guard lock(state.mutex);
@@ -160,6 +164,10 @@ ssize_t post(const fid_ep* endpoint, void* context, Call&& call) {
     const ssize_t result = call();
     if (result == 0) {
         state.posted[context] = &endpoint->fid;
+        if (is_copy)
+            state.copies.insert(context);
+        else
+            state.copies.erase(context);
         std::memset(context, scribble, sizeof(fi_context2));
     }
     return result;
@@ -205,7 +213,7 @@ ssize_t copy(fid_ep* endpoint, const fi_msg_rma* request, std::uint64_t flags) {
                                                                                 flags);
     };
     if ((flags & FI_COMPLETION) != 0 || request->context != nullptr)
-        return post(endpoint, request->context, call);
+        return post(endpoint, request->context, call, true);
     return is_refused() ? -FI_EAGAIN : call();
 }
 
@@ -273,7 +281,9 @@ int open_endpoint(fid_domain* domain, fi_info* info, fid_ep** made, void* contex
 }
 
 void intercept_queue(fi_ops_cq& calls) {
-    calls.read = [](fid_cq* queue, void* room, std::size_t most) {
+    calls.read = [](fid_cq* queue, void* room, std::size_t most) -> ssize_t {
+        if (const std::lock_guard lock(state.mutex); state.repeats.contains(queue))
+            return -FI_EAVAIL;
         const ssize_t count = real_queue.read(queue, room, most);
         const std::span entries(static_cast<fi_cq_msg_entry*>(room), std::max<ssize_t>(count, 0));
         for (const fi_cq_msg_entry& entry : entries)
@@ -281,10 +291,17 @@ void intercept_queue(fi_ops_cq& calls) {
         std::ranges::reverse(entries);
         return count;
     };
-    calls.readerr = [](fid_cq* queue, fi_cq_err_entry* entry, std::uint64_t flags) {
+    calls.readerr = [](fid_cq* queue, fi_cq_err_entry* entry, std::uint64_t flags) -> ssize_t {
+        if (const std::lock_guard lock(state.mutex); auto repeat = state.repeats.extract(queue)) {
+            *entry = repeat.mapped();
+            return 1;
+        }
         const ssize_t count = real_queue.readerr(queue, entry, flags);
-        if (count == 1)
+        if (count == 1) {
             give_back(entry->op_context);
+            if (const std::lock_guard lock(state.mutex); state.copies.contains(entry->op_context))
+                state.repeats[queue] = *entry;
+        }
         return count;
     };
 }
@@ -292,9 +309,12 @@ void intercept_queue(fi_ops_cq& calls) {
 int open_queue(fid_domain* domain, fi_cq_attr* attributes, fid_cq** made, void* context) {
     require(attributes->format == FI_CQ_FORMAT_MSG, "this test knows one format of completion");
     const int result = real_domain.cq_open(domain, attributes, made, context);
-    if (result == 0)
-        intercept((*made)->ops, real_queue, intercept_queue);
-    return result;
+    if (result != 0)
+        return result;
+    intercept((*made)->ops, real_queue, intercept_queue);
+    const std::lock_guard lock(state.mutex);
+    state.repeats.erase(*made); // A closed queue may have had this address.
+    return 0;
 }
 
 int open_domain(fid_fabric* fabric, fi_info* info, fid_domain** made, void* context) {

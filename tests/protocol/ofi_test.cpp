@@ -132,7 +132,8 @@ TEST_CASE("Short puts are counted if that is allowed, and a flush waits for them
     CHECK(mentions(text, "counted puts") == counted);
 }
 
-TEST_CASE("A peer that dies under reads and writes fails its endpoint, and no other", "[.][ofi]") {
+TEST_CASE("A peer that dies under reads and writes fails its endpoint, and no other",
+          "[.][ofi][strict]") {
     const Settings settings = over_libfabric().settings;
     constexpr std::size_t size = 4 * MiB;
     const auto serve = [&](const SideChannel& parent) {

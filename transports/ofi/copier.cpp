@@ -250,9 +250,18 @@ void Copier::on_event(const Endpoint::Event& event) noexcept {
         failed_writes_ += event.error != 0 ? 1 : 0;
         if (Copies* copies = by_token_.find(ucs::SlotId{context >> 1}); copies && event.error != 0)
             copies->late_error_ = status_for(event.error, copies->saw_revocation_);
-    } else if (context != 0) {
+    } else if (context != 0 && (!spoiled_ || is_posted(event.context))) {
         end_part(static_cast<Part&>(*static_cast<Posted*>(event.context)), event.error);
     }
+}
+
+/// `efa` before 2.3.1 reports a failure once for each packet. Nothing is posted after the first, so
+/// a context can't have been used again.
+bool Copier::is_posted(const void* context) noexcept {
+    for (const Posted& part : parts_)
+        if (&part == context)
+            return true;
+    return false;
 }
 
 uct::Status Copier::status_for(int error, bool revoked) noexcept {

@@ -143,6 +143,7 @@ private:
     ssize_t post_part(Operation& operation, const Place& place) noexcept;
     void on_event(const Endpoint::Event& event) noexcept;
     static uct::Status status_for(int error, bool revoked) noexcept;
+    bool is_posted(const void* context) noexcept;
     void end_part(Part& part, int error) noexcept;
     void stop(Operation& operation, uct::Status status) noexcept;
     void give_up(Operation& operation, uct::Status status) noexcept;
