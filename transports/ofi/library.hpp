@@ -7,7 +7,7 @@
 
 namespace weft::ofi {
 
-/// The oldest release that Weft runs on, and so the one whose rules it asks for.
+/// The oldest release that Weft runs on.
 constexpr std::uint32_t api_version = FI_VERSION(1, 15);
 
 /// Loads the module and starts libfabric, for good. Throws `ucs::Error`.

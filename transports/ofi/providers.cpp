@@ -28,7 +28,9 @@ Handle<fi_info> query(std::uint64_t more_capabilities) {
     domain.mr_mode =
         FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
     fi_info* list = nullptr;
-    if (const int result = fi().getinfo(api_version, nullptr, nullptr, 0, hints.get(), &list);
+    // Unless it is asked for 1.18, `efa` leaves the RDMA of its older devices unused.
+    const std::uint32_t version = std::min<std::uint32_t>(fi().version(), FI_VERSION(1, 18));
+    if (const int result = fi().getinfo(version, nullptr, nullptr, 0, hints.get(), &list);
         result != -FI_ENODATA)
         check("fi_getinfo", result);
     return Handle<fi_info>(list);
