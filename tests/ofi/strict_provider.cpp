@@ -3,6 +3,9 @@
 // endpoint, keys of its own choosing and short messages. It also refuses requests at random,
 // reports completions out of order, and reports the failure of a copy twice. The provider itself
 // still moves all the data.
+//
+// With WEFT_TEST_POSE_AS it takes the name of `cxi`, `efa` or `opx`, and also aborts a user who
+// does what is unsafe there. `cxi,old` knows none of its options, and `efa,old` emulates reads.
 
 #include <dlfcn.h>
 #include <rdma/fi_atomic.h>
@@ -20,7 +23,9 @@
 #include <random>
 #include <set>
 #include <span>
+#include <string>
 #include <string_view>
+#include <utility>
 
 namespace {
 
@@ -34,6 +39,15 @@ void require(bool condition, const char* rule) {
         std::fprintf(stderr, "strict provider: %s\n", rule);
         std::abort();
     }
+}
+
+std::string_view pose() {
+    const char* name = std::getenv("WEFT_TEST_POSE_AS");
+    return name != nullptr ? name : "";
+}
+
+std::string shown_name() {
+    return pose().empty() ? std::string(provider) : std::string(pose().substr(0, 3)) + ";ofi_rxm";
 }
 
 template <class Function>
@@ -67,20 +81,69 @@ struct State {
     std::map<const void*, const fid*> posted; ///< contexts, and their endpoints
     std::set<const void*> copies; ///< those of the contexts that are of reads and writes
     std::map<const fid_cq*, fi_cq_err_entry> repeats;
-    std::minstd_rand random{1}; // NOLINT(cert-msc*): runs are to be alike
+    std::set<const fid*> with_events;               ///< endpoints
+    std::map<const fid*, std::set<int>> turned_off; ///< options, by domain
+    std::minstd_rand random{1};                     // NOLINT(cert-msc*): runs are to be alike
 };
 
 State& state = *new State; // Threads may outlive the statics.
 
 fi_ops_fabric real_fabric;
+fi_ops real_domain_object;
 fi_ops_domain real_domain;
 fi_ops_mr real_registration;
 fi_ops real_region;
 fi_ops real_endpoint;
+fi_ops_ep real_options;
 fi_ops_msg real_messages;
 fi_ops_rma real_copies;
 fi_ops_atomic real_atomics;
 fi_ops_cq real_queue;
+
+// What is particular to a pose.
+
+constexpr int cxi_set_optimized_mrs = -0xccc'0000 + 5;
+constexpr int cxi_set_prov_key_cache = -0xccc'0000 + 7;
+constexpr int efa_emulated_read = -0xefa'0000 + 1;
+
+int control_domain(fid* domain, int command, void* value) {
+    if (pose() != "cxi")
+        return -FI_EINVAL;
+    const std::lock_guard lock(state.mutex);
+    if (!*static_cast<const bool*>(value))
+        state.turned_off[domain].insert(command);
+    return 0;
+}
+
+int open_counter(fid_domain* domain, fi_cntr_attr* attributes, fid_cntr** made, void* context) {
+    require(attributes->flags == (pose() == "cxi" ? std::uint64_t{1} << 32 : 0),
+            "a counter is cached on cxi, and only there");
+    fi_cntr_attr plain = *attributes;
+    plain.flags = 0;
+    return real_domain.cntr_open(domain, &plain, made, context);
+}
+
+int get_option(fid* endpoint, int level, int name, void* value, std::size_t* size) {
+    if (!pose().starts_with("efa") || level != FI_OPT_ENDPOINT || name != efa_emulated_read)
+        return real_options.getopt(endpoint, level, name, value, size);
+    *static_cast<bool*>(value) = pose() == "efa,old";
+    return 0;
+}
+
+int bind_endpoint(fid* endpoint, fid* other, std::uint64_t flags) {
+    if (const std::lock_guard lock(state.mutex); other->fclass == FI_CLASS_EQ)
+        state.with_events.insert(endpoint);
+    return real_endpoint.bind(endpoint, other, flags);
+}
+
+void check_remote_access(const fid* domain, std::uint64_t access) {
+    if (pose().empty() || (access & (FI_REMOTE_READ | FI_REMOTE_WRITE)) == 0)
+        return;
+    const std::lock_guard lock(state.mutex);
+    require((pose() == "efa" && access == FI_REMOTE_READ) ||
+                state.turned_off[domain] == std::set{cxi_set_optimized_mrs, cxi_set_prov_key_cache},
+            "a key is made only where it is safe to close");
+}
 
 // Regions. The descriptor of one is its address.
 
@@ -113,6 +176,7 @@ int close_region(fid* region) {
 int register_region(fid* domain, const void* base, std::size_t size, std::uint64_t access,
                     std::uint64_t offset, std::uint64_t /*key*/, std::uint64_t flags, fid_mr** made,
                     void* context) {
+    check_remote_access(domain, access);
     static std::atomic<std::uint64_t> last_key = 1000;
     const std::uint64_t key = ++last_key;
     if (const int result =
@@ -144,6 +208,10 @@ void check_buffer(const fid_ep* endpoint, const void* base, std::size_t size,
             "a buffer lies within its region");
     require((region.access & access) == access, "a region has the rights for its use");
     require(size <= longest_message, "a transfer keeps to max_msg_size");
+    if (pose().starts_with("efa")) {
+        require(access != FI_SEND || size <= 8192, "a send fits one packet");
+        require(state.with_events.contains(&endpoint->fid), "an endpoint has an event queue");
+    }
 }
 
 // Requests.
@@ -245,18 +313,31 @@ void intercept_atomics(fi_ops_atomic& calls) {
 
 // Endpoints, queues and domains.
 
+fi_fabric_attr with_real_name(fi_fabric_attr fabric) {
+    fabric.prov_name = const_cast<char*>(provider.data());
+    return fabric;
+}
+
+struct Attributes {
+    fi_domain_attr domain;
+    fi_fabric_attr fabric;
+};
+
 /// The provider is told nothing of what has been asked in its name.
-fi_info without_demands(const fi_info& info, fi_domain_attr& domain) {
+fi_info without_demands(const fi_info& info, Attributes& room) {
+    room = {*info.domain_attr, with_real_name(*info.fabric_attr)};
+    room.domain.mr_mode &= ~memory_modes;
     fi_info plain = info;
     plain.mode &= ~FI_CONTEXT2;
-    plain.domain_attr = &(domain = *info.domain_attr);
-    domain.mr_mode &= ~memory_modes;
+    plain.domain_attr = &room.domain;
+    plain.fabric_attr = &room.fabric;
     return plain;
 }
 
 int close_endpoint(fid* endpoint) {
     {
         const std::lock_guard lock(state.mutex);
+        state.with_events.erase(endpoint);
         std::erase_if(state.posted, [&](const auto& entry) { return entry.second == endpoint; });
         for (const auto& [descriptor, region] : state.regions)
             require(region.endpoint != endpoint, "close an endpoint's regions before it");
@@ -265,12 +346,16 @@ int close_endpoint(fid* endpoint) {
 }
 
 int open_endpoint(fid_domain* domain, fi_info* info, fid_ep** made, void* context) {
-    fi_domain_attr room{};
+    Attributes room{};
     fi_info plain = without_demands(*info, room);
     if (const int result = real_domain.endpoint(domain, &plain, made, context))
         return result;
     fid_ep& endpoint = **made;
-    intercept(endpoint.fid.ops, real_endpoint, [](fi_ops& calls) { calls.close = close_endpoint; });
+    intercept(endpoint.fid.ops, real_endpoint, [](fi_ops& calls) {
+        calls.bind = bind_endpoint;
+        calls.close = close_endpoint;
+    });
+    intercept(endpoint.ops, real_options, [](fi_ops_ep& calls) { calls.getopt = get_option; });
     intercept(endpoint.msg, real_messages, intercept_messages);
     intercept(endpoint.atomic, real_atomics, intercept_atomics);
     intercept(endpoint.rma, real_copies, [](fi_ops_rma& calls) {
@@ -318,7 +403,7 @@ int open_queue(fid_domain* domain, fi_cq_attr* attributes, fid_cq** made, void* 
 }
 
 int open_domain(fid_fabric* fabric, fi_info* info, fid_domain** made, void* context) {
-    fi_domain_attr room{};
+    Attributes room{};
     fi_info plain = without_demands(*info, room);
     if (const int result = real_fabric.domain(fabric, &plain, made, context))
         return result;
@@ -327,7 +412,12 @@ int open_domain(fid_fabric* fabric, fi_info* info, fid_domain** made, void* cont
     intercept((*made)->ops, real_domain, [](fi_ops_domain& calls) {
         calls.endpoint = open_endpoint;
         calls.cq_open = open_queue;
+        calls.cntr_open = open_counter;
     });
+    intercept((*made)->fid.ops, real_domain_object,
+              [](fi_ops& calls) { calls.control = control_domain; });
+    const std::lock_guard lock(state.mutex);
+    state.turned_off.erase(&(*made)->fid);
     return 0;
 }
 
@@ -346,13 +436,16 @@ int fi_getinfo(std::uint32_t version, const char* node, const char* service, std
         next->mode |= FI_CONTEXT2;
         next->domain_attr->mr_mode |= memory_modes;
         next->ep_attr->max_msg_size = longest_message;
+        std::free(std::exchange(next->fabric_attr->prov_name, ::strdup(shown_name().c_str())));
     }
     return result;
 }
 
 int fi_fabric(fi_fabric_attr* attr, fid_fabric** fabric, void* context) {
-    const int result = in_libfabric<decltype(fi_fabric)>("fi_fabric")(attr, fabric, context);
-    if (result == 0 && attr->prov_name == provider)
+    const bool is_ours = attr->prov_name == shown_name();
+    fi_fabric_attr plain = is_ours ? with_real_name(*attr) : *attr;
+    const int result = in_libfabric<decltype(fi_fabric)>("fi_fabric")(&plain, fabric, context);
+    if (result == 0 && is_ours)
         intercept((*fabric)->ops, real_fabric,
                   [](fi_ops_fabric& calls) { calls.domain = open_domain; });
     return result;

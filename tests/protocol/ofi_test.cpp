@@ -1,5 +1,5 @@
 // What only the libfabric transport does. These cases need its `tcp;ofi_rxm` provider, so they are
-// hidden: tests/ofi/meson.build runs them.
+// hidden: tests/ofi/meson.build runs them, and those marked `strict` with strict_provider.cpp.
 
 #include "tests/protocol/support/output.hpp"
 #include "tests/protocol/support/process.hpp"
@@ -173,6 +173,39 @@ TEST_CASE("A peer that dies under reads and writes fails its endpoint, and no ot
     CHECK(in.holds(1));
     CHECK(to_doomed.errors().size() == 1);
     CHECK(to_survivor.errors().empty());
+}
+
+TEST_CASE("A real fabric's provider gets only the RMA that is safe on it", "[.][strict]") {
+    const auto [pose, reads, regions] =
+        GENERATE(std::tuple("cxi", true, true), std::tuple("cxi,old", false, false),
+                 std::tuple("efa", true, false), std::tuple("efa,old", false, false),
+                 std::tuple("opx", false, false));
+    const std::string name = pose;
+    const std::size_t bytes = (reads ? MiB : 0) + (regions ? 2 * MiB : 0);
+    const std::size_t atomics = regions ? 1 : 0;
+    CAPTURE(name);
+    CHECK(holds_in_child([&] {
+        ::setenv("WEFT_TEST_POSE_AS", name.c_str(), 1);
+        const std::string text = stderr_of([&] {
+            const Link link(over_libfabric({{"OFI_PROVIDER", name.substr(0, 3)},
+                                            {"ATOMIC_MODE", "device"},
+                                            {"PROTO_INFO", "y"}}));
+            expect(link.carries(20'000) && link.carries(MiB), "messages to arrive");
+            const MappedMemory memory(link.context, Owner::caller, MiB + 8);
+            const RemoteMemory remote(link.endpoint, memory.pack());
+            const Buffer out = Buffer::pattern(MiB, 1);
+            const Buffer in = Buffer::blank(MiB);
+            std::uint64_t before = 1;
+            expect_ok(link.finish(remote.put(out)));
+            expect_ok(link.finish(flush(link.endpoint)));
+            expect_ok(link.finish(remote.get(in)));
+            expect_ok(link.finish(remote.atomic(UCP_ATOMIC_OP_ADD, 5, 8, &before, MiB)));
+            expect(in.holds(1) && before == 0 && memory.data()[MiB] == 5, "the right bytes");
+        });
+        expect(traffic_of(text, "rma/lo").bytes == bytes &&
+                   traffic_of(text, "atomics/lo").messages == atomics,
+               "other traffic than in " + text);
+    }));
 }
 
 TEST_CASE("A peer that computes is not dead, whether or not it may sleep", "[.][ofi]") {

@@ -32,7 +32,7 @@ public:
     bool has_sent(std::uint64_t position) noexcept override;
     void guard() noexcept override;
     bool hang_up() noexcept override;
-    uct::BulkCopy* bulk() noexcept override { return this; }
+    uct::BulkCopy* bulk() noexcept override { return attributes_.bulk.empty() ? nullptr : this; }
     uct::DeviceAccess* device_access() noexcept override { return this; }
     uct::Status flush(uct::Completion& completion) noexcept override;
     void cancel(uct::Completion& completion) noexcept override;
@@ -99,7 +99,7 @@ private:
     std::optional<uct::Window> expose(const uct::Region& source) noexcept override;
     void withdraw(const uct::Window& window) noexcept override;
     void release(const uct::Window& window) noexcept override;
-    bool usable() const noexcept override { return true; }
+    bool usable() const noexcept override;
     uct::Status read(const uct::Window& source, const uct::Region& target, std::size_t offset,
                      Sharing sharing, uct::Completion& completion) noexcept override;
     std::optional<Grant> open(ucs::Bytes key) const noexcept override;

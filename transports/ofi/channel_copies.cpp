@@ -5,12 +5,16 @@
 
 namespace weft::ofi {
 
+bool OfiChannel::usable() const noexcept {
+    return port_.endpoint.has_safe_reads();
+}
+
 // Our windows.
 
 std::optional<uct::Window> OfiChannel::expose(const uct::Region& source) noexcept {
     uct::RegionWalker walker;
     const std::span<std::byte> bytes = walker.run_at(source, 0);
-    if (bytes.size() != source.length)
+    if (!usable() || bytes.size() != source.length)
         return std::nullopt;
     const std::lock_guard lock(port_.mutex);
     std::optional<WindowWords> words = port_.exposures.open_window(bytes);
@@ -59,6 +63,8 @@ uct::Status OfiChannel::begin(const Description& operation) noexcept {
 uct::Status OfiChannel::read(const uct::Window& source, const uct::Region& target,
                              std::size_t offset, Sharing /*sharing*/,
                              uct::Completion& completion) noexcept {
+    if (!usable())
+        return UCS_ERR_UNSUPPORTED;
     const WindowWords window = WindowWords::of(source);
     const std::lock_guard lock(port_.mutex);
     if (!can_begin())

@@ -76,7 +76,7 @@ void Copier::forget(Copies& copies) noexcept {
 void Copier::keep_up() noexcept {
     if (!endpoint_)
         return;
-    endpoint_->sweep();
+    endpoint_->keep_up();
     // A provider that is reliable in software still owes acknowledgements for the last replies.
     if (!is_busy())
         poll();

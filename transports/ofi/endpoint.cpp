@@ -39,6 +39,8 @@ Endpoint::Endpoint(const Fabric& fabric, Role role, bool to_sleep_on)
         return fi_endpoint(fabric.domain(), info.get(), made, nullptr);
     });
     check("fi_ep_bind", fi_ep_bind(get(), &addresses_->fid, 0));
+    if (quirks::needs_event_queue(fabric.offer()))
+        add_event_queue();
     if (role == Role::copier && fabric.settings().counters)
         add_counter();
     check("fi_ep_bind",
@@ -55,6 +57,7 @@ Endpoint::Endpoint(const Fabric& fabric, Role role, bool to_sleep_on)
     check("fi_getname", fi_getname(&endpoint_->fid, name_.data(), &size));
     name_.resize(size);
     find_wait_fd();
+    has_safe_reads_ = quirks::has_safe_reads(fabric.offer(), *endpoint_);
 }
 
 Endpoint::~Endpoint() {
@@ -96,11 +99,32 @@ bool Endpoint::may_sleep() const noexcept {
 void Endpoint::add_counter() noexcept {
     fi_cntr_attr attributes{.events = FI_CNTR_EVENTS_COMP, .wait_obj = FI_WAIT_NONE};
     fid_cntr* made = nullptr;
-    if (fi_cntr_open(fabric_.domain(), &attributes, &made, nullptr) != 0)
+    const auto open = [&](std::uint64_t flags) {
+        attributes.flags = flags;
+        return fi_cntr_open(fabric_.domain(), &attributes, &made, nullptr) == 0;
+    };
+    if (const std::uint64_t flags = quirks::counter_flags(fabric_.offer());
+        !open(flags) && (flags == 0 || !open(0)))
         return;
     counter_.reset(made);
     if (fi_ep_bind(get(), &made->fid, FI_WRITE) != 0)
         counter_.reset();
+}
+
+void Endpoint::add_event_queue() {
+    fi_eq_attr attributes{.wait_obj = FI_WAIT_NONE};
+    events_ = opened<fid_eq>("fi_eq_open", [&](fid_eq** made) {
+        return fi_eq_open(fabric_.fabric(), &attributes, made, nullptr);
+    });
+    check("fi_ep_bind", fi_ep_bind(get(), &events_->fid, 0));
+}
+
+void Endpoint::keep_up() noexcept {
+    sweep();
+    for (fi_eq_err_entry entry{}; events_ && fi_eq_readerr(events_.get(), &entry, 0) > 0;
+         entry = {})
+        WEFT_LOG(diag, "{} reports a failure of its own: {} ({})", fabric_.offer().provider(),
+                 error_text(entry.err), entry.prov_errno);
 }
 
 fi_addr_t Endpoint::resolve(const std::string& name) {

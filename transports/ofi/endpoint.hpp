@@ -64,6 +64,9 @@ public:
     fid_ep* get() const noexcept { return endpoint_.get(); }
     const std::string& name() const noexcept { return name_; }
 
+    /// Whether a read of a closed window leaves its owner unharmed. Any thread may ask.
+    bool has_safe_reads() const noexcept { return has_safe_reads_; }
+
     /// It counts every write that succeeds. Null if there is none.
     fid_cntr* write_counter() const noexcept { return counter_.get(); }
 
@@ -95,7 +98,8 @@ public:
     /// key; then it covers whole pages, for reading and writing. Null on failure.
     SharedPin pin_for_transfer(std::span<std::byte> bytes, std::uint64_t access) noexcept;
 
-    using CachingPinner::sweep;
+    /// Lets go of what has been unmapped, and of failures that belong to no request.
+    void keep_up() noexcept;
 
 private:
     static constexpr std::size_t events_per_poll = 16;
@@ -103,6 +107,7 @@ private:
     void open_completions(fi_wait_obj wait);
     void find_wait_fd() noexcept;
     void add_counter() noexcept;
+    void add_event_queue();
     Event take_failure() noexcept;
     int register_memory(std::span<std::byte> bytes, std::uint64_t access, Pin& pin) noexcept;
     std::shared_ptr<uct::Pin> pin(uct::Pages pages) noexcept override;
@@ -111,7 +116,9 @@ private:
     Handle<fid_av> addresses_;
     Handle<fid_cq> completions_;
     Handle<fid_cntr> counter_;
+    Handle<fid_eq> events_;
     Handle<fid_ep> endpoint_;
+    bool has_safe_reads_ = false;
     int wait_fd_ = -1;
     std::string name_;
     std::unordered_map<std::string, fi_addr_t> resolved_;

@@ -39,8 +39,10 @@ Fabric::Fabric(const Offer& offered, Settings settings)
                                  [&](fid_domain** made) {
                                      return fi_domain(fabric(), offer_.info.get(), made, nullptr);
                                  })),
-      inject_size_(info().tx_attr->inject_size), last_key_(ucs::random_id()) {
-    const std::size_t frame = std::min(Frame::longest, info().ep_attr->max_msg_size);
+      keys_(quirks::secure_keys(offer_, *domain_)), inject_size_(info().tx_attr->inject_size),
+      last_key_(ucs::random_id()) {
+    const std::size_t frame =
+        std::min({Frame::longest, info().ep_attr->max_msg_size, quirks::longest_frame(offer_)});
     if (frame < Frame::overhead + sizeof(PortAddress) + PortAddress::longest_name)
         throw ucs::Error(UCS_ERR_NO_DEVICE, "its messages of {} bytes are too short", frame);
     const std::size_t speed = info().nic != nullptr && info().nic->link_attr != nullptr
@@ -69,11 +71,13 @@ Fabric::Fabric(const Offer& offered, Settings settings)
                    .least_fragment = frame - Frame::overhead,
                    .buffers = true,
                    .acknowledges = true,
-                   .device_atomics = has_atomics(),
-                   .bulk = "rma",
-                   .bulk_by_device = true,
-                   .bulk_from = 64 * ucs::KiB,
-                   .max_bulk = SIZE_MAX};
+                   .device_atomics = keys_ == quirks::Keys::all && has_atomics()};
+    if (keys_ != quirks::Keys::none) {
+        attributes_.bulk = "rma";
+        attributes_.bulk_by_device = true;
+        attributes_.bulk_from = 64 * ucs::KiB;
+        attributes_.max_bulk = SIZE_MAX;
+    }
 }
 
 bool Fabric::has_atomics() const noexcept {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transports/ofi/providers.hpp"
+#include "transports/ofi/quirks.hpp"
 #include "transports/ofi/wire.hpp"
 #include "uct/port.hpp"
 
@@ -27,6 +27,7 @@ public:
     /// Whether registering locks pages, and so is slow and counts against `ulimit -l`.
     bool pins_pages() const noexcept { return demands(FI_MR_LOCAL | FI_MR_ALLOCATED); }
 
+    quirks::Keys keys() const noexcept { return keys_; }
     std::size_t inject_size() const noexcept { return inject_size_; }
     std::size_t frame_size() const noexcept { return attributes_.max_payload + Frame::overhead; }
 
@@ -54,6 +55,7 @@ private:
     Settings settings_;
     Handle<fid_fabric> fabric_;
     Handle<fid_domain> domain_;
+    quirks::Keys keys_;
     std::size_t inject_size_;
     PortAddress address_{};
     uct::Attributes attributes_;

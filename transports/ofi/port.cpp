@@ -234,7 +234,7 @@ void OfiPort::keep_up() noexcept {
     if (now - last_upkeep_ < tick_interval / 2)
         return;
     running_time_ += std::min(now - std::exchange(last_upkeep_, now), 4 * tick_interval);
-    endpoint.sweep();
+    endpoint.keep_up();
     copier.keep_up();
     channels_.check_some(checks_per_upkeep, [](OfiChannel& channel) { channel.check(); });
     serve_due();

@@ -46,7 +46,7 @@ Regions::Loopback::~Loopback() {
 }
 
 std::unique_ptr<uct::Registration> Regions::open(std::span<std::byte> memory, uct::Rights rights) {
-    if (!rights.read && !rights.write)
+    if (fabric_.keys() != quirks::Keys::all || (!rights.read && !rights.write))
         return nullptr;
     if (fabric_.pins_pages() && memory.size() > fabric_.settings().pin_limit) {
         WEFT_LOG(diag, "{} bytes are over WEFT_OFI_PIN_LIMIT, so {} reaches them by messages",

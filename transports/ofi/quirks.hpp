@@ -1,0 +1,67 @@
+#pragma once
+
+#include "transports/ofi/providers.hpp"
+#include "ucs/bytes.hpp"
+
+#include <rdma/fi_endpoint.h>
+
+/// What the providers of real fabrics need beyond what their `fi_info` says. The numbers are those
+/// of `fi_ext.h` and `fi_cxi_ext.h`, which older releases lack.
+namespace weft::ofi::quirks {
+
+/// What peers may be given keys to. A key can be used just after it was closed, and the memory's
+/// owner has to survive that.
+enum class Keys {
+    none,
+    windows, ///< and only where `has_safe_reads`
+    all,
+};
+
+/// Makes a new domain's keys safe, as far as they can be.
+inline Keys secure_keys(const Offer& offer, fid_domain& domain) noexcept {
+    // It crashes the target of a closed key, and doesn't lock its table of keys.
+    if (offer.core() == "opx")
+        return Keys::none;
+    // So does what it emulates, which is all atomics and, on some devices, writes.
+    if (offer.core() == "efa")
+        return Keys::windows;
+    if (offer.core() != "cxi" || (offer.info->domain_attr->mr_mode & FI_MR_PROV_KEY) == 0)
+        return Keys::all;
+    // A cached key opens all registered memory for good, and an optimized one is soon used again.
+    constexpr int set_optimized_mrs = -(0xccc << 16) + 5;
+    constexpr int set_prov_key_cache = -(0xccc << 16) + 7;
+    bool wanted = false;
+    return fi_control(&domain.fid, set_prov_key_cache, &wanted) == 0 &&
+                   fi_control(&domain.fid, set_optimized_mrs, &wanted) == 0
+               ? Keys::all
+               : Keys::none;
+}
+
+/// On `efa`, only those that the device does. Both sides have to say so.
+inline bool has_safe_reads(const Offer& offer, fid_ep& endpoint) noexcept {
+    constexpr int emulated_read = -(0xefa << 16) + 1;
+    bool emulated = true;
+    std::size_t size = sizeof emulated;
+    return offer.core() != "efa" ||
+           (fi_getopt(&endpoint.fid, FI_OPT_ENDPOINT, emulated_read, &emulated, &size) == 0 &&
+            !emulated);
+}
+
+/// `efa` before 2.3.1 reports a failure once for each packet, so a frame has to fit one. Peers need
+/// the same size, whatever their release.
+inline std::size_t longest_frame(const Offer& offer) noexcept {
+    return offer.core() == "efa" ? 8 * ucs::KiB : SIZE_MAX;
+}
+
+/// Without one, `efa` aborts when it can't answer a peer.
+inline bool needs_event_queue(const Offer& offer) noexcept {
+    return offer.core() == "efa";
+}
+
+/// Without `FI_CXI_CNTR_CACHED`, each read of a counter waits for the device. Before 2.0 it
+/// doesn't, and the flag is refused.
+inline std::uint64_t counter_flags(const Offer& offer) noexcept {
+    return offer.core() == "cxi" ? std::uint64_t{1} << 32 : 0;
+}
+
+} // namespace weft::ofi::quirks
