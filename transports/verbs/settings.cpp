@@ -52,7 +52,7 @@ const ucs::config::Table<Settings>& verbs_table() {
                          {8us, 1h}),
             config::count("RC_MAX_PEERS", &Settings::rc_max_peers, "256",
                           "Peers that a worker reaches by RC on one device. Further ones get UD, "
-                          "if both sides allow it."),
+                          "if both sides allow it. A low ulimit -l lowers it."),
             config::time("UD_TIMEOUT", &Settings::ud_timeout, "8s",
                          "How long a peer may answer no datagram. One that computes does answer; "
                          "one that is stopped doesn't. Without peer error handling, 15 times this.",
