@@ -22,6 +22,7 @@ public_headers = [
   'ucs/type/status.h',
   'ucs/type/thread_mode.h',
   'uct/api/uct.h',
+  'uct/api/version.h',
   'weft/datatype.h',
   'weft/team.h',
   'weft/transport.h',

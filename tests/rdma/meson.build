@@ -21,8 +21,7 @@ machine = find_program('../../scripts/softroce-vm')
 
 # A run is a name, the arguments of run_job, what it needs built, and optionally a loss, settings
 # and a suite. All but the quick ones are left to `scripts/test --full`.
-quick_runs = ['conformance on rc', 'conformance on ud', 'conformance on verbs;ofi_rxm',
-              'two clients on rc', 'tags on ud']
+quick_runs = ['conformance on rc', 'conformance on ud', 'two clients on rc']
 runs = []
 foreach transport : ['rc', 'ud']
   foreach job, needs : rdma_jobs
