@@ -2,10 +2,12 @@
 #ifndef WEFT_UCT_API_VERSION_H
 #define WEFT_UCT_API_VERSION_H
 
-#include <ucp/api/ucp_version.h>
-
-#define UCT_VERNO_MAJOR UCP_API_MAJOR
-#define UCT_VERNO_MINOR UCP_API_MINOR
+/*
+ * Weft has no UCT API to speak of. Open MPI leaves out its layer on that if the major version is
+ * under 1 or, in older releases, if the minor one is too high.
+ */
+#define UCT_VERNO_MAJOR 0
+#define UCT_VERNO_MINOR 99
 #define UCT_VERNO_PATCH 0
 
 #endif
