@@ -84,6 +84,9 @@ struct OneSided {
     std::uint64_t guess;      ///< of that word, if the device has to do it by compare-and-swap
     uct::Direction direction;
     bool is_atomic;
+
+    bool is_put() const noexcept { return !is_atomic && direction == uct::Direction::write; }
+    bool is_get() const noexcept { return !is_atomic && direction == uct::Direction::read; }
 };
 
 /// What a request needs while it depends on a peer. `Peer::attach` starts it afresh.

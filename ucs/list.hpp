@@ -59,7 +59,9 @@ public:
     Iterator end() noexcept { return Iterator(&head_); }
 
     T* first() const noexcept { return item_at(head_.next_); }
+    T* last() const noexcept { return item_at(head_.previous_); }
     T* after(const Hook& item) const noexcept { return item_at(item.next_); }
+    T* before(const Hook& item) const noexcept { return item_at(item.previous_); }
 
     /// Both take the item off whichever list it was on.
     void push_back(Hook& item) noexcept {

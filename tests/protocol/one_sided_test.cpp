@@ -252,6 +252,52 @@ TEST_CASE("A fence orders operations that take different paths") {
     }
 }
 
+TEST_CASE("A write doesn't overtake an earlier get of the same bytes") {
+    FOR_EACH_PATH;
+    const Exposure job(path);
+    for (const std::size_t size : {std::size_t{8}, 5 * KiB, 2 * MiB}) {
+        // So many later gets that the first is not searched for.
+        for (const std::size_t others : {0, 300}) {
+            CAPTURE(size, others);
+            const Buffer old = Buffer::pattern(size, 1);
+            const Buffer replacement = Buffer::pattern(size, 2);
+            const Buffer first = Buffer::blank(size);
+            const Buffer second = Buffer::blank(size);
+            std::vector<std::uint64_t> elsewhere(others);
+            REQUIRE(job.finish_and_flush(job.remote.put(old)) == UCS_OK);
+            Operations all;
+            all.push_back(job.remote.get(first));
+            for (std::uint64_t& word : elsewhere)
+                all.push_back(job.remote.get({&word, 8}, 2 * MiB));
+            all.push_back(job.remote.put(replacement));
+            REQUIRE(job.rank.finish(all) == UCS_OK);
+            REQUIRE(job.rank.finish(flush(job.rank.endpoint)) == UCS_OK);
+            CHECK(first.holds(1));
+
+            all.clear();
+            all.push_back(job.remote.get(second));
+            all.push_back(job.remote.atomic(UCP_ATOMIC_OP_ADD, 1, 8, nullptr,
+                                            static_cast<std::int64_t>(size) - 8));
+            REQUIRE(job.rank.finish(all) == UCS_OK);
+            REQUIRE(job.rank.finish(flush(job.rank.endpoint)) == UCS_OK);
+            CHECK(second.holds(2));
+        }
+    }
+}
+
+TEST_CASE("A put beside an earlier get doesn't wait for the target") {
+    Exposure job(message_path);
+    std::uint64_t got = 0;
+    std::uint64_t five = 5;
+    REQUIRE(job.finish_and_flush(job.remote.put({&five, 8}, 8)) == UCS_OK);
+    job.command("compute");
+    const Operation get = job.remote.get({&got, 8}, 8);
+    CHECK(job.rank.finish(job.remote.put({&five, 8}, 0)) == UCS_OK);
+    CHECK(job.rank.finish(job.remote.put({&five, 8}, 16)) == UCS_OK);
+    job.kill_target();
+    CHECK(job.rank.finish(get) != UCS_OK);
+}
+
 TEST_CASE("A message behind a fence finds the put complete") {
     FOR_EACH_PATH;
     const Exposure job(path);

@@ -196,6 +196,7 @@ void Peer::end_one_sided(const Request& request, Status status) noexcept {
     if (!transfer.one_sided)
         return;
     --one_sided.requests;
+    one_sided.gets -= transfer.rma.is_get() ? 1 : 0;
     one_sided.under_way -= transfer.under_way ? 1 : 0;
     if (transfer.holds_key)
         transfer.rma.key->release();

@@ -225,6 +225,9 @@ public:
     bool has_queued_replies() const noexcept { return !replies_.empty(); }
     bool has_requests() const noexcept { return !requests_.empty(); }
 
+    /// Oldest first.
+    const ucs::List<Request, OfPeer>& requests() const noexcept { return requests_; }
+
     /// Ends everything that was posted on an endpoint.
     void end_requests_of(std::uint32_t endpoint, Status status) noexcept;
 

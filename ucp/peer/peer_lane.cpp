@@ -170,6 +170,7 @@ void Peer::take_over(Peer& stand_in, std::uint32_t partner) {
     streams.by_ordinal.merge(stand_in.streams.by_ordinal);
     streams.waiting_receives += stand_in.streams.waiting_receives;
     one_sided.requests += stand_in.one_sided.requests;
+    one_sided.gets += stand_in.one_sided.gets;
     one_sided.hindrances += stand_in.one_sided.hindrances;
     for (Request& request : stand_in.requests_) {
         request.peer = this;

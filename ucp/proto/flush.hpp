@@ -30,6 +30,10 @@ ucs_status_ptr_t before_close(Peer& peer, const Reporting& reporting) noexcept;
 void fence(Worker& worker) noexcept;
 void fence(Peer& peer) noexcept;
 
+inline bool is_fence(const Request& request) noexcept {
+    return request.transfer.hinders && !request.transfer.one_sided;
+}
+
 /// Messages keep their order anyway, so a fence behind them waits only when a direct access is
 /// about to overtake them. This starts that wait.
 void resolve_fence(Peer& peer) noexcept;

@@ -20,6 +20,7 @@ struct OneSidedState {
     bool fenced = false; ///< a fence follows messages that are not confirmed yet
 
     std::size_t requests = 0;  ///< operations that have not ended
+    std::size_t gets = 0;      ///< the gets among them
     std::size_t under_way = 0; ///< those that the order of the channel doesn't cover
 
     // Counts of messages that get no answer of their own.

@@ -4,6 +4,7 @@
 #include "ucp/proto/eager.hpp"
 #include "ucp/proto/flush.hpp"
 #include "ucp/proto/rma_device.hpp"
+#include "ucp/proto/rma_order.hpp"
 #include "ucp/proto/rma_strided.hpp"
 #include "ucp/worker.hpp"
 #include "ucs/log.hpp"
@@ -17,10 +18,6 @@ using uct::Direction;
 // A shorter copy is done inside the call. A longer one takes turns with other work, and is worth
 // sharing with the target.
 constexpr std::size_t longest_inline_copy = 64 * ucs::KiB;
-
-bool is_put(const OneSided& operation) noexcept {
-    return !operation.is_atomic && operation.direction == Direction::write;
-}
 
 // The path by messages.
 
@@ -66,7 +63,7 @@ bool ask(Request& request) noexcept {
 void use_messages(Request& request) noexcept {
     const OneSided& operation = request.transfer.rma;
     trace(request, "messages");
-    request.transfer.advance = !is_put(operation)                 ? ask
+    request.transfer.advance = !operation.is_put()                ? ask
                                : operation.remote_type != nullptr ? put_strided_fragment
                                                                   : put_fragment;
 }
@@ -237,7 +234,7 @@ Status check(const char* what, const Peer& peer, const Target& target, std::size
 
 ucs_status_ptr_t post(Endpoint& endpoint, const OneSided& operation, const Buffer& buffer,
                       const Target& target, const Reporting& reporting) noexcept {
-    const auto use = is_put(operation) ? Cursor::Use::pack : Cursor::Use::unpack;
+    const auto use = operation.is_put() ? Cursor::Use::pack : Cursor::Use::unpack;
     return endpoint.worker().requests.post(buffer, use, reporting, [&](Request& request) {
         const Reach reach{0, operation.is_atomic ? operation.atomic.size : request.data.length()};
         return begin(endpoint, request, operation, target, reach, reporting);
@@ -254,13 +251,15 @@ Status begin(Endpoint& endpoint, Request& request, OneSided operation, const Tar
         return UCS_OK;
     }
     const std::uint32_t access = operation.is_atomic ? access_for_atomic(request.data.length() != 0)
-                                 : is_put(operation) ? remote_write
-                                                     : remote_read;
+                                 : operation.is_put() ? remote_write
+                                                      : remote_read;
     if (const Status status =
             check(name_of(operation), peer, {target.key, target.address - reach.before},
                   reach.length, access);
         status != UCS_OK)
         return status;
+    if (peer.one_sided.gets != 0 && !operation.is_get())
+        order_behind_gets(peer, target.address, reach);
     // Other paths might end inside the call too, but nothing promises it.
     if (reporting.immediate_only && peer.status() == UCS_OK &&
         !(is_mapped(peer, *target.key, operation) && peer.one_sided.unhindered()))
@@ -278,6 +277,7 @@ Status begin(Endpoint& endpoint, Request& request, OneSided operation, const Tar
     operation.address = target.address;
     request.transfer.one_sided = true;
     ++peer.one_sided.requests;
+    peer.one_sided.gets += operation.is_get() ? 1 : 0;
     request.transfer.rma = operation;
     request.info.length = request.data.length();
     start(request, *target.key);

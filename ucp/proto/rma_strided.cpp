@@ -91,6 +91,13 @@ void split(Endpoint& endpoint, Request& whole, const OneSided& operation,
     joint::end_part(whole, UCS_OK);
 }
 
+Reach reach_of(const Request& request) noexcept {
+    if (request.transfer.rma.remote_type == nullptr)
+        return {0, request.data.length()};
+    const Layout layout = remote_layout(request.transfer.rma, request.data);
+    return {layout.before(), layout.reach()};
+}
+
 Status copy_mapped_layout(Request& request, std::byte* there) noexcept {
     const OneSided& operation = request.transfer.rma;
     const Layout& layout = operation.remote_type->layout;

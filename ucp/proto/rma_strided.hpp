@@ -20,6 +20,9 @@ bool is_worth_splitting(const Peer& peer, const Cursor& data, const OneSided& op
 void split(Endpoint& endpoint, Request& whole, const OneSided& operation,
            const Target& target) noexcept;
 
+/// What a put or a get spans at the target, with or without a layout.
+Reach reach_of(const Request& request) noexcept;
+
 /// Copies all of a request's data to or from a layout that starts at `there`.
 Status copy_mapped_layout(Request& request, std::byte* there) noexcept;
 
