@@ -28,7 +28,7 @@ inline bool enabled(Level level) noexcept {
 template <class... Args>
 [[gnu::cold, gnu::noinline]] void write(Level level, FormatString<Args...> text,
                                         Args&&... args) noexcept {
-    write_packed(level, text, fmt::make_format_args(args...));
+    write_packed(level, text_of(text), fmt::make_format_args(args...));
 }
 
 /// Writes `weft[PID]: text` as one line whatever the level: output that a setting asked for.

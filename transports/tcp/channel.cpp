@@ -6,6 +6,7 @@
 
 #include <netinet/tcp.h>
 
+#include <algorithm>
 #include <climits>
 
 namespace weft::tcp {
@@ -19,7 +20,7 @@ Head head_for(Frame::Form form, uct::Kind kind, ucs::Bytes header,
               std::size_t payload_size) noexcept {
     Head head{{form, kind, static_cast<std::uint16_t>(header.size()),
                static_cast<std::uint32_t>(payload_size)}};
-    ucs::copy(head.header.data(), header.data(), header.size());
+    std::ranges::copy(header, head.header.begin());
     return head;
 }
 
