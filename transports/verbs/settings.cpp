@@ -45,7 +45,7 @@ const ucs::config::Table<Settings>& verbs_table() {
             config::auto_size(
                 "RC_SEG_SIZE", &Settings::rc_segment, "auto",
                 "Payload bytes in one message, of which 8K at most are used. With auto "
-                "that many, or on Soft-RoCE one packet.",
+                "that many, or one packet on Soft-RoCE, which can fail to repeat more.",
                 {256, SIZE_MAX}),
             config::time("RC_TIMEOUT", &Settings::rc_timeout, "500ms",
                          "How long the device waits for an acknowledgement. It tries 8 times.",
