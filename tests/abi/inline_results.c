@@ -39,6 +39,8 @@ static void show_statuses(void) {
 }
 
 static void show_bits(void) {
+    UCS_STATIC_ASSERT(UCS_BIT(1) == 2);
+    show("UCS_STATIC_ASSERT", 1, 1); /* It has no value, and only needs to compile. */
     for (int bit = 0; bit < 64; ++bit) {
         SHOW(UCS_BIT, bit);
         SHOW(UCS_MASK, bit);

@@ -26,6 +26,7 @@ int main(void) {
     ucp_ep_h endpoint;
     char text[6] = "";
 
+    UCS_STATIC_ASSERT(sizeof(ucp_tag_t) == 8); /* Open MPI gets it from ucp.h */
     params.field_mask = UCP_PARAM_FIELD_FEATURES;
     params.features = UCP_FEATURE_TAG;
     if (ucp_init(&params, NULL, &context) != UCS_OK ||

@@ -1,4 +1,4 @@
-/* The few helper macros that the API headers use. */
+/* The few helper macros that the API headers and their clients use. */
 #ifndef WEFT_UCS_SYS_COMPILER_DEF_H
 #define WEFT_UCS_SYS_COMPILER_DEF_H
 
@@ -13,6 +13,9 @@
 
 /** Stores an enum or struct in as few bytes as possible. */
 #define UCS_S_PACKED __attribute__((__packed__))
+
+/** A statement that doesn't compile if the constant is false. */
+#define UCS_STATIC_ASSERT(constant) ((void)sizeof(char[(constant) ? 1 : -1]))
 
 /** An unsigned long with one bit set. */
 #define UCS_BIT(position) ((unsigned long)1 << (position))
