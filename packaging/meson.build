@@ -3,9 +3,11 @@
 weft_dep = declare_dependency(link_with: [libucp, libucs], include_directories: public_includes)
 meson.override_dependency('weft', weft_dep)
 
-# way_to_top['lib/weft'] is '../..'.
-cmake_folder = get_option('libdir') / 'cmake/weft'
+# Not in the library folder, which CMake searches only if it has the distribution's usual name.
+cmake_folder = get_option('datadir') / 'cmake/weft'
 ucx_prefix = private_libdir / 'ucx'
+
+# way_to_top['lib/weft'] is '../..'.
 way_to_top = {}
 foreach folder : [cmake_folder, ucx_prefix]
   steps = []
@@ -28,6 +30,7 @@ foreach name : ['weft-config.cmake', 'weft-config-version.cmake']
   configure_file(input: name + '.in', output: name, install_dir: cmake_folder, configuration: {
     'version': meson.project_version(),
     'headers': way_to_top[cmake_folder] / get_option('includedir') / 'weft',
+    'libraries': way_to_top[cmake_folder] / private_libdir,
   })
 endforeach
 
