@@ -22,6 +22,15 @@ inline bool has_near_shared_cache() noexcept {
 #endif
 }
 
+/// Whether the cores of one socket may be on different dies.
+inline bool has_several_dies() noexcept {
+#if defined(__x86_64__)
+    return __builtin_cpu_is("amd");
+#else
+    return false;
+#endif
+}
+
 /// Whether `copy_past_cache` differs from a plain copy.
 #if defined(__x86_64__)
 constexpr bool can_bypass_caches = true;

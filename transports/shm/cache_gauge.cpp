@@ -7,7 +7,13 @@ namespace weft::shm {
 
 namespace {
 
-constexpr std::size_t trial_size = 2 * ucs::KiB;
+constexpr std::uint32_t longest_trial = 16 * ucs::KiB;
+
+/// A trial must have many more lines than a core takes at once, or both kinds of store cost one
+/// round trip. Between AMD's dies that is at least 32 lines.
+std::uint32_t trial_size() noexcept {
+    return ucs::processor::has_several_dies() ? longest_trial : 2 * ucs::KiB;
+}
 
 // The reader then loads from memory instead of a cache, so the writer must gain well. Less will do
 // to go on, or noise would have it change back and forth.
@@ -17,13 +23,13 @@ constexpr double gain_to_go_on = 1.25;
 constexpr unsigned most_between_trials = 64;
 
 template <class Copy>
-ucs::Duration time_stores(std::byte* lines, Copy&& copy) noexcept {
-    static constexpr std::byte zeros[trial_size]{};
-    for (std::size_t at = 0; at < trial_size; at += ucs::cache_line)
+ucs::Duration time_stores(std::byte* lines, std::size_t size, Copy&& copy) noexcept {
+    static constinit std::byte zeros[longest_trial]{}; // not const, to take no room in the file
+    for (std::size_t at = 0; at < size; at += ucs::cache_line)
         __builtin_prefetch(zeros + at);
     ucs::await_stores();
     const ucs::Time start = ucs::now();
-    copy(lines, zeros, trial_size);
+    copy(lines, zeros, size);
     ucs::await_stores();
     return ucs::now() - start;
 }
@@ -42,11 +48,12 @@ bool CacheGauge::wants_long_message() noexcept {
 }
 
 [[gnu::noinline]] void CacheGauge::measure(local::RingWriter& ring) noexcept {
-    std::byte* lines = ring.last_given_back(2 * trial_size);
+    const std::uint32_t size = trial_size();
+    std::byte* lines = ring.last_given_back(2 * size);
     if (lines == nullptr)
         return;
-    const ucs::Duration streamed = time_stores(lines, ucs::copy_past_cache);
-    const ucs::Duration cached = time_stores(lines + trial_size, ucs::detail::copy_long);
+    const ucs::Duration streamed = time_stores(lines, size, ucs::copy_past_cache);
+    const ucs::Duration cached = time_stores(lines + size, size, ucs::detail::copy_long);
     const bool disagrees =
         (cached > (distant_ ? gain_to_go_on : gain_to_start) * streamed) != distant_;
     measured_at_ = ring.position().data();
@@ -59,7 +66,7 @@ bool CacheGauge::wants_long_message() noexcept {
         return;
     distant_ = !distant_;
     WEFT_LOG(debug, "payloads now go {}: {} bytes take {} ns through caches, and {} ns past them",
-             distant_ ? "through memory" : "through caches", trial_size, cached.count(),
+             distant_ ? "through memory" : "through caches", size, cached.count(),
              streamed.count());
 }
 
