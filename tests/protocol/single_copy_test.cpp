@@ -134,6 +134,28 @@ TEST_CASE("Large messages arrive when a peer is not dumpable") {
     }
 }
 
+TEST_CASE("A long message in short pieces is asked for as fragments") {
+    const bool at_sender = GENERATE(true, false);
+    CAPTURE(at_sender);
+    const Buffer::Pieces pieces(256, 4 * KiB);
+    const Buffer::Pieces whole{MiB};
+    Child sender([&](const SideChannel& parent) {
+        const Rank rank(parent, {});
+        const Buffer out = Buffer::pattern(at_sender ? pieces : whole, 1);
+        expect_ok(rank.finish(send(rank.endpoint, out, 1)));
+        parent.tell();
+    });
+    const Buffer in = Buffer::blank(at_sender ? whole : pieces);
+    const std::string log = stderr_of([&] {
+        const Rank rank(sender, {{"LOG_LEVEL", "data"}});
+        expect_ok(rank.finish(receive(rank.worker, in, 1)));
+        rank.until([&] { return sender.has_news(); });
+    });
+    CHECK(in.holds(1));
+    CHECK(log.find("as shm fragments") != std::string::npos);
+    CHECK(sender.succeeded());
+}
+
 TEST_CASE("The receiver completes alone while the sender of large messages computes") {
     if (!single_copy_allowed()) {
         WARN("skipped: this machine denies process_vm_readv");

@@ -13,6 +13,12 @@ inline bool is_scattered(const uct::Region& region) noexcept {
     return region.pieces != 0 && region.average_piece() < uct::Region::least_direct_piece;
 }
 
+/// The kernel pins each piece by itself, which takes as long as copying a few KiB. Such data can go
+/// by single copy, but a sender that is free to push it is faster.
+inline bool has_short_pieces(const uct::Region& region) noexcept {
+    return region.pieces > 1 && region.average_piece() < 32 * ucs::KiB;
+}
+
 /// False while the lane may yet change, since a window is good only on the channel that made it.
 bool can_offer(Request& request) noexcept;
 

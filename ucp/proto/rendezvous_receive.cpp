@@ -82,6 +82,7 @@ std::optional<Sharing> choose_read(Peer& peer, const Cursor& data,
     // One side's single copy is slower than two pipelined copies, but both sides' is faster, once
     // the data outgrows the cache or there are enough transfers to hide the start of each.
     if (assisted && (offer.flags & wire::Offer::push_is_faster) == 0 &&
+        !has_short_pieces(data.region()) &&
         (offer.length >= plan.lane.bulk_from || (offer.flags & wire::Offer::queued) != 0))
         return sharing;
     if (peer.rendezvous.presumed_away == 0)

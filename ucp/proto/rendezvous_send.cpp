@@ -79,8 +79,9 @@ bool prepare_offer(Request& request, wire::Offer& offer) noexcept {
                       (transfer.plan->assist ? wire::Offer::may_assist : 0) |
                       (peer.rendezvous.open_offers != 0 ? wire::Offer::queued : 0) |
                       (is_scattered(data.region()) ? wire::Offer::scattered : 0);
-        if (peer.rendezvous.open_offers == 0 && data.length() >= transfer.plan->lane.bulk_from &&
-            peer.channel().favours_messages())
+        if (has_short_pieces(data.region()) ||
+            (peer.rendezvous.open_offers == 0 && data.length() >= transfer.plan->lane.bulk_from &&
+             peer.channel().favours_messages()))
             offer.flags |= wire::Offer::push_is_faster;
         if (transfer.plan->lane.bulk_by_device && is_worth_striping(data))
             if (const Paths::Rails rails = peer.paths.rails_beside(peer.channel());
