@@ -23,7 +23,8 @@ foreach ranks : [2, 4, 16]
   endforeach
   foreach gib : ['2', '4']
     mpi_jobs += {'name': 'past @0@ GiB'.format(gib), 'ranks': ranks,
-                 'command': [mpi_programs['huge'], gib], 'suite': ranks == 2 ? 'clients' : 'slow'}
+                 'command': [mpi_programs['huge'], gib],
+                 'suite': ranks == 2 and gib == '2' ? 'clients' : 'slow'}
   endforeach
 endforeach
 

@@ -232,7 +232,7 @@ TEST_CASE("ucp_config_read takes a file if it exists, and no setting is hidden")
     const auto listing = [&](const char* file, int flags) {
         ucp_config_t* config = nullptr;
         expect_ok(ucp_config_read(nullptr, sandbox.path(file).c_str(), &config));
-        const std::string text = printed_by([&](FILE* out) {
+        std::string text = printed_by([&](FILE* out) {
             ucp_config_print(config, out, nullptr, static_cast<ucs_config_print_flags_t>(flags));
         });
         ucp_config_release(config);
