@@ -9,10 +9,10 @@ namespace {
 
 constexpr std::uint32_t longest_trial = 16 * ucs::KiB;
 
-/// A trial must have many more lines than a core takes at once, or both kinds of store cost one
-/// round trip. Between AMD's dies that is at least 32 lines.
-std::uint32_t trial_size() noexcept {
-    return ucs::processor::has_several_dies() ? longest_trial : 2 * ucs::KiB;
+std::uint32_t trial_size(CacheGauge::Payloads payloads) noexcept {
+    return payloads == CacheGauge::Payloads::long_ones && ucs::processor::has_several_dies()
+               ? longest_trial
+               : 2 * ucs::KiB;
 }
 
 // The reader then loads from memory instead of a cache, so the writer must gain well. Less will do
@@ -48,7 +48,7 @@ bool CacheGauge::wants_long_message() noexcept {
 }
 
 [[gnu::noinline]] void CacheGauge::measure(local::RingWriter& ring) noexcept {
-    const std::uint32_t size = trial_size();
+    const std::uint32_t size = trial_size(payloads_);
     std::byte* lines = ring.last_given_back(2 * size);
     if (lines == nullptr)
         return;
@@ -65,9 +65,10 @@ bool CacheGauge::wants_long_message() noexcept {
     if (!disagrees || doubted_)
         return;
     distant_ = !distant_;
-    WEFT_LOG(debug, "payloads now go {}: {} bytes take {} ns through caches, and {} ns past them",
-             distant_ ? "through memory" : "through caches", size, cached.count(),
-             streamed.count());
+    WEFT_LOG(
+        debug, "{} payloads now go {}: {} bytes take {} ns through caches, and {} ns past them",
+        payloads_ == Payloads::long_ones ? "long" : "short",
+        distant_ ? "through memory" : "through caches", size, cached.count(), streamed.count());
 }
 
 } // namespace weft::shm

@@ -13,12 +13,17 @@ namespace weft::shm {
 /// and then times both kinds of store on lines that the reader has just given back.
 class CacheGauge {
 public:
+    /// Each has a gauge of its own. A core that takes many lines at once pays one round trip for a
+    /// short payload either way, and gains only on long ones.
+    enum class Payloads : std::uint8_t { short_ones, long_ones };
+    static constexpr std::size_t least_long_payload = 8 * ucs::KiB;
+
     CacheGauge() = default;
 
     /// With `fixed`, it always gives that answer.
-    CacheGauge(const local::RingWriter& ring, std::optional<bool> fixed) noexcept
+    CacheGauge(const local::RingWriter& ring, Payloads payloads, std::optional<bool> fixed) noexcept
         : measured_at_(ring.position().data()), interval_(fixed ? never : shortest_interval),
-          distant_(fixed.value_or(false)) {}
+          payloads_(payloads), distant_(fixed.value_or(false)) {}
 
     bool distant() const noexcept { return distant_; }
 
@@ -42,6 +47,7 @@ private:
 
     std::uint32_t measured_at_ = 0;
     std::uint32_t interval_ = never;
+    Payloads payloads_ = Payloads::short_ones;
     bool distant_ = false;
     bool doubted_ = false; ///< the last measurement disagreed, which one interrupt can cause
 

@@ -56,8 +56,9 @@ uct::Reservation ShmChannel::reserve(std::size_t header_size, std::size_t payloa
         ring_.keep_ahead(least_bypassing_payload);
         return ring_.reserve(header_size, payload_size);
     }
-    gauge_.update(ring_);
-    bypassing_ = gauge_.distant();
+    CacheGauge& gauge = payload_size < CacheGauge::least_long_payload ? short_gauge_ : long_gauge_;
+    gauge.update(ring_);
+    bypassing_ = gauge.distant();
     uct::Reservation room = ring_.reserve(header_size, payload_size);
     if (room && bypassing_ && !std::exchange(home_.scratch_in_use, true))
         bypassed_ = std::exchange(room.payload, home_.scratch.get());
@@ -97,8 +98,10 @@ inline bool ShmChannel::sent_in_cells() noexcept {
 }
 
 bool ShmChannel::send_copy(uct::Kind kind, ucs::Bytes header, ucs::Bytes payload) noexcept {
-    if (in_ring_ && ring_.send_doubled(kind, header, payload))
+    if (in_ring_ && ring_.send_doubled(kind, header, payload)) {
+        ring_.keep_ahead(least_bypassing_payload);
         return sent_in_cells();
+    }
     const uct::Reservation room = reserve(header.size(), payload.size());
     if (!room)
         return false;
@@ -151,7 +154,8 @@ bool ShmChannel::take_ring() noexcept {
             return false;
         }
         ring_ = local::RingWriter(segment_->ring(index));
-        gauge_ = CacheGauge(ring_, home_.bypass_cache);
+        short_gauge_ = CacheGauge(ring_, CacheGauge::Payloads::short_ones, home_.bypass_cache);
+        long_gauge_ = CacheGauge(ring_, CacheGauge::Payloads::long_ones, home_.bypass_cache);
         in_ring_ = true;
         lend_cells(peer_wakeable_ ? nullptr : &ring_);
         idle_ticks_ = 0;

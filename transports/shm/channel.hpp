@@ -73,7 +73,9 @@ public:
                 std::size_t payload_size) noexcept override;
     bool send(uct::Kind kind, std::uint64_t header, ucs::Bytes payload) noexcept override;
     bool send_copy(uct::Kind kind, ucs::Bytes header, ucs::Bytes payload) noexcept override;
-    bool favours_messages() noexcept override { return in_ring_ && gauge_.wants_long_message(); }
+    bool favours_messages() noexcept override {
+        return in_ring_ && long_gauge_.wants_long_message();
+    }
     uct::BulkCopy* bulk() noexcept override;
     uct::RemoteMemory open_key(ucs::Bytes key, std::uint64_t address, std::size_t length) override;
     uct::Status flush(uct::Completion& completion) noexcept override;
@@ -102,7 +104,8 @@ private:
     bool introduced_ = false;
     bool bypassing_ = false; ///< the last payload went past the caches
     local::RingWriter ring_;
-    CacheGauge gauge_;
+    CacheGauge short_gauge_;
+    CacheGauge long_gauge_;
     std::byte* bypassed_ = nullptr; ///< the reserved payload's place, while it is in the scratch
     SharedQueueWriter queue_;
 
