@@ -17,7 +17,9 @@ libucs = shared_library('ucs', 'ucs/async.c', 'ucs/names.c', 'ucs/status.c', 'uc
 libuct = shared_library('uct', 'uct/components.c', 'uct/unsupported.c', kwargs: stand_in)
 libucm = shared_library('ucm', 'ucm/events.c', kwargs: stand_in)
 
-# The C++ runtime is linked in and hidden, so that Weft displaces no library of its host.
+# The C++ runtime is linked in and hidden, so that Weft displaces no library of its host. Its unwinder
+# aborts at a foreign frame that has a clean-up, so nothing may throw through `std::call_once` or out
+# of a callback that another library runs.
 libucp = shared_library('ucp',
   link_whole: [abi_library, team_library],
   dependencies: ucp_dep,

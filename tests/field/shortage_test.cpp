@@ -235,6 +235,32 @@ TEST_CASE("Whichever allocation fails, the caller gets a status, and the worker 
     CHECK(granted > 50);
 }
 
+TEST_CASE("Whichever allocation fails, a worker with unsent bytes can be destroyed") {
+    long granted = 0;
+    for (bool starved = true; starved; ++granted) {
+        CAPTURE(granted);
+        Child child([&](const SideChannel& test) {
+            const Context context(over_tcp());
+            const Worker receiver(context);
+            Worker sender(context);
+            const Endpoint endpoint(sender, receiver.address());
+            const Operation greeted = receive(receiver, {}, 1);
+            expect_ok(Driver{&sender, &receiver}.finish(send_sync(endpoint, {}, 1)));
+            const Buffer out = Buffer::blank(KiB);
+            Operations sends;
+            while (sends.size() < 4000)
+                sends.push_back(send(endpoint, out, 2));
+            interposer::fail_allocations(granted, LONG_MAX);
+            sender.destroy();
+            interposer::fail_allocations(0, 0);
+            test.tell(interposer::has_failed_any() ? "starved" : "had enough");
+        });
+        REQUIRE(child.succeeded());
+        starved = child.hear() == "starved";
+    }
+    CHECK(granted > 1);
+}
+
 TEST_CASE("However few descriptors are left, it works or names the limit") {
     const Variant variant = GENERATE(from_range(short_variants()));
     rlimit usual{};

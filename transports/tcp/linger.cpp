@@ -27,7 +27,8 @@ void Lingerer::close(ucs::Fd socket, std::vector<std::byte> rest) noexcept {
     if (closing.finished())
         return;
     try {
-        std::call_once(started_, [this] { service_.emplace(static_cast<Client&>(*this)); });
+        if (const std::lock_guard starting(start_mutex_); !service_)
+            service_.emplace(static_cast<Client&>(*this));
         const std::lock_guard lock(mutex_);
         sockets_.push_back(std::move(closing));
         service_->call_by(now + linger_interval);

@@ -39,7 +39,7 @@ private:
     void on_time(ucs::Time now) noexcept override;
 
     ucs::Duration limit_;
-    std::once_flag started_;
+    std::mutex start_mutex_; ///< as a `Service` can't be made with `mutex_` held
     std::mutex mutex_;
     std::condition_variable emptied_;
     std::list<Closing> sockets_;
