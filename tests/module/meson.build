@@ -15,13 +15,12 @@ foreach name, change : {
 endforeach
 
 foreach name, module : {'the sample': unix_transport, 'a network': module_variants['network']}
-  foreach job, program : {'conformance': conformance_tests, 'tags': protocol_tests,
-                          'protocol': protocol_tests}
+  foreach job, program : {'conformance': conformance_tests, 'protocol': protocol_tests}
     test('@0@ on @1@ module'.format(job, name), isolated,
       args: [run_job, meson.project_build_root(), job],
       env: {'WEFT_TEST_MODULE': module.full_path()},
       depends: [program, module],
-      suite: job == 'protocol' ? ['module', 'slow'] : 'module',
+      suite: 'module',
       timeout: 600,
     )
   endforeach

@@ -3,6 +3,7 @@
 #include "tests/protocol/support/output.hpp"
 #include "tests/protocol/support/process.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/module.hpp"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -166,9 +167,12 @@ TEST_CASE("Each worker has an id of its own") {
 
 TEST_CASE("Workers of different contexts, with different settings, reach each other") {
     FOR_EACH_OF(remote(variants()));
-    const Context plain(Settings{{"SHM_RING_SIZE", "1M"},
-                                 {"NET_DEVICES", "lo,rxe0"},
-                                 {"OFI_PROVIDER", provider_under_test()}});
+    Settings everything = module_under_test();
+    everything.insert(everything.end(), {{"TLS", "all"},
+                                         {"SHM_RING_SIZE", "1M"},
+                                         {"NET_DEVICES", "lo,rxe0"},
+                                         {"OFI_PROVIDER", provider_under_test()}});
+    const Context plain(everything);
     const Context other(variant.settings);
     const Worker first(plain);
     const Worker second(other);

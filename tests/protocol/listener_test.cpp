@@ -109,12 +109,12 @@ TEST_CASE("Both ends take every kind of operation before they have met") {
     CHECK(inbox[0].reply_endpoint == server);
 
     // The socket only introduced them.
-    const std::string lane = variant.is_network() ? variant.transport()
-                             : variant.to_self    ? "self"
-                                                  : "shm";
+    const std::string lane = !variant.shares_memory() ? variant.transport()
+                             : variant.to_self        ? "self"
+                                                      : "shm";
     CHECK(lane_of(client) == lane);
     CHECK(lane_of(server) == lane);
-    if (!variant.is_network())
+    if (variant.shares_memory())
         service.until([] { return open_sockets().connected == 0; });
 }
 

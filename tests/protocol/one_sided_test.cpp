@@ -460,7 +460,7 @@ TEST_CASE("Operations on a target that has died end with an error") {
 
 TEST_CASE("A worker reaches its own context's memory on any transport") {
     FOR_EACH_OF(transports());
-    if (variant.is_network() && !variant.to_self)
+    if (!variant.shares_memory() && !variant.to_self)
         return; // Another worker of the context is then a peer like any other.
     const Link link(variant);
     const MappedMemory memory(link.context, GENERATE(Owner::caller, Owner::library), MiB);

@@ -18,6 +18,10 @@ bool Variant::is_rdma() const {
     return transport() == "rc" || transport() == "ud" || transport() == "ofi";
 }
 
+bool Variant::shares_memory() const {
+    return !is_network() && module_under_test().empty();
+}
+
 std::string Variant::transport() const {
     return !settings.empty() && settings.front().first == "TLS" ? settings.front().second : "";
 }

@@ -23,6 +23,8 @@ struct Variant {
     /// Its messages take a while, and much of them fits on the way.
     bool is_network() const;
     bool is_rdma() const;
+    /// It is `self` or shared memory, and so neither a network nor a module.
+    bool shares_memory() const;
 
     /// What it sets WEFT_TLS to, if anything.
     std::string transport() const;
