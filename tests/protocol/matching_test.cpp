@@ -278,10 +278,10 @@ TEST_CASE("A throttle that a stream caused is lifted when the stream has been re
         expect_ok(link.finish(sending));
         return at_once;
     };
-    int eager = 0;
-    while (eager < 10'000 && goes_at_once())
-        ++eager;
-    REQUIRE(eager < 10'000);
+    int sent_at_once = 0;
+    while (sent_at_once < 10'000 && goes_at_once())
+        ++sent_at_once;
+    REQUIRE(sent_at_once < 10'000);
 
     const Buffer drained = Buffer::blank(256 * KiB);
     REQUIRE(link.finish(receive_bytes(back, drained, wait_all)) == UCS_OK);
