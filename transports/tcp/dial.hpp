@@ -2,6 +2,7 @@
 
 #include "transports/tcp/device.hpp"
 #include "transports/tcp/settings.hpp"
+#include "ucs/fd.hpp"
 #include "ucs/service.hpp"
 
 namespace weft::tcp {

@@ -1,5 +1,6 @@
 #include "transports/tcp/linger.hpp"
 
+#include "ucs/bytes.hpp"
 #include "ucs/log.hpp"
 #include "ucs/net/socket_address.hpp"
 

@@ -5,6 +5,8 @@
 
 #include <sys/random.h>
 
+#include <algorithm>
+
 namespace weft::ucp::team {
 
 namespace {

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <bit>
+#include <utility>
 
 namespace weft::ucs::profile {
 
