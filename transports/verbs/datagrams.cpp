@@ -66,6 +66,11 @@ void Datagrams::restart() {
     restock();
 }
 
+bool Datagrams::stop() noexcept {
+    ibv_qp_attr state{.qp_state = IBV_QPS_ERR};
+    return ibv().modify_qp(queue_pair_.get(), &state, IBV_QP_STATE) == 0;
+}
+
 bool Datagrams::send(const Destination& to, const DatagramHeader& header,
                      ucs::Bytes body) noexcept {
     // There are no more buffers than places in the send queue.

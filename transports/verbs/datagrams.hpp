@@ -50,6 +50,9 @@ public:
     void reset();
     void restart();
 
+    /// Ends it for good, which completes its receives. False if the device refuses.
+    bool stop() noexcept;
+
 private:
     static constexpr std::size_t batch = 16;
 

@@ -54,6 +54,8 @@ VerbsPort::~VerbsPort() {
     device.unsubscribe(*this);
     service_->unwatch(events_->fd);
     service_.reset();
+    if (armed_ && device.is_soft_roce())
+        disarm();
     inbox_.clear();
     delivered_.clear();
     channels_.delete_all();

@@ -140,6 +140,7 @@ private:
     // Standing in for the owner; see port_service.cpp.
     void stand_in() noexcept;
     void leave() noexcept;
+    void disarm() noexcept;
     void on_ready(int fd) noexcept override;
     void on_time(ucs::Time now) noexcept override;
     void on_queue_pair_event(std::uint32_t number, ibv_event_type event) noexcept override;

@@ -2,11 +2,15 @@
 
 #include "transports/verbs/port.hpp"
 
+#include <poll.h>
+#include <unistd.h>
+
 namespace weft::verbs {
 
 namespace {
 
 constexpr int polls_per_turn = 16;
+constexpr int last_event_patience_ms = 1000;
 
 } // namespace
 
@@ -58,6 +62,15 @@ void VerbsPort::stand_in() noexcept {
     if (has_news())
         alert_.raise();
     service_->call_by(std::min(timed_.empty() ? ucs::never : next_deadline_, next_upkeep_));
+}
+
+// Soft-RoCE in Linux 6.1 frees a completion queue even while its event is on the way, which
+// corrupts the kernel. No call takes a request for an event back, so this causes the event and
+// waits for it.
+void VerbsPort::disarm() noexcept {
+    pollfd event{events_->fd, POLLIN, 0};
+    if (datagrams.stop())
+        TEMP_FAILURE_RETRY(::poll(&event, 1, last_event_patience_ms));
 }
 
 void VerbsPort::on_queue_pair_event(std::uint32_t number, ibv_event_type event) noexcept {
