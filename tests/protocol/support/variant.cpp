@@ -59,9 +59,11 @@ Variants variants() {
     if (!module_under_test().empty())
         return list;
     if (const std::string name = rdma_under_test(); !name.empty()) {
+        // Messages of several packets, as on an adapter. Soft-RoCE can break the queue pair when it
+        // repeats one, so a slow machine must not make it time out.
         if (wants_all_variants())
             list.push_back(Variant{name + " with RNDV_THRESH=0", over_rdma(name)}.with(
-                {{"RNDV_THRESH", "0"}, {"RC_SEG_SIZE", "8K"}}));
+                {{"RNDV_THRESH", "0"}, {"RC_SEG_SIZE", "8K"}, {"RC_TIMEOUT", "2s"}}));
         return list;
     }
     for (const auto& setting : forced)
