@@ -76,8 +76,13 @@ struct Copy {
     Waiter waiter;
 };
 
+// It ticks, as a worker does: only then does a port notice that a refusal was lost.
 bool ends(Station& station, const Waiter& waiter) {
-    return eventually([&] { return station.port->progress(), waiter.calls != 0; });
+    return eventually([&] {
+        station.port->tick(ucs::now());
+        station.port->progress();
+        return waiter.calls != 0;
+    });
 }
 
 bool has_bulk(const Link& link) {
