@@ -13,6 +13,10 @@ Context::Context(ContextOptions options, const Settings& settings, uct::Inventor
                          inventory_.selection, explain(inventory_.refusals));
     for (const uct::Refusal& refusal : inventory_.refusals)
         WEFT_LOG(info, "not using {}: {}", refusal.transport, refusal.reason);
+    // A program may start its GPU at any time, and then pass device memory without another call
+    // that could notice. Open MPI 4 also asks only once, at start-up, whether such memory works.
+    if (settings_.find_memory_types)
+        uct::load_memory_driver();
     look_for_memory_driver();
 }
 

@@ -35,7 +35,8 @@ public:
     bool inherited() const { return process_ != ucs::process_id(); }
     Memory& memory() noexcept { return memory_; }
 
-    /// Notices a driver that the program has loaded since. Every call that sets something up does.
+    /// Notices a driver that the program has loaded from a place of its own. Every call that sets
+    /// something up does.
     void look_for_memory_driver() const noexcept {
         if (settings_.find_memory_types)
             start_finding_memory_types();

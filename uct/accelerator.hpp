@@ -26,11 +26,15 @@ public:
 
     virtual std::byte* bytes() const noexcept = 0;
 
+    /// Returns when the program's own synchronous copies of the allocation at `address` have ended.
+    /// A driver may return from one before the device has the bytes.
+    virtual void await_program_copies(const void* address) noexcept = 0;
+
     /// Starts reading or writing `rows`, whose packed form is at `offset` of the buffer.
     virtual Status start(Direction direction, const ucs::Rows& rows,
                          std::size_t offset) noexcept = 0;
 
-    /// Returns when every copy that was started has ended.
+    /// Returns when every copy that was started has ended. None waits for the program's kernels.
     virtual Status wait() noexcept = 0;
 };
 
@@ -82,11 +86,11 @@ protected:
     ~MemoryDriver() = default;
 };
 
-/// Null unless the program has loaded a driver by now. It never loads one, and is quick once it has
+/// Null unless a driver is loaded by now. It never loads one, and is quick once it has
 /// found one. The registry defines it.
 MemoryDriver* find_memory_driver() noexcept;
 
-/// For people: loads a driver if one is installed.
+/// The same, but loads a driver that is installed. That starts no device.
 MemoryDriver* load_memory_driver() noexcept;
 
 } // namespace weft::uct

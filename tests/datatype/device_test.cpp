@@ -134,6 +134,60 @@ TEST_CASE("An IOV list may mix host and device memory") {
     CHECK(in == "host device");
 }
 
+TEST_CASE("A transfer follows a synchronous copy that returned before the device had the bytes") {
+    const Link link;
+    const bool mapped = GENERATE(false, true);
+    const auto allocate = [&] {
+        return std::shared_ptr<void>(mapped ? stand_in::allocate_mapped(4) : stand_in::allocate(4),
+                                     stand_in::free);
+    };
+    const std::array device{allocate(), allocate()};
+    std::array<ucp_dt_iov_t, 2> list{{{device[0].get(), 4}, {device[1].get(), 4}}};
+    const View pieces{list.data(), list.size(), ucp_dt_make_iov()};
+    const auto upload = [&](const std::string& text) {
+        stand_in::copy_to_device(device[0].get(), text.data(), 4);
+        stand_in::copy_to_device(device[1].get(), text.data() + 4, 4);
+    };
+    const auto pass = [&](const View& from, const View& to) {
+        expect_ok(link.finish(send(link.endpoint, from, 1)));
+        expect_ok(link.finish(receive(link.receiver, to, 1)));
+    };
+    std::string in(8, ' ');
+    SECTION("a send reads the copy's bytes") {
+        const bool whole_list = GENERATE(false, true);
+        for (const std::string text : {"abcdefgh", "ijklmnop"}) {
+            upload(text);
+            pass(whole_list ? pieces : View{device[0].get(), 4}, {in.data(), 8});
+            CHECK(in == (whole_list ? text : text.substr(0, 4) + "    "));
+        }
+    }
+    SECTION("a receive's bytes are not overwritten") {
+        std::string out = "received";
+        upload("outdated");
+        pass({out.data(), 8}, pieces);
+        stand_in::free(stand_in::allocate(1)); // Freeing waits for the whole device.
+        pass(pieces, {in.data(), 8});
+        CHECK(in == out);
+    }
+}
+
+TEST_CASE("Messages move while a kernel on the default stream waits for them") {
+    const Link link;
+    const Storage out(Place::device, 600 * KiB);
+    const Storage in(Place::device, 600 * KiB);
+    const std::shared_ptr<void> mapped(stand_in::allocate_mapped(8), stand_in::free);
+    std::ranges::fill(out.bytes(), 7);
+    stand_in::run_kernel(true);
+    const Operation sending = send(link.endpoint, all_of(out), 1);
+    CHECK(link.finish(receive(link.receiver, all_of(in), 1)) == UCS_OK);
+    CHECK(link.finish(sending) == UCS_OK);
+    CHECK(link.finish(send(link.endpoint, {out.address(), 8}, 1)) == UCS_OK);
+    CHECK(link.finish(receive(link.receiver, {mapped.get(), 8}, 1)) == UCS_OK);
+    stand_in::run_kernel(false);
+    CHECK(std::ranges::equal(in.bytes(), out.bytes()));
+    CHECK(*stand_in::back_door(mapped.get()) == 7);
+}
+
 TEST_CASE("ucp_mem_map allocates device memory, and gives no pointer to it") {
     const Link link(GENERATE(Variant{}, Variant{"self", {}, true}));
     const ucs_memory_type_t type = GENERATE(UCS_MEMORY_TYPE_CUDA, UCS_MEMORY_TYPE_CUDA_MANAGED);

@@ -4,6 +4,7 @@
 #include "tests/protocol/support/process.hpp"
 #include "tests/protocol/support/region.hpp"
 #include "tests/support/catch.hpp"
+#include "transports/cuda/driver_api.hpp"
 
 #include <dlfcn.h>
 
@@ -59,7 +60,11 @@ void pass_through(const Link& link, void* device, const ucp_request_param_t& par
 
 } // namespace
 
-TEST_CASE("Weft does not load a driver that is installed, and says why it can't use GPU memory") {
+TEST_CASE("Without a driver, Weft says why it can't use GPU memory", "[absent]") {
+    if (::dlopen("libcuda.so.1", RTLD_LAZY) != nullptr) {
+        WARN("skipped: this host has a CUDA driver");
+        return;
+    }
     const Link link;
     REQUIRE(link.works());
     CHECK(memory_types_of(link.context) == UCS_BIT(UCS_MEMORY_TYPE_HOST));
@@ -73,7 +78,47 @@ TEST_CASE("Weft does not load a driver that is installed, and says why it can't 
     CHECK(::dlopen(STAND_IN_DRIVER, RTLD_NOW | RTLD_NOLOAD) == nullptr);
 }
 
-TEST_CASE("A driver that is loaded after ucp_init is found") {
+TEST_CASE("CUDA may start after the last call that sets anything up") {
+    CHECK(passes_in_child([] {
+        const Link link;
+        expect(link.works(), "host memory to pass before CUDA has started");
+        void* driver = ::dlopen("libcuda.so.1", RTLD_NOW);
+        const auto call = [&]<class... Args>(const char* name, Args... args) {
+            return reinterpret_cast<int (*)(Args...)>(::dlsym(driver, name))(args...);
+        };
+        expect(call("cuPointerGetAttributes", 0U, nullptr, nullptr, 0ULL) ==
+                   weft::cuda::not_initialized,
+               "that Weft has not started CUDA");
+        void* context = nullptr;
+        void* device = nullptr;
+        call("cuInit", 0U);
+        call("cuDevicePrimaryCtxRetain", &context, 0);
+        call("cuCtxPushCurrent_v2", context);
+        call("cuMemAlloc_v2", &device, std::size_t{100});
+        call("cuCtxPopCurrent_v2", &context);
+        pass_through(link, device, {});
+    }));
+}
+
+TEST_CASE("CUDA memory is reported before the program has loaded the driver, as Open MPI 4 needs") {
+    CHECK(passes_in_child([] {
+        expect(memory_types_of(Link().context) & UCS_BIT(UCS_MEMORY_TYPE_CUDA),
+               "CUDA to be listed");
+    }));
+}
+
+TEST_CASE("Without detection, no driver is loaded") {
+    CHECK(passes_in_child([] {
+        const Link link(Variant{"", {{"MEMTYPE_DETECT", "n"}}});
+        expect(::dlopen(STAND_IN_DRIVER, RTLD_NOW | RTLD_NOLOAD) == nullptr, "no driver");
+    }));
+}
+
+TEST_CASE("A driver that the program loads from a place of its own is found", "[absent]") {
+    if (::dlopen("libcuda.so.1", RTLD_LAZY) != nullptr) {
+        WARN("skipped: this host has a CUDA driver");
+        return;
+    }
     CHECK(passes_in_child([] {
         const Link link;
         load_driver();

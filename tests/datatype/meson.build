@@ -41,14 +41,19 @@ if not has_cuda
   subdir_done()
 endif
 
-test('driver',
-  executable('driver_tests', 'driver_test.cpp',
-    cpp_args: '-DSTAND_IN_DRIVER="@0@"'.format(stand_in_driver.full_path()),
-    link_with: [protocol_support, libucp, libucs],
-    dependencies: [catch_dep, dl],
-    override_options: test_options,
-  ),
+driver_tests = executable('driver_tests', 'driver_test.cpp',
+  cpp_args: '-DSTAND_IN_DRIVER="@0@"'.format(stand_in_driver.full_path()),
+  link_with: [protocol_support, libucp, libucs],
+  dependencies: [catch_dep, dl],
+  override_options: test_options,
+)
+
+test('driver', driver_tests,
+  args: '~[absent]',
   env: {'LD_LIBRARY_PATH': meson.current_build_dir()},
   depends: [stand_in_driver, hwloc_module],
   suite: 'datatype',
 )
+
+# The stand-in is not in `depends`, since that would put it on the library path.
+test('no driver', driver_tests, args: '[absent]', depends: hwloc_module, suite: 'datatype')

@@ -22,16 +22,26 @@ struct weft::cuda::OpaqueStream {
         std::size_t size;
     };
     std::vector<Copy> waiting;
+    bool blocking = false;
 };
 
 namespace {
 
 constexpr Result invalid_value = 1;
 constexpr Result invalid_context = 201;
+constexpr Result not_supported = 801;
 
 struct Allocation {
     std::vector<unsigned char> back_door;
     bool managed;
+    bool mapped = false;
+    bool sync_memops = false;
+};
+
+/// What is left of a synchronous copy that has returned.
+struct LateCopy {
+    Pointer to;
+    std::vector<unsigned char> bytes;
 };
 
 std::recursive_mutex mutex;
@@ -40,6 +50,10 @@ weft::test::stand_in::Counts totals{};
 long busy_streams = 0;
 long copies_until_failure = -1;
 bool lookups_fail = false;
+bool initialized = false;
+bool kernel_runs = false;
+unsigned context_flags = 0;
+std::vector<LateCopy> late_copies;
 thread_local int pushed_contexts = 0;
 
 void require(bool condition, const char* what) {
@@ -68,6 +82,15 @@ unsigned char* reach(Pointer address, std::size_t size) {
     require(address - found->first + size <= found->second.back_door.size(),
             "a copy within its allocation");
     return found->second.back_door.data() + (address - found->first);
+}
+
+void finish_late_copies(const void* only_allocation = nullptr) {
+    std::erase_if(late_copies, [&](const LateCopy& copy) {
+        if (only_allocation != nullptr && allocation_at(copy.to) != only_allocation)
+            return false;
+        std::ranges::copy(copy.bytes, reach(copy.to, copy.bytes.size()));
+        return true;
+    });
 }
 
 Result enqueue(StreamHandle stream, const RowsCopy& rows) {
@@ -103,11 +126,34 @@ void* allocate(std::size_t size, bool managed) {
     const std::lock_guard lock(mutex);
     allocations[reinterpret_cast<Pointer>(address)] = {std::vector<unsigned char>(size), managed};
     ++totals.allocations;
+    initialized = true;
     return address;
+}
+
+void* allocate_mapped(std::size_t size) {
+    const std::lock_guard lock(mutex);
+    void* address = allocate(size);
+    allocation_at(reinterpret_cast<Pointer>(address))->second.mapped = true;
+    return address;
+}
+
+void copy_to_device(void* address, const void* source, std::size_t size) {
+    const std::lock_guard lock(mutex);
+    const auto* bytes = static_cast<const unsigned char*>(source);
+    const auto* target = allocation_at(reinterpret_cast<Pointer>(address));
+    late_copies.push_back({reinterpret_cast<Pointer>(address), {bytes, bytes + size}});
+    if (target->second.sync_memops || (context_flags & context_sync_memops) != 0)
+        finish_late_copies(target);
+}
+
+void run_kernel(bool running) {
+    const std::lock_guard lock(mutex);
+    kernel_runs = running;
 }
 
 void free(void* address) {
     const std::lock_guard lock(mutex);
+    finish_late_copies();
     const auto freed = allocations.extract(reinterpret_cast<Pointer>(address));
     require(!freed.empty(), "an allocation to free");
     ::munmap(address, freed.mapped().back_door.size());
@@ -144,7 +190,11 @@ extern "C" {
 #define DECLARE(name, symbol, ...) Result symbol(__VA_ARGS__);
 WEFT_CUDA_CALLS(DECLARE)
 
+Result cuCtxSetFlags(unsigned flags);
+
 Result cuInit(unsigned /*flags*/) {
+    const std::lock_guard lock(mutex);
+    initialized = true;
     return success;
 }
 
@@ -156,6 +206,8 @@ Result cuGetErrorString(Result result, const char** text) {
 Result cuPointerGetAttributes(unsigned count, Attribute* asked, void** answers, Pointer address) {
     const std::lock_guard lock(mutex);
     ++totals.lookups;
+    if (!initialized)
+        return not_initialized;
     if (lookups_fail)
         return invalid_context;
     const auto* found = allocation_at(address);
@@ -165,8 +217,34 @@ Result cuPointerGetAttributes(unsigned count, Attribute* asked, void** answers, 
             answer = found != nullptr ? static_cast<int>(MemoryKind::device) : 0;
         else if (asked[i] == Attribute::is_managed)
             answer = found != nullptr && found->second.managed ? 1 : 0;
+        else if (asked[i] == Attribute::sync_memops)
+            answer = found != nullptr && found->second.sync_memops ? 1 : 0;
         std::memcpy(answers[i], &answer, sizeof answer);
     }
+    return success;
+}
+
+Result cuPointerSetAttribute(const void* value, Attribute attribute, Pointer address) {
+    const auto lock = enter_context();
+    auto* const found = allocation_at(address);
+    if (found == nullptr || attribute != Attribute::sync_memops)
+        return invalid_value;
+    if (found->second.mapped)
+        return not_supported;
+    found->second.sync_memops = *static_cast<const unsigned*>(value) != 0;
+    finish_late_copies(found);
+    return success;
+}
+
+Result cuCtxGetFlags(unsigned* flags) {
+    const auto lock = enter_context();
+    *flags = context_flags;
+    return success;
+}
+
+Result cuCtxSetFlags(unsigned flags) {
+    const auto lock = enter_context();
+    context_flags = flags;
     return success;
 }
 
@@ -190,6 +268,7 @@ Result cuDevicePrimaryCtxRetain(ContextHandle* context, DeviceHandle /*device*/)
 Result cuDevicePrimaryCtxRelease_v2(DeviceHandle /*device*/) {
     const std::lock_guard lock(mutex);
     require(--totals.contexts >= 0 && pushed_contexts == 0, "a context that is held and popped");
+    context_flags = totals.contexts > 0 ? context_flags : 0;
     return success;
 }
 
@@ -204,9 +283,9 @@ Result cuCtxPopCurrent_v2(ContextHandle* /*context*/) {
     return success;
 }
 
-Result cuStreamCreate(StreamHandle* stream, unsigned /*flags*/) {
+Result cuStreamCreate(StreamHandle* stream, unsigned flags) {
     const auto lock = enter_context();
-    *stream = new OpaqueStream;
+    *stream = new OpaqueStream{.blocking = (flags & stream_non_blocking) == 0};
     return success;
 }
 
@@ -216,8 +295,19 @@ Result cuStreamDestroy_v2(StreamHandle stream) {
     return success;
 }
 
+Result cuStreamQuery(StreamHandle stream) {
+    const auto lock = enter_context();
+    if (reinterpret_cast<std::uintptr_t>(stream) == default_streams[0])
+        return kernel_runs ? not_ready : success;
+    require(reinterpret_cast<std::uintptr_t>(stream) == default_streams[1], "a default stream");
+    const bool idle = late_copies.empty();
+    finish_late_copies();
+    return idle ? success : not_ready;
+}
+
 Result cuStreamSynchronize(StreamHandle stream) {
     const auto lock = enter_context();
+    require(!stream->blocking || !kernel_runs, "no wait behind a kernel that awaits a message");
     busy_streams -= stream->waiting.empty() ? 0 : 1;
     for (const OpaqueStream::Copy& copy : std::exchange(stream->waiting, {}))
         std::memcpy(copy.to, copy.from, copy.size);

@@ -8,10 +8,20 @@
 namespace weft::test::stand_in {
 
 void* allocate(std::size_t size, bool managed = false);
+
+/// As `cuMemMap` does: the memory refuses the attribute for synchronous memory operations.
+void* allocate_mapped(std::size_t size);
 void free(void* address);
 
 /// Where the test itself can reach the byte at a device address.
 unsigned char* back_door(void* address);
+
+/// As `cudaMemcpy` from pageable memory on a thread's own default stream. The bytes arrive as late
+/// as the documentation allows.
+void copy_to_device(void* address, const void* source, std::size_t size);
+
+/// Starts or ends a kernel on the legacy default stream. Waiting for it aborts, in place of a hang.
+void run_kernel(bool running);
 
 /// Has copies fail, from the one after `successes` more until the next call; -1 for never.
 void fail_copies_after(long successes);

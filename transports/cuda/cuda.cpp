@@ -89,6 +89,7 @@ Driver* open_driver() noexcept {
 #define WEFT_CUDA_FIND(name, symbol, ...) find(calls.name, #symbol);
     WEFT_CUDA_CALLS(WEFT_CUDA_FIND)
 #undef WEFT_CUDA_FIND
+    calls.set_context_flags = reinterpret_cast<Call<unsigned>>(::dlsym(library, "cuCtxSetFlags"));
     if (missing == nullptr)
         return new (std::nothrow) Driver(calls);
     WEFT_LOG(warn,
@@ -111,7 +112,8 @@ uct::MemoryDriver* find_driver() noexcept {
 }
 
 uct::MemoryDriver* load_driver() noexcept {
-    return ::dlopen(soname, RTLD_LAZY) != nullptr ? find_driver() : nullptr;
+    [[maybe_unused]] static const void* const library = ::dlopen(soname, RTLD_LAZY);
+    return find_driver();
 }
 
 } // namespace weft::cuda

@@ -2,7 +2,7 @@
 
 #include "uct/accelerator.hpp"
 
-/// The memory of NVIDIA's GPUs, through the driver that the program itself has loaded.
+/// The memory of NVIDIA's GPUs, through their driver. Only the program starts a GPU.
 namespace weft::cuda {
 
 uct::MemoryDriver* find_driver() noexcept;

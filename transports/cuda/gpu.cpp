@@ -1,8 +1,10 @@
 #include "transports/cuda/gpu.hpp"
 
+#include "ucs/clock.hpp"
 #include "ucs/log.hpp"
 
 #include <climits>
+#include <thread>
 
 namespace weft::cuda {
 
@@ -41,14 +43,47 @@ private:
     ContextHandle context_ = nullptr;
 };
 
-/// Its stream waits for the default one. A `cudaMemcpy` from pageable memory may return before its
-/// bytes have arrived, and programs send them next.
+/// Waits for what is left of a `cudaMemcpy` that has returned. That is a DMA from the driver's own
+/// buffer, so a stream that stays busy for longer runs a kernel, which may await a message.
+void await_default_streams(const Calls& calls) noexcept {
+    const ucs::Time deadline = ucs::now() + std::chrono::milliseconds(100);
+    for (const std::uintptr_t stream : default_streams)
+        while (calls.query_stream(reinterpret_cast<StreamHandle>(stream)) == not_ready &&
+               ucs::now() < deadline)
+            std::this_thread::yield();
+}
+
+/// Makes the program's synchronous copies and fills of an allocation end before they return, and
+/// waits for those that have returned already. It needs a current context.
+void synchronize_memory_operations(const Calls& calls, Pointer address) noexcept {
+    MemoryKind kind = MemoryKind::unknown;
+    unsigned on = 0;
+    std::array asked{Attribute::memory_type, Attribute::sync_memops};
+    std::array<void*, asked.size()> answers{&kind, &on};
+    if (calls.attributes(asked.size(), asked.data(), answers.data(), address) != success ||
+        kind == MemoryKind::unknown || on != 0)
+        return;
+    on = 1;
+    if (calls.set_attribute(&on, Attribute::sync_memops, address) == success)
+        return;
+    // Memory from `cuMemMap` or a pool refuses the attribute. The context's flag covers it, but
+    // only for later operations.
+    unsigned flags = 0;
+    if (calls.context_flags(&flags) != success || (flags & context_sync_memops) != 0)
+        return;
+    if (calls.set_context_flags != nullptr)
+        calls.set_context_flags(flags | context_sync_memops);
+    await_default_streams(calls);
+}
+
+/// Its stream waits for no other, because a kernel may be waiting for the message that it carries.
 class GpuStage final : public uct::Stage {
 public:
     GpuStage(const Calls& calls, DeviceHandle device) : context_(calls, device) {
         check(calls, "cuMemHostAlloc",
               context_.run([&] { return calls.allocate_host(&bytes_, size, 0); }));
-        const Result created = context_.run([&] { return calls.create_stream(&stream_, 0); });
+        const Result created =
+            context_.run([&] { return calls.create_stream(&stream_, stream_non_blocking); });
         if (created != success)
             context_.run([&] { return calls.free_host(bytes_); });
         check(calls, "cuStreamCreate", created);
@@ -64,6 +99,13 @@ public:
     GpuStage& operator=(const GpuStage&) = delete;
 
     std::byte* bytes() const noexcept override { return static_cast<std::byte*>(bytes_); }
+
+    void await_program_copies(const void* address) noexcept override {
+        context_.run([&] {
+            synchronize_memory_operations(context_.calls, ucs::address_of(address));
+            return success;
+        });
+    }
 
     uct::Status start(uct::Direction direction, const ucs::Rows& rows,
                       std::size_t offset) noexcept override {

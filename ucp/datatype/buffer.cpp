@@ -24,7 +24,7 @@ const char* Buffer::why_unserved() const noexcept {
         return "the GPU's driver can't tell where a buffer is; check that no kernel has failed";
     return memory == UCS_MEMORY_TYPE_CUDA || memory == UCS_MEMORY_TYPE_CUDA_MANAGED
                ? "the memory type is CUDA, but this process has not loaded the CUDA driver; "
-                 "initialise CUDA first, or use host memory"
+                 "install it and initialise CUDA first, or use host memory"
                : "that memory type is not supported; use host or CUDA memory";
 }
 

@@ -55,7 +55,7 @@ private:
     [[gnu::cold]] static bool is_found_on_host(const void* base, ucs_memory_type_t memory) noexcept;
 };
 
-/// From now on, has each buffer without a type looked up, if the program has loaded a driver.
+/// From now on, has each buffer without a type looked up, if a driver is loaded.
 void start_finding_memory_types() noexcept;
 
 } // namespace weft::ucp

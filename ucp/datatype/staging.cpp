@@ -30,7 +30,16 @@ bool Staging::make_ready(Turn& turn) noexcept {
     return failure_ == UCS_OK;
 }
 
+void Staging::await_program_copies(uct::Stage& stage) const noexcept {
+    if (region_.pieces == 0)
+        return stage.await_program_copies(region_.base);
+    for (const iovec& piece : std::span(static_cast<const iovec*>(region_.base), region_.pieces))
+        stage.await_program_copies(piece.iov_base);
+}
+
 void Staging::start(Turn& turn, uct::Direction direction) noexcept {
+    if (!std::exchange(started_, true))
+        await_program_copies(*turn.stage);
     std::size_t staged = 0;
     const auto copy = [&](const ucs::Rows& rows) {
         if (failure_ == UCS_OK)

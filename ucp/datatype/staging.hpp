@@ -40,6 +40,7 @@ private:
     };
 
     bool make_ready(Turn& turn) noexcept;
+    void await_program_copies(uct::Stage& stage) const noexcept;
     void start(Turn& turn, uct::Direction direction) noexcept;
     void fetch(Turn& turn, std::size_t offset) noexcept;
     void write_out() noexcept;
@@ -51,6 +52,7 @@ private:
     uct::RegionWalker walker_;
     Turn current_;
     Turn other_;
+    bool started_ = false;    ///< a copy has been started
     bool unwritten_ = false;  ///< `current_` has bytes that are yet to be sent to the accelerator
     Status failure_ = UCS_OK; ///< the first, after which nothing is copied
 };
