@@ -15,7 +15,8 @@ stand_in = {
 libucs = shared_library('ucs', 'ucs/async.c', 'ucs/names.c', 'ucs/status.c', 'ucs/ucc.c',
   kwargs: stand_in)
 libuct = shared_library('uct', 'uct/components.c', 'uct/unsupported.c', kwargs: stand_in)
-libucm = shared_library('ucm', 'ucm/events.c', kwargs: stand_in)
+libucm = shared_library('ucm', 'ucm/events.c', 'ucm/open_mpi_4.c',
+  dependencies: dl, kwargs: stand_in)
 
 # The C++ runtime is linked in and hidden, so that Weft displaces no library of its host. Its unwinder
 # aborts at a foreign frame that has a clean-up, so nothing may throw through `std::call_once` or out

@@ -2,10 +2,14 @@
  * UCX needs to hear of every unmap to keep its registration cache valid, and Open MPI warns if it
  * can't. Weft's correctness does not rest on being told, so any set of events is fine.
  */
+#include "open_mpi_4.h"
+
 #include <ucm/api/ucm.h>
 
+/* Open MPI calls this as it opens its UCX layer, before it opens its window components. */
 void ucm_set_external_event(int events) {
     (void)events;
+    prefer_sm_for_allocated_windows();
 }
 
 ucs_status_t ucm_test_events(int events) {

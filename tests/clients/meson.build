@@ -6,7 +6,7 @@ endif
 mpi_harness = static_library('mpi_harness', 'mpi/harness.c', dependencies: openmpi)
 mpi_programs = {}
 foreach name : ['point_to_point', 'outstanding', 'requests', 'datatypes', 'wildcards',
-                'collectives', 'threads', 'windows', 'huge', 'all_to_all']
+                'collectives', 'threads', 'windows', 'window_edges', 'huge', 'all_to_all']
   mpi_programs += {name: executable(name, 'mpi' / name + '.c',
     link_with: mpi_harness,
     dependencies: [openmpi, threads],
@@ -17,7 +17,7 @@ endforeach
 mpi_jobs = []
 foreach ranks : [2, 4, 16]
   foreach name, program : mpi_programs
-    if name not in ['huge', 'all_to_all']
+    if name not in ['huge', 'all_to_all', 'window_edges']
       mpi_jobs += {'name': name, 'ranks': ranks, 'command': program}
     endif
   endforeach
@@ -48,7 +48,12 @@ mpi_jobs += [
   {'name': 'the example', 'ranks': 2, 'command': mpi_pingpong, 'options': '--foreign'},
 ]
 
-# Under weft_run, Open MPI gives allocated windows to its `sm` component unless told otherwise.
+foreach level : ['single', 'multiple']
+  mpi_jobs += {'name': 'window edges at thread level ' + level, 'ranks': 4,
+               'command': [mpi_programs['window_edges'], level]}
+endforeach
+
+# Open MPI's UCX window component, which on one host serves only those who ask for it.
 foreach path, env : {'': [], ' by messages': ['WEFT_TLS=posix,self'],
                      ' with a progress thread': ['WEFT_PROGRESS_THREAD=y']}
   mpi_jobs += {'name': 'all windows' + path, 'ranks': 4,
@@ -122,3 +127,11 @@ test('hpcc over TCP, 4 ranks', hpcc_job, args: [weft_run, '2', '2', '--over', 't
 
 test('the UCP example', find_program('ucp_example_job'), args: [weft_run, ucp_put],
   kwargs: client_test)
+
+# Between hosts Open MPI 4 has only its UCX component for windows.
+foreach name, arguments : {'windows': ['all'], 'threaded windows': ['all', 'multiple']}
+  test('two hosts, ' + name, find_program('../hosts/hosts_test'),
+    args: ['lanes', weft_run, mpi_programs['windows'], mpirun.full_path(), arguments],
+    kwargs: client_test + {'suite': 'hosts'},
+  )
+endforeach

@@ -41,6 +41,22 @@ bool allows_ucx(std::string_view components) {
     return names.empty() || listed != components.starts_with('^');
 }
 
+bool insists_on_pt2pt(std::string_view components) {
+    return !components.starts_with('^') && !allows_ucx(components) &&
+           components.find("pt2pt") != std::string_view::npos;
+}
+
+/// Open MPI's UCX window component gives wrong results that UCP can't mend, such as an integer sum
+/// of floating-point words. So windows keep the component that they have without Weft, and that one
+/// is only allowed, for those that no other can serve. Debian's `oshrun` also needs it loaded, or
+/// it unloads the code of a memory hook and crashes at exit.
+const char* window_components(Command& command) {
+    // `pt2pt` reads the tag in a send's status, which the UCX layer leaves unset, and then hangs.
+    // `rdma` bids for a window even when it has no way to reach a peer.
+    const auto btl = find_choice("btl", command);
+    return btl && btl->value == "self" ? "^pt2pt,rdma" : "^pt2pt";
+}
+
 } // namespace
 
 bool is_open_mpi_launcher(const Command& command) {
@@ -58,23 +74,33 @@ std::string* find_mca_argument(Command& command, std::string_view parameter) {
 }
 
 void configure_open_mpi(Command& command, Warnings& warnings) {
-    const auto pml = keep_or_set({"pml"}, "ucx", command);
-    // Without these two, Open MPI takes its UCX layer only on Mellanox hardware.
-    const auto tls =
-        keep_or_set({"opal_common_ucx_tls", "pml_ucx_tls", "osc_ucx_tls"}, "any", command);
-    const auto devices = keep_or_set(
-        {"opal_common_ucx_devices", "pml_ucx_devices", "osc_ucx_devices"}, "any", command);
-    // The UCX component refuses shared windows, which `sm` serves.
-    keep_or_set({"osc"}, "ucx,sm", command);
-
     const auto warn = [&](const Choice& choice, const char* consequence) {
         warnings.push_back("keeping " + choice.as_typed + ", so " + consequence);
     };
+    const auto osc = keep_or_set({"osc"}, window_components(command), command);
+    if (osc && insists_on_pt2pt(osc->value) && !find_choice("pml", command)) {
+        keep_or_set({"pml"}, "^ucx", command);
+        warn(*osc, "Open MPI will not send through Weft, since that component hangs on its UCX "
+                   "layer; remove it to use Weft");
+        return;
+    }
+
+    const auto pml = keep_or_set({"pml"}, "ucx", command);
+    // Without this, Open MPI refuses its UCX layer on all but Mellanox's transports.
+    const auto tls =
+        keep_or_set({"opal_common_ucx_tls", "pml_ucx_tls", "osc_ucx_tls"}, "any", command);
+    // This lifts that layer over its rivals. It lifts the UCX window component too, so it is set
+    // only if there are any.
+    std::optional<Choice> devices;
+    if (pml && pml->value != "ucx")
+        devices = keep_or_set({"opal_common_ucx_devices", "pml_ucx_devices", "osc_ucx_devices"},
+                              "any", command);
+
     if (pml && !allows_ucx(pml->value))
         warn(*pml, "Open MPI will not send through Weft; remove it to use Weft");
     else if (tls && tls->value != "any")
         warn(*tls, "Open MPI may refuse Weft; remove it to use Weft");
-    else if (pml && pml->value != "ucx" && devices && devices->value != "any")
+    else if (devices && devices->value != "any")
         warn(*devices, "Open MPI may prefer another layer; remove it to use Weft");
 }
 

@@ -24,12 +24,27 @@ typedef struct {
 
 #define AT(w, target, member) ((w)->bases[target] + (MPI_Aint)offsetof(Exposed, member))
 
-/* Open MPI 4's UCX component looks up the wrong address for them, and so fails on UCX too. */
-#if defined(OMPI_MAJOR_VERSION) && OMPI_MAJOR_VERSION < 5
-static const bool requests_on_dynamic_windows = false;
+/* Open MPI names a window after the component that serves it. */
+static bool is_served_by(const Window* w, const char* component) {
+    char name[MPI_MAX_OBJECT_NAME];
+    int length;
+    MPI_Win_get_name(w->window, name, &length);
+    return strncmp(name, component, strlen(component)) == 0;
+}
+
+/* Open MPI 4's UCX component looks up the wrong address for requests on a dynamic window. */
+static bool takes_requests(const Window* w) {
+    return !(w->dynamic && is_served_by(w, "ucx"));
+}
+
+static bool goes_through_ucp(const Window* w) {
+#ifdef OMPI_MAJOR_VERSION
+    return is_served_by(w, "ucx");
 #else
-static const bool requests_on_dynamic_windows = true;
+    (void)w;
+    return true;
 #endif
+}
 
 static int serial;
 
@@ -150,7 +165,7 @@ static void use_window(const Window* w, const char* flavour) {
         describe("%s, %d bytes", flavour, sizes[i]);
         with_fence(w, sizes[i]);
         with_post_and_start(w, sizes[i]);
-        if (!w->dynamic || requests_on_dynamic_windows)
+        if (takes_requests(w))
             with_requests(w, sizes[i]);
     }
     describe("%s, locks and accumulation", flavour);
@@ -160,24 +175,28 @@ static void use_window(const Window* w, const char* flavour) {
 }
 
 /* Three sizes, each put at least twice and got at least once. */
-static void count_window_traffic(void) {
-    count_bytes(left, (size_t)3 * (1 + 3000 + SIZE));
+static void count_window_traffic(const Window* w, bool all) {
+    CHECK(!all || goes_through_ucp(w));
+    if (goes_through_ucp(w))
+        count_bytes(left, (size_t)3 * (1 + 3000 + SIZE));
 }
 
-/* An argument says that allocated windows go through UCP too, and that there are no shared ones. */
+/* An argument says that all windows go through UCP, and that there are no shared ones. A second one
+ * asks for MPI_THREAD_MULTIPLE. */
 int main(int argc, char** argv) {
     (void)argv;
-    test_begin(MPI_THREAD_SINGLE);
+    const bool all = argc > 1;
+    test_begin(argc > 2 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE);
     MPI_Aint bases[ranks];
     memset(bases, 0, sizeof bases);
     Window w = {.bases = bases};
 
     MPI_Win_allocate(sizeof(Exposed), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &w.mine, &w.window);
     use_window(&w, "MPI_Win_allocate");
+    if (all)
+        count_window_traffic(&w, all);
     MPI_Win_free(&w.window);
-    if (argc > 1) {
-        count_window_traffic();
-    } else {
+    if (!all) {
         MPI_Win_allocate_shared(sizeof(Exposed), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &w.mine,
                                 &w.window);
         use_window(&w, "MPI_Win_allocate_shared");
@@ -188,8 +207,8 @@ int main(int argc, char** argv) {
     CHECK(w.mine != NULL);
     MPI_Win_create(w.mine, sizeof(Exposed), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &w.window);
     use_window(&w, "MPI_Win_create");
+    count_window_traffic(&w, all);
     MPI_Win_free(&w.window);
-    count_window_traffic();
 
     MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &w.window);
     w.dynamic = true;
@@ -199,8 +218,8 @@ int main(int argc, char** argv) {
     MPI_Allgather(&address, 1, MPI_AINT, bases, 1, MPI_AINT, MPI_COMM_WORLD);
     use_window(&w, "MPI_Win_create_dynamic");
     MPI_Win_detach(w.window, w.mine);
+    count_window_traffic(&w, all);
     MPI_Win_free(&w.window);
-    count_window_traffic();
     free(w.mine);
     return test_end();
 }

@@ -1,0 +1,72 @@
+/*
+ * Within a host, Open MPI 4's windows go to its `rdma` component, since its UCX component gives
+ * wrong results. This keeps `rdma` from crashing in the calls that work on the UCX component.
+ */
+#include "open_mpi_4.h"
+
+#include <dlfcn.h>
+#include <stdint.h>
+#include <stdlib.h>
+
+/* Null unless that library is loaded already, in whatever scope, and stays so while the result is
+ * used. */
+static void* find_loaded(const char* library, const char* symbol) {
+    void* handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+    if (handle == NULL)
+        return NULL;
+    void* address = dlsym(handle, symbol);
+    dlclose(handle);
+    return address;
+}
+
+void prefer_sm_for_allocated_windows(void) {
+    /* ORTE is the runtime of the versions before 5. `sm` has priority 100, and `ucx` 60. */
+    if (find_loaded("libmpi.so.40", "orte_process_info") != NULL)
+        setenv("OMPI_MCA_osc_rdma_priority", "90", 0);
+}
+
+/* From version 3.1 of Open MPI's BTL interface. Only Open MPI 4 and earlier have a `vader`. */
+enum { BTL_ATOMIC_FLAG_32BIT = 1, OPAL_SUCCESS = 0, OPAL_ERROR = -1 };
+typedef void BtlCompletion(void* btl, void* endpoint, void* result, void* result_handle,
+                           void* context, void* data, int status);
+typedef int BtlCompareAndSwap(void* btl, void* endpoint, void* result, uint64_t address,
+                              void* result_handle, void* handle, uint64_t expected, uint64_t value,
+                              int flags, int order, BtlCompletion* done, void* context, void* data);
+
+/* `btl` lies in the same library, which is outside the global scope. */
+static BtlCompareAndSwap* vaders_own(void* btl) {
+    static BtlCompareAndSwap* _Atomic known;
+    Dl_info place;
+    if (known == NULL && dladdr(btl, &place) != 0) {
+        const union {
+            void* object;
+            BtlCompareAndSwap* function;
+        } found = {find_loaded(place.dli_fname, "mca_btl_vader_emu_acswap")};
+        known = found.function;
+    }
+    return known;
+}
+
+/*
+ * Stands in front of the function of that name. Before 4.1.5, `rdma` calls it for a rank's own
+ * memory too, with no endpoint, which it would dereference. Peers' swaps are done by this process's
+ * CPU as well, so the two kinds exclude each other.
+ */
+__attribute__((visibility("default"))) BtlCompareAndSwap mca_btl_vader_emu_acswap;
+int mca_btl_vader_emu_acswap(void* btl, void* endpoint, void* result, uint64_t address,
+                             void* result_handle, void* handle, uint64_t expected, uint64_t value,
+                             int flags, int order, BtlCompletion* done, void* context, void* data) {
+    if (endpoint != NULL) {
+        BtlCompareAndSwap* own = vaders_own(btl);
+        return own == NULL ? OPAL_ERROR
+                           : own(btl, endpoint, result, address, result_handle, handle, expected,
+                                 value, flags, order, done, context, data);
+    }
+    if (flags & BTL_ATOMIC_FLAG_32BIT)
+        *(uint32_t*)result =
+            __sync_val_compare_and_swap((uint32_t*)address, (uint32_t)expected, (uint32_t)value);
+    else
+        *(uint64_t*)result = __sync_val_compare_and_swap((uint64_t*)address, expected, value);
+    done(btl, endpoint, result, result_handle, context, data, OPAL_SUCCESS);
+    return OPAL_SUCCESS;
+}
