@@ -34,7 +34,7 @@ endforeach
 # These count or replace the allocator's calls, as a sanitizer does.
 resource_programs = []
 if get_option('b_sanitize') == 'none'
-  resource_programs += executable('resource_tests', 'census.cpp', 'interposer.cpp',
+  resource_programs += executable('resource_tests', 'census.cpp', 'interposer.cpp', 'socket_faults.cpp',
     'growth_test.cpp', 'locks_test.cpp', 'shortage_test.cpp', export_dynamic: true, kwargs: black_box)
   foreach topic : ['growth', 'locks', 'shortage']
     test(topic, resource_programs[0], args: ['--filenames-as-tags', '[#@0@_test]'.format(topic)],

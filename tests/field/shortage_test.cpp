@@ -2,6 +2,7 @@
 
 #include "tests/field/census.hpp"
 #include "tests/field/interposer.hpp"
+#include "tests/field/socket_faults.hpp"
 #include "tests/protocol/support/inbox.hpp"
 #include "tests/protocol/support/listener.hpp"
 #include "tests/protocol/support/output.hpp"
@@ -282,6 +283,74 @@ TEST_CASE("However few descriptors are left, it works or names the limit") {
         refusals += outcome.finished ? 0 : 1;
     }
     CHECK((refusals > 0 && refusals < 40));
+}
+
+TEST_CASE("A shortage that passes at any step of connecting loses no message") {
+    using socket_faults::Call;
+    const auto [call, error, limit] = GENERATE(table<Call, int, std::string>({
+        {Call::socket, ENFILE, "fs.file-max"},
+        {Call::socket, ENOBUFS, "tcp_mem"},
+        {Call::connect, EADDRNOTAVAIL, "ip_local_port_range"},
+        {Call::connect, ENOMEM, "tcp_mem"},
+        {Call::accept, ENOBUFS, "tcp_mem"},
+        {Call::epoll_add, ENOSPC, "max_user_watches"},
+    }));
+    // The caller's socket is watched first, then the one that was accepted, and then both again.
+    for (long granted = 0; granted < (call == Call::epoll_add ? 4 : 1); ++granted) {
+        CAPTURE(call, error, granted);
+        Child child([&, call = call, error = error](const SideChannel& test) {
+            const Context context(over_tcp());
+            const Worker sender(context);
+            const Worker receiver(context);
+            const Endpoint endpoint(sender, receiver.address());
+            const Driver both{&sender, &receiver};
+            test.tell(stderr_of([&] {
+                socket_faults::fail(call, error, granted);
+                const Operation sending = send_sync(endpoint, {}, 1);
+                const Operation receiving = receive(receiver, {}, 1);
+                both.until(socket_faults::has_failed_any);
+                const auto end = std::chrono::steady_clock::now() + 150ms;
+                both.until([&] { return std::chrono::steady_clock::now() > end; });
+                socket_faults::fail(Call::none);
+                expect_ok(both.finish(receiving));
+                expect_ok(both.finish(sending));
+            }));
+        });
+        const std::string text = child.hear();
+        CAPTURE(text);
+        // A connection that is made already works without its watch, so nothing has to wait.
+        CHECK((granted >= 2 ? text.empty() : is_one_message(text, {"warn", limit})));
+        CHECK(child.succeeded());
+    }
+}
+
+TEST_CASE("A client and a server meet once a shortage of epoll watches has passed") {
+    const long granted = GENERATE(0, 1, 2);
+    Child child([&](const SideChannel& /*test*/) {
+        const Context context(over_tcp());
+        const Worker client(context);
+        const Worker server(context);
+        const Listener own(client); // Its set-up takes watches too, and would report the shortage.
+        Listener listener(server);
+        const Driver both{&client, &server};
+        stderr_of([&] {
+            socket_faults::fail(socket_faults::Call::epoll_add, ENOSPC, granted);
+            const Loopback address = listener.address();
+            const Endpoint calls(client, calling(address));
+            const Operation sending = send_sync(calls, {}, 1);
+            both.until(
+                [&] { return socket_faults::has_failed_any() || !listener.requests.empty(); });
+            if (socket_faults::has_failed_any())
+                socket_faults::fail(socket_faults::Call::none);
+            both.until([&] { return !listener.requests.empty(); });
+            const Endpoint accepted(server, accepting(listener.requests.front()));
+            socket_faults::fail(socket_faults::Call::none);
+            expect_ok(both.finish(receive(server, {}, 1)));
+            expect_ok(both.finish(sending));
+        });
+        expect(socket_faults::has_failed_any(), "a shortage");
+    });
+    CHECK(child.succeeded());
 }
 
 TEST_CASE("However few segments are left, it works or names the limit") {

@@ -148,7 +148,7 @@ private:
     ucp::Context context_{
         {.features = UCP_FEATURE_TAG}, ucp::Settings::read(source_), uct::take_inventory(source_)};
     ucp::Worker worker_{context_, {}};
-    tcp::PortAddress own_ = *ucs::read_as<tcp::PortAddress>(worker_.address(false).ports[0].bytes);
+    tcp::PortAddress own_ = *tcp::PortAddress::unpack(worker_.address(false).ports[0].bytes);
     ucp_listener_h listener_ = nullptr;
     std::uint64_t serial_ = 0;
 };

@@ -4,6 +4,17 @@ test('two hosts, the client/server example', find_program('echo_test'),
   suite: 'hosts',
 )
 
+foreach layout : ['link_local_first', 'link_local_only', 'service_address_first',
+                  'shared_address_first', 'many_addresses', 'silent_address_first', 'alias',
+                  'on_loopback', 'tentative_ipv6']
+  test('two hosts, addresses ' + layout, find_program('addresses_test'),
+    args: [layout, weft_run, ucp_echo],
+    depends: [libucp, libucs, libuct, libucm],
+    suite: 'hosts',
+    timeout: 60,
+  )
+endforeach
+
 # Jobs with the programs of tests/clients.
 if not is_variable('mpi_programs')
   subdir_done()

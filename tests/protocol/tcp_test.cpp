@@ -35,11 +35,11 @@ Address former_worker(const std::string& port) {
 /// The message with which a send to that address fails, while `meanwhile` plays the other side.
 std::string failure_to_reach(
     const Address& address, const std::function<void()>& meanwhile = [] {},
-    const Settings& more = {}) {
+    const Settings& more = {}, ucp_err_handling_mode_t errors = UCP_ERR_HANDLING_MODE_NONE) {
     const Context context(tcp.with(more).settings);
     const Worker worker(context);
     return stderr_of([&] {
-        const Endpoint endpoint(worker, address);
+        const Endpoint endpoint(worker, address, errors);
         const Operation sending = send(endpoint, {}, 1);
         meanwhile();
         expect(Driver{&worker}.finish(sending) == UCS_ERR_UNREACHABLE, "an unreachable peer");
@@ -232,14 +232,15 @@ TEST_CASE("The secret goes only to the intended worker, and the error says who a
         }));
         const Socket impostor = Socket::listening(Loopback(std::stoi(port)));
         const std::string& reply = answer;
-        text = failure_to_reach(stale,
-                                [&] {
-                                    const Socket caller = impostor.accept();
-                                    caller.write(reply);
-                                    expect(caller.read_to_end().size() == greeting_size,
-                                           "a greeting, and no more");
-                                },
-                                {{"TCP_CONNECT_TIMEOUT", reply.empty() ? "50ms" : "20s"}});
+        text = failure_to_reach(
+            stale,
+            [&] {
+                const Socket caller = impostor.accept();
+                caller.write(reply);
+                expect(caller.read_to_end().size() == greeting_size, "a greeting, and no more");
+            },
+            {{"TCP_CONNECT_TIMEOUT", reply.empty() ? "50ms" : "20s"}},
+            reply.empty() ? UCP_ERR_HANDLING_MODE_PEER : UCP_ERR_HANDLING_MODE_NONE);
         words.push_back(word);
     }
     CAPTURE(text);
@@ -267,46 +268,99 @@ TEST_CASE("If IPv4 is refused, IPv6 is tried") {
     CHECK(Driver{&host, &guest}.finish(receive(host, {}, 1)) == UCS_OK);
 }
 
-TEST_CASE("A peer that is stopped during the handshake is waited for") {
-    const Settings hasty = tcp.with({{"TCP_CONNECT_TIMEOUT", "200ms"}}).settings;
+TEST_CASE("Without error handling, a peer that is stopped in the handshake is waited for") {
+    // Every limit of the handshake is then at most 300 ms, on each of loopback's two addresses.
+    const Settings hasty = tcp.with({{"TCP_CONNECT_TIMEOUT", "20ms"}}).settings;
     Child peer([&](const SideChannel& parent) {
         const Rank rank(parent, hasty);
         expect_ok(rank.finish(receive(rank.worker, {}, 1)));
     });
     const Rank rank(peer, hasty);
     peer.stop();
-    const Operation sending = send(rank.endpoint, {}, 1);
-    ::usleep(400'000);
-    rank.settle();
-    CHECK_FALSE(sending.done());
-    peer.resume();
-    CHECK(rank.finish(sending) == UCS_OK);
+    const std::string text = stderr_of([&] {
+        const Operation sending = send(rank.endpoint, {}, 1);
+        ::usleep(1'500'000);
+        rank.settle();
+        CHECK_FALSE(sending.done());
+        peer.resume();
+        CHECK(rank.finish(sending) == UCS_OK);
+    });
+    CAPTURE(text);
+    CHECK(is_one_message(text, {"doesn't answer", "stopped"}));
     CHECK(peer.succeeded());
 }
 
-TEST_CASE("Without descriptors a connection fails with the limit, and the worker goes on") {
-    Child child([](const SideChannel& parent) {
-        const Context context(tcp.settings);
-        const Worker a(context);
-        const Worker b(context);
-        const Address address = b.address();
-        rlimit before{};
-        ::getrlimit(RLIMIT_NOFILE, &before);
-        const rlimit none{3, before.rlim_max};
-        parent.tell(stderr_of([&] {
-            const Endpoint endpoint(a, address);
-            ::setrlimit(RLIMIT_NOFILE, &none);
-            const ucs_status_t status = Driver{&a}.finish(send(endpoint, {}, 1));
-            ::setrlimit(RLIMIT_NOFILE, &before);
-            expect(status == UCS_ERR_UNREACHABLE, "a failure");
-        }));
-        const Endpoint again(a, address);
-        expect_ok(Driver{&a}.finish(send(again, {}, 1)));
+TEST_CASE("With error handling, the time for which both sides are suspended doesn't count") {
+    const Settings hasty = tcp.with({{"TCP_CONNECT_TIMEOUT", "50ms"}}).settings;
+    Child callee([&](const SideChannel& test) {
+        const Context context(hasty);
+        const Worker worker(context);
+        test.tell(worker.address());
+        expect_ok(Driver{&worker}.finish(receive(worker, {}, 1)));
     });
-    const std::string text = child.hear();
-    CAPTURE(text);
-    CHECK(is_one_message(text, {"limit of 3 open files", "ulimit -n"}));
-    CHECK(child.succeeded());
+    const Address address = callee.hear();
+    callee.stop();
+    Child caller([&](const SideChannel& test) {
+        const Context context(hasty);
+        const Worker worker(context);
+        const Endpoint endpoint(worker, address, UCP_ERR_HANDLING_MODE_PEER);
+        const Operation sending = send(endpoint, {}, 1);
+        ::usleep(50'000);
+        test.tell();
+        expect_ok(Driver{&worker}.finish(sending));
+    });
+    caller.hear();
+    caller.stop();
+    ::usleep(2'000'000);
+    caller.resume();
+    ::usleep(100'000);
+    callee.resume();
+    CHECK(caller.succeeded());
+    CHECK(callee.succeeded());
+}
+
+TEST_CASE("A connection waits for descriptors, and fails if they never come") {
+    const bool sender_is_full = GENERATE(true, false);
+    const bool passes = GENERATE(true, false);
+    CAPTURE(sender_is_full, passes);
+    const Settings settings = tcp.with({{"TCP_CONNECT_TIMEOUT", passes ? "20s" : "30ms"}}).settings;
+    const auto play = [&](const SideChannel& other, bool sends) {
+        const Rank rank(other, settings);
+        const bool full = sends == sender_is_full;
+        rlimit usual{};
+        ::getrlimit(RLIMIT_NOFILE, &usual);
+        const std::string text = stderr_of([&] {
+            const rlimit none{3, usual.rlim_max};
+            ::setrlimit(RLIMIT_NOFILE, full ? &none : &usual);
+            other.tell();
+            other.hear();
+            const Operation first =
+                sends ? send(rank.endpoint, {}, 1) : receive(rank.worker, {}, 1);
+            if (passes) {
+                ::usleep(400'000);
+                ::setrlimit(RLIMIT_NOFILE, &usual);
+                expect_ok(rank.finish(first));
+                return;
+            }
+            if (sends)
+                expect(rank.finish(first) == UCS_ERR_UNREACHABLE, "a failure");
+            other.tell();
+            other.hear();
+            ::setrlimit(RLIMIT_NOFILE, &usual);
+            other.tell(rank.worker.address());
+            // The workers go on, at the same addresses.
+            const Endpoint again(rank.worker, other.hear());
+            expect_ok(sends ? rank.finish(send(again, {}, 1)) : rank.finish(first));
+        });
+        expect(mentions(text, "limit of 3 open files") == full, "the limit to be named");
+        expect(!passes || lines_of(text).size() == (full ? 1 : 0), "one warning at most");
+    };
+    // A process gives each warning once, so both sides are new ones.
+    CHECK(Child([&](const SideChannel& /*test*/) {
+              Child receiver([&](const SideChannel& sender) { play(sender, false); });
+              play(receiver, true);
+              expect(receiver.succeeded(), "the receiver to succeed");
+          }).succeeded());
 }
 
 TEST_CASE("A forked child that cleans up, or lives on, doesn't disturb its parent's connections") {

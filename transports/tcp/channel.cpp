@@ -31,7 +31,7 @@ TcpChannel::TcpChannel(TcpPort& port, PortId remote, std::uint64_t remote_megabi
     : port_(port), writer_(port.pusher), remote_(remote), address_(address),
       attributes_(port.device.attributes_with(remote_megabits)) {
     if (address_)
-        name_ = port.device.routes_to(*address_).front().to;
+        name_ = port.device.best_route_to(*address_).to;
 }
 
 TcpChannel::~TcpChannel() {
@@ -40,7 +40,7 @@ TcpChannel::~TcpChannel() {
     std::vector<std::byte> rest = writer_.stop();
     if (!socket_)
         return;
-    port_.unwatch(*this, (far_end_ ? far_end_ : socket_).get());
+    port_.remove_connection(*this, read_socket());
     port_.sentry.remove(watch_);
     if (!far_end_ && !watch_.silent)
         port_.lingerer.close(std::move(socket_), std::move(rest));
@@ -65,8 +65,8 @@ void TcpChannel::settle(Connector::Outcome& outcome) noexcept {
     socket_ = std::move(outcome.socket);
     if (!address_)
         name_ = ucs::net::SocketAddress::peer_of(socket_.get());
-    if (!port_.watch(*this, to_itself ? far_end_.get() : socket_.get()))
-        return end_after(errno);
+    port_.add_connection(*this);
+    watch_socket();
     // A site's default for this would end writes while the buffer has room.
     ucs::net::set_option(socket_.get(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, INT_MAX);
     writer_.start(socket_.get(), std::exchange(early_, {}), outcome.early_sent);
@@ -75,11 +75,24 @@ void TcpChannel::settle(Connector::Outcome& outcome) noexcept {
     WEFT_LOG(debug, "connected to {} over {}", describe_peer(), attributes_.label());
 }
 
+// The set refuses a socket only for lack of memory or watches, and the connection works without it.
+void TcpChannel::watch_socket() noexcept {
+    watched_ = port_.sockets().watch(read_socket(), EPOLLIN, {.ptr = this});
+    if (!watched_)
+        port_.look_at(*this);
+}
+
+void TcpChannel::guard() noexcept {
+    if (!std::exchange(guarded_, true) && state_ == State::connecting)
+        port_.connector.guard(remote_);
+}
+
 unsigned TcpChannel::poll(uct::Receiver& receiver) noexcept {
     if (failure_ || !socket_)
         return 0;
-    const unsigned events =
-        reader_.poll({far_end_ ? far_end_.get() : socket_.get(), port_.buffer(), *this, receiver});
+    if (!watched_) [[unlikely]]
+        watch_socket();
+    const unsigned events = reader_.poll({read_socket(), port_.buffer(), *this, receiver});
     if (const std::optional<int> error = reader_.end()) [[unlikely]]
         end_after(watch_.silent ? ETIMEDOUT : *error != 0 ? *error : writer_.error());
     else if (reader_.refused()) [[unlikely]]
@@ -171,7 +184,7 @@ bool TcpChannel::has_sent(std::uint64_t position) noexcept {
 
 void TcpChannel::dial(ucs::Bytes early) noexcept {
     try {
-        if (!port_.connector.dial(*address_, early))
+        if (!port_.connector.dial(*address_, early, guarded_))
             port_.take_connections();
     } catch (const std::bad_alloc&) {
         end_after(ENOMEM);

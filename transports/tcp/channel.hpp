@@ -52,6 +52,7 @@ public:
     uct::Status hand_over(uct::Channel& successor) noexcept override;
     std::uint64_t position() const noexcept override { return writer_.position(); }
     bool has_sent(std::uint64_t position) noexcept override;
+    void guard() noexcept override;
     bool hang_up() noexcept override;
     uct::Status flush(uct::Completion& completion) noexcept override;
     void cancel(uct::Completion& /*completion*/) noexcept override {}
@@ -59,6 +60,8 @@ public:
 private:
     enum class State { connecting, open, hung_up };
 
+    int read_socket() const noexcept { return (far_end_ ? far_end_ : socket_).get(); }
+    void watch_socket() noexcept;
     bool has_room(std::size_t payload_size) noexcept;
     bool has_early_room(std::size_t size) noexcept;
     uct::Status take_early(ucs::Bytes frames) noexcept;
@@ -74,6 +77,8 @@ private:
     bool unflushed_ = false;
     bool wants_room_ = false; ///< and not just the sending of what is in the socket
     bool waking_ = false;
+    bool guarded_ = false;
+    bool watched_ = false; ///< the socket is in the port's set; until then, every poll reads it
     ucs::Fd socket_;
     ucs::Fd far_end_; ///< of a port's connection to itself, which is the one to read
     Writer writer_;

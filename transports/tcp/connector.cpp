@@ -66,20 +66,21 @@ Connector::~Connector() {
 }
 
 void Connector::listen() {
-    const std::array<ucs::net::SocketAddress, 2> own = device_.own_addresses();
-    for (std::size_t i = 0; i < own.size(); ++i) {
+    std::optional<ucs::Error> unusable;
+    for (const ucs::net::SocketAddress& own : device_.own_addresses()) {
         try {
-            if (!own[i])
-                continue;
-            listeners_.push_back(listen_in_range(own[i], settings_.ports));
-            address_.doors[i] =
+            listeners_.push_back(listen_in_range(own, settings_.ports));
+            address_.doors[listeners_.size() - 1] =
                 Door::at(ucs::net::SocketAddress::local_of(listeners_.back().get()));
         } catch (const ucs::Error& error) {
             // An IPv6 address is unusable for its first moments, while the network checks it.
-            if (error.status() != UCS_ERR_INVALID_ADDR || listeners_.empty())
+            if (error.status() != UCS_ERR_INVALID_ADDR)
                 throw;
+            unusable = error;
         }
     }
+    if (unusable && listeners_.empty())
+        throw ucs::Error(*unusable);
 }
 
 void Connector::watch_listeners(std::uint32_t events) const noexcept {
@@ -87,7 +88,7 @@ void Connector::watch_listeners(std::uint32_t events) const noexcept {
         service_.watch(listener.get(), events);
 }
 
-bool Connector::dial(const PortAddress& remote, ucs::Bytes early) {
+bool Connector::dial(const PortAddress& remote, ucs::Bytes early, bool guarded) {
     const std::lock_guard lock(mutex_);
     if (std::ranges::find(outcomes_, remote.id, &Outcome::remote) != outcomes_.end() &&
         !dials_.contains(remote.id))
@@ -95,9 +96,16 @@ bool Connector::dial(const PortAddress& remote, ucs::Bytes early) {
     const auto [call, is_new] =
         dials_.try_emplace(remote.id, device_, settings_, service_, address_, remote);
     call->second.early.assign(early.begin(), early.end());
+    call->second.guarded = guarded;
     if (is_new)
         advance(remote.id, ucs::now());
     return true;
+}
+
+void Connector::guard(PortId remote) noexcept {
+    const std::lock_guard lock(mutex_);
+    if (const auto call = dials_.find(remote); call != dials_.end())
+        call->second.guarded = true;
 }
 
 void Connector::forget(PortId remote) noexcept {
@@ -123,11 +131,10 @@ void Connector::on_ready(int fd) noexcept {
             hear(caller->second);
         else if (std::ranges::find(listeners_, fd, &ucs::Fd::get) != listeners_.end())
             accept_callers(fd);
-    } catch (const std::exception& error) {
-        // The callers stay in the kernel's queue meanwhile.
-        ucs::log::warn_once(error.what());
-        watch_listeners(0);
-        service_.call_by(paused_until_ = ucs::now() + pause_after_failure);
+    } catch (const ucs::Error& error) {
+        pause_accepting(error.what());
+    } catch (const std::bad_alloc&) {
+        pause_accepting("this process is out of memory");
     }
 }
 
@@ -135,10 +142,8 @@ void Connector::on_time(ucs::Time now) noexcept {
     const std::lock_guard lock(mutex_);
     if (closing_)
         return;
-    if (now >= paused_until_) {
-        paused_until_ = ucs::never;
-        watch_listeners(EPOLLIN);
-    }
+    if (now >= paused_until_)
+        resume_accepting();
     service_.call_by(paused_until_);
     for (Callers* callers : {&strangers_, &acquaintances_}) {
         while (!callers->empty() && callers->front().deadline <= now)
@@ -160,20 +165,55 @@ void Connector::on_time(ucs::Time now) noexcept {
 
 void Connector::accept_callers(int listener) {
     for (unsigned count = 0; count < accepts_per_turn; ++count) {
-        ucs::Fd socket = ucs::net::accept_from(listener);
-        const int fd = socket.get();
-        if (!socket)
+        // A connection is taken only once there is memory to keep it.
+        Callers fresh(1);
+        auto entry = callers_by_fd_.extract(callers_by_fd_.emplace(-1, fresh.begin()).first);
+        const auto caller = fresh.begin();
+        caller->socket = ucs::net::accept_from(listener);
+        if (!caller->socket)
             return;
         if (strangers_.size() == most_strangers)
             drop(strangers_.begin());
-        Callers fresh;
-        fresh.push_back({std::move(socket), ucs::later(ucs::now(), settings_.connect_timeout)});
-        const auto caller = callers_by_fd_.emplace(fd, fresh.begin()).first->second;
+        caller->deadline = ucs::later(ucs::now(), settings_.connect_timeout);
+        entry.key() = caller->socket.get();
+        callers_by_fd_.insert(std::move(entry));
         strangers_.splice(strangers_.end(), fresh);
         service_.call_by(caller->deadline);
-        service_.watch(fd, EPOLLIN);
+        watch_caller(caller->socket.get());
+        short_for_ = {};
         hear(caller);
     }
+}
+
+void Connector::watch_caller(int socket) const {
+    if (!service_.watch(socket, EPOLLIN))
+        ucs::net::check_for_shortage("epoll_ctl", errno);
+}
+
+// Callers stay in the kernel's queue meanwhile. They take this process for a stopped one and would
+// wait for ever, so they are turned away if the shortage lasts.
+void Connector::pause_accepting(const char* cause) noexcept {
+    ucs::net::warn_of_shortage(cause);
+    if (short_for_ >= settings_.long_timeout())
+        for (const ucs::Fd& listener : listeners_)
+            ucs::net::reset_waiting_connections(listener.get());
+    if (paused_until_ != ucs::never)
+        return;
+    short_for_ += ucs::net::Shortage::pause;
+    watch_listeners(0);
+    service_.call_by(paused_until_ = ucs::now() + ucs::net::Shortage::pause);
+}
+
+void Connector::resume_accepting() noexcept {
+    paused_until_ = ucs::never;
+    // The shortage may have been of watches. A caller that stays unwatched is dropped in time.
+    bool all_watched = true;
+    for (const auto& [fd, caller] : callers_by_fd_)
+        all_watched = service_.watch(fd, EPOLLIN) && all_watched;
+    if (all_watched)
+        watch_listeners(EPOLLIN);
+    else
+        paused_until_ = ucs::now() + ucs::net::Shortage::pause;
 }
 
 void Connector::hear(Callers::iterator caller) {

@@ -34,7 +34,10 @@ public:
     /// Calls a port, unless there is a connection or a call already. `early` is all that is to be
     /// written as soon as there is a connection, and replaces what was given before. False if
     /// there is an outcome to take instead. Throws `std::bad_alloc`.
-    bool dial(const PortAddress& remote, ucs::Bytes early);
+    bool dial(const PortAddress& remote, ucs::Bytes early, bool guarded);
+
+    /// Sets `Dial::guarded` for a call that is under way.
+    void guard(PortId remote) noexcept;
 
     /// Stops calling that port, and allows a new connection with it.
     void forget(PortId remote) noexcept;
@@ -59,7 +62,10 @@ private:
 
     void listen();
     void watch_listeners(std::uint32_t events) const noexcept;
+    void watch_caller(int socket) const;
     void accept_callers(int listener);
+    void pause_accepting(const char* cause) noexcept;
+    void resume_accepting() noexcept;
     void hear(Callers::iterator caller);
     bool answer_greeting(Caller& caller) noexcept;
     void admit(Caller& caller);
@@ -78,6 +84,7 @@ private:
     bool closing_ = false;
     bool dial_is_stuck_ = false;          ///< for lack of memory, so its socket may go unheard
     ucs::Time paused_until_ = ucs::never; ///< while accepting fails
+    ucs::Duration short_for_{};           ///< the pauses since a caller was last taken on
     Callers strangers_;                   ///< the oldest first
     Callers acquaintances_;               ///< those who knew the port's id
     std::unordered_map<int, Callers::iterator> callers_by_fd_;

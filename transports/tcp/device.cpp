@@ -20,10 +20,48 @@ std::uint32_t speed_of(const ucs::net::Interface& interface) noexcept {
     return reported != 0 ? reported : unknown_megabits;
 }
 
+/// The addresses that a peer is likeliest to reach: one of each family, then one of each other
+/// subnet, then the rest. An address that is alone in its subnet is often a service's, and a
+/// link-local one is often the same on every host.
+std::vector<SocketAddress> choose_addresses(std::vector<ucs::net::Subnet> subnets,
+                                            std::size_t limit) {
+    std::vector<SocketAddress> chosen;
+    std::ranges::stable_sort(subnets, {}, [](const ucs::net::Subnet& subnet) {
+        const SocketAddress& address = subnet.address;
+        return std::tuple(address.is_link_local(), address.family() != AF_INET,
+                          subnet.prefix == 8 * address.ip().size());
+    });
+    const auto take_unless = [&](auto is_covered_by) {
+        for (const ucs::net::Subnet& subnet : subnets)
+            if (chosen.size() < limit &&
+                std::ranges::none_of(chosen, [&](const SocketAddress& other) {
+                    return is_covered_by(subnet, other);
+                }))
+                chosen.push_back(subnet.address);
+    };
+    take_unless(
+        [](auto& subnet, auto& other) { return subnet.address.family() == other.family(); });
+    take_unless([](auto& subnet, auto& other) { return subnet.contains(other); });
+    take_unless([](auto& subnet, auto& other) { return subnet.address.same_ip(other); });
+    return chosen;
+}
+
+bool has_door_at(const PortAddress& port, const SocketAddress& address) noexcept {
+    return std::ranges::any_of(port.open_doors(),
+                               [&](const Door& door) { return door.address().same_ip(address); });
+}
+
+uct::Reach refuse(const char* obstacle) noexcept {
+    return {Way::none, 0, obstacle};
+}
+
 } // namespace
 
-Device::Device(ucs::net::Interface interface, std::span<const ucs::net::Interface> all)
-    : interface_(std::move(interface)), stack_{ucs::boot_id(), ucs::namespace_id("net")},
+Device::Device(ucs::net::Interface interface, std::span<const ucs::net::Interface> all,
+               std::size_t doors)
+    : interface_(std::move(interface)),
+      own_addresses_(choose_addresses(interface_.subnets, doors)), stack_{ucs::boot_id(),
+                                                                          ucs::namespace_id("net")},
       megabits_(speed_of(interface_)), attributes_(attributes_with(megabits_)) {
     for (const ucs::net::Interface& other : all)
         for (const ucs::net::Subnet& subnet : other.subnets)
@@ -46,14 +84,6 @@ uct::Attributes Device::attributes_with(std::uint64_t remote_megabits) const noe
     };
 }
 
-std::array<SocketAddress, 2> Device::own_addresses() const noexcept {
-    std::array<SocketAddress, 2> first;
-    for (const ucs::net::Subnet& subnet : interface_.subnets)
-        if (SocketAddress& slot = first[subnet.address.family() == AF_INET ? 0 : 1]; !slot)
-            slot = subnet.address;
-    return first;
-}
-
 PortAddress Device::make_address() const noexcept {
     return {.id = PortId{ucs::random_id()},
             .countersign = ucs::random_id(),
@@ -63,24 +93,41 @@ PortAddress Device::make_address() const noexcept {
             .loopback = interface_.loopback};
 }
 
-std::array<Route, 2> Device::routes_to(const PortAddress& remote) const noexcept {
-    const std::array<SocketAddress, 2> own = own_addresses();
-    std::array<Route, 2> routes;
-    for (std::size_t i = 0; i < routes.size(); ++i) {
-        routes[i] = {own[i], remote.doors[i].address()};
-        routes[i].reach = judge(remote, routes[i]);
-        routes[i].reach.bandwidth = attributes_with(remote.megabits).bandwidth;
-    }
+Routes Device::routes_to(const PortAddress& remote) const noexcept {
+    return rank_routes(remote, Evidence::routing_table);
+}
+
+Route Device::best_route_to(const PortAddress& remote) const noexcept {
+    const Route best = rank_routes(remote, Evidence::addresses).front();
+    return best.reach.way == Way::direct ? best : routes_to(remote).front();
+}
+
+Routes Device::rank_routes(const PortAddress& remote, Evidence evidence) const noexcept {
     const auto merit = [](const Route& route) {
         return std::pair(route.reach.way, route.from && route.to);
     };
-    if (merit(routes[1]) > merit(routes[0]))
-        std::swap(routes[0], routes[1]);
+    Routes routes;
+    routes.fill({.reach = refuse("its TCP address is malformed")});
+    auto* end = routes.begin();
+    for (const Door& door : remote.open_doors()) {
+        Route& route = *end;
+        route.to = door.address();
+        if (const auto own =
+                std::ranges::find(own_addresses_, route.to.family(), &SocketAddress::family);
+            own != own_addresses_.end())
+            route.from = *own;
+        route.reach = judge(remote, route, evidence);
+        route.reach.bandwidth = attributes_with(remote.megabits).bandwidth;
+        std::rotate(
+            std::ranges::upper_bound(routes.begin(), end, merit(route), std::greater(), merit), end,
+            end + 1);
+        ++end;
+    }
     return routes;
 }
 
-uct::Reach Device::judge(const PortAddress& remote, Route& route) const noexcept {
-    const auto refuse = [](const char* obstacle) { return uct::Reach{Way::none, 0, obstacle}; };
+uct::Reach Device::judge(const PortAddress& remote, Route& route,
+                         Evidence evidence) const noexcept {
     // Without /proc, nothing is known; the handshake will tell.
     const bool known = stack_.boot != 0 && remote.stack.boot != 0;
     const bool same_host = remote.stack == stack_;
@@ -88,7 +135,7 @@ uct::Reach Device::judge(const PortAddress& remote, Route& route) const noexcept
         return refuse("the peer is on another host, or in another network namespace");
     if (interface_.loopback != (remote.loopback != 0))
         return refuse("loopback reaches only loopback");
-    if (!route.from || route.from.family() != route.to.family())
+    if (!route.from)
         return refuse("one side has only IPv4, and the other only IPv6");
     if (interface_.loopback)
         return {Way::direct};
@@ -97,22 +144,34 @@ uct::Reach Device::judge(const PortAddress& remote, Route& route) const noexcept
     if (std::ranges::any_of(host_addresses_, is_target))
         return same_host || !known ? uct::Reach{Way::detour}
                                    : refuse("this host has the same address as the peer's");
+    // Every link has the link-local subnet, so sharing it says little if the peer has any other.
+    const bool doubtful = route.to.is_link_local() && !remote.doors[0].address().is_link_local();
     for (const ucs::net::Subnet& subnet : interface_.subnets) {
-        if (subnet.contains(route.to)) {
+        // The peer would keep its answers to an address that it has too.
+        if (subnet.contains(route.to) && !has_door_at(remote, subnet.address)) {
             route.from = subnet.address;
-            return {Way::direct};
+            return {doubtful ? Way::detour : Way::direct};
         }
     }
-    const SocketAddress source = ucs::net::route_source(route.to);
+    if (evidence == Evidence::addresses)
+        return {Way::none};
+    const uct::Reach reach = ask_routing_table(route);
+    return {route.to.is_link_local() ? std::min(reach.way, Way::detour) : reach.way, 0,
+            reach.obstacle};
+}
+
+uct::Reach Device::ask_routing_table(Route& route) const noexcept {
+    const std::optional<SocketAddress> source = ucs::net::route_source(route.to);
     for (const ucs::net::Subnet& subnet : interface_.subnets) {
-        if (subnet.address.same_ip(source)) {
-            route.from = source;
+        if (source && subnet.address.same_ip(*source)) {
+            route.from = *source;
             return {Way::routed};
         }
     }
-    // The usual route leaves by another interface, but there may be one for this source.
-    return ucs::net::route_source(route.to, route.from) ? uct::Reach{Way::detour}
-                                                        : refuse("there is no route to the peer");
+    // The usual route leaves by another interface, but there may be one for this source. If a
+    // shortage hides the answer, connecting will tell.
+    const std::optional<SocketAddress> bound = ucs::net::route_source(route.to, route.from);
+    return !bound || *bound ? uct::Reach{Way::detour} : refuse("there is no route to the peer");
 }
 
 } // namespace weft::tcp

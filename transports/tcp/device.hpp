@@ -13,32 +13,46 @@ struct Route {
     uct::Reach reach;
 };
 
+using Routes = std::array<Route, most_doors>;
+
 /// A network interface, and what it can reach. It is immutable.
 class Device {
 public:
-    /// `all` is every interface of this network namespace, in use or not.
-    Device(ucs::net::Interface interface, std::span<const ucs::net::Interface> all);
+    /// `all` is every interface of this network namespace, in use or not. It listens on up to
+    /// `doors` of the interface's addresses, which is between 2 and `most_doors`.
+    Device(ucs::net::Interface interface, std::span<const ucs::net::Interface> all,
+           std::size_t doors);
     Device(const Device&) = delete;
     Device& operator=(const Device&) = delete;
 
     const uct::Attributes& attributes() const noexcept { return attributes_; }
 
-    /// Its first address in each family; one of them may be none.
-    std::array<ucs::net::SocketAddress, 2> own_addresses() const noexcept;
+    /// Those that its ports listen on, the most promising first.
+    std::span<const ucs::net::SocketAddress> own_addresses() const noexcept {
+        return own_addresses_;
+    }
 
     /// A port's address, with new random parts and no doors yet.
     PortAddress make_address() const noexcept;
 
-    /// The route in each family, the better first.
-    std::array<Route, 2> routes_to(const PortAddress& remote) const noexcept;
+    /// The route to each of a port's doors, the best first. Those that are no way come last.
+    Routes routes_to(const PortAddress& remote) const noexcept;
+
+    /// The first of those. Where the two share a subnet, it takes no system call.
+    Route best_route_to(const PortAddress& remote) const noexcept;
 
     /// The attributes of a channel to a device of that speed.
     uct::Attributes attributes_with(std::uint64_t remote_megabits) const noexcept;
 
 private:
-    uct::Reach judge(const PortAddress& remote, Route& route) const noexcept;
+    enum class Evidence : bool { addresses, routing_table };
+
+    Routes rank_routes(const PortAddress& remote, Evidence evidence) const noexcept;
+    uct::Reach judge(const PortAddress& remote, Route& route, Evidence evidence) const noexcept;
+    uct::Reach ask_routing_table(Route& route) const noexcept;
 
     ucs::net::Interface interface_;
+    std::vector<ucs::net::SocketAddress> own_addresses_;
     std::vector<ucs::net::SocketAddress> host_addresses_;
     Stack stack_;
     std::uint32_t megabits_;

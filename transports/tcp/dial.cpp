@@ -1,5 +1,6 @@
 #include "transports/tcp/dial.hpp"
 
+#include "ucs/log.hpp"
 #include "ucs/net/socket.hpp"
 
 #include <sys/epoll.h>
@@ -17,16 +18,27 @@ constexpr ucs::Duration pause_per_attempt = std::chrono::milliseconds(50);
 
 constexpr ucs::Duration pause_when_crossed = std::chrono::milliseconds(200);
 
-// A host that has accepted the connection is alive. Its process may be stopped in a debugger.
-constexpr int answer_timeouts = 15;
+// While other routes are untried, one gets this long to connect. It has its full time after them.
+constexpr ucs::Duration first_try = std::chrono::milliseconds(250);
+
+// A deadline that is noticed this late has passed while this process was stopped.
+constexpr ucs::Duration lateness_of_a_stop = std::chrono::seconds(1);
 
 } // namespace
 
 Dial::Dial(const Device& device, const Settings& settings, const ucs::Service& service,
            const PortAddress& own, const PortAddress& remote) noexcept
-    : settings_(settings), service_(service), own_(own), remote_(remote),
-      routes_(device.routes_to(remote)),
-      route_count_(routes_[1].reach.way != uct::Reach::Way::none ? 2 : 1) {}
+    : device_(device), settings_(settings), service_(service), own_(own), remote_(remote) {
+    find_routes();
+}
+
+void Dial::find_routes() noexcept {
+    routes_ = device_.routes_to(remote_);
+    // Without any way, the first says why.
+    route_count_ = std::max<std::size_t>(1, std::ranges::count_if(routes_, [](const Route& route) {
+                                             return route.reach.way != uct::Reach::Way::none;
+                                         }));
+}
 
 ucs::Fd Dial::release_socket() noexcept {
     if (socket_)
@@ -35,45 +47,62 @@ ucs::Fd Dial::release_socket() noexcept {
 }
 
 void Dial::advance(ucs::Time now) {
-    // The socket comes first: a deadline may have passed because this process was stopped.
-    if (stage_ == Stage::connecting)
-        greet(now);
-    else if (stage_ == Stage::greeted)
-        present(now);
-    else if (stage_ == Stage::presented)
-        hear_verdict(now);
+    try {
+        // The socket comes first: a deadline may have passed because this process was stopped.
+        if (stage_ == Stage::connecting)
+            greet(now);
+        else if (stage_ == Stage::greeted)
+            present(now);
+        else if (stage_ == Stage::presented)
+            hear_verdict(now);
 
-    while (now >= deadline_ && stage_ != Stage::established && stage_ != Stage::failed) {
-        if (stage_ == Stage::pausing)
-            connect(now);
-        else
-            give_up_route(now, stage_ == Stage::connecting
-                                   ? "no answer within WEFT_TCP_CONNECT_TIMEOUT; check firewalls"
-                                   : "it took the connection, but never answered");
+        while (now >= deadline_ && stage_ != Stage::established && stage_ != Stage::failed) {
+            if (stage_ == Stage::pausing)
+                connect(now);
+            else if (stage_ == Stage::connecting)
+                on_no_connection(now);
+            else
+                on_no_answer(now);
+        }
+    } catch (const ucs::net::Shortage& shortage) {
+        ucs::net::warn_of_shortage(shortage.what());
+        wait_out(now, shortage.what());
     }
 }
 
 void Dial::connect(ucs::Time now) {
-    const Route& route = routes_[route_];
+    // The shortage may have kept the routing table from being asked.
+    if (short_for_ != ucs::Duration() && reason_.empty() && postponed_ + unanswered_ == 0)
+        find_routes();
+    const Route& route = routes_.front();
     if (route.reach.way == uct::Reach::Way::none)
         return give_up_route(now, route.reach.obstacle);
     int error = 0;
     try {
         socket_ = ucs::net::start_connecting(route.from, route.to, error);
+    } catch (const ucs::net::Shortage&) {
+        throw;
     } catch (const ucs::Error& obstacle) {
         return give_up_route(now, obstacle.what());
     }
-    if (error != 0 || !service_.watch(fd(), EPOLLOUT))
-        return give_up_route(now, ucs::errno_text(error != 0 ? error : errno));
+    if (error == 0 && !service_.watch(fd(), EPOLLOUT)) {
+        error = errno;
+        ucs::net::check_for_shortage("epoll_ctl", error);
+    }
+    if (error != 0)
+        return give_up_route(now, ucs::errno_text(error));
     ++attempts_;
     filled_ = 0;
     stage_ = Stage::connecting;
-    deadline_ = ucs::later(now, settings_.connect_timeout / static_cast<int>(route_count_));
+    const ucs::Duration share = settings_.connect_timeout / static_cast<int>(route_count_);
+    deadline_ = ucs::later(
+        now, route_count_ > 1 && postponed_ < route_count_ ? std::min(share, first_try) : share);
 }
 
 void Dial::greet(ucs::Time now) {
     const Greeting greeting{.word = static_cast<std::uint64_t>(remote_.id)};
     if (!ucs::net::send_record(fd(), ucs::bytes_of(greeting))) {
+        ucs::net::check_for_shortage("send", errno);
         if (errno == ECONNRESET || errno == EPIPE)
             on_dropped(now);
         else if (errno == ECONNREFUSED)
@@ -91,9 +120,7 @@ void Dial::greet(ucs::Time now) {
 
 void Dial::await_answer(Stage stage, ucs::Time now) noexcept {
     stage_ = stage;
-    deadline_ = settings_.connect_timeout == ucs::Duration::max()
-                    ? ucs::never
-                    : now + answer_timeouts * settings_.connect_timeout;
+    deadline_ = ucs::later(now, settings_.long_timeout());
 }
 
 void Dial::present(ucs::Time now) {
@@ -112,9 +139,9 @@ void Dial::present(ucs::Time now) {
         return give_up_route(now, "another worker answered; the peer is gone, or this address "
                                   "leads to another host");
     const Credentials credentials{remote_.secret, own_.id, own_.megabits};
-    if (!ucs::net::send_record(fd(), ucs::bytes_of(credentials)))
-        return on_dropped(now);
     await_answer(Stage::presented, now);
+    if (!ucs::net::send_record(fd(), ucs::bytes_of(credentials)))
+        on_dropped(now);
 }
 
 void Dial::hear_verdict(ucs::Time now) {
@@ -124,33 +151,80 @@ void Dial::hear_verdict(ucs::Time now) {
     } else if (reading == Reading::whole && verdict_ == Verdict::admitted) {
         stage_ = Stage::established;
     } else if (reading == Reading::whole) {
-        // Its call is on the way, and will end ours. Or else it has yet to notice that an earlier
-        // connection has ended, so we call again.
-        crossed_until_ = std::min(crossed_until_, ucs::later(now, settings_.connect_timeout));
-        if (now >= crossed_until_)
-            return give_up_route(now, "it still has an earlier connection from this worker");
-        release_socket();
-        attempts_ = 0;
-        stage_ = Stage::pausing;
-        deadline_ = now + pause_when_crossed;
+        on_crossed(now);
     }
 }
 
-void Dial::on_dropped(ucs::Time now) {
-    if (attempts_ >= most_attempts)
-        return give_up_route(now, "it closed the connection during the handshake");
+void Dial::pause(ucs::Time until) noexcept {
     release_socket();
     stage_ = Stage::pausing;
-    deadline_ = now + attempts_ * pause_per_attempt;
+    deadline_ = until;
+}
+
+// The peer's call is on the way, and will end ours. Or else the peer has yet to poll, and notice
+// that an earlier connection has ended.
+void Dial::on_crossed(ucs::Time now) {
+    if (guarded && crossed_for_ >= settings_.connect_timeout)
+        return give_up_route(now, "it still has an earlier connection from this worker");
+    crossed_for_ += pause_when_crossed;
+    attempts_ = 0;
+    pause(now + pause_when_crossed);
+}
+
+void Dial::on_dropped(ucs::Time now) {
+    constexpr const char* why = "it closed the connection during the handshake; see its log";
+    // The right port has answered. It drops us only if it is short of memory, or we were stopped.
+    if (stage_ == Stage::presented)
+        return wait_out(now, why);
+    if (attempts_ >= most_attempts)
+        return give_up_route(now, why);
+    pause(now + attempts_ * pause_per_attempt);
+}
+
+void Dial::on_no_connection(ucs::Time now) {
+    if (route_count_ == 1 || postponed_ >= route_count_)
+        return give_up_route(now, "no answer within WEFT_TCP_CONNECT_TIMEOUT; check firewalls");
+    ++postponed_;
+    postpone_route(now);
+}
+
+// The peer's host is alive, or the keepalive would have ended the connection.
+void Dial::on_no_answer(ucs::Time now) {
+    if (now - deadline_ > lateness_of_a_stop)
+        return await_answer(stage_, now); // The peer may have been stopped along with us.
+    if (guarded)
+        return give_up_route(now, "it took the connection, but never answered");
+    // Something else may have taken it, such as a proxy, so each other route gets one turn.
+    if (stage_ == Stage::greeted && route_count_ > 1 && unanswered_++ < route_count_)
+        return postpone_route(now);
+    ucs::log::warn_once(ucs::format("{} has taken a connection but doesn't answer; waiting for it. "
+                                    "Resume the peer if it is stopped, or else check for a proxy",
+                                    routes_.front().to.to_string()));
+    await_answer(stage_, now);
+}
+
+void Dial::wait_out(ucs::Time now, std::string_view shortage) {
+    if (short_for_ >= settings_.long_timeout()) {
+        route_count_ = 1; // No other route would do better.
+        return give_up_route(now, shortage);
+    }
+    short_for_ += ucs::net::Shortage::pause;
+    attempts_ = 0;
+    pause(now + ucs::net::Shortage::pause);
+}
+
+void Dial::postpone_route(ucs::Time now) noexcept {
+    std::rotate(routes_.begin(), routes_.begin() + 1, routes_.begin() + route_count_);
+    attempts_ = 0;
+    pause(now);
 }
 
 void Dial::give_up_route(ucs::Time now, std::string_view why) {
-    release_socket();
     reason_ += ucs::format("{}{}: {}", reason_.empty() ? "" : ", and ",
-                           routes_[route_].to.to_string(), why);
-    attempts_ = 0;
-    deadline_ = now;
-    stage_ = ++route_ < route_count_ ? Stage::pausing : Stage::failed;
+                           routes_.front().to.to_string(), why);
+    postpone_route(now);
+    if (--route_count_ == 0)
+        stage_ = Stage::failed;
 }
 
 } // namespace weft::tcp

@@ -8,6 +8,9 @@
 namespace weft::tcp {
 
 /// The calling side of a handshake. It tries the routes to one remote port in turn.
+///
+/// Waits are counted in pauses rather than on the clock, so time for which this process is stopped
+/// doesn't use them up.
 class Dial {
 public:
     enum class Stage {
@@ -39,6 +42,10 @@ public:
     /// Frames for whichever connection to the remote port comes about first.
     std::vector<std::byte> early;
 
+    /// Somebody handles the peer's failure. Otherwise a peer whose host has taken the connection is
+    /// waited for without limit, since it may be stopped.
+    bool guarded = false;
+
     /// Once it has failed: why each route did.
     std::string take_reason() noexcept { return std::move(reason_); }
 
@@ -48,21 +55,31 @@ private:
     void present(ucs::Time now);
     void hear_verdict(ucs::Time now);
     void await_answer(Stage stage, ucs::Time now) noexcept;
+    void pause(ucs::Time until) noexcept;
+    void on_crossed(ucs::Time now);
     void on_dropped(ucs::Time now);
+    void on_no_connection(ucs::Time now);
+    void on_no_answer(ucs::Time now);
+    void wait_out(ucs::Time now, std::string_view shortage);
+    void find_routes() noexcept;
+    void postpone_route(ucs::Time now) noexcept;
     void give_up_route(ucs::Time now, std::string_view why);
 
+    const Device& device_;
     const Settings& settings_;
     const ucs::Service& service_;
     const PortAddress& own_;
     PortAddress remote_;
-    std::array<Route, 2> routes_;
-    std::size_t route_ = 0;
-    std::size_t route_count_;
-    unsigned attempts_ = 0; ///< on this route
+    Routes routes_;               ///< the one being tried is the first
+    std::size_t route_count_ = 0; ///< of those that are left
+    std::size_t postponed_ = 0;   ///< routes that were slow to connect
+    std::size_t unanswered_ = 0;  ///< routes that took the connection and stayed silent
+    unsigned attempts_ = 0;       ///< on this route
+    ucs::Duration short_for_{};   ///< spent waiting for a shortage to pass
+    ucs::Duration crossed_for_{}; ///< spent waiting for the peer's own call
 
     Stage stage_ = Stage::pausing;
     ucs::Time deadline_{};
-    ucs::Time crossed_until_ = ucs::never;
     ucs::Fd socket_;
     Greeting answer_;
     Verdict verdict_{};

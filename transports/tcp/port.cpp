@@ -31,28 +31,27 @@ TcpPort::~TcpPort() {
 }
 
 uct::Reach TcpPort::reach(ucs::Bytes address) const noexcept {
-    const std::optional<PortAddress> remote = ucs::read_as<PortAddress>(address);
+    const std::optional<PortAddress> remote = PortAddress::unpack(address);
     if (!remote)
         return {uct::Reach::Way::none, 0, "its TCP address is malformed"};
-    return device.routes_to(*remote).front().reach;
+    return device.best_route_to(*remote).reach;
 }
 
 uct::Channel& TcpPort::connect(ucs::Bytes address) {
     if (const uct::Reach way = reach(address); way.way == uct::Reach::Way::none)
         throw ucs::Error(UCS_ERR_UNREACHABLE, "{}", way.obstacle);
-    const PortAddress remote = *ucs::read_as<PortAddress>(address);
+    const PortAddress remote = *PortAddress::unpack(address);
     return channels_.try_emplace(remote.id, *this, remote.id, remote.megabits, remote)
         .first->second;
 }
 
-bool TcpPort::watch(TcpChannel& channel, int socket) noexcept {
+void TcpPort::add_connection(TcpChannel& channel) noexcept {
     ++connections_;
     latest_ = &channel;
     streak_ = 0;
-    return sockets_.watch(socket, EPOLLIN, {.ptr = &channel});
 }
 
-void TcpPort::unwatch(const TcpChannel& channel, int socket) noexcept {
+void TcpPort::remove_connection(const TcpChannel& channel, int socket) noexcept {
     --connections_;
     if (latest_ == &channel)
         latest_ = nullptr;

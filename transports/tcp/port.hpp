@@ -17,7 +17,7 @@ public:
             uct::Receiver& receiver, const uct::PortOptions& options);
     ~TcpPort() override;
 
-    ucs::Bytes address() const noexcept override { return ucs::bytes_of(connector.address()); }
+    ucs::Bytes address() const noexcept override { return connector.address().packed(); }
     uct::Reach reach(ucs::Bytes address) const noexcept override;
     uct::Channel& connect(ucs::Bytes address) override;
     unsigned progress() noexcept override;
@@ -37,8 +37,8 @@ public:
     /// Gives the connector's outcomes to their channels. It calls nobody, so a send may do it.
     unsigned take_connections() noexcept;
 
-    bool watch(TcpChannel& channel, int socket) noexcept;
-    void unwatch(const TcpChannel& channel, int socket) noexcept;
+    void add_connection(TcpChannel& channel) noexcept;
+    void remove_connection(const TcpChannel& channel, int socket) noexcept;
 
     /// The channel has something for the next poll, which no socket will announce.
     void look_at(TcpChannel& channel) noexcept;

@@ -76,7 +76,8 @@ bool Reader::fill(const Scene& scene, std::size_t& held, unsigned& events) noexc
         count == 1 ? ucs::net::receive_some(scene.socket, {scene.buffer + held, buffered})
                    : ::recvmsg(scene.socket, &message, 0);
     if (result <= 0) {
-        if (result == 0 || (errno != EAGAIN && errno != EINTR))
+        if (result == 0 ||
+            (errno != EAGAIN && errno != EINTR && errno != ENOBUFS && errno != ENOMEM))
             end_ = result == 0 ? 0 : errno;
         return false;
     }

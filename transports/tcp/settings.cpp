@@ -17,11 +17,12 @@ const config::Table<Settings>& tcp_table() {
             config::port_range(
                 "PORT_RANGE", &Settings::ports, "0",
                 "Ports to listen on, or 0 for any. Each worker on a host takes one."),
-            config::time("CONNECT_TIMEOUT", &Settings::connect_timeout, "20s",
-                         "How long a peer's host may take to accept a connection, and a connection "
-                         "to us to pass the handshake. A peer that has accepted one may be "
-                         "stopped, and gets 15 times as long to answer.",
-                         {10ms, 24h}),
+            config::time(
+                "CONNECT_TIMEOUT", &Settings::connect_timeout, "20s",
+                "How long a peer's host may take to accept a connection, and a connection "
+                "to us to pass the handshake. A shortage of descriptors, memory or ports may last "
+                "15 times as long, and so may a stopped peer's silence if error handling is on.",
+                {10ms, 24h}),
             config::time("KEEPIDLE", &Settings::keepalive, "20s",
                          "Silence after which the kernel probes a peer's host. It gives up after "
                          "about twice this.")

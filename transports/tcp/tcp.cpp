@@ -10,19 +10,41 @@ namespace {
 // Each takes about a hundred of the 4,096 bytes that a worker's address may have.
 constexpr std::size_t most_devices = 24;
 
+// Each device may listen on two addresses. These are for all that have more, at 20 bytes each.
+constexpr std::size_t own_doors = 2;
+constexpr std::size_t shared_doors = 24;
+
+/// Hosts that route to each other by BGP keep their addresses on the loopback interface. Those are
+/// a device of their own, which other hosts can reach.
+void split_loopback(std::vector<ucs::net::Interface>& all) {
+    const auto loopback = std::ranges::find_if(all, &ucs::net::Interface::loopback);
+    if (loopback == all.end())
+        return;
+    ucs::net::Interface global{loopback->name + ":global", false, loopback->running};
+    const auto is_global = [](const ucs::net::Subnet& subnet) {
+        return !subnet.address.is_loopback();
+    };
+    std::ranges::copy_if(loopback->subnets, std::back_inserter(global.subnets), is_global);
+    std::erase_if(loopback->subnets, is_global);
+    for (ucs::net::Subnet& subnet : global.subnets)
+        if (subnet.label == loopback->name)
+            subnet.label = global.name;
+    if (!global.subnets.empty())
+        all.push_back(std::move(global));
+}
+
 class TcpDomain final : public uct::Domain {
 public:
     TcpDomain(const ucs::net::Interface& interface, std::span<const ucs::net::Interface> all,
-              const Settings& settings)
-        : device_(interface, all), settings_(settings), lingerer_(settings.linger) {}
+              std::size_t doors, const Settings& settings)
+        : device_(interface, all, doors), settings_(settings), lingerer_(settings.linger) {}
 
     const uct::Attributes& attributes() const noexcept override { return device_.attributes(); }
 
     std::vector<std::string> addresses() const override {
         std::vector<std::string> all;
         for (const ucs::net::SocketAddress& address : device_.own_addresses())
-            if (address)
-                all.push_back(address.to_string());
+            all.push_back(address.to_string());
         return all;
     }
 
@@ -47,22 +69,32 @@ void add_domains(uct::Inventory& inventory, const Settings& settings,
     } catch (const ucs::Error& error) {
         inventory.refusals.push_back({"tcp", error.what()});
     }
+    split_loopback(all);
     std::size_t added = 0;
-    for (const ucs::net::Interface& interface : all) {
+    std::size_t spare_doors = shared_doors;
+    for (ucs::net::Interface interface : all) {
+        const bool has_address = !interface.subnets.empty();
+        std::erase_if(interface.subnets, [&](const ucs::net::Subnet& subnet) {
+            return !devices.allows(subnet.label);
+        });
         std::string obstacle;
-        if (!devices.allows(interface.name))
+        if (has_address ? interface.subnets.empty() : !devices.allows(interface.name))
             obstacle = "left out by " + devices_as_typed;
         else if (!interface.running)
             obstacle = "it is down; bring it up with `ip link set`, and check its cable";
         else if (interface.subnets.empty())
-            obstacle = "it has no address, or only a link-local one";
+            obstacle = "it has no address, or only a link-local IPv6 one";
         else if (++added > most_devices)
             obstacle = ucs::format(
                 "only {} interfaces can be used; choose them with WEFT_NET_DEVICES", most_devices);
-        if (obstacle.empty())
-            inventory.domains.push_back(std::make_unique<TcpDomain>(interface, all, settings));
-        else
+        if (!obstacle.empty()) {
             inventory.refusals.push_back({"tcp/" + interface.name, obstacle});
+            continue;
+        }
+        const std::size_t doors = std::clamp(interface.subnets.size(), own_doors,
+                                             std::min(most_doors, own_doors + spare_doors));
+        spare_doors -= doors - own_doors;
+        inventory.domains.push_back(std::make_unique<TcpDomain>(interface, all, doors, settings));
     }
 }
 

@@ -4,6 +4,7 @@
 #include "uct/channel.hpp"
 
 #include <array>
+#include <cstring>
 
 /// What the TCP transport puts in addresses and on sockets. Numbers are little-endian.
 namespace weft::tcp {
@@ -44,14 +45,36 @@ struct Stack {
     bool operator==(const Stack&) const = default;
 };
 
+constexpr std::size_t most_doors = 8;
+
+/// A worker's address has only as much of it as is in use.
 struct PortAddress {
+    /// Nothing if the size is wrong.
+    static std::optional<PortAddress> unpack(ucs::Bytes packed) noexcept {
+        constexpr std::size_t head = offsetof(PortAddress, doors);
+        if (packed.size() <= head || packed.size() > sizeof(PortAddress) ||
+            (packed.size() - head) % sizeof(Door) != 0)
+            return std::nullopt;
+        PortAddress address{};
+        std::memcpy(&address, packed.data(), packed.size());
+        return address;
+    }
+
+    ucs::Bytes packed() const noexcept {
+        return ucs::bytes_of(*this).first(offsetof(PortAddress, doors) + open_doors().size_bytes());
+    }
+
+    std::span<const Door> open_doors() const noexcept {
+        return {doors.begin(), std::ranges::find(doors, 0, &Door::ip_size)};
+    }
+
     PortId id;
     std::uint64_t countersign; ///< what the port answers to its id
     Secret secret;             ///< what lets a caller in
     Stack stack;
     std::uint32_t megabits;
     std::uint32_t loopback;
-    std::array<Door, 2> doors; ///< IPv4, IPv6
+    std::array<Door, most_doors> doors; ///< the most promising first, and zeros after the last
 };
 
 // The handshake is four records, in turn. A stranger learns nothing from it, and the secret goes

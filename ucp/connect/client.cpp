@@ -135,6 +135,11 @@ private:
         if (stage_ == Stage::joining)
             return peer_->status() == UCS_OK ? set_deadline(ucs::now() + look_while_joining)
                                              : close();
+        // The deadline may have passed while this process was stopped, or didn't poll.
+        if (early_error_ == 0)
+            knock();
+        if (stage_ != Stage::connecting)
+            return;
         if (early_error_ == ECONNREFUSED)
             throw ucs::Error(UCS_ERR_NOT_CONNECTED,
                              "nothing listens there; start the server first, or check the port");

@@ -9,12 +9,11 @@ namespace weft::ucp {
 
 namespace {
 
-// Past this many that have not knocked, the oldest is dropped.
+// Past this many that have not knocked, the oldest is dropped. None is dropped for being slow: a
+// client knocks from its progress, and may be computing or stopped.
 constexpr std::size_t most_visitors = 256;
 
 constexpr unsigned visitors_per_turn = 32;
-constexpr ucs::Duration time_to_knock = std::chrono::minutes(1);
-constexpr ucs::Duration pause_after_trouble = std::chrono::milliseconds(100);
 
 void turn_away(int socket) noexcept {
     const introduction::Record<introduction::Reply> reply{.body = {UCS_ERR_REJECTED}};
@@ -47,8 +46,6 @@ public:
         unlink();
         --listener_.visitor_count_;
     }
-
-    using Line::set_deadline;
 
     void on_ready() override {
         using ucs::net::Reading;
@@ -109,17 +106,16 @@ void Listener::on_ready() {
             return;
         if (visitor_count_ == most_visitors)
             visitors_.front().close();
-        Visitor& visitor = board.add<Visitor>(*this, std::move(socket));
-        visitor.set_deadline(ucs::now() + time_to_knock);
-        board.serve(visitor);
+        ucs::net::keep_alive(socket.get(), introduction::keepalive);
+        board.serve(board.add<Visitor>(*this, std::move(socket)));
     }
 }
 
 void Listener::on_trouble(Status /*status*/, const char* what) noexcept {
     // Clients stay in the kernel's queue meanwhile.
-    ucs::log::warn_once(what);
+    ucs::net::warn_of_shortage(what);
     try {
-        set_deadline(ucs::now() + pause_after_trouble);
+        set_deadline(ucs::now() + ucs::net::Shortage::pause);
         wait_for(0);
     } catch (const std::bad_alloc&) {
         // Then it tries again at once.

@@ -28,7 +28,7 @@ struct ConnectionRequest {
     Listener* listener = nullptr;
 };
 
-/// A socket that anyone may knock at. Until they have, they cost little and are dropped in time.
+/// A socket that anyone may knock at. Until they have, they cost little and are few.
 class Listener final : public Line {
 public:
     /// One of the two is set.

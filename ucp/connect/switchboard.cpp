@@ -3,6 +3,7 @@
 #include "ucp/peer/peer.hpp"
 #include "ucs/host.hpp"
 #include "ucs/log.hpp"
+#include "ucs/net/socket.hpp"
 
 #include <sys/socket.h>
 
@@ -22,7 +23,8 @@ void Line::close() noexcept {
 }
 
 void Line::wait_for(std::uint32_t events) noexcept {
-    board_.sockets_.watch(fd(), events, {.u64 = number_});
+    events_ = events;
+    board_.watch(*this);
 }
 
 void Line::set_deadline(ucs::Time time) {
@@ -65,12 +67,21 @@ Line& Switchboard::adopt(std::unique_ptr<Line> line) {
     while (lines_.contains(line->number_));
     const std::uint64_t number = line->number_;
     Line& added = *lines_.emplace(number, std::move(line)).first->second;
-    if (!sockets_.watch(added.fd(), added.events_, {.u64 = number})) {
-        const int error = errno;
-        added.close();
-        throw ucs::descriptor_error("epoll_ctl", error);
-    }
+    watch(added);
     return added;
+}
+
+// The set refuses a socket only for lack of memory or watches.
+void Switchboard::watch(Line& line) noexcept {
+    if (!line.socket_ || sockets_.watch(line.fd(), line.events_, {.u64 = line.number_}))
+        return;
+    try {
+        ucs::net::check_for_shortage("epoll_ctl", errno);
+    } catch (const std::exception& shortage) {
+        ucs::net::warn_of_shortage(shortage.what());
+    }
+    watch_again_at_ = std::min(watch_again_at_, ucs::now() + ucs::net::Shortage::pause);
+    set_timer();
 }
 
 Line* Switchboard::find(std::uint64_t number) const noexcept {
@@ -80,6 +91,11 @@ Line* Switchboard::find(std::uint64_t number) const noexcept {
 
 unsigned Switchboard::progress() noexcept {
     alert_.take();
+    if (ucs::now() >= watch_again_at_) {
+        watch_again_at_ = ucs::never;
+        for (const auto& [number, line] : lines_)
+            watch(*line);
+    }
     unsigned count = 0;
     std::array<epoll_event, 32> room{};
     // By number, as a step may close any line.
@@ -118,7 +134,8 @@ void Switchboard::run(Line& line, void (Line::*step)()) noexcept {
 }
 
 void Switchboard::set_timer() noexcept {
-    timer_.set(deadlines_.empty() ? ucs::never : deadlines_.begin()->first);
+    timer_.set(
+        std::min(watch_again_at_, deadlines_.empty() ? ucs::never : deadlines_.begin()->first));
 }
 
 } // namespace weft::ucp

@@ -71,7 +71,7 @@ public:
     bool has_work() const noexcept { return alert_.raised(); }
     unsigned progress() noexcept;
 
-    /// Throws `ucs::Error`.
+    /// Throws `std::bad_alloc`, or what the constructor does.
     template <class Kind, class... Args>
     Kind& add(Args&&... args) {
         return static_cast<Kind&>(
@@ -89,12 +89,14 @@ private:
     friend class Line;
 
     Line& adopt(std::unique_ptr<Line> line);
+    void watch(Line& line) noexcept;
     void run(Line& line, void (Line::*step)()) noexcept;
     void set_timer() noexcept;
 
     Worker& worker_;
     ucs::EventSet sockets_;
     ucs::Timer timer_;
+    ucs::Time watch_again_at_ = ucs::never; ///< after the set has refused a socket
     std::multimap<ucs::Time, Line*> deadlines_;
     std::unordered_map<std::uint64_t, std::unique_ptr<Line>> lines_;
     uct::Alert alert_;

@@ -17,14 +17,12 @@ namespace weft::ucs::net {
 
 namespace {
 
-std::optional<Subnet> subnet_of(const ifaddrs& entry) noexcept {
+std::optional<Subnet> subnet_of(const ifaddrs& entry) {
     const auto address = SocketAddress::from(entry.ifa_addr, sizeof(sockaddr_in6));
     const auto mask = SocketAddress::from(entry.ifa_netmask, sizeof(sockaddr_in6));
-    if (!address || !mask ||
-        (address->family() == AF_INET6 &&
-         IN6_IS_ADDR_LINKLOCAL(&reinterpret_cast<const sockaddr_in6*>(entry.ifa_addr)->sin6_addr)))
+    if (!address || !mask || (address->family() == AF_INET6 && address->is_link_local()))
         return std::nullopt;
-    Subnet subnet{*address};
+    Subnet subnet{*address, 0, entry.ifa_name};
     for (const std::byte part : mask->ip())
         subnet.prefix += std::popcount(static_cast<unsigned char>(part));
     return subnet;
@@ -69,11 +67,16 @@ std::uint32_t link_speed(const std::string& interface) noexcept {
     return speed == static_cast<std::uint32_t>(SPEED_UNKNOWN) ? 0 : speed;
 }
 
-SocketAddress route_source(const SocketAddress& destination, const SocketAddress& from) noexcept {
+std::optional<SocketAddress> route_source(const SocketAddress& destination,
+                                          const SocketAddress& from) noexcept {
     const Fd socket = datagram_socket(destination.family());
+    if (!socket && errno != EAFNOSUPPORT)
+        return std::nullopt;
     if ((from && ::bind(socket.get(), from.with_port(0).get(), from.size()) != 0) ||
         ::connect(socket.get(), destination.get(), destination.size()) != 0)
-        return {};
+        return errno == EAGAIN || errno == ENOBUFS || errno == ENOMEM
+                   ? std::nullopt
+                   : std::optional(SocketAddress());
     return SocketAddress::local_of(socket.get()).with_port(0);
 }
 

@@ -9,6 +9,7 @@ namespace weft::ucs::net {
 struct Subnet {
     SocketAddress address; ///< this host's
     unsigned prefix = 0;
+    std::string label; ///< the interface's name, or an alias such as eth0:1
 
     bool contains(const SocketAddress& other) const noexcept {
         return address.shares_prefix(other, prefix);
@@ -29,8 +30,9 @@ std::vector<Interface> list_interfaces();
 std::uint32_t link_speed(const std::string& interface) noexcept;
 
 /// The address that the routing table would send to `destination` from, or none if there is no
-/// route. With `from`, whether there is a route for that source. Sends nothing.
-SocketAddress route_source(const SocketAddress& destination,
-                           const SocketAddress& from = {}) noexcept;
+/// route. With `from`, whether there is a route for that source. Sends nothing. Gives nothing at
+/// all if there is no socket to ask with.
+std::optional<SocketAddress> route_source(const SocketAddress& destination,
+                                          const SocketAddress& from = {}) noexcept;
 
 } // namespace weft::ucs::net

@@ -1,6 +1,7 @@
 #include "ucs/net/socket.hpp"
 
 #include "ucs/fd.hpp"
+#include "ucs/log.hpp"
 
 #include <netinet/tcp.h>
 
@@ -15,8 +16,11 @@ constexpr int socket_flags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 
 /// Accepted sockets inherit the options.
 Fd open_socket(const SocketAddress& address) {
-    Fd socket =
-        checked_descriptor("socket", ::socket(address.family(), SOCK_STREAM | socket_flags, 0));
+    Fd socket(::socket(address.family(), SOCK_STREAM | socket_flags, 0));
+    if (const int error = errno; !socket) {
+        check_for_shortage("socket", error);
+        throw descriptor_error("socket", error);
+    }
     set_option(socket.get(), IPPROTO_TCP, TCP_NODELAY, 1);
     // Loopback is never congested, yet BBR would pace it. Every kernel lets every user have Reno.
     if (constexpr std::string_view unpaced = "reno"; address.is_loopback())
@@ -35,6 +39,34 @@ Error binding_error(const SocketAddress& address, int error) {
 
 } // namespace
 
+void check_for_shortage(const char* call, int error) {
+    const auto shortage = [&](Status status, const char* cause) {
+        return Shortage({status, "{} failed: {}", call, cause});
+    };
+    switch (error) {
+    case EMFILE: throw Shortage(descriptor_error(call, error));
+    case ENFILE:
+        throw shortage(UCS_ERR_EXCEEDS_LIMIT,
+                       "this host is at its limit of open files; raise the sysctl fs.file-max");
+    case ENOSPC:
+        throw shortage(UCS_ERR_EXCEEDS_LIMIT, "this user is at the limit of epoll watches; raise "
+                                              "the sysctl fs.epoll.max_user_watches");
+    case ENOBUFS:
+    case ENOMEM:
+        throw shortage(UCS_ERR_NO_MEMORY, "the kernel is out of memory for sockets; check the "
+                                          "job's memory limit and the sysctl net.ipv4.tcp_mem");
+    default: return;
+    }
+}
+
+void warn_of_shortage(const char* cause) noexcept {
+    try {
+        log::warn_once(format("connections have to wait, because {}", cause));
+    } catch (const std::bad_alloc&) {
+        // The next attempt warns.
+    }
+}
+
 Fd listen_on(const SocketAddress& address) {
     Fd socket = open_socket(address);
     // The ended connections of an earlier run must not keep its port taken.
@@ -48,9 +80,17 @@ Fd listen_on(const SocketAddress& address) {
 Fd accept_from(int listener) {
     Fd socket(::accept4(listener, nullptr, nullptr, socket_flags));
     // Any other error belongs to that one connection, which is gone.
-    if (!socket && (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM))
-        throw descriptor_error("accepting a connection", errno);
+    if (!socket)
+        check_for_shortage("accepting a connection", errno);
     return socket;
+}
+
+void reset_waiting_connections(int listener) noexcept {
+    const SocketAddress address = SocketAddress::local_of(listener);
+    ::shutdown(listener, SHUT_RDWR);
+    // A port that the kernel chose is given up by the shutdown. Any other is still bound.
+    if (::bind(listener, address.get(), address.size()) == 0 || errno == EINVAL)
+        ::listen(listener, SOMAXCONN);
 }
 
 Fd start_connecting(const SocketAddress& from, const SocketAddress& to, int& error) {
@@ -60,10 +100,19 @@ Fd start_connecting(const SocketAddress& from, const SocketAddress& to, int& err
         set_option(socket.get(), IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
         if (from.port() != 0)
             set_option(socket.get(), SOL_SOCKET, SO_REUSEADDR, 1);
-        if (::bind(socket.get(), from.get(), from.size()) != 0)
-            throw binding_error(from, errno);
+        if (::bind(socket.get(), from.get(), from.size()) != 0) {
+            const int cause = errno;
+            check_for_shortage("bind", cause);
+            throw binding_error(from, cause);
+        }
     }
     error = ::connect(socket.get(), to.get(), to.size()) == 0 || errno == EINPROGRESS ? 0 : errno;
+    check_for_shortage("connect", error);
+    // IPv6 gives the same error when this host has no address to send from.
+    if (error == EADDRNOTAVAIL && from.port() == 0 && (from || to.family() == AF_INET))
+        throw Shortage({UCS_ERR_EXCEEDS_LIMIT,
+                        "connect failed: this host is out of ephemeral "
+                        "ports; widen the sysctl net.ipv4.ip_local_port_range"});
     return socket;
 }
 

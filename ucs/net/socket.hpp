@@ -11,16 +11,35 @@
 /// TCP sockets. None blocks, raises `SIGPIPE`, waits for Nagle's timer or survives `exec`.
 namespace weft::ucs::net {
 
+/// The process or the host has run out of something that may come back: descriptors, memory, epoll
+/// watches or ephemeral ports. The message names the limit.
+class Shortage : public Error {
+public:
+    explicit Shortage(const Error& cause) noexcept : Error(cause) {}
+
+    /// How long to wait before trying again.
+    static constexpr Duration pause = std::chrono::milliseconds(50);
+};
+
+/// Throws `Shortage` if that is what the `errno` of a call on a socket or an epoll set means.
+void check_for_shortage(const char* call, int error);
+
+/// Warns, once in a process for each cause, that connections are waiting for a shortage to pass.
+void warn_of_shortage(const char* cause) noexcept;
+
 /// Throws `ucs::Error`, with `UCS_ERR_BUSY` if the port is taken and `UCS_ERR_INVALID_ADDR` if the
 /// address is not this host's.
 Fd listen_on(const SocketAddress& address);
 
-/// The next connection, if there is one. Throws `ucs::Error` if it can't be taken now.
+/// The next connection, if there is one. Throws `Shortage` if it can't be taken now.
 Fd accept_from(int listener);
 
+/// Resets the connections that wait to be accepted, and goes on listening. It needs no descriptor.
+void reset_waiting_connections(int listener) noexcept;
+
 /// Begins to connect, from `from` if that is given. The socket becomes writable when the attempt
-/// has ended. Throws `ucs::Error` if there is no such socket to be had; `error` gets the `errno`
-/// of an attempt that failed at once, or zero.
+/// has ended. Throws `Shortage`, or `ucs::Error` if there is no such socket to be had; `error` gets
+/// the `errno` of an attempt that failed at once, or zero.
 Fd start_connecting(const SocketAddress& from, const SocketAddress& to, int& error);
 
 /// Has the kernel probe a silent peer, and fail the socket if its host doesn't answer. That takes

@@ -77,6 +77,12 @@ bool SocketAddress::is_loopback() const noexcept {
                                : IN6_IS_ADDR_LOOPBACK(&v6_.sin6_addr);
 }
 
+bool SocketAddress::is_link_local() const noexcept {
+    constexpr std::uint32_t network = 169 << 8 | 254;
+    return family() == AF_INET ? ntohl(v4_.sin_addr.s_addr) >> IN_CLASSB_NSHIFT == network
+                               : IN6_IS_ADDR_LINKLOCAL(&v6_.sin6_addr);
+}
+
 bool SocketAddress::same_ip(const SocketAddress& other) const noexcept {
     return std::ranges::equal(ip(), other.ip());
 }

@@ -37,6 +37,7 @@ public:
     SocketAddress with_port(std::uint16_t port) const noexcept;
 
     bool is_loopback() const noexcept;
+    bool is_link_local() const noexcept;
     bool same_ip(const SocketAddress& other) const noexcept;
     bool shares_prefix(const SocketAddress& other, unsigned bits) const noexcept;
 
