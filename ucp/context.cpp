@@ -59,6 +59,16 @@ const Plan& Context::plan_for(const uct::Attributes& lane, bool guarded) {
     return plans_.emplace_back(plan);
 }
 
+void Context::ban(std::uint64_t worker_id) {
+    const std::lock_guard lock(mutex_);
+    banned_.insert(worker_id);
+}
+
+bool Context::is_banned(std::uint64_t worker_id) noexcept {
+    const std::lock_guard lock(mutex_);
+    return banned_.contains(worker_id);
+}
+
 void Context::add_traffic(const TrafficTable& traffic) {
     const std::lock_guard lock(mutex_);
     for (const auto& [transport, counts] : traffic)

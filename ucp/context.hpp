@@ -10,6 +10,7 @@
 
 #include <deque>
 #include <mutex>
+#include <unordered_set>
 
 namespace weft::ucp {
 
@@ -48,6 +49,10 @@ public:
     /// The one plan of this shape. It lives as long as the context.
     const Plan& plan_for(const uct::Attributes& lane, bool guarded);
 
+    /// From now on, each new channel from that worker is hung up on. Throws `std::bad_alloc`.
+    void ban(std::uint64_t worker_id);
+    bool is_banned(std::uint64_t worker_id) noexcept;
+
     void add_traffic(const TrafficTable& traffic);
 
     std::vector<std::string> describe() const;
@@ -62,6 +67,7 @@ private:
     std::mutex mutex_;
     std::deque<Plan> plans_;
     TrafficTable traffic_;
+    std::unordered_set<std::uint64_t> banned_;
 };
 
 } // namespace weft::ucp

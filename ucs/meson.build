@@ -27,6 +27,7 @@ ucs_sources = files(
   'log_output.cpp',
   'log_settings.cpp',
   'net/interfaces.cpp',
+  'net/peer_user.cpp',
   'net/socket.cpp',
   'net/socket_address.cpp',
   'pool.cpp',

@@ -80,8 +80,9 @@ size_t weft_team_max_message_size(weft_team_h team);
 ucs_status_t weft_team_add(weft_team_h team, weft_member_t member, const char* address);
 
 /**
- * Forgets a member, alive or dead, without waiting. Operations with it end with an error, and its
- * messages that nobody has received are dropped.
+ * Forgets a member, alive or dead. Operations with it end with an error, its messages that nobody
+ * has received are dropped, and it can begin no further access to our regions. The call doesn't
+ * wait, except for up to a second for a live member that reaches them by RDMA.
  */
 ucs_status_t weft_team_remove(weft_team_h team, weft_member_t member);
 

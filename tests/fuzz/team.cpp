@@ -27,6 +27,13 @@ void read_table(Input& input) {
     }
 }
 
+/// Each is derived once, since that is slow on purpose.
+const team::SecretKey& key_of(std::string_view secret) {
+    static const auto one = team::SecretKey::derive("one", {});
+    static const auto other = team::SecretKey::derive("other", {});
+    return secret == "one" ? one : other;
+}
+
 /// A caller and a guest, with a wire between them that damages what it carries.
 void shake_hands(Input& input) {
     const auto secret = [&] { return input.PickValueInArray({"", "one", "other"}); };
@@ -37,9 +44,11 @@ void shake_hands(Input& input) {
     for (const bool is_guest : {false, true}) {
         std::array<int, 2> pair{};
         insist(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair.data()) == 0, "sockets");
-        ends.emplace_back(ucs::Fd(pair[0]), secrets[is_guest], 1,
+        ends.emplace_back(ucs::Fd(pair[0]),
+                          secrets[is_guest].empty() ? team::Proof::none : team::Proof::secret, 1,
                           is_guest ? address : ucs::Bytes());
         wire.emplace_back(pair[1]);
+        ends.back().set_key(key_of(secrets[is_guest]));
     }
     for (int turn = 0; turn < 8; ++turn) {
         const int side = turn % 2;

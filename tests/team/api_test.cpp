@@ -12,6 +12,7 @@
 #include <list>
 #include <numeric>
 #include <random>
+#include <set>
 #include <thread>
 
 using namespace weft::test;
@@ -64,6 +65,33 @@ std::function<ucs_status_t()> creating(const weft_team_options_t& options) {
         weft_team_destroy(team);
         return status;
     };
+}
+
+// The handshake's records, as ucp/team/handshake.hpp lays them out.
+constexpr std::size_t greeting_size = 40;
+constexpr std::size_t salt_offset = 8 + 4096 + 16;
+constexpr std::size_t sealed_size = salt_offset + 16 + 8;
+
+std::string greeting(bool has_secret) {
+    std::string record("WTEM\2\0\0\0", 8);
+    record += static_cast<char>(has_secret);
+    record.resize(greeting_size);
+    return record;
+}
+
+/// Calls member 1 once it listens, and gives the socket that its answer to `request` will come on.
+Socket greet_guest(bool has_secret, const std::string& request) {
+    for (int attempt = 0;; ++attempt, std::this_thread::sleep_for(10ms)) {
+        try {
+            Socket socket = Socket::connected_to(Loopback(first_port + 1));
+            socket.write(greeting(has_secret) + request);
+            socket.read(greeting_size);
+            return socket;
+        } catch (const std::runtime_error&) {
+            if (attempt == 1000)
+                throw;
+        }
+    }
 }
 
 ucs_status_t in_silence(const std::function<ucs_status_t()>& call) {
@@ -167,6 +195,75 @@ TEST_CASE("A caller with the wrong secret or id is refused, and the right one st
     while (strangers.size() < 80)
         strangers.push_back(Socket::connected_to(Loopback(first_port + 1)));
     strangers.back().write("GET / HTTP/1.0\r\n\r\n");
+    Team({.table = table.c_str(), .secret = "right"}).barrier();
+    CHECK(guest.succeeded());
+}
+
+TEST_CASE("Without a secret, a team on loopback is for one user") {
+    if (::geteuid() != 0 ||
+        !Child([](const SideChannel&) { expect(drop_privileges(), "a user"); }).succeeded()) {
+        WARN("skipped: only root can run as two users");
+        return;
+    }
+    const std::string host = GENERATE("127.0.0.1", "localhost");
+    const std::string table = "0=" + host + ":1,1=" + host + ':' + std::to_string(first_port + 1);
+    const auto guest_options = [&](double limit) {
+        return weft_team_options_t{.table = table.c_str(), .id = 1, .time_limit = limit};
+    };
+    SECTION("a caller refuses another user's guest") {
+        Child guest([&](const SideChannel&) {
+            drop_privileges();
+            in_silence(creating(guest_options(10)));
+        });
+        check_error(UCS_ERR_REJECTED, {"another user", "secret"},
+                    creating({.table = table.c_str()}));
+    }
+    SECTION("a guest gives its address to no other user, and still lets its own in") {
+        Child guest([&](const SideChannel&) { Team(guest_options(20)).barrier(); });
+        Child stranger([&](const SideChannel&) {
+            drop_privileges();
+            std::string request(sealed_size, '\0');
+            request[0] = 1; // the id that is wanted
+            const Socket socket = greet_guest(false, request);
+            const std::string answer = socket.read_to_end();
+            expect(answer.size() == sealed_size, "an answer");
+            expect(answer.find("WEFT") == std::string::npos, "no address in it");
+        });
+        CHECK(stranger.succeeded());
+        Team({.table = table.c_str()}).barrier();
+        CHECK(guest.succeeded());
+    }
+}
+
+TEST_CASE("Each team hashes its secret with a salt of its own") {
+    const std::string table = table_of(first_port, {0, 1});
+    const Socket impostor = Socket::listening(Loopback(first_port + 1));
+    std::set<std::string> salts;
+    for (int team = 0; team < 2; ++team) {
+        const Child caller(
+            [&](const SideChannel&) { Team({.table = table.c_str(), .secret = "s"}); });
+        const Socket socket = impostor.accept();
+        socket.write(greeting(true));
+        salts.insert(
+            socket.read(greeting_size + sealed_size).substr(greeting_size + salt_offset, 16));
+    }
+    CHECK(salts.size() == 2);
+}
+
+TEST_CASE("Strangers who keep a guest hashing get a part of its time, and a member gets in") {
+    const std::string table = table_of(first_port, {0, 1});
+    Child guest([&](const SideChannel&) {
+        const auto start = std::chrono::steady_clock::now();
+        const Team team({.table = table.c_str(), .id = 1, .secret = "right"});
+        const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - start;
+        expect(static_cast<double>(std::clock()) / CLOCKS_PER_SEC < 0.1 + waited.count() / 2,
+               "to have rested");
+        team.barrier();
+    });
+    for (const auto end = std::chrono::steady_clock::now() + 1s;
+         std::chrono::steady_clock::now() < end;)
+        CHECK(greet_guest(true, std::string(sealed_size, 'x')).read_to_end().find("WEFT") ==
+              std::string::npos);
     Team({.table = table.c_str(), .secret = "right"}).barrier();
     CHECK(guest.succeeded());
 }
@@ -572,5 +669,128 @@ TEST_CASE("A member that has been removed gets no other blamed") {
     });
     REQUIRE(weft_team_remove(*company.team, 2) == UCS_OK);
     company.team->barrier();
+    CHECK(company.succeeded());
+}
+
+TEST_CASE("A member that has been removed can't write to the regions, though it has not polled") {
+    const auto [transport, provider] = GENERATE(table<const char*, const char*>({
+        {"sm", nullptr}, {"posix", nullptr}, {"tcp", nullptr},
+#if WEFT_HAS_OFI
+            {"ofi", "tcp;ofi_rxm"},
+#endif
+    }));
+    const bool registered = GENERATE(false, true);
+    const bool stopped = GENERATE(false, true);
+    CAPTURE(transport, registered, stopped);
+    constexpr std::size_t count = 64 * KiB;
+    std::vector<std::uint64_t> own(count);
+    const auto make_region = [&](const Team& team) {
+        if (!registered)
+            return team.words(count);
+        expect_ok(weft_team_register(team, own.data(), count * 8, nullptr, 0));
+        return std::span(own);
+    };
+    const std::string table = table_of(first_port, {0, 1, 2});
+    const auto options = [&, transport = transport, provider = provider](weft_member_t id) {
+        return weft_team_options_t{.table = table.c_str(),
+                                   .id = id,
+                                   .transport = transport,
+                                   .provider = provider,
+                                   .domain = "lo"};
+    };
+    const std::vector<std::uint64_t> ones(count, 1);
+    Child staying([&](const SideChannel& test) {
+        const Team team(options(1));
+        const std::span region = make_region(team);
+        team.barrier();
+        test.hear();
+        expect_ok(weft_team_remove(team, 2));
+        expect_ok(weft_team_put(team, 0, &region[1], ones.data(), 8, nullptr));
+        team.barrier();
+    });
+    Child removed([&](const SideChannel& test) {
+        const Team team(options(2));
+        const std::span region = make_region(team);
+        expect_ok(weft_team_put(team, 0, region.data(), ones.data(), 8, nullptr));
+        team.barrier();
+        test.tell();
+        test.hear();
+        stderr_of([&] {
+            weft_team_put(team, 0, &region[2], ones.data(), 8, nullptr);
+            weft_team_atomic(team, 0, &region[3], 8, UCP_ATOMIC_OP_ADD, 1, 0, nullptr, nullptr);
+            weft_team_put(team, 0, region.data(), ones.data(), count * 8, nullptr);
+            weft_team_flush(team, 0);
+            expect(weft_team_wait_signal(team, 0, region.data(), 1) != UCS_OK, "to hear of it");
+        });
+        test.tell();
+    });
+    const Team team(options(0));
+    const std::span region = make_region(team);
+    team.barrier();
+    const auto serve_until = [&](const Child& child) {
+        for (weft_completion_t none{}; !child.has_news();)
+            weft_team_next_completion(team, 0.001, &none);
+        child.hear();
+    };
+    serve_until(removed);
+    if (stopped)
+        removed.stop();
+    REQUIRE(weft_team_remove(team, 2) == UCS_OK);
+    removed.tell();
+    if (stopped)
+        removed.resume();
+    serve_until(removed);
+    staying.tell();
+    team.barrier();
+    CHECK((region[0] == 1 && region[1] == 1));
+    CHECK(std::ranges::count(region, 0) == count - 2);
+    CHECK(removed.succeeded());
+    CHECK(staying.succeeded());
+}
+
+TEST_CASE("A removed member's long put that is under way goes no further") {
+    std::vector<char> region(32 * MiB);
+    const std::string table = table_of(first_port, {0, 1});
+    Child removed([&](const SideChannel& test) {
+        const Team team({.table = table.c_str(), .id = 1, .transport = "sm"});
+        expect_ok(weft_team_register(team, region.data(), region.size(), nullptr, 0));
+        const std::vector<char> ones(region.size(), 1);
+        weft_how_t counted{.mode = WEFT_COUNTED};
+        test.hear();
+        expect_ok(weft_team_put(team, 0, region.data(), ones.data(), ones.size(), &counted));
+        test.tell();
+        test.hear();
+        expect(weft_team_wait_counted(team) != UCS_OK, "the put to fail");
+    });
+    const Team team({.table = table.c_str(), .transport = "sm"});
+    REQUIRE(weft_team_register(team, region.data(), region.size(), nullptr, 0) == UCS_OK);
+    removed.tell();
+    removed.hear();
+    REQUIRE(weft_team_remove(team, 1) == UCS_OK);
+    const auto written = std::ranges::count(region, 1);
+    removed.tell();
+    CHECK(removed.succeeded());
+    CHECK(std::ranges::count(region, 1) == written);
+}
+
+TEST_CASE("A release that fails still waits for the members that live") {
+    std::uint64_t word = 0;
+    Company company(3, [&](const Team& team) {
+        expect_ok(weft_team_register(team, &word, sizeof word, nullptr, 0));
+        team.barrier();
+        if (team.self() == 2)
+            return;
+        std::this_thread::sleep_for(700ms);
+        const std::uint64_t late = 7;
+        expect_ok(weft_team_put(team, 0, &word, &late, sizeof late, nullptr));
+        in_silence([&] { return weft_team_release(team, &word); });
+    });
+    const Team& team = *company.team;
+    REQUIRE(weft_team_register(team, &word, sizeof word, nullptr, 0) == UCS_OK);
+    team.barrier();
+    REQUIRE(weft_team_receive(team, 2, nullptr, 0, nullptr, nullptr) != UCS_OK);
+    CHECK(in_silence([&] { return weft_team_release(team, &word); }) != UCS_OK);
+    CHECK(word == 7);
+    company.team.reset();
     CHECK(company.succeeded());
 }

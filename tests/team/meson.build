@@ -34,6 +34,7 @@ endforeach
 
 test('team_api', isolated,
   args: executable('team_api_tests', 'api_test.cpp',
+    cpp_args: '-DWEFT_HAS_OFI=@0@'.format(libfabric.found().to_int()),
     link_with: [exercises, protocol_support, libucp, libucs],
     dependencies: [catch_dep, threads],
     override_options: test_options,

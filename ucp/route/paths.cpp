@@ -27,6 +27,8 @@ Paths::Path& Paths::add(uct::Channel& channel) {
     channel.user = &peer_;
     if (peer_.guarded)
         channel.guard();
+    if (peer_.worker().context().is_banned(peer_.id()))
+        peer_.fail_explained(UCS_ERR_REJECTED);
     return path;
 }
 

@@ -199,6 +199,12 @@ Failure Collectives::barrier(Group& group, Failure failure, ucs::Time deadline) 
     return {};
 }
 
+// A member answers the question only once the collective has ended there.
+void Collectives::await_survivors(Group& group) {
+    if (group.last_success != group.begun)
+        has_anyone_succeeded(group);
+}
+
 Failure Collectives::allgather(Group& group, std::span<std::byte> records) {
     return run_rounds(group, Note::Kind::records, records, first_loss_in(group), ucs::never);
 }

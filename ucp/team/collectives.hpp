@@ -65,6 +65,9 @@ public:
     /// fail for some and not for others, until a barrier has been given its result.
     Failure allgather(Group& group, std::span<std::byte> records);
 
+    /// If the group's last barrier has failed, waits until every member that lives has been in it.
+    void await_survivors(Group& group);
+
     /// Throws the error that names the cause, and takes the culprit for lost.
     [[noreturn]] void raise(const Group& group, const Failure& failure);
 

@@ -25,6 +25,7 @@ void CompletionThread::run() noexcept {
             std::this_thread::sleep_for(200us);
             continue;
         }
+        team_.roster.heed_notices();
         if (worker.progress() != 0)
             last_event = ucs::now();
         // Arming takes the signal, so the reason for one is looked at afterwards.

@@ -63,11 +63,11 @@ Table read_table(const weft_team_options_t& given, TeamOptions& options) {
 }
 
 void gather_as_lowest(Team& team, const Table& table, ucs::Time deadline) {
-    std::vector<Roster::Entry> entries{{table.begin()->first, team.roster.self().address}};
-    for (const auto& [id, site] : table)
-        if (id != entries.front().id)
-            if (std::optional entry = call_guest(team, id, site, deadline, [] { return false; }))
-                entries.push_back(std::move(*entry));
+    std::vector<Roster::Entry> entries =
+        call_guests(team, {std::next(table.begin()), table.end()}, deadline, [] {
+            return false;
+        }).value();
+    entries.insert(entries.begin(), {table.begin()->first, team.roster.self().address});
     team.roster.admit(entries);
     team.roster.send_roster(entries);
 }
@@ -99,18 +99,18 @@ void deliver_notes(Team& team, ucs::Time deadline) {
 bool call_newcomer(Team& team, weft_member_t id, const Site& site,
                    const std::function<bool()>& needless) {
     const auto in_time = [&] { return ucs::later(ucs::now(), team.options().time_limit); };
-    std::optional<Roster::Entry> entry;
+    std::optional<std::vector<Roster::Entry>> entry;
     try {
-        entry = call_guest(team, id, site, in_time(), needless);
+        entry = call_guests(team, {{id, site}}, in_time(), needless);
         if (!entry)
             return false;
-        team.roster.admit({&*entry, 1});
+        team.roster.admit(*entry);
     } catch (const ucs::Error& error) {
         team.roster.announce_admission(id, error.status());
         deliver_notes(team, in_time());
         throw;
     }
-    team.roster.send_roster({&*entry, 1});
+    team.roster.send_roster(*entry);
     team.roster.announce_admission(id, UCS_OK);
     deliver_notes(team, in_time());
     return true;

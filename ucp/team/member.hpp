@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ucp/endpoint.hpp"
+#include "ucp/memory/key.hpp"
 #include "ucp/team/wire.hpp"
 
 #include <map>
@@ -10,6 +11,12 @@ namespace weft::ucp::team {
 class Team;
 struct Region;
 struct Operation;
+
+struct ReleaseKey {
+    void operator()(const RemoteKey* key) const noexcept { key->release(); }
+};
+
+using OwnedKey = std::unique_ptr<const RemoteKey, ReleaseKey>;
 
 /// A note of a collective, which waits for this side to get there.
 struct Letter {
@@ -33,6 +40,9 @@ struct Member : ucs::ListHook<> {
     std::vector<std::byte> address;
     Endpoint* endpoint = nullptr; ///< not null while it is admitted and not lost
     Status status = UCS_OK;
+
+    /// To its `RemovalNotices`. Not null once it has been given a key to any region of ours.
+    OwnedKey notices;
 
     std::vector<Letter> inbox;
     std::size_t notes_unsent = 0;

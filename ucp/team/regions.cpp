@@ -12,7 +12,25 @@ struct Contribution {
     std::uint64_t size;
     std::uint64_t address;
     std::array<std::byte, Key::max_size> key;
+    std::array<std::byte, RemovalNotices::key_size> notices;
 };
+
+// A key is read without a length, so all that it could claim must be there.
+Key unpack_padded(ucs::Bytes packed) {
+    std::array<std::byte, Key::max_size> padded{};
+    std::ranges::copy(packed, padded.begin());
+    return Key::unpack(padded.data());
+}
+
+OwnedKey open_keys(Member& member, const Contribution& part, bool can_be_notified) {
+    Peer& peer = member.endpoint->peer();
+    if (!member.notices)
+        member.notices.reset(new RemoteKey(peer, unpack_padded(part.notices)));
+    Key key = Key::unpack(part.key.data());
+    if (!can_be_notified && peer.plan().lane.maps_memory)
+        key.parts.clear();
+    return OwnedKey(new RemoteKey(peer, key));
+}
 
 } // namespace
 
@@ -90,7 +108,12 @@ void Regions::exchange(Group& group, Region* region, std::optional<ucs::Error> o
     std::vector<Contribution> parts(count);
     try {
         if (!own_error) {
-            parts[0] = {UCS_OK, region->size, region->base, {}};
+            parts[0] = {UCS_OK, region->size, region->base, {}, {}};
+            Key notices = team_.roster.notices.key(region->owner);
+            notices.parts.resize(team_.roster.notices.is_shared() ? 1 : 0); // the allocator's
+            const std::vector<std::byte> packed = notices.pack();
+            std::copy_n(packed.begin(), std::min(packed.size(), RemovalNotices::key_size),
+                        parts[0].notices.begin());
             std::ranges::copy(region->mapped.key.pack(), parts[0].key.begin());
         }
     } catch (const ucs::Error& error) {
@@ -116,7 +139,7 @@ void Regions::exchange(Group& group, Region* region, std::optional<ucs::Error> o
                              "it failed for member {}; see its log", group.members[rank]->id);
     for (std::size_t rank = 0; rank < count; ++rank) {
         const Contribution& part = parts[rank];
-        const Member& member = *group.members[rank];
+        Member& member = *group.members[rank];
         if (part.size != region->size)
             throw ucs::Error(UCS_ERR_INVALID_PARAM,
                              "member {} gave a size of {} and this one {}; all must give the same",
@@ -127,8 +150,7 @@ void Regions::exchange(Group& group, Region* region, std::optional<ucs::Error> o
             continue;
         holders.push_back({member.id, part.address, {}});
         if (!member.is_lost())
-            holders.back().key.reset(
-                new RemoteKey(member.endpoint->peer(), Key::unpack(part.key.data())));
+            holders.back().key = open_keys(member, part, team_.roster.notices.is_shared());
     }
     clear_holders(*region);
     region->holders = std::move(holders);
@@ -176,6 +198,8 @@ void Regions::release(const void* base) {
     try {
         team_.barrier(*group);
     } catch (...) {
+        // The others may still be using it.
+        team_.collectives.await_survivors(*group);
         drop(*region);
         throw;
     }

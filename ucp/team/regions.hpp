@@ -8,14 +8,10 @@ namespace weft::ucp::team {
 
 /// This member's part of some symmetric memory, and the keys to the others'.
 struct Region {
-    struct ReleaseKey {
-        void operator()(const RemoteKey* key) const noexcept { key->release(); }
-    };
-
     struct Holder {
         weft_member_t id;
         std::uint64_t address;
-        std::unique_ptr<const RemoteKey, ReleaseKey> key; ///< null if the member is lost
+        OwnedKey key; ///< null if the member is lost
     };
 
     Region(Memory& memory, const MapRequest& request);

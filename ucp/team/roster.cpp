@@ -9,6 +9,16 @@ namespace {
 
 constexpr unsigned note_id = 0;
 
+// A member's device writes to our regions until its channel has ended. If it is running, its
+// service thread confirms that at once. If it is stopped, our hang-up is waiting for it by the time
+// that a removal returns, and it polls before its next operation, which is later than
+// `catch_up_interval`.
+constexpr ucs::Duration rdma_removal_time = std::chrono::seconds(1);
+constexpr ucs::Duration catch_up_interval = rdma_removal_time / 4;
+
+// Other members may keep a worker busy for ever.
+constexpr unsigned most_draining_polls = 256;
+
 constexpr auto id_of = [](const std::shared_ptr<Member>& member) { return member->id; };
 
 void append_card(std::vector<std::byte>& bytes, const Card& card, ucs::Bytes address) {
@@ -192,14 +202,57 @@ void Roster::remove(weft_member_t id) {
     member->unlink();
     team_.transfers.end_receives_from(*member);
     team_.regions.forget(*member);
-    if (Endpoint* endpoint = std::exchange(member->endpoint, nullptr)) {
-        const std::shared_ptr<Peer> peer = endpoint->peer().shared_from_this();
-        let_go(endpoint->close({}));
-        // We stop listening to it, unless that would keep it from hearing of its removal.
-        if (member->notes_unsent == 0)
-            peer->fail_explained(UCS_ERR_CANCELED);
-    }
     tag::discard_unexpected(team_.worker(), member->tag());
+    if (member->endpoint != nullptr)
+        shut_out(*member);
+}
+
+void Roster::shut_out(Member& member) {
+    const std::shared_ptr<Peer> peer = member.endpoint->peer().shared_from_this();
+    const OwnedKey its_notices = std::move(member.notices);
+    if (its_notices)
+        RemovalNotices::post(*its_notices, self_->incarnation);
+    const bool has_rdma =
+        its_notices && peer->status() == UCS_OK && peer->channel().device_access() != nullptr;
+    let_go(std::exchange(member.endpoint, nullptr)->close({}));
+    // One without keys can do no harm, and may have no other way to hear of its removal.
+    if (!its_notices && member.notes_unsent != 0)
+        return;
+    peer->fail_explained(UCS_ERR_CANCELED);
+    if (its_notices)
+        team_.worker().context().ban(member.incarnation);
+    if (has_rdma)
+        team_.wait_until(ucs::never, [&, end = ucs::now() + rdma_removal_time] {
+            return peer->paths.all().empty() || ucs::now() >= end;
+        });
+}
+
+void Roster::drain() noexcept {
+    for (unsigned polls = 0; polls < most_draining_polls && team_.worker().progress() != 0;
+         ++polls) {
+    }
+}
+
+void Roster::read_notices() noexcept {
+    notices.mark_as_read();
+    const auto has_removed_us = [&](const Member& member) {
+        return &member != self_ && !member.is_lost() && notices.is_removed_by(member.incarnation);
+    };
+    // Copies that are under way end first. What the member sent before the removal still counts.
+    for (const std::shared_ptr<Member>& member : members_)
+        if (has_removed_us(*member) && member->endpoint->peer().one_sided.requests != 0)
+            member->endpoint->peer().end_requests_of(member->endpoint->ordinal(), UCS_ERR_REJECTED);
+    drain();
+    for (const std::shared_ptr<Member>& member : members_)
+        if (has_removed_us(*member))
+            lose(*member, UCS_ERR_REJECTED);
+}
+
+void Roster::catch_up() noexcept {
+    if (const ucs::Time now = ucs::coarse_now(); now - caught_up_at_ >= catch_up_interval) {
+        caught_up_at_ = now;
+        drain();
+    }
 }
 
 void Roster::send_roster(std::span<const Entry> newcomers) {

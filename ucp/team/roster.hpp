@@ -2,6 +2,7 @@
 
 #include "ucp/route/address.hpp"
 #include "ucp/team/member.hpp"
+#include "ucp/team/removal_notices.hpp"
 
 #include <unordered_map>
 #include <unordered_set>
@@ -46,8 +47,21 @@ public:
     std::optional<Status> take_admission(weft_member_t id, bool instead);
     void announce_admission(weft_member_t id, Status status);
 
+    /// Once it returns, the member begins no access to our regions. It may give up the lock.
     void remove(weft_member_t id);
     void lose(Member& member, Status status) noexcept;
+
+    /// Loses the members on this host that have removed this one. It comes before every operation
+    /// and every poll.
+    void heed_notices() noexcept {
+        if (notices.has_news()) [[unlikely]]
+            read_notices();
+    }
+
+    /// Comes before an operation that may go by RDMA, and polls if no such call has done so lately.
+    void catch_up() noexcept;
+
+    RemovalNotices notices;
 
     /// For a member that forms the team or brings a newcomer in, and for the others.
     void send_roster(std::span<const Entry> newcomers);
@@ -62,6 +76,9 @@ private:
     [[noreturn, gnu::cold]] static const std::shared_ptr<Member>& throw_unknown(weft_member_t id);
     const std::shared_ptr<Member>& record_of(Incarnation incarnation);
     void connect(Member& member);
+    [[gnu::cold]] void read_notices() noexcept;
+    void drain() noexcept;
+    void shut_out(Member& member);
     void on_note(const Note& note, ucs::Bytes payload);
     void correct_beliefs(Member& newcomer) noexcept;
     void on_hello(Member& sender, ucs::Bytes payload);
@@ -70,6 +87,7 @@ private:
     Members members_;
     Member* self_ = nullptr;
     std::size_t lost_count_ = 0;
+    ucs::Time caught_up_at_{};
     std::unordered_map<Incarnation, std::shared_ptr<Member>> known_;
     std::unordered_set<Incarnation> removed_;
     std::map<weft_member_t, Incarnation> greeters_;

@@ -44,6 +44,12 @@ Team::~Team() {
     worker_.reset();
 }
 
+const SecretKey& Team::callers_key() {
+    if (!callers_key_)
+        callers_key_ = SecretKey::with_new_salt(options_.secret);
+    return *callers_key_;
+}
+
 void Team::start_thread() {
     thread_ = std::make_unique<CompletionThread>(*this);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ucp/team/handshake.hpp"
 #include "ucp/team/regions.hpp"
 #include "ucp/team/roster.hpp"
 #include "ucp/team/transfers.hpp"
@@ -46,9 +47,14 @@ public:
 
     // The rest needs the lock.
 
+    /// The key with which this member calls all its guests. The first call derives it, and may
+    /// throw `ucs::Error`.
+    const SecretKey& callers_key();
+
     unsigned poll() noexcept {
         polled_ = true;
         wake_thread();
+        roster.heed_notices();
         return worker_->progress();
     }
 
@@ -94,6 +100,7 @@ private:
     void step_aside() noexcept;
 
     TeamOptions options_;
+    std::optional<SecretKey> callers_key_;
     Context context_;
     std::unique_ptr<Worker> worker_;
     ucs::SpinLock mutex_;

@@ -225,12 +225,15 @@ void Transfers::end_receives(Member& lost) noexcept {
 
 Status Transfers::post(const Order& order, weft_how_t* how, weft_completion_t* result) {
     check_mode(how);
+    team_.roster.heed_notices();
     const Destination found = route(order);
     const bool unrecorded =
         how == nullptr || how->mode == WEFT_BLOCKING || how->mode == WEFT_COUNTED;
     if (unrecorded && try_at_once(order, found)) [[likely]]
         return UCS_OK;
 
+    if (found.place.key != nullptr || found.word.key != nullptr)
+        team_.roster.catch_up();
     Batch& batch = team_.batches.open(how, 1);
     Operation& transfer = batch.transfers.front();
     transfer.result.id = how != nullptr ? how->id : 0;
@@ -251,6 +254,8 @@ Status Transfers::post(const Order& order, weft_how_t* how, weft_completion_t* r
 Status Transfers::post_many(std::span<weft_entry_t> entries, weft_how_t* how,
                             const std::function<Order(const weft_entry_t&)>& order_of) {
     check_mode(how);
+    team_.roster.heed_notices();
+    team_.roster.catch_up();
     Batch& batch = team_.batches.open(how, entries.size());
     bool explained = false;
     for (std::size_t i = 0; i < entries.size(); ++i) {

@@ -16,7 +16,7 @@ using Incarnation = std::uint64_t;
 /// A hash of a group's incarnations.
 using GroupId = std::uint64_t;
 
-constexpr std::uint32_t team_version = 1;
+constexpr std::uint32_t team_version = 2;
 constexpr std::size_t most_members = 1U << 20;
 
 /// The header of every message.
