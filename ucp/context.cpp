@@ -21,7 +21,7 @@ Context::Context(ContextOptions options, const Settings& settings, uct::Inventor
 }
 
 Context::~Context() {
-    // They would keep the driver's context alive, and not survive its reset.
+    // They would keep the driver's context alive.
     if (uct::MemoryDriver* driver = uct::find_memory_driver())
         driver->free_idle_stages();
     if (!settings_.proto_info)

@@ -9,6 +9,8 @@ namespace weft::uct {
 std::unique_ptr<Stage> Accelerator::take_stage() noexcept {
     try {
         std::unique_lock lock(mutex_);
+        for (; !idle_.empty() && !idle_.back()->is_usable(); --made_)
+            idle_.pop_back();
         if (idle_.empty()) {
             idle_.reserve(std::bit_ceil(++made_));
             lock.unlock();

@@ -24,6 +24,9 @@ public:
     /// Only when no copy is under way.
     virtual ~Stage() = default;
 
+    /// False once the program has reset the device, which has freed the buffer.
+    virtual bool is_usable() const noexcept = 0;
+
     virtual std::byte* bytes() const noexcept = 0;
 
     /// Returns when the program's own synchronous copies of the allocation at `address` have ended.

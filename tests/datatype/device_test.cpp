@@ -261,6 +261,24 @@ TEST_CASE("Staging is pipelined, and its buffers are pooled and freed") {
     CHECK(stand_in::counts().contexts == 0);
 }
 
+TEST_CASE("A program may reset its device between transfers, and before ucp_cleanup") {
+    {
+        const Link link;
+        for (const unsigned char value : {1, 2}) {
+            {
+                const Storage out(Place::device, 8);
+                const Storage in(Place::host, 8);
+                std::ranges::fill(out.bytes(), value);
+                expect_ok(link.finish(send(link.endpoint, all_of(out), 1)));
+                expect_ok(link.finish(receive(link.receiver, all_of(in), 1)));
+                CHECK(in.bytes()[7] == value);
+            }
+            stand_in::reset_device();
+        }
+    }
+    CHECK(stand_in::counts().contexts == 0);
+}
+
 TEST_CASE("The rows of a strided buffer go to the driver together") {
     const Link link;
     const Storage device(Place::device, 16 * KiB);

@@ -10,6 +10,7 @@
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -54,6 +55,9 @@ bool initialized = false;
 bool kernel_runs = false;
 unsigned context_flags = 0;
 std::vector<LateCopy> late_copies;
+std::set<StreamHandle> streams;
+std::map<void*, unsigned long long> host_buffer_ids;
+unsigned long long last_buffer_id = 0;
 thread_local int pushed_contexts = 0;
 
 void require(bool condition, const char* what) {
@@ -95,6 +99,7 @@ void finish_late_copies(const void* only_allocation = nullptr) {
 
 Result enqueue(StreamHandle stream, const RowsCopy& rows) {
     const auto lock = enter_context();
+    require(streams.contains(stream), "a stream that exists");
     if (copies_until_failure == 0)
         return invalid_value;
     copies_until_failure -= copies_until_failure > 0 ? 1 : 0;
@@ -144,6 +149,15 @@ void copy_to_device(void* address, const void* source, std::size_t size) {
     late_copies.push_back({reinterpret_cast<Pointer>(address), {bytes, bytes + size}});
     if (target->second.sync_memops || (context_flags & context_sync_memops) != 0)
         finish_late_copies(target);
+}
+
+void reset_device() {
+    const std::lock_guard lock(mutex);
+    for (OpaqueStream* stream : std::exchange(streams, {}))
+        delete stream;
+    for (const auto& [address, id] : std::exchange(host_buffer_ids, {}))
+        std::free(address);
+    totals.host_buffers = 0;
 }
 
 void run_kernel(bool running) {
@@ -212,6 +226,12 @@ Result cuPointerGetAttributes(unsigned count, Attribute* asked, void** answers, 
         return invalid_context;
     const auto* found = allocation_at(address);
     for (unsigned i = 0; i < count; ++i) {
+        if (asked[i] == Attribute::buffer_id) {
+            const auto buffer = host_buffer_ids.find(reinterpret_cast<void*>(address));
+            *static_cast<unsigned long long*>(answers[i]) =
+                buffer != host_buffer_ids.end() ? buffer->second : 0;
+            continue;
+        }
         int answer = found != nullptr ? 0 : -2;
         if (asked[i] == Attribute::memory_type)
             answer = found != nullptr ? static_cast<int>(MemoryKind::device) : 0;
@@ -286,10 +306,13 @@ Result cuCtxPopCurrent_v2(ContextHandle* /*context*/) {
 Result cuStreamCreate(StreamHandle* stream, unsigned flags) {
     const auto lock = enter_context();
     *stream = new OpaqueStream{.blocking = (flags & stream_non_blocking) == 0};
+    streams.insert(*stream);
     return success;
 }
 
 Result cuStreamDestroy_v2(StreamHandle stream) {
+    const auto lock = enter_context();
+    require(streams.erase(stream) == 1, "a stream that exists");
     require(stream->waiting.empty(), "a stream to be waited for before it goes");
     delete stream;
     return success;
@@ -318,11 +341,13 @@ Result cuMemHostAlloc(void** address, std::size_t size, unsigned /*flags*/) {
     const auto lock = enter_context();
     ++totals.host_buffers;
     *address = std::malloc(size);
+    host_buffer_ids[*address] = ++last_buffer_id;
     return success;
 }
 
 Result cuMemFreeHost(void* address) {
     const auto lock = enter_context();
+    require(host_buffer_ids.erase(address) == 1, "a host buffer that exists");
     --totals.host_buffers;
     std::free(address);
     return success;

@@ -23,6 +23,10 @@ void copy_to_device(void* address, const void* source, std::size_t size);
 /// Starts or ends a kernel on the legacy default stream. Waiting for it aborts, in place of a hang.
 void run_kernel(bool running);
 
+/// As `cudaDeviceReset`, for a program that has freed its own memory: ends every stream and frees
+/// every host buffer.
+void reset_device();
+
 /// Has copies fail, from the one after `successes` more until the next call; -1 for never.
 void fail_copies_after(long successes);
 

@@ -22,6 +22,7 @@ constexpr Result not_ready = 600;
 enum class Attribute : unsigned {
     memory_type = 2,
     sync_memops = 6,
+    buffer_id = 7,
     is_managed = 8,
     device_ordinal = 9,
 };

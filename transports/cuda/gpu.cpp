@@ -87,9 +87,12 @@ public:
         if (created != success)
             context_.run([&] { return calls.free_host(bytes_); });
         check(calls, "cuStreamCreate", created);
+        id_ = buffer_id();
     }
 
     ~GpuStage() override {
+        if (buffer_id() != id_)
+            return;
         context_.run([&] {
             context_.calls.destroy_stream(stream_);
             return context_.calls.free_host(bytes_);
@@ -98,6 +101,7 @@ public:
     GpuStage(const GpuStage&) = delete;
     GpuStage& operator=(const GpuStage&) = delete;
 
+    bool is_usable() const noexcept override { return buffer_id() == id_; }
     std::byte* bytes() const noexcept override { return static_cast<std::byte*>(bytes_); }
 
     void await_program_copies(const void* address) noexcept override {
@@ -117,6 +121,16 @@ public:
     }
 
 private:
+    /// Of whatever is at the buffer's address now, or zero. The driver uses no id twice.
+    unsigned long long buffer_id() const noexcept {
+        unsigned long long id = 0;
+        Attribute asked = Attribute::buffer_id;
+        void* answer = &id;
+        context_.run(
+            [&] { return context_.calls.attributes(1, &asked, &answer, ucs::address_of(bytes_)); });
+        return id;
+    }
+
     // The driver finds out where each address is, so an IOV list may have pieces anywhere.
     Result copy(uct::Direction direction, const ucs::Rows& rows,
                 const std::byte* packed) const noexcept {
@@ -153,6 +167,7 @@ private:
 
     PrimaryContext context_;
     void* bytes_ = nullptr;
+    unsigned long long id_ = 0;
     StreamHandle stream_ = nullptr;
 };
 
