@@ -26,6 +26,7 @@ ucs_sources = files(
   'installation.cpp',
   'log_output.cpp',
   'log_settings.cpp',
+  'memory_map.cpp',
   'net/interfaces.cpp',
   'net/peer_user.cpp',
   'net/socket.cpp',

@@ -16,9 +16,11 @@ const ucs::config::Table<CacheSettings>& cache_table() {
         "Registration cache",
         "RCACHE_",
         {
-            config::ternary("ENABLE", &CacheSettings::enabled, "try",
-                            "Keep buffers pinned for a network device between transfers. It needs "
-                            "userfaultfd; with y, its absence gets a warning."),
+            config::ternary(
+                "ENABLE", &CacheSettings::enabled, "try",
+                "Keep buffers pinned for a network device between transfers. It needs "
+                "userfaultfd; with y, its absence gets a warning. With try, it is off where "
+                "it would keep a GPU or a forked child from the buffers."),
             config::count("MAX_REGIONS", &CacheSettings::max_regions, "4096",
                           "Buffers that a process keeps pinned."),
             config::size("MAX_SIZE", &CacheSettings::max_size, "8G",
@@ -93,8 +95,13 @@ std::shared_ptr<Pin> RegistrationCache::acquire(Pinner& pinner, std::span<std::b
     if (!pin && errno == ENOMEM && evict_all())
         pin = pinner.pin(pages = Pages::around(bytes));
     Entry* entry = find(pages);
-    if (pin && fits && (entry != nullptr || monitor_.watch(pages))) {
-        (entry != nullptr ? *entry : insert(pages)).pins.emplace_back(&pinner, pin);
+    if (!pin || !fits)
+        return pin;
+    if (const std::optional<Pages> mappings =
+            entry == nullptr ? monitor_.watch(pages) : std::nullopt)
+        entry = &insert(pages, *mappings);
+    if (entry != nullptr) {
+        entry->pins.emplace_back(&pinner, pin);
         size_ += pages.size();
     }
     return pin;
@@ -108,12 +115,18 @@ RegistrationCache::Entry* RegistrationCache::find(Pages pages) noexcept {
     return entry.pages.end >= pages.end ? &entry : nullptr;
 }
 
-RegistrationCache::Entry& RegistrationCache::insert(Pages pages) {
+bool RegistrationCache::has_entry_in(Pages pages) const noexcept {
+    const auto after = entries_.lower_bound(pages.end);
+    return after != entries_.begin() && std::prev(after)->second.pages.end > pages.begin;
+}
+
+RegistrationCache::Entry& RegistrationCache::insert(Pages pages, Pages mappings) {
     auto next = entries_.lower_bound(pages.begin);
     while (next != entries_.end() && next->second.pages.end <= pages.end)
         next = erase(next);
     Entry& entry = entries_.try_emplace(next, pages.begin)->second;
     entry.pages = pages;
+    entry.mappings = mappings;
     by_age_.push_new(entry);
     return entry;
 }
@@ -131,14 +144,15 @@ void RegistrationCache::invalidate(Pages pages) noexcept {
 }
 
 void RegistrationCache::evict(Entry& entry) noexcept {
-    Pages own = entry.pages;
-    const auto next = erase(entries_.find(own.begin));
-    if (next != entries_.end())
-        own.end = std::min(own.end, next->first);
-    if (next != entries_.begin())
-        own.begin = std::max(own.begin, std::prev(next)->second.pages.end);
-    if (own.begin < own.end)
-        monitor_.unwatch(own);
+    const Pages pages = entry.pages;
+    const Pages watched = entry.mappings;
+    erase(entries_.find(pages.begin));
+    if (has_entry_in(watched))
+        return;
+    // The mappings may have grown since, or merged with watched neighbours.
+    if (const std::optional<Pages> mappings = pages.whole_mappings();
+        mappings && !has_entry_in(*mappings))
+        monitor_.unwatch(*mappings);
 }
 
 bool RegistrationCache::evict_all() noexcept {
@@ -162,11 +176,13 @@ void RegistrationCache::sweep() noexcept {
 
 bool RegistrationCache::clear() noexcept {
     const std::lock_guard lock(mutex_);
+    apply_changes();
     return evict_all();
 }
 
 void RegistrationCache::forget(const Pinner& pinner) noexcept {
     const std::lock_guard lock(mutex_);
+    apply_changes();
     for (auto next = entries_.begin(); next != entries_.end();) {
         Entry& entry = (next++)->second;
         size_ -= entry.pages.size() *
@@ -176,8 +192,12 @@ void RegistrationCache::forget(const Pinner& pinner) noexcept {
     }
 }
 
-CachingPinner::CachingPinner(const CacheSettings& settings, std::size_t device_regions) noexcept
+CachingPinner::CachingPinner(const CacheSettings& settings, std::size_t device_regions)
     : limits_(settings) {
+    if (!limits_.enabled.has_value() && gpu_needs_unwatched_memory()) {
+        WEFT_LOG(diag, "buffers are pinned for each transfer, so that a GPU can still use them");
+        limits_.enabled = false;
+    }
     limits_.max_size = std::min(limits_.max_size, ucs::lockable_memory() / 2);
     limits_.max_regions = std::min<std::size_t>(limits_.max_regions, device_regions / 2);
 }

@@ -72,6 +72,7 @@ public:
 private:
     struct Entry : ucs::ListHook<> {
         Pages pages{};
+        Pages mappings{}; ///< around the pages, when they were first watched
         std::vector<std::pair<const Pinner*, std::shared_ptr<Pin>>> pins;
     };
 
@@ -79,7 +80,8 @@ private:
     using Entries = std::map<std::uintptr_t, Entry>;
 
     Entry* find(Pages pages) noexcept;
-    Entry& insert(Pages pages);
+    bool has_entry_in(Pages pages) const noexcept;
+    Entry& insert(Pages pages, Pages mappings);
     void apply_changes() noexcept;
     void invalidate(Pages pages) noexcept;
     void evict(Entry& entry) noexcept;
@@ -112,8 +114,9 @@ public:
     }
 
 protected:
-    /// The cache gets half of `ulimit -l`, and of the regions that the device can have.
-    CachingPinner(const CacheSettings& settings, std::size_t device_regions) noexcept;
+    /// The cache gets half of `ulimit -l`, and of the regions that the device can have. Throws
+    /// `std::bad_alloc`.
+    CachingPinner(const CacheSettings& settings, std::size_t device_regions);
     ~CachingPinner() = default;
 
     /// Says why a buffer could not be pinned at all. Throws `std::bad_alloc`.

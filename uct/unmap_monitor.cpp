@@ -2,6 +2,7 @@
 
 #include "ucs/bytes.hpp"
 #include "ucs/host.hpp"
+#include "ucs/memory_map.hpp"
 #include "ucs/thread.hpp"
 
 #include <fcntl.h>
@@ -45,6 +46,23 @@ Pages Pages::around(std::span<const std::byte> bytes) noexcept {
     return {first - first % page_size(), ucs::align_up(first + bytes.size(), page_size())};
 }
 
+std::optional<Pages> Pages::whole_mappings() const noexcept {
+    Pages whole = *this;
+    const bool known = ucs::for_each_memory_area([&](const ucs::MemoryArea& area) {
+        if (area.begin < end && area.end > begin)
+            whole = {std::min(whole.begin, area.begin), std::max(whole.end, area.end)};
+        return area.end < end;
+    });
+    return known ? std::optional(whole) : std::nullopt;
+}
+
+bool gpu_needs_unwatched_memory(const std::string& root) {
+    const auto line_of = [&](const char* path) { return ucs::read_line((root + path).c_str()); };
+    // The module with the parameter may be loaded only when a program starts CUDA.
+    return line_of("/proc/driver/nvidia/version").find("Open Kernel Module") != std::string::npos &&
+           line_of("/sys/module/nvidia_uvm/parameters/uvm_disable_hmm") != "Y";
+}
+
 UnmapMonitor::UnmapMonitor() noexcept {
     problem_ = open();
     if (problem_ != 0)
@@ -70,14 +88,18 @@ int UnmapMonitor::open() noexcept {
     return (api.features & UFFD_FEATURE_PAGEFAULT_FLAG_WP) != 0 ? 0 : EOPNOTSUPP;
 }
 
-bool UnmapMonitor::watch(Pages pages) const noexcept {
+std::optional<Pages> UnmapMonitor::watch(Pages pages) const noexcept {
+    const std::optional<Pages> mappings =
+        problem_ == 0 && is_private(pages) ? pages.whole_mappings() : std::nullopt;
+    if (!mappings)
+        return std::nullopt;
     // In this mode only pages that it protects would fault, and it protects none.
-    uffdio_register request{{pages.begin, pages.size()}, UFFDIO_REGISTER_MODE_WP};
-    return problem_ == 0 && is_private(pages) && ::ioctl(fd_.get(), UFFDIO_REGISTER, &request) == 0;
+    uffdio_register request{{mappings->begin, mappings->size()}, UFFDIO_REGISTER_MODE_WP};
+    return ::ioctl(fd_.get(), UFFDIO_REGISTER, &request) == 0 ? mappings : std::nullopt;
 }
 
-void UnmapMonitor::unwatch(Pages pages) const noexcept {
-    uffdio_range range{pages.begin, pages.size()};
+void UnmapMonitor::unwatch(Pages mappings) const noexcept {
+    uffdio_range range{mappings.begin, mappings.size()};
     ::ioctl(fd_.get(), UFFDIO_UNREGISTER, &range);
 }
 

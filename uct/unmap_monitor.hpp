@@ -6,7 +6,9 @@
 #include <atomic>
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <span>
+#include <string>
 
 namespace weft::uct {
 
@@ -17,11 +19,22 @@ struct Pages {
 
     static Pages around(std::span<const std::byte> bytes) noexcept;
 
+    /// The whole of the mappings that these pages lie in. Nothing if that can't be told.
+    std::optional<Pages> whole_mappings() const noexcept;
+
     std::size_t size() const noexcept { return end - begin; }
 };
 
+/// Whether this host's GPU driver lets a GPU use ordinary memory, which it refuses to do for a
+/// mapping that userfaultfd watches. That is the HMM of NVIDIA's open kernel module. `root` is put
+/// before /proc and /sys. Throws `std::bad_alloc`.
+bool gpu_needs_unwatched_memory(const std::string& root = "");
+
 /// Hears from the kernel, through userfaultfd, when watched pages are unmapped, moved or discarded.
 /// It patches nothing, and takes no page fault.
+///
+/// It watches whole mappings only. Watching a part would split the mapping in the kernel, and the
+/// program's `mremap` of the whole would then fail.
 ///
 /// The thread that changes a mapping waits until the monitor's thread has read the event. So that
 /// thread never allocates, and lives as long as the process, and so does the monitor.
@@ -35,10 +48,11 @@ public:
     /// The `errno` for which it doesn't work, or zero.
     int problem() const noexcept { return problem_; }
 
-    /// The pages must be resident. False if a change to them could go unseen: what is shared or
-    /// comes from a file can be replaced by other processes, or by `shmdt`.
-    bool watch(Pages pages) const noexcept;
-    void unwatch(Pages pages) const noexcept;
+    /// Watches the mappings of these pages, which must be resident, and gives their extent. Nothing
+    /// if a change to the pages could go unseen: what is shared or comes from a file can be
+    /// replaced by other processes, or by `shmdt`.
+    std::optional<Pages> watch(Pages pages) const noexcept;
+    void unwatch(Pages mappings) const noexcept;
 
     /// Whether a watched page still is, and every change so far is in the log. An event comes only
     /// after the change, and by then another thread may have mapped something else there.

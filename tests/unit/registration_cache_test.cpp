@@ -1,12 +1,14 @@
 // The registration cache, with real mappings and a device that only counts.
 
 #include "tests/support/catch.hpp"
+#include "tests/support/sandbox.hpp"
 #include "ucs/bytes.hpp"
 #include "uct/registration_cache.hpp"
 
 #include <sys/mman.h>
 
 #include <cstring>
+#include <fstream>
 #include <thread>
 
 using namespace weft;
@@ -68,6 +70,21 @@ bool can_cache() {
     return problem.empty();
 }
 
+/// By the kernel's flags for the mapping that holds the address.
+bool is_watched(const std::byte* address) {
+    std::ifstream smaps("/proc/self/smaps");
+    bool holds_it = false;
+    for (std::string line; std::getline(smaps, line);) {
+        char* dash = nullptr;
+        if (const std::uintptr_t begin = std::strtoull(line.c_str(), &dash, 16); *dash == '-')
+            holds_it = begin <= ucs::address_of(address) &&
+                       ucs::address_of(address) < std::strtoull(dash + 1, nullptr, 16);
+        if (holds_it && line.starts_with("VmFlags:"))
+            return line.find(" uw") != std::string::npos;
+    }
+    return false;
+}
+
 } // namespace
 
 TEST_CASE("A cached pin serves its bytes and any part of them, on its own device only") {
@@ -119,6 +136,52 @@ TEST_CASE("No way of replacing a page leaves its pin in the cache") {
     CHECK_FALSE(device.hits_on(arena.base));
     CHECK((device.hits_on(arena.base) && device.hits_on(arena.span(2))));
     CHECK(device.pinned() == 2);
+}
+
+TEST_CASE("A mapping can be grown as a whole, whatever parts of it are or were cached") {
+    if (!can_cache())
+        return;
+    Arena arena;
+    CountingDevice device;
+    device.limits.max_regions = GENERATE(1, 100);
+    for (const std::size_t index : {3, 7})
+        device.hits_on(arena.span(index));
+    REQUIRE(device.hits_on(arena.span(7)));
+
+    void* grown = ::mremap(arena.base, arena.size, 2 * arena.size, MREMAP_MAYMOVE);
+    REQUIRE(grown != MAP_FAILED);
+    const bool has_moved = std::exchange(arena.base, static_cast<std::byte*>(grown)) != grown;
+    arena.size *= 2;
+    CHECK(device.hits_on(arena.span(7)) == !has_moved);
+    CHECK(device.pinned() <= (has_moved ? 1 : 2));
+}
+
+TEST_CASE("A mapping is watched until its last cached part has gone") {
+    if (!can_cache())
+        return;
+    const Arena arena;
+    CountingDevice lasting;
+    lasting.hits_on(arena.span(3));
+    CountingDevice().hits_on(arena.span(7));
+    CHECK((is_watched(arena.span(3)) && is_watched(arena.span(7))));
+    CHECK(lasting.cache.clear());
+    CHECK_FALSE((is_watched(arena.span(3)) || is_watched(arena.span(7))));
+}
+
+TEST_CASE("Memory is left unwatched for a GPU driver that has HMM") {
+    const test::Sandbox host;
+    const auto needs_it = [&] { return uct::gpu_needs_unwatched_memory(host.path(".")); };
+    CHECK_FALSE(needs_it());
+    host.write("proc/driver/nvidia/version",
+               "NVRM version: NVIDIA UNIX x86_64 Kernel Module  550.54.15\n");
+    CHECK_FALSE(needs_it());
+    host.write("proc/driver/nvidia/version",
+               "NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  550.54.15\n");
+    CHECK(needs_it());
+    host.write("sys/module/nvidia_uvm/parameters/uvm_disable_hmm", "N\n");
+    CHECK(needs_it());
+    host.write("sys/module/nvidia_uvm/parameters/uvm_disable_hmm", "Y\n");
+    CHECK_FALSE(needs_it());
 }
 
 TEST_CASE("More unmaps than the log holds are not lost") {
