@@ -4,6 +4,7 @@ verbs_sources = files('verbs/absent.cpp')
 verbs_modules = []
 if ibverbs.found()
   verbs_sources = files(
+    'verbs/address_handles.cpp',
     'verbs/buffers.cpp',
     'verbs/channel.cpp',
     'verbs/channel_life.cpp',
@@ -45,9 +46,11 @@ if libfabric.found()
     'ofi/copier.cpp',
     'ofi/copier_recovery.cpp',
     'ofi/endpoint.cpp',
+    'ofi/environment.cpp',
     'ofi/exposures.cpp',
     'ofi/fabric.cpp',
     'ofi/library.cpp',
+    'ofi/listener.cpp',
     'ofi/ofi.cpp',
     'ofi/port.cpp',
     'ofi/port_channels.cpp',
@@ -72,6 +75,7 @@ layer = {'cpp_args': data_path_args, 'gnu_symbol_visibility': 'inlineshidden', '
 uct_library = static_library('weft_uct',
   '../uct/accelerator.cpp',
   '../uct/alert.cpp',
+  '../uct/exit_flush.cpp',
   '../uct/registration_cache.cpp',
   '../uct/unmap_monitor.cpp',
   dependencies: ucs_dep,

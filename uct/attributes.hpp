@@ -17,6 +17,8 @@ constexpr std::size_t least_max_payload = 256;
 struct Attributes {
     std::string_view transport;
     std::string_view device;
+    /// UCX's name for the transport, if that is another. Clients look for it to tell the hardware.
+    std::string_view ucx_name;
     bool on_host = false;           ///< it reaches this host only
     bool own_worker_only = false;   ///< ... and there, no other worker
     bool dials = false;             ///< a new channel takes time to connect, and may fail to

@@ -139,6 +139,10 @@ TEST_CASE("A death on this host is noticed within a second, by a sleeper too") {
 
 TEST_CASE("Without error handling, a death ends every send, and is told in one line") {
     FOR_EACH_OF(remote(transports()));
+    if (rdma_under_test() == "ud" || rdma_under_test() == "rc") {
+        WARN("skipped: neither UD nor Soft-RoCE reports a death");
+        return;
+    }
     Child peer([&](const SideChannel& parent) {
         const Rank rank(parent, variant.settings);
         exchange_everything(rank, true);

@@ -6,6 +6,7 @@
 //
 // With WEFT_TEST_POSE_AS it takes the name of `cxi`, `efa` or `opx`, and also aborts a user who
 // does what is unsafe there. `cxi,old` knows none of its options, and `efa,old` emulates reads.
+// With WEFT_TEST_MINOR_VERSION, libfabric claims to be that release of version 1.
 
 #include <dlfcn.h>
 #include <rdma/fi_atomic.h>
@@ -423,8 +424,21 @@ int open_domain(fid_fabric* fabric, fi_info* info, fid_domain** made, void* cont
 
 } // namespace
 
+std::uint32_t fi_version() {
+    const char* minor = std::getenv("WEFT_TEST_MINOR_VERSION");
+    return minor != nullptr ? FI_VERSION(1, std::strtoul(minor, nullptr, 10))
+                            : in_libfabric<decltype(fi_version)>("fi_version")();
+}
+
 int fi_getinfo(std::uint32_t version, const char* node, const char* service, std::uint64_t flags,
                const fi_info* hints, fi_info** info) {
+    // The first call starts libfabric.
+    static std::once_flag started;
+    std::call_once(started, [] {
+        require(std::getenv("FI_MR_CACHE_MONITOR") != nullptr, "no monitor patches the process");
+        require(std::getenv("FI_EFA_FORK_SAFE") != nullptr, "efa is prepared for a fork");
+    });
+    version = std::min(version, in_libfabric<decltype(fi_version)>("fi_version")());
     const int result = in_libfabric<decltype(fi_getinfo)>("fi_getinfo")(version, node, service,
                                                                         flags, hints, info);
     for (fi_info* next = result == 0 && flags == 0 ? *info : nullptr; next; next = next->next) {

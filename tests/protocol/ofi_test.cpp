@@ -7,7 +7,12 @@
 #include "tests/support/catch.hpp"
 
 #include <dlfcn.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <cstring>
@@ -30,9 +35,28 @@ bool holds_in_child(const std::function<void()>& body) {
     return Child([&](const SideChannel& /*parent*/) { body(); }).succeeded();
 }
 
+/// As a container's filter does.
+void deny_userfaultfd() {
+    sock_filter rules[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+                           BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_userfaultfd, 0, 1),
+                           BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+                           BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+    const sock_fprog program{std::size(rules), rules};
+    expect(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+               ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0,
+           "a filter");
+}
+
+std::vector<std::string> variables_in(char** environment) {
+    std::vector<std::string> variables;
+    while (*environment != nullptr)
+        variables.emplace_back(*environment++);
+    return variables;
+}
+
 } // namespace
 
-// These three come first, before this process loads libfabric.
+// These come first, before this process loads libfabric.
 
 TEST_CASE("Without a device that needs it, libfabric is not loaded", "[.][ofi]") {
     REQUIRE_FALSE(has_loaded_libfabric());
@@ -59,6 +83,22 @@ TEST_CASE("libfabric leaves no signal handler, patched function or variable behi
         expect(link.works() && has_loaded_libfabric(), "libfabric to carry messages");
         expect(traces() == before, "handlers and munmap to be as they were");
         expect(std::getenv("FI_MR_CACHE_MONITOR") == nullptr, "the environment to be as it was");
+    }));
+}
+
+TEST_CASE("Starting libfabric leaves the environment to the threads that read it", "[.][ofi]") {
+    REQUIRE_FALSE(has_loaded_libfabric());
+    const bool one_more = GENERATE(false, true);
+    CHECK(holds_in_child([&] {
+        // At one of these two lengths, a further `setenv` would move the array and free it.
+        ::setenv("FI_PSM2_CONN_TIMEOUT", "7", 1);
+        if (one_more)
+            ::setenv("FI_PSM3_CONN_TIMEOUT", "7", 1);
+        char** const being_read = environ;
+        const std::vector<std::string> before = variables_in(being_read);
+        expect(Link(over_libfabric()).works(), "messages to arrive");
+        expect(variables_in(being_read) == before, "the old array to be untouched");
+        expect(variables_in(environ) == before, "the same variables");
     }));
 }
 
@@ -206,6 +246,43 @@ TEST_CASE("A real fabric's provider gets only the RMA that is safe on it", "[.][
                    traffic_of(text, "atomics/lo").messages == atomics,
                "other traffic than in " + text);
     }));
+}
+
+TEST_CASE("opx is refused before it opens, where it would fail", "[.][strict]") {
+    const auto [release, denied, fix] =
+        GENERATE(std::tuple("15", false, "1.16"), std::tuple("18", true, "userfaultfd"));
+    const std::vector<std::string> words{"opx", fix};
+    const std::string minor = release;
+    const bool denies = denied;
+    CHECK(holds_in_child([&] {
+        ::setenv("WEFT_TEST_POSE_AS", "opx", 1);
+        ::setenv("WEFT_TEST_MINOR_VERSION", minor.c_str(), 1);
+        if (denies)
+            deny_userfaultfd();
+        const std::string text = stderr_of([] {
+            try {
+                const Context context(over_libfabric({{"OFI_PROVIDER", "opx"}}).settings);
+            } catch (const std::exception&) {
+                return; // Its message is what counts.
+            }
+        });
+        expect(is_one_message(text, words), "another message than " + text);
+    }));
+}
+
+TEST_CASE("A mapping can be grown after a part of it was received into", "[.][strict]") {
+    const Link link(over_libfabric());
+    auto* mapping = static_cast<char*>(
+        ::mmap(nullptr, 3 * MiB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    std::memset(mapping, 0, 3 * MiB);
+    const Buffer out = Buffer::pattern(MiB, 1);
+    const Operation sending = send(link.endpoint, out, 1);
+    REQUIRE(link.finish(receive(link.receiver, {mapping + MiB, MiB}, 1)) == UCS_OK);
+    REQUIRE(link.finish(sending) == UCS_OK);
+    void* grown = ::mremap(mapping, 3 * MiB, 6 * MiB, MREMAP_MAYMOVE);
+    REQUIRE(grown != MAP_FAILED);
+    CHECK(is_pattern(static_cast<char*>(grown) + MiB, MiB, 1));
+    ::munmap(grown, 6 * MiB);
 }
 
 TEST_CASE("A peer that computes is not dead, whether or not it may sleep", "[.][ofi]") {

@@ -78,6 +78,14 @@ TEST_CASE("Two rails both carry a large message, the first one too", "[.][rdma]"
     CHECK((rails == 1 ? second == 0 : second >= size / 16 && second <= size / 2));
 }
 
+TEST_CASE("A context lists RC and UD by the names that Open MPI looks for", "[.][rdma]") {
+    const Context context(over_rdma("ib"));
+    const std::string text = printed_by([&](FILE* out) { ucp_context_print_info(context, out); });
+    CAPTURE(text);
+    CHECK(mentions(text, "flags -- rc_verbs/rxe0:1\n"));
+    CHECK(mentions(text, "flags -- ud_verbs/rxe0:1\n"));
+}
+
 TEST_CASE("A large message is read while its sender computes", "[.][rdma]") {
     const Link link(counted("rc", {{"NET_DEVICES", "rxe*"}, {"PROTO_INFO", "n"}}));
     REQUIRE(link.carries(MiB));
@@ -267,7 +275,7 @@ TEST_CASE("Peers on shared memory and on RC that add to one word reach the exact
           "[.][rdma]") {
     const auto [mode, transports, by_device] =
         GENERATE(std::tuple("guess", "sm,rc,self", false), std::tuple("device", "sm,rc,self", true),
-                 std::tuple("guess", "rc,self", true));
+                 std::tuple("device", "rc,self", true));
     const Owner owner = GENERATE(Owner::caller, Owner::library);
     CAPTURE(mode, transports, owner == Owner::caller);
     constexpr std::uint64_t rounds = 300;

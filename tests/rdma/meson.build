@@ -45,13 +45,13 @@ foreach job, needs : libfabric.found() ? rdma_jobs : {}
   runs += {'name': job + ' on verbs;ofi_rxm', 'job': [job, 'ofi', 'verbs;ofi_rxm'],
            'needs': [needs, ofi_modules]}
 endforeach
-teardown_tests = executable('teardown_tests', 'teardown_test.cpp',
+interposed_tests = executable('interposed_tests', 'refusals_test.cpp', 'teardown_test.cpp',
   link_with: [protocol_support, libucp, libucs],
   dependencies: [catch_dep, ibverbs.partial_dependency(compile_args: true, includes: true)],
   export_dynamic: true,
   override_options: test_options,
 )
-runs += {'name': 'cases of RDMA alone', 'job': ['own'], 'needs': [protocol_tests, teardown_tests]}
+runs += {'name': 'cases of RDMA alone', 'job': ['own'], 'needs': [protocol_tests, interposed_tests]}
 
 foreach way : sodium.found() ? team_ways : []
   runs += {'name': '3 @0@ on rc'.format(way), 'job': ['team', 'rc', way], 'suite': 'team',

@@ -373,6 +373,13 @@ void OfiChannel::take_in_order(Buffer& buffer) noexcept {
         end(UCS_ERR_IO_ERROR, "it sent a malformed frame");
 }
 
+void OfiChannel::acknowledge() noexcept {
+    if (arrived_ != told_arrived_) {
+        must_tell_ = true;
+        port_.schedule(*this);
+    }
+}
+
 void OfiChannel::on_taken() noexcept {
     if (++taken_ - told_taken_ >= Frame::window / 2) {
         must_tell_ = true;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "transports/ofi/copier.hpp"
+#include "transports/ofi/listener.hpp"
 
 namespace weft::ofi {
 
@@ -56,8 +57,11 @@ public:
     /// Sends what it can. True while something has to be tried again.
     bool serve() noexcept;
 
-    /// Probes a peer that has been silent, and gives it up. See `OfiPort::running_time`.
+    /// Probes a peer that has been silent, and gives it up by the rules of uct/liveness.hpp.
     void check() noexcept;
+
+    /// Schedules a receipt, if frames have arrived that the peer has not been told of.
+    void acknowledge() noexcept;
 
     /// Tells the peer that a region which it has leased is closed.
     void revoke(std::uint32_t region) noexcept { tell(Frame::revoke, ucs::bytes_of(region)); }
@@ -92,6 +96,8 @@ private:
     // Its beginning and its end; see channel_life.cpp.
     void dial() noexcept;
     bool send_call() noexcept;
+    void note_signs_of_life(ucs::Duration keepalive) noexcept;
+    void ask_peers_host() noexcept;
     void on_goodbye() noexcept;
     void end_soon(uct::Status status) noexcept;
 
@@ -166,6 +172,11 @@ private:
     std::uint32_t committed_when_well_ = 0;
     ucs::Duration well_at_{};
     ucs::Duration probed_at_{};
+    ucs::Duration heard_at_{};
+    ucs::Duration stalled_for_{}; ///< time in which the peer was heard, but acknowledged nothing
+    ucs::Duration host_asked_at_{};
+    ListenerProbe listener_probe_;
+    bool warned_of_silence_ = false;
 
     // Ending.
     bool closing_ = false;

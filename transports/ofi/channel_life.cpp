@@ -3,7 +3,7 @@
 #include "transports/ofi/port.hpp"
 #include "ucs/log.hpp"
 #include "ucs/serial.hpp"
-#include "uct/patience.hpp"
+#include "uct/liveness.hpp"
 
 namespace weft::ofi {
 
@@ -82,30 +82,71 @@ void OfiChannel::check() noexcept {
         return end(ends_at_->second, connecting_ ? "the provider can't reach it" : "");
     if (!destination_)
         return;
-    // To be heard from is not enough, if the provider has lost a frame with a connection.
-    const bool has_advanced = std::exchange(acknowledged_at_check_, acknowledged_) != acknowledged_;
-    const bool is_level = !ucs::is_after(committed_when_well_, acknowledged_);
-    if ((std::exchange(heard_, false) && is_level) || has_advanced) {
-        well_at_ = now;
-        committed_when_well_ = committed_;
+    const Settings& settings = port_.fabric.settings();
+    const ucs::Duration keepalive = uct::liveness_interval(settings.keepalive, guarded_);
+    note_signs_of_life(keepalive);
+    const ucs::Duration silence = now - well_at_;
+    const ucs::Duration until_probed = connecting_ ? ucs::Duration{} : keepalive;
+    const ucs::Duration limit = until_probed + uct::liveness_interval(settings.timeout, guarded_);
+
+    if (silence >= limit && connecting_ && guarded_)
+        return end(UCS_ERR_UNREACHABLE, "nobody answers there; the worker is gone or stopped, or "
+                                        "the two domains are not on one fabric");
+    if (silence >= limit && closing_)
+        return end(UCS_ERR_CONNECTION_RESET);
+    if (silence >= limit && guarded_)
+        return end(UCS_ERR_ENDPOINT_TIMEOUT, "it no longer answers; if it may be stopped for that "
+                                             "long, raise WEFT_OFI_TIMEOUT");
+    if (stalled_for_ >= limit)
+        return end(UCS_ERR_ENDPOINT_TIMEOUT, "it runs, but the provider has lost a message to it");
+
+    if (silence >= limit && acknowledged_ != committed_ &&
+        !std::exchange(warned_of_silence_, true)) {
+        ucs::log::warn_once(uct::silent_peer_warning);
+        WEFT_LOG(diag, "{} is silent on {}", describe_peer(), attributes_.label());
     }
-    const ucs::Duration keepalive = uct::patience(port_.fabric.settings().keepalive, guarded_);
-    const ucs::Duration timeout = uct::patience(port_.fabric.settings().timeout, guarded_);
-    if (connecting_) {
-        if (now - well_at_ >= timeout)
-            end(UCS_ERR_UNREACHABLE, "nobody answers there; the worker is gone or stopped, or the "
-                                     "two domains are not on one fabric");
-    } else if (now - well_at_ >= keepalive + timeout) {
-        if (closing_)
-            end(UCS_ERR_CONNECTION_RESET);
-        else
-            end(UCS_ERR_ENDPOINT_TIMEOUT, "it no longer answers; if it may be stopped for that "
-                                          "long, raise WEFT_OFI_TIMEOUT");
-    } else if (now - std::max(well_at_, probed_at_) >= keepalive) {
+    // Probes pile up in the provider while a peer is stopped, so they become rarer.
+    const ucs::Duration probe_interval = guarded_ ? keepalive : std::max(keepalive, silence / 2);
+    if (!connecting_ && now - std::max(well_at_, probed_at_) >= probe_interval) {
         probed_at_ = now;
         must_probe_ = true;
         port_.schedule(*this);
     }
+    if (!guarded_ && silence >= until_probed + settings.timeout)
+        ask_peers_host();
+}
+
+/// To be heard from is not enough for a peer, if the provider has lost a frame with a connection.
+void OfiChannel::note_signs_of_life(ucs::Duration keepalive) noexcept {
+    const ucs::Duration now = port_.running_time();
+    const bool heard = std::exchange(heard_, false);
+    const bool has_advanced = std::exchange(acknowledged_at_check_, acknowledged_) != acknowledged_;
+    const bool is_level = !ucs::is_after(committed_when_well_, acknowledged_);
+    if (heard)
+        stalled_for_ += std::min(now - std::exchange(heard_at_, now), keepalive);
+    if ((heard && is_level) || has_advanced) {
+        well_at_ = now;
+        committed_when_well_ = committed_;
+        stalled_for_ = {};
+        listener_probe_ = {};
+    }
+}
+
+/// Ends the channel if the kernel of the peer's host says that the peer is gone.
+void OfiChannel::ask_peers_host() noexcept {
+    const ucs::Duration now = port_.running_time();
+    const auto listener = port_.fabric.listener_of(remote_.name);
+    if (!listener ||
+        (!listener_probe_.is_pending() && now - host_asked_at_ < port_.fabric.settings().timeout))
+        return;
+    host_asked_at_ = now;
+    const int error = listener_probe_.advance(*listener);
+    if (connecting_ && error == ECONNREFUSED)
+        end(UCS_ERR_UNREACHABLE, "nobody listens there; the worker is gone");
+    else if (connecting_ && (error == EHOSTUNREACH || error == ENETUNREACH))
+        end(UCS_ERR_UNREACHABLE, "there is no route to its host");
+    else if (error == ECONNREFUSED)
+        end(UCS_ERR_CONNECTION_RESET);
 }
 
 // Ending. Each side says goodbye behind its last message, and the channel is over once both have

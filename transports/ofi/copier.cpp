@@ -224,7 +224,7 @@ bool Copier::poll() noexcept {
     if (is_paused()) [[unlikely]] {
         if (any)
             be_patient();
-        if (ucs::now() < patience_ends_ &&
+        if (paused_for_.read() < patience &&
             (!parts_.empty() || !counting_.empty() || doubts_counted_))
             return any;
         replace_endpoint();

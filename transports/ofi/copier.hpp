@@ -3,6 +3,7 @@
 #include "transports/ofi/requests.hpp"
 #include "transports/ofi/retry.hpp"
 #include "ucs/pool.hpp"
+#include "uct/liveness.hpp"
 
 namespace weft::ofi {
 
@@ -178,9 +179,9 @@ private:
 
     std::size_t unwanted_ = 0; ///< such operations that have parts
     std::size_t cancelled_in_place_ = 0;
-    bool doubts_counted_ = false; ///< a counted write may never end
-    bool spoiled_ = false;        ///< after a failure, the counter and a connection are in doubt
-    ucs::Time patience_ends_{};
+    bool doubts_counted_ = false;  ///< a counted write may never end
+    bool spoiled_ = false;         ///< after a failure, the counter and a connection are in doubt
+    uct::RunningClock paused_for_; ///< since the last sign of life
 };
 
 } // namespace weft::ofi

@@ -7,7 +7,7 @@
 namespace weft::ofi {
 
 void Copier::be_patient() noexcept {
-    patience_ends_ = ucs::now() + patience;
+    paused_for_ = {};
 }
 
 /// With `UCS_OK`, one that is all posted ends as the provider says.

@@ -22,6 +22,7 @@ Endpoint::Endpoint(const Fabric& fabric, Role role, bool to_sleep_on)
                                                  ? fabric.info().domain_attr->mr_cnt
                                                  : SIZE_MAX),
       fabric_(fabric) {
+    const auto defaults = quirks::defaults_for_opening(fabric.offer());
     fi_av_attr table{.type = FI_AV_TABLE};
     addresses_ = opened<fid_av>("fi_av_open", [&](fid_av** made) {
         return fi_av_open(fabric.domain(), &table, made, nullptr);
@@ -46,11 +47,7 @@ Endpoint::Endpoint(const Fabric& fabric, Role role, bool to_sleep_on)
     check("fi_ep_bind",
           fi_ep_bind(get(), &completions_->fid,
                      FI_TRANSMIT | FI_RECV | (counter_ ? FI_SELECTIVE_COMPLETION : 0)));
-    if (const int result = fi_enable(get()); result != 0)
-        throw ucs::Error(UCS_ERR_IO_ERROR, "{}{}", call_error("fi_enable", result).what(),
-                         fabric.offer().core() == "verbs"
-                             ? "; a small device needs a lower FI_UNIVERSE_SIZE"
-                             : "");
+    check("fi_enable", fi_enable(get()));
 
     name_.resize(PortAddress::longest_name);
     std::size_t size = name_.size();

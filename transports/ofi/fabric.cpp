@@ -2,7 +2,6 @@
 
 #include "ucs/checksum.hpp"
 #include "ucs/host.hpp"
-#include "ucs/net/socket_address.hpp"
 
 #include <rdma/fi_atomic.h>
 
@@ -28,17 +27,27 @@ std::string_view source_of(const fi_info& info) noexcept {
     return {static_cast<const char*>(info.src_addr), info.src_addr ? info.src_addrlen : 0};
 }
 
+Handle<fid_fabric> open_fabric(const Offer& offer) {
+    quirks::check_usable(offer);
+    const auto defaults = quirks::defaults_for_opening(offer);
+    const KeptSignals kept;
+    return opened<fid_fabric>("fi_fabric", [&](fid_fabric** made) {
+        return fi().fabric(offer.info->fabric_attr, made, nullptr);
+    });
+}
+
+Handle<fid_domain> open_domain(const Offer& offer, fid_fabric* fabric) {
+    const auto defaults = quirks::defaults_for_opening(offer);
+    return opened<fid_domain>("fi_domain", [&](fid_domain** made) {
+        return fi_domain(fabric, offer.info.get(), made, nullptr);
+    });
+}
+
 } // namespace
 
 Fabric::Fabric(const Offer& offered, Settings settings)
     : offer_{copy_info(offered.info.get())}, settings_(std::move(settings)),
-      fabric_(opened<fid_fabric>(
-          "fi_fabric",
-          [&](fid_fabric** made) { return fi().fabric(info().fabric_attr, made, nullptr); })),
-      domain_(opened<fid_domain>("fi_domain",
-                                 [&](fid_domain** made) {
-                                     return fi_domain(fabric(), offer_.info.get(), made, nullptr);
-                                 })),
+      fabric_(open_fabric(offer_)), domain_(open_domain(offer_, fabric())),
       keys_(quirks::secure_keys(offer_, *domain_)), inject_size_(info().tx_attr->inject_size),
       last_key_(ucs::random_id()) {
     const std::size_t frame =
@@ -127,6 +136,11 @@ uct::Reach Fabric::reach(const Remote& remote) const noexcept {
         return refuse("the peer is on another host, or in another network namespace");
     return {remote.fabric == address_.fabric ? Way::direct : Way::routed,
             std::clamp(remote.megabits, 1U, address_.megabits) * 1e6 / 8};
+}
+
+std::optional<ucs::net::SocketAddress> Fabric::listener_of(std::string_view name) const noexcept {
+    return quirks::listens_on_tcp(offer_) && has_socket_addresses() ? socket_address_in(name)
+                                                                    : std::nullopt;
 }
 
 std::string Fabric::describe(std::string_view name) const {

@@ -2,6 +2,7 @@
 
 #include "transports/ofi/quirks.hpp"
 #include "transports/ofi/wire.hpp"
+#include "ucs/net/socket_address.hpp"
 #include "uct/port.hpp"
 
 #include <rdma/fi_domain.h>
@@ -37,6 +38,9 @@ public:
     /// Without the port's id and name.
     const PortAddress& address() const noexcept { return address_; }
     uct::Reach reach(const Remote& remote) const noexcept;
+
+    /// Where the endpoint of that name listens, if the provider runs over TCP.
+    std::optional<ucs::net::SocketAddress> listener_of(std::string_view name) const noexcept;
 
     /// The provider's name for an endpoint, for people.
     std::string describe(std::string_view name) const;

@@ -1,17 +1,16 @@
 #include "transports/ofi/library.hpp"
 
-#include "transports/ofi/providers.hpp"
+#include "transports/ofi/environment.hpp"
 #include "ucs/bytes.hpp"
 #include "ucs/host.hpp"
 #include "ucs/installation.hpp"
 
 #include <dlfcn.h>
 
-#include <array>
 #include <clocale>
-#include <csignal>
 #include <cstdlib>
 #include <mutex>
+#include <optional>
 
 namespace weft::ofi {
 
@@ -21,45 +20,17 @@ const weft_ofi* loaded_calls = nullptr;
 std::uint64_t loaded_in = 0;
 decltype(&::uselocale) uselocale_of_copy = nullptr;
 
-/// Some libraries that libfabric links, such as Debian's libinfinipath, take these as they load.
-class KeptSignals {
-public:
-    KeptSignals() noexcept {
-        for (std::size_t i = 0; i < numbers.size(); ++i)
-            ::sigaction(numbers[i], nullptr, &before_[i]);
-    }
-    ~KeptSignals() {
-        for (std::size_t i = 0; i < numbers.size(); ++i)
-            ::sigaction(numbers[i], &before_[i], nullptr);
-    }
-
-private:
-    static constexpr std::array numbers{SIGABRT, SIGBUS, SIGILL, SIGINT, SIGSEGV, SIGTERM};
-
-    std::array<struct sigaction, numbers.size()> before_{};
-};
-
-/// Its default monitor patches the process's `munmap`, and Weft has a cache of its own. libfabric
-/// reads the variable once, as it starts. Without any monitor `opx` doesn't open, and `cxi` pins
-/// its buffers for every message.
-class WithoutPatching {
-public:
-    WithoutPatching() noexcept
-        : is_ours_(std::getenv(variable) == nullptr &&
-                   ::setenv(variable, host_has_own_fabric() ? "userfaultfd" : "disabled", 0) == 0) {
-    }
-    ~WithoutPatching() {
-        if (is_ours_)
-            ::unsetenv(variable);
-    }
-
-private:
-    static constexpr const char* variable = "FI_MR_CACHE_MONITOR";
-
-    bool is_ours_;
-};
-
 } // namespace
+
+KeptSignals::KeptSignals() noexcept {
+    for (std::size_t i = 0; i < numbers.size(); ++i)
+        ::sigaction(numbers[i], nullptr, &before_[i]);
+}
+
+KeptSignals::~KeptSignals() {
+    for (std::size_t i = 0; i < numbers.size(); ++i)
+        ::sigaction(numbers[i], &before_[i], nullptr);
+}
 
 void load_library() {
     static std::mutex mutex;
@@ -69,7 +40,10 @@ void load_library() {
                             ucs::any_file_matches("/sys/class/infiniband/*");
     if (loaded_calls != nullptr && !needs_copy)
         return;
-    const WithoutPatching monitor;
+    // A copy's libc keeps the environment that it is loaded with.
+    std::optional<ProviderDefaults> defaults;
+    if (needs_copy)
+        defaults.emplace();
     const KeptSignals kept;
     const std::string path = ucs::installation::module_path("transports/libweft_ofi.so");
     void* module = needs_copy ? ::dlmopen(LM_ID_NEWLM, path.c_str(), RTLD_NOW)
@@ -82,13 +56,17 @@ void load_library() {
                          "later",
                          calls == nullptr ? ::dlerror() : "this release is too old",
                          FI_MAJOR(api_version), FI_MINOR(api_version));
-    fi_info* providers = nullptr;
-    if (calls->getinfo(api_version, nullptr, nullptr, FI_PROV_ATTR_ONLY, nullptr, &providers) == 0)
-        calls->freeinfo(providers);
     if (needs_copy)
         uselocale_of_copy = reinterpret_cast<decltype(&::uselocale)>(::dlsym(module, "uselocale"));
     loaded_calls = calls;
     loaded_in = ucs::process_id();
+
+    // libfabric starts, and reads most of its variables, at the first call of this.
+    if (!defaults)
+        defaults.emplace();
+    fi_info* providers = nullptr;
+    if (calls->getinfo(api_version, nullptr, nullptr, FI_PROV_ATTR_ONLY, nullptr, &providers) == 0)
+        calls->freeinfo(providers);
 }
 
 // A copy has a libc of its own, whose tables of characters are null in threads that it didn't

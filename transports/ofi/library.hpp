@@ -3,12 +3,27 @@
 #include "transports/ofi/module.h"
 #include "ucs/error.hpp"
 
+#include <array>
+#include <csignal>
 #include <memory>
 
 namespace weft::ofi {
 
 /// The oldest release that Weft runs on.
 constexpr std::uint32_t api_version = FI_VERSION(1, 15);
+
+/// Takes out the signal handlers that are installed while it lives. Some libraries that libfabric
+/// links, such as Debian's libinfinipath, install theirs as they load, and `opx` as it opens.
+class KeptSignals {
+public:
+    KeptSignals() noexcept;
+    ~KeptSignals();
+
+private:
+    static constexpr std::array numbers{SIGABRT, SIGBUS, SIGILL, SIGINT, SIGSEGV, SIGTERM};
+
+    std::array<struct sigaction, numbers.size()> before_{};
+};
 
 /// Loads the module and starts libfabric, for good. Throws `ucs::Error`.
 void load_library();

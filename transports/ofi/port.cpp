@@ -33,6 +33,10 @@ OfiPort::OfiPort(const Fabric& domain, Regions& regions, uct::Receiver& receiver
         pool->move_to(&endpoint);
         pool->grow();
     }
+    if (const auto listening = fabric.listener_of(endpoint.name()))
+        if (const int fd = find_listener(*listening); fd >= 0)
+            listener_.emplace(fd);
+    exit_flush_.emplace(mutex, [this](PortLock& lock) { flush_before_exit(lock); });
     service_.emplace(static_cast<Client&>(*this));
     regions_.subscribe(*this);
     const PortLock lock(mutex);
@@ -40,6 +44,7 @@ OfiPort::OfiPort(const Fabric& domain, Regions& regions, uct::Receiver& receiver
 }
 
 OfiPort::~OfiPort() {
+    exit_flush_.reset();
     regions_.unsubscribe(*this);
     close_channels();
     if (endpoint.wait_fd() >= 0)
@@ -47,6 +52,7 @@ OfiPort::~OfiPort() {
     service_.reset();
     inbox_.clear();
     channels_.delete_all();
+    listener_.reset();
     endpoint.stop([&] {
         exposures.close_all();
         send_buffers.move_to(nullptr);
@@ -211,8 +217,7 @@ void OfiPort::serve_now(OfiChannel& channel) noexcept {
 
 void OfiPort::await(PortLock& lock, ucs::Duration limit,
                     const std::function<bool()>& done) noexcept {
-    for (const ucs::Time deadline = ucs::later(ucs::now(), limit);
-         poll(), !done() && ucs::now() < deadline;) {
+    for (uct::RunningClock clock; poll(), !done() && clock.read() < limit;) {
         lock.unlock();
         std::this_thread::yield();
         lock.lock();
@@ -233,7 +238,8 @@ void OfiPort::keep_up() noexcept {
     const ucs::Time now = ucs::now();
     if (now - last_upkeep_ < tick_interval / 2)
         return;
-    running_time_ += std::min(now - std::exchange(last_upkeep_, now), 4 * tick_interval);
+    last_upkeep_ = now;
+    clock_.read(now);
     endpoint.keep_up();
     copier.keep_up();
     channels_.check_some(checks_per_upkeep, [](OfiChannel& channel) { channel.check(); });

@@ -2,10 +2,12 @@
 
 #include "transports/ofi/channel.hpp"
 #include "transports/ofi/exposures.hpp"
+#include "ucs/close_on_fork.hpp"
 #include "ucs/spin_lock.hpp"
 #include "uct/alert.hpp"
 #include "uct/attendance.hpp"
 #include "uct/channel_table.hpp"
+#include "uct/exit_flush.hpp"
 
 #include <functional>
 
@@ -64,7 +66,7 @@ public:
     void note_failure(OfiChannel& channel) noexcept { channels_.note_failure(channel); }
 
     /// A clock that stands still while this process does, so that no peer is blamed for that.
-    ucs::Duration running_time() const noexcept { return running_time_; }
+    ucs::Duration running_time() const noexcept { return clock_.last_reading(); }
 
     /// Polls until `done`, or for that long.
     void await(PortLock& lock, ucs::Duration limit, const std::function<bool()>& done) noexcept;
@@ -99,11 +101,13 @@ private:
     OfiChannel& add_channel(Remote remote);
     void on_call(ucs::Bytes payload) noexcept;
     void on_unmap(std::uint32_t region) noexcept override;
+    void flush_before_exit(PortLock& lock) noexcept;
     void close_channels() noexcept;
 
     Regions& regions_;
     std::uint64_t id_;
     std::vector<std::byte> address_;
+    std::optional<ucs::CloseOnFork> listener_; ///< see listener.hpp
 
     BufferPool receive_buffers_;
     std::size_t receives_posted_ = 0;
@@ -112,7 +116,7 @@ private:
     ucs::List<OfiChannel, Scheduled> due_;
     std::uint64_t last_serial_ = 0;
     ucs::Time last_upkeep_ = ucs::now();
-    ucs::Duration running_time_{};
+    uct::RunningClock clock_;
 
     Buffers inbox_;
     bool news_ = false;
@@ -123,6 +127,7 @@ private:
     ucs::Time last_activity_{};
     bool watching_ = false; ///< the service thread waits on the provider's descriptor
     uct::Alert alert_;
+    std::optional<uct::ExitFlush> exit_flush_;
     std::optional<ucs::Service> service_;
 };
 

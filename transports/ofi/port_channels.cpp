@@ -67,12 +67,24 @@ void OfiPort::on_unmap(std::uint32_t region) noexcept {
     }
 }
 
+void OfiPort::flush_before_exit(PortLock& lock) noexcept {
+    await(lock, fabric.settings().linger, [&] {
+        // A peer that exits too waits for these receipts.
+        for (OfiChannel* each = channels_.first(); each != nullptr; each = channels_.after(*each))
+            each->acknowledge();
+        serve_due();
+        OfiChannel* channel = channels_.first();
+        while (channel != nullptr && (channel->connecting() || channel->is_drained()))
+            channel = channels_.after(*channel);
+        return channel == nullptr;
+    });
+    poll();
+}
+
 void OfiPort::close_channels() noexcept {
     PortLock lock(mutex);
     closing_ = true;
-    const ucs::Time start = ucs::now();
-    for (ucs::Time now = start; !channels_.empty() && now - start < fabric.settings().linger;
-         now = ucs::now()) {
+    for (uct::RunningClock clock; !channels_.empty() && clock.read() < fabric.settings().linger;) {
         bool drained = true;
         for (OfiChannel* next = channels_.first(); next != nullptr;) {
             OfiChannel& channel = *std::exchange(next, channels_.after(*next));
@@ -82,7 +94,7 @@ void OfiPort::close_channels() noexcept {
                 channel.close();
             drained = drained && has_arrived;
         }
-        if (drained && now - start >= goodbye_patience)
+        if (drained && clock.last_reading() >= goodbye_patience)
             break;
         inbox_.clear();
         keep_up();

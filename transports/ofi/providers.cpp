@@ -1,5 +1,6 @@
 #include "transports/ofi/providers.hpp"
 
+#include "transports/ofi/environment.hpp"
 #include "ucs/host.hpp"
 
 #include <fnmatch.h>
@@ -69,6 +70,7 @@ std::vector<std::pair<std::string, std::size_t>> Offer::limits() const {
 }
 
 std::vector<Offer> list_offers() {
+    const ProviderDefaults defaults;
     const Handle<fi_info> plain = query(0);
     const Handle<fi_info> with_atomics = query(FI_ATOMIC);
     std::vector<Offer> offers;

@@ -1,13 +1,42 @@
 #pragma once
 
+#include "transports/ofi/environment.hpp"
 #include "transports/ofi/providers.hpp"
 #include "ucs/bytes.hpp"
 
 #include <rdma/fi_endpoint.h>
 
+#include <optional>
+
 /// What the providers of real fabrics need beyond what their `fi_info` says. The numbers are those
 /// of `fi_ext.h` and `fi_cxi_ext.h`, which older releases lack.
 namespace weft::ofi::quirks {
+
+/// Throws `ucs::Error` for a provider that would fail later, or crash as it opens.
+inline void check_usable(const Offer& offer) {
+    if (offer.core() != "opx")
+        return;
+    if (fi().version() < FI_VERSION(1, 16))
+        throw ucs::Error(UCS_ERR_NO_DEVICE,
+                         "this release reaches one peer only; install libfabric 1.16 or later");
+    if (fi().version() >= FI_VERSION(1, 18) && std::getenv("FI_MR_CACHE_MONITOR") == nullptr &&
+        !allows_userfaultfd())
+        throw ucs::Error(UCS_ERR_NO_DEVICE,
+                         "it needs a memory monitor, and userfaultfd is denied; allow that, or set "
+                         "FI_MR_CACHE_MONITOR=memhooks");
+}
+
+/// To hold while a domain or an endpoint is opened, as these two providers read variables then.
+inline std::optional<ProviderDefaults> defaults_for_opening(const Offer& offer) {
+    if (offer.core() == "verbs" || offer.core() == "opx")
+        return std::optional<ProviderDefaults>(std::in_place);
+    return std::nullopt;
+}
+
+/// Whether the name of an endpoint is the address of a listening TCP socket.
+inline bool listens_on_tcp(const Offer& offer) noexcept {
+    return offer.core() == "tcp" || offer.core() == "net" || offer.core() == "sockets";
+}
 
 /// What peers may be given keys to. A key can be used just after it was closed, and the memory's
 /// owner has to survive that.

@@ -29,10 +29,11 @@ const ucs::config::Table<Settings>& ofi_table() {
                          "Silence after which a peer is probed. Without peer error handling, 15 "
                          "times this.")
                 .inherits("KEEPALIVE_INTERVAL"),
-            config::time("TIMEOUT", &Settings::timeout, "8s",
-                         "How long a peer may then fail to answer. One that computes does answer; "
-                         "one that is stopped doesn't. Without peer error handling, 15 times this.",
-                         {500ms, 24h}),
+            config::time(
+                "TIMEOUT", &Settings::timeout, "8s",
+                "How long a peer may then fail to answer, under peer error handling. One that "
+                "computes does answer; one that is stopped doesn't.",
+                {500ms, 24h}),
             config::time("LINGER", &Settings::linger, "5s",
                          "How long destroying a worker waits for peers to acknowledge its last "
                          "messages."),

@@ -62,6 +62,7 @@ public:
     void insist_on_goodbye(ucs::Time now) noexcept;
 
     bool is_drained() noexcept { return has_arrived(position()); }
+    bool is_link_quiet() const noexcept { return link_.is_quiet(); }
     void end(uct::Status status, std::string_view reason = {}) noexcept;
 
     /// The owner is waiting for room or for an acknowledgement, so more of either is news.
@@ -143,9 +144,16 @@ private:
     void notice_goodbye() noexcept;
     void say_goodbye() noexcept;
     void become_known() noexcept;
-    void send_call() noexcept;
+    void send_call(bool wants_answer) noexcept;
+    void on_refusal(const Call& refusal) noexcept;
+    bool find_path() noexcept;
     ucs::Time keep_calling(ucs::Time now) noexcept;
     ucs::Time serve_link(ucs::Time now) noexcept;
+    void on_long_silence(ucs::Time now) noexcept;
+    void warn_of_silence(ucs::Duration silence) noexcept;
+
+    /// See uct/liveness.hpp.
+    bool fails_by_silence() const noexcept { return guarded_ || closing_; }
 
     PortAddress remote_;
     Datagrams::Destination destination_;
@@ -157,6 +165,7 @@ private:
     bool known_ = false; ///< the peer has our `id`
     ucs::SlotId remote_id_ = ucs::SlotId::none;
     std::uint64_t remote_serial_ = 0;
+    ucs::Time dialled_at_{};
     ucs::Duration called_for_{};
     ucs::Time call_at_{};
 
@@ -172,6 +181,7 @@ private:
     std::size_t early_bytes_ = 0;
     bool unflushed_ = false;
     bool blocked_ = false;
+    bool warned_of_silence_ = false;
     ucs::Time quiet_since_{};
 
     // Ending.

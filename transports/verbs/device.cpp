@@ -45,7 +45,8 @@ std::uint32_t megabits_of(const ibv_port_attr& port) noexcept {
 
 Device::Device(ibv_device* adapter, std::uint8_t port, const Settings& settings)
     : name_(ucs::format("{}:{}", adapter->name, port)), settings_(settings), port_(port),
-      context_(checked<ContextHandle>("ibv_open_device", ibv().open_device(adapter))) {
+      context_(checked<ContextHandle>("ibv_open_device", ibv().open_device(adapter))),
+      commands_(context_->cmd_fd) {
     check("ibv_query_device", ibv().query_device_ex(context(), nullptr, &features_));
     check("ibv_query_port", ibv().query_port(context(), port, &state_));
     if (state_.state != IBV_PORT_ACTIVE)
@@ -61,6 +62,7 @@ Device::Device(ibv_device* adapter, std::uint8_t port, const Settings& settings)
     choose_gid();
     choose_partition();
     domain_ = checked<PdHandle>("ibv_alloc_pd", ibv().alloc_pd(context()));
+    handles_.emplace(domain(), address_.fabric != Fabric::infiniband);
     never_block_on(context_->async_fd);
     if (!service_.emplace(static_cast<Client&>(*this)).watch(context_->async_fd, EPOLLIN))
         throw ucs::descriptor_error("epoll_ctl", errno);
@@ -183,20 +185,6 @@ ibv_ah_attr Device::path_to(const PortAddress& remote) const noexcept {
     return path;
 }
 
-ibv_ah* Device::handle_for(const PortAddress& remote) {
-    ibv_ah_attr path = path_to(remote);
-    const std::lock_guard lock(handles_mutex_);
-    AhHandle& handle = handles_[{remote.gid, remote.lid, path.is_global}];
-    // On RoCE this waits for the neighbour's address, and a busy network may be late with that.
-    for (int attempt = 0; !handle && (attempt == 0 || (attempt == 1 && errno == ETIMEDOUT));
-         ++attempt)
-        handle.reset(ibv().create_ah(domain(), &path));
-    if (!handle)
-        throw ucs::Error(UCS_ERR_UNREACHABLE, "there is no path to {} (ibv_create_ah: {})",
-                         describe(remote), ucs::errno_text(errno));
-    return handle.get();
-}
-
 void Device::subscribe(Listener& listener) noexcept {
     const std::lock_guard lock(listeners_mutex_);
     listeners_.push_back(listener);
@@ -238,10 +226,10 @@ void Device::on_ready(int /*fd*/) noexcept {
     }
 }
 
-// A port may be back within a moment, so its peers are left to their time-outs.
+// A port may be back within a moment, so its peers are left to the device and the time-outs.
 void Device::on_port_event(ibv_event_type event) noexcept {
     if (event == IBV_EVENT_PORT_ERR && !down_.exchange(true))
-        WEFT_LOG(warn, "{} has gone down; its peers fail unless it comes back soon", name_);
+        WEFT_LOG(warn, "{} has gone down; its peers are out of reach until it comes back", name_);
     else if (event == IBV_EVENT_PORT_ACTIVE && down_.exchange(false))
         WEFT_LOG(warn, "{} is active again", name_);
     else if (event == IBV_EVENT_LID_CHANGE || event == IBV_EVENT_PKEY_CHANGE)

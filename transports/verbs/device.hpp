@@ -1,13 +1,13 @@
 #pragma once
 
-#include "transports/verbs/library.hpp"
+#include "transports/verbs/address_handles.hpp"
 #include "transports/verbs/settings.hpp"
 #include "transports/verbs/wire.hpp"
+#include "ucs/close_on_fork.hpp"
 #include "ucs/net/interfaces.hpp"
 #include "ucs/service.hpp"
 #include "uct/port.hpp"
 
-#include <map>
 #include <mutex>
 
 namespace weft::verbs {
@@ -60,8 +60,10 @@ public:
     }
     ibv_ah_attr path_to(const PortAddress& remote) const noexcept;
 
-    /// One for each remote device, which lasts as long as this. Throws `ucs::Error`.
-    ibv_ah* handle_for(const PortAddress& remote);
+    /// As `AddressHandles::find`.
+    ibv_ah* handle_for(const PortAddress& remote) {
+        return handles_->find(remote, path_to(remote));
+    }
 
     /// Neither is called with a lock that the listener takes.
     void subscribe(Listener& listener) noexcept;
@@ -79,6 +81,7 @@ private:
     Settings settings_;
     std::uint8_t port_;
     ContextHandle context_;
+    ucs::CloseOnFork commands_; ///< queue pairs answer for as long as any process has this file
     PdHandle domain_;
     ibv_device_attr_ex features_{};
     ibv_port_attr state_{};
@@ -88,8 +91,7 @@ private:
     std::optional<ucs::net::Subnet> subnet_; ///< of a RoCE v2 address
     std::atomic<bool> down_ = false;
 
-    std::mutex handles_mutex_;
-    std::map<std::tuple<Gid, std::uint16_t, std::uint8_t>, AhHandle> handles_;
+    std::optional<AddressHandles> handles_;
 
     std::mutex listeners_mutex_;
     ucs::List<Listener, Device> listeners_;

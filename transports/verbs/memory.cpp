@@ -12,6 +12,15 @@ std::size_t pinned_size(std::span<std::byte> bytes, unsigned access) noexcept {
     return (access & IBV_ACCESS_ON_DEMAND) != 0 ? 0 : uct::Pages::around(bytes).size();
 }
 
+/// Where libibverbs protects pins from `fork`, it splits their mappings and hides their pages from
+/// children. That must not outlast a transfer.
+uct::CacheSettings cache_settings_for(const Device& device) noexcept {
+    uct::CacheSettings settings = device.settings().cache;
+    if (!settings.enabled.has_value() && ibv().is_fork_initialized() == IBV_FORK_ENABLED)
+        settings.enabled = false;
+    return settings;
+}
+
 } // namespace
 
 SharedPin MemoryPin::make(const Device& device, std::span<std::byte> bytes, unsigned access) {
@@ -69,7 +78,7 @@ private:
 };
 
 DeviceMemory::DeviceMemory(const Device& device)
-    : CachingPinner(device.settings().cache, device.limits().max_mr), device_(device),
+    : CachingPinner(cache_settings_for(device), device.limits().max_mr), device_(device),
       has_windows_(device.settings().memory_windows &&
                    (device.limits().device_cap_flags & IBV_DEVICE_MEM_WINDOW) != 0 &&
                    // bnxt_re claims them and has none.

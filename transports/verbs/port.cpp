@@ -2,6 +2,7 @@
 
 #include "ucs/host.hpp"
 #include "ucs/log.hpp"
+#include "uct/liveness.hpp"
 
 #include <thread>
 
@@ -44,12 +45,14 @@ VerbsPort::VerbsPort(Device& device_port, const PortShape& port_shape, uct::Rece
     never_block_on(events_->fd);
     check("ibv_req_notify_cq", ibv_req_notify_cq(completions(), 0));
     armed_ = true;
+    exit_flush_.emplace(mutex, [this](PortLock& lock) { flush_before_exit(lock); });
     if (!service_.emplace(static_cast<Client&>(*this)).watch(events_->fd, EPOLLIN))
         throw ucs::descriptor_error("epoll_ctl", errno);
     device.subscribe(*this);
 }
 
 VerbsPort::~VerbsPort() {
+    exit_flush_.reset();
     close_channels();
     device.unsubscribe(*this);
     service_->unwatch(events_->fd);
@@ -220,8 +223,8 @@ void VerbsPort::post_held() noexcept {
 
 bool VerbsPort::await(PortLock& lock, ucs::Duration limit,
                       const std::function<bool()>& done) noexcept {
-    for (const ucs::Time deadline = ucs::later(ucs::now(), limit); poll(), !done();) {
-        if (ucs::now() >= deadline)
+    for (uct::RunningClock clock; poll(), !done();) {
+        if (clock.read() >= limit)
             break;
         lock.unlock();
         std::this_thread::yield();

@@ -5,6 +5,7 @@
 #include "uct/alert.hpp"
 #include "uct/attendance.hpp"
 #include "uct/channel_table.hpp"
+#include "uct/exit_flush.hpp"
 
 #include <functional>
 
@@ -84,8 +85,10 @@ public:
     ibv_cq* completions() const noexcept { return completions_.get(); }
     std::uint64_t next_serial() noexcept { return ++last_serial_; }
 
-    /// Throws `ucs::Error` or `std::bad_alloc`.
-    Datagrams::Destination prepare_to_reach(const PortAddress& remote);
+    /// Both throw `ucs::Error` or `std::bad_alloc`. A destination has no path while its address
+    /// handle is being made.
+    void prepare_for_handshake();
+    Datagrams::Destination destination_of(const PortAddress& remote);
 
     /// Has the channel served before the lock is next released by a poll, or at once.
     void schedule(VerbsChannel& channel) noexcept { due_.push_back(channel); }
@@ -153,6 +156,7 @@ private:
     void on_stranger(const DatagramHeader& header, Parcel& datagram) noexcept;
     void on_call(const Call& call);
     void give_up(const char* reason) noexcept;
+    void flush_before_exit(PortLock& lock) noexcept;
     void close_channels() noexcept;
 
     EventsHandle events_;
@@ -184,6 +188,7 @@ private:
     bool armed_ = false;
     ucs::Time handshaking_until_{};
     uct::Alert alert_;
+    std::optional<uct::ExitFlush> exit_flush_;
     std::optional<ucs::Service> service_;
 };
 

@@ -2,6 +2,7 @@
 
 #include "transports/verbs/port.hpp"
 #include "ucs/log.hpp"
+#include "uct/liveness.hpp"
 
 #include <thread>
 
@@ -44,9 +45,11 @@ VerbsChannel& VerbsPort::add_channel(const PortAddress& remote) {
     return channels_.add(carrier_->make_channel(remote), alert_);
 }
 
-Datagrams::Destination VerbsPort::prepare_to_reach(const PortAddress& remote) {
-    const Datagrams::Destination destination{device.handle_for(remote), remote.queue_pair,
-                                             remote.queue_key};
+Datagrams::Destination VerbsPort::destination_of(const PortAddress& remote) {
+    return {device.handle_for(remote), remote.queue_pair, remote.queue_key};
+}
+
+void VerbsPort::prepare_for_handshake() {
     datagrams.prepare_for(channels_.size());
     carrier_->prepare_for(channels_.size());
     const ucs::Time now = ucs::now();
@@ -54,7 +57,6 @@ Datagrams::Destination VerbsPort::prepare_to_reach(const PortAddress& remote) {
     handshaking_until_ = now + handshake_time;
     if (!armed_)
         armed_ = ibv_req_notify_cq(completions(), 0) == 0;
-    return destination;
 }
 
 void VerbsPort::on_datagram(Parcel& datagram) noexcept {
@@ -96,9 +98,14 @@ void VerbsPort::on_call(const Call& call) {
     } else if ((call.flags & Call::wants_answer) != 0) {
         const Call refusal{.caller = address_,
                            .callee = call.caller.id,
+                           .channel = call.heard,
                            .heard = call.channel,
                            .flags = Call::refusal};
-        datagrams.send(prepare_to_reach(call.caller), {}, ucs::bytes_of(refusal));
+        prepare_for_handshake();
+        // Without a path yet, a later call gets the refusal.
+        if (const Datagrams::Destination caller = destination_of(call.caller);
+            caller.path != nullptr)
+            datagrams.send(caller, {}, ucs::bytes_of(refusal));
     }
 }
 
@@ -110,12 +117,22 @@ void VerbsPort::on_call(const Call& call) {
         channel->end(UCS_ERR_IO_ERROR, "the device has failed");
 }
 
+void VerbsPort::flush_before_exit(PortLock& lock) noexcept {
+    await(lock, device.settings().linger, [&] {
+        VerbsChannel* channel = channels_.first();
+        while (channel != nullptr &&
+               (channel->connecting() || (channel->is_drained() && channel->is_link_quiet())))
+            channel = channels_.after(*channel);
+        return channel == nullptr;
+    });
+}
+
 void VerbsPort::close_channels() noexcept {
     PortLock lock(mutex);
-    const ucs::Time start = ucs::now();
+    uct::RunningClock clock;
     ucs::Time leave_at = ucs::never;
-    for (ucs::Time now = start; !channels_.empty() && now - start < device.settings().linger;
-         now = ucs::now()) {
+    for (ucs::Time now = ucs::now();
+         !channels_.empty() && clock.read(now) < device.settings().linger; now = ucs::now()) {
         bool drained = true;
         for (VerbsChannel* next = channels_.first(); next != nullptr;) {
             VerbsChannel& channel = *std::exchange(next, channels_.after(*next));

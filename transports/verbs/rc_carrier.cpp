@@ -228,6 +228,7 @@ PortShape rc_shape(const Device& device, DeviceMemory& memory, bool has_ud) {
     const std::size_t work = std::min<std::size_t>(2048, quarter);
     return {.attributes = {.transport = "rc",
                            .device = device.name(),
+                           .ucx_name = "rc_verbs",
                            .dials = true,
                            .latency = 1.5e-6,
                            .bandwidth = device.address().megabits * 1e6 / 8,

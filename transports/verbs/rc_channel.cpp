@@ -13,6 +13,11 @@ RcChannel::RcChannel(RcCarrier& carrier, const PortAddress& remote)
 // Queue pairs.
 
 void RcChannel::on_linked() noexcept {
+    try {
+        answers_ = &carrier_.open(*this, Purpose::answers);
+    } catch (const std::exception& error) {
+        return end(UCS_ERR_UNREACHABLE, error.what());
+    }
     negotiate(Purpose::messages, nullptr);
 }
 
@@ -27,13 +32,25 @@ void RcChannel::negotiate(Purpose purpose, const Terms* offer) noexcept {
         }
         if (offer != nullptr && !connection->is_connected()) {
             connection->connect(remote(), *offer);
-            steps |= Terms::ready;
+            steps |= Terms::ready | (purpose == Purpose::answers ? Terms::offer : 0);
         }
     } catch (const std::exception& error) {
         return end(connecting() ? UCS_ERR_UNREACHABLE : UCS_ERR_IO_ERROR, error.what());
     }
     if (steps != 0)
         tell_terms(purpose, steps);
+}
+
+/// False if there is no room for the queue pair.
+bool RcChannel::open_copies() noexcept {
+    try {
+        copies_ = &carrier_.open(*this, Purpose::copies);
+    } catch (const std::exception& error) {
+        WEFT_LOG(diag, "{} is reached by messages alone: {}", describe_peer(), error.what());
+        return false;
+    }
+    tell_terms(Purpose::copies, Terms::offer);
+    return true;
 }
 
 void RcChannel::tell_terms(Purpose purpose, std::uint8_t steps) noexcept {
@@ -237,7 +254,8 @@ bool RcChannel::has_copied(std::uint32_t count) noexcept {
 }
 
 // The peer's device answers a probe even while the peer is stopped, and a real one gives up on a
-// dead peer by itself. Soft-RoCE would try for ever, so there the link is asked after a while.
+// dead peer by itself. Soft-RoCE would try for ever, so there the link is asked after a while,
+// and its silence counts as on UD.
 
 void RcChannel::probe() noexcept {
     unanswered_probes_ = std::min(unanswered_probes_ + 1, 2);

@@ -4,8 +4,12 @@
 
 namespace weft::verbs {
 
-/// A channel with RC queue pairs: one for messages, and one for each side's RDMA operations, from
-/// the first of them. A bad key kills both ends of a queue pair, so it costs only its own side.
+/// A channel with RC queue pairs: one for messages, and one for each side's RDMA operations. A bad
+/// key kills both ends of a queue pair, so it costs only its own side.
+///
+/// A shortage of queues must not fail a connected peer. So the small queue pair that answers the
+/// peer's operations is made while connecting, and an operation for which this side can't make its
+/// own is refused, and goes as messages.
 class RcChannel final : public VerbsChannel, private uct::BulkCopy, private uct::DeviceAccess {
 public:
     RcChannel(RcCarrier& carrier, const PortAddress& remote);
@@ -79,6 +83,7 @@ private:
     uct::Status take_late_error() noexcept override;
 
     bool can_begin() noexcept;
+    bool open_copies() noexcept;
     uct::Status begin(std::unique_ptr<Operation> operation, std::uint64_t address,
                       std::uint32_t key, uct::Completion& completion) noexcept;
 

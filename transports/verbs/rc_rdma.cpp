@@ -71,6 +71,8 @@ uct::Status RcChannel::begin(std::unique_ptr<Operation> operation, std::uint64_t
     const std::lock_guard lock(port_.mutex);
     if (operation->withdrawals && has_withdrawn_since(*operation->withdrawals))
         return UCS_ERR_REJECTED;
+    if (copies_ == nullptr && !failure() && !open_copies())
+        return UCS_ERR_NO_MEMORY;
     copier_.add(std::move(operation));
     note_unflushed();
     port_.serve_now(*this);

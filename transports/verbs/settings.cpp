@@ -53,10 +53,11 @@ const ucs::config::Table<Settings>& verbs_table() {
             config::count("RC_MAX_PEERS", &Settings::rc_max_peers, "256",
                           "Peers that a worker reaches by RC on one device. Further ones get UD, "
                           "if both sides allow it. A low ulimit -l lowers it."),
-            config::time("UD_TIMEOUT", &Settings::ud_timeout, "8s",
-                         "How long a peer may answer no datagram. One that computes does answer; "
-                         "one that is stopped doesn't. Without peer error handling, 15 times this.",
-                         {100ms, 24h}),
+            config::time(
+                "UD_TIMEOUT", &Settings::ud_timeout, "8s",
+                "How long a peer may answer no datagram, under peer error handling. One that "
+                "computes does answer; one that is stopped doesn't.",
+                {100ms, 24h}),
         }};
     return table;
 }

@@ -116,6 +116,7 @@ PortShape ud_shape(const Device& device) {
     const std::size_t most = std::min(device.limits().max_qp_wr, device.limits().max_cqe / 2);
     return {.attributes = {.transport = "ud",
                            .device = device.name(),
+                           .ucx_name = "ud_verbs",
                            .dials = true,
                            .latency = 2e-6,
                            .bandwidth = device.address().megabits * 1e6 / 8,

@@ -43,10 +43,14 @@ struct DatagramHeader {
     LinkHeader link;
 };
 
-/// Each side calls until it knows that the other has its name for the channel.
+/// Each side calls until it knows that the other has its name for the channel. It calls again when
+/// the link is silent, to learn whether the other still has the channel.
 struct Call {
     static constexpr std::uint64_t wants_answer = 1;
-    static constexpr std::uint64_t refusal = 2; ///< the port has all the peers that it takes
+
+    /// The port has given up the channel that `channel` names, or without one, has all the peers
+    /// that it takes.
+    static constexpr std::uint64_t refusal = 2;
 
     PortAddress caller;
     std::uint64_t callee;
