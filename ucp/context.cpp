@@ -85,7 +85,8 @@ std::vector<std::string> Context::describe() const {
     };
     for (const auto& domain : inventory_.domains) {
         const uct::Attributes& attributes = domain->attributes();
-        add_resource(attributes.transport, attributes.device);
+        add_resource(attributes.ucx_name.empty() ? attributes.transport : attributes.ucx_name,
+                     attributes.device);
         if (!attributes.bulk.empty() && attributes.bulk != attributes.transport)
             add_resource(attributes.bulk, attributes.device);
     }
