@@ -3,6 +3,7 @@
 #include "ucp/route/no_channel.hpp"
 #include "ucp/route/ports.hpp"
 #include "ucs/log.hpp"
+#include "ucs/program.hpp"
 
 namespace weft::ucp {
 
@@ -13,9 +14,10 @@ Context::Context(ContextOptions options, const Settings& settings, uct::Inventor
                          inventory_.selection, explain(inventory_.refusals));
     for (const uct::Refusal& refusal : inventory_.refusals)
         WEFT_LOG(info, "not using {}: {}", refusal.transport, refusal.reason);
-    // A program may start its GPU at any time, and then pass device memory without another call
-    // that could notice. Open MPI 4 also asks only once, at start-up, whether such memory works.
-    if (settings_.find_memory_types)
+    // The CUDA runtime opens the driver at its first call, and the program may then pass device
+    // memory without another call that could notice. Open MPI 4 also asks only once, at start-up,
+    // whether such memory works. A program that can't open the driver is spared the look-ups.
+    if (settings_.find_memory_types && ucs::program_can_load_libraries())
         uct::load_memory_driver();
     look_for_memory_driver();
 }

@@ -36,6 +36,7 @@ ucs_sources = files(
   'profile/session.cpp',
   'profile/span.cpp',
   'profile/trace.cpp',
+  'program.cpp',
   'rows.cpp',
   'service.cpp',
   'thread.cpp',

@@ -57,3 +57,13 @@ test('driver', driver_tests,
 
 # The stand-in is not in `depends`, since that would put it on the library path.
 test('no driver', driver_tests, args: '[absent]', depends: hwloc_module, suite: 'datatype')
+
+# A sanitizer's runtime refers to dlopen.
+if get_option('b_sanitize') == 'none'
+  test('a program without CUDA',
+    executable('host_only', 'host_only.c', include_directories: includes, link_with: [libucp, libucs]),
+    env: {'LD_LIBRARY_PATH': meson.current_build_dir()},
+    depends: [stand_in_driver, hwloc_module],
+    suite: 'datatype',
+  )
+endif
