@@ -672,13 +672,10 @@ TEST_CASE("A member that has been removed gets no other blamed") {
     CHECK(company.succeeded());
 }
 
-TEST_CASE("A member that has been removed can't write to the regions, though it has not polled") {
-    const auto [transport, provider] = GENERATE(table<const char*, const char*>({
-        {"sm", nullptr}, {"posix", nullptr}, {"tcp", nullptr},
-#if WEFT_HAS_OFI
-            {"ofi", "tcp;ofi_rxm"},
-#endif
-    }));
+namespace {
+
+void check_removed_member_is_shut_out(const char* transport, const char* provider,
+                                      const char* domain) {
     const bool registered = GENERATE(false, true);
     const bool stopped = GENERATE(false, true);
     CAPTURE(transport, registered, stopped);
@@ -691,12 +688,12 @@ TEST_CASE("A member that has been removed can't write to the regions, though it 
         return std::span(own);
     };
     const std::string table = table_of(first_port, {0, 1, 2});
-    const auto options = [&, transport = transport, provider = provider](weft_member_t id) {
+    const auto options = [&](weft_member_t id) {
         return weft_team_options_t{.table = table.c_str(),
                                    .id = id,
                                    .transport = transport,
                                    .provider = provider,
-                                   .domain = "lo"};
+                                   .domain = domain};
     };
     const std::vector<std::uint64_t> ones(count, 1);
     Child staying([&](const SideChannel& test) {
@@ -746,6 +743,22 @@ TEST_CASE("A member that has been removed can't write to the regions, though it 
     CHECK(std::ranges::count(region, 0) == count - 2);
     CHECK(removed.succeeded());
     CHECK(staying.succeeded());
+}
+
+} // namespace
+
+TEST_CASE("A member that has been removed can't write to the regions, though it has not polled") {
+    const auto [transport, provider] = GENERATE(table<const char*, const char*>({
+        {"sm", nullptr}, {"posix", nullptr}, {"tcp", nullptr},
+#if WEFT_HAS_OFI
+            {"ofi", "tcp;ofi_rxm"},
+#endif
+    }));
+    check_removed_member_is_shut_out(transport, provider, "lo");
+}
+
+TEST_CASE("A member that has been removed can't write to the regions by RC", "[.rc]") {
+    check_removed_member_is_shut_out("rc", nullptr, "rxe0");
 }
 
 TEST_CASE("A removed member's long put that is under way goes no further") {

@@ -32,15 +32,21 @@ foreach transport : ['shm', 'tcp'] + (libfabric.found() ? ['ofi'] : [])
   endforeach
 endforeach
 
-test('team_api', isolated,
-  args: executable('team_api_tests', 'api_test.cpp',
-    cpp_args: '-DWEFT_HAS_OFI=@0@'.format(libfabric.found().to_int()),
-    link_with: [exercises, protocol_support, libucp, libucs],
-    dependencies: [catch_dep, threads],
-    override_options: test_options,
-  ),
-  kwargs: team_test,
+team_api_tests = executable('team_api_tests', 'api_test.cpp',
+  cpp_args: '-DWEFT_HAS_OFI=@0@'.format(libfabric.found().to_int()),
+  link_with: [exercises, protocol_support, libucp, libucs],
+  dependencies: [catch_dep, threads],
+  override_options: test_options,
 )
+test('team_api', isolated, args: team_api_tests, kwargs: team_test)
+
+if ibverbs.found()
+  test('a removal on rc', find_program('../../scripts/softroce-vm'),
+    args: ['--timeout', '400', '--', team_api_tests, '[rc]'],
+    env: {'WEFT_RC_TIMEOUT': '8ms'},
+    kwargs: team_test + {'suite': ['team', 'slow'], 'depends': [team_needs, verbs_modules]},
+  )
+endif
 
 if pmix.found()
   test('the examples of teams', isolated, args: [files('examples_job'), team_ring, team_table],
