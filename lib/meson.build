@@ -18,15 +18,21 @@ libuct = shared_library('uct', 'uct/components.c', 'uct/unsupported.c', kwargs: 
 libucm = shared_library('ucm', 'ucm/events.c', 'ucm/open_mpi_4.c',
   dependencies: dl, kwargs: stand_in)
 
+# This makes an RPATH, which unlike a RUNPATH wins over an LD_LIBRARY_PATH that leads to UCX.
+beside_itself = ['-Wl,--disable-new-dtags']
+
 # The C++ runtime is linked in and hidden, so that Weft displaces no library of its host. Its unwinder
 # aborts at a foreign frame that has a clean-up, so nothing may throw through `std::call_once` or out
 # of a callback that another library runs.
 libucp = shared_library('ucp',
   link_whole: [abi_library, team_library],
+  # A client that opens only this one looks up the names of libucs through it.
+  link_with: libucs,
   dependencies: ucp_dep,
+  install_rpath: '$ORIGIN',
   kwargs: stand_in + {
     # It stays loaded, since the thread that watches unmaps lasts as long as the process.
     'link_args': exports_link_args + ['-static-libstdc++', '-static-libgcc', '-Wl,--gc-sections',
-                                      '-Wl,-z,nodelete'],
+                                      '-Wl,-z,nodelete'] + beside_itself,
   },
 )

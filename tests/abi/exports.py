@@ -13,8 +13,8 @@ from surface import ALL_HEADERS, Surface, Tools, run
 OURS = re.compile(r"libuc[mpst]\.so\.0")
 # A preloaded library's dependencies displace the host program's own copies.
 SYSTEM = re.compile(r"libc\.so\.6|libm\.so\.6|ld-linux.*|lib(a|t|ub)san\.so.*")
-# libucp has its own copy of the one. The other stands in front of Open MPI 4's.
-ALSO_ALLOWED = {"ucp": {"ucs_status_string"}, "ucm": {"mca_btl_vader_emu_acswap"}}
+# This one stands in front of Open MPI 4's.
+ALSO_ALLOWED = {"ucm": {"mca_btl_vader_emu_acswap"}}
 
 
 def client_imports() -> dict[str, int | None]:

@@ -10,6 +10,13 @@ test('stand_ins',
   suite: 'abi',
 )
 
+# Through env, since Meson puts the build's libraries first on that path.
+test('libucp alone', find_program('env'),
+  args: ['LD_LIBRARY_PATH=/usr/lib/@0@-linux-gnu'.format(host_machine.cpu_family()),
+         executable('open_alone', 'open_alone.c', dependencies: dl), libucp],
+  suite: 'abi',
+)
+
 abi_python = find_program('python3')
 abi_env = {'PYTHONDONTWRITEBYTECODE': '1', 'LC_ALL': 'C'}
 abi_include = meson.project_source_root() / 'include'
