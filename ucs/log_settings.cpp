@@ -36,7 +36,7 @@ const config::Table<Settings>& table() {
                             {"async", data},
                             {"func", data},
                             {"poll", data}}),
-            config::text("LOG_FILE", &Settings::file, "stderr",
+            config::path("LOG_FILE", &Settings::file, "stderr",
                          "Where messages go: stderr, stdout, or a file to append to. In a file's "
                          "name, %h stands for the host and %p for the process id."),
         }};
@@ -53,7 +53,7 @@ void configure(const config::Source& source) {
     if (const int error = output::open(path))
         throw Error(UCS_ERR_INVALID_PARAM,
                     "{}: cannot open {}: {}; expected stderr, stdout or a file that can be written",
-                    source.find("LOG_FILE")->cite(), ucs::quoted(path), errno_text(error));
+                    source.find_trusted("LOG_FILE")->cite(), ucs::quoted(path), errno_text(error));
     threshold.store(settings.level, std::memory_order_relaxed);
     set_detour(Detour::trace, settings.level == Level::data);
 }

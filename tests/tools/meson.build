@@ -26,6 +26,9 @@ test('weft_info', find_program('weft_info_test'),
   suite: 'tools',
 )
 
+test('site settings', find_program('site_settings_test'), args: weft_info, protocol: 'tap',
+  suite: 'tools')
+
 test('settings page', find_program('../../scripts/settings-page'), args: ['--check', weft_info],
   suite: 'tools')
 

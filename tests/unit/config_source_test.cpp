@@ -1,7 +1,10 @@
+#include "tests/support/capture.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/sample_settings.hpp"
 #include "tests/support/sandbox.hpp"
 #include "ucs/config/file.hpp"
+#include "ucs/log.hpp"
+#include "ucs/profile/profile.hpp"
 
 #include <sys/stat.h>
 
@@ -117,4 +120,42 @@ TEST_CASE_METHOD(Sandbox, "a bad value is cited as it was typed", "[config]") {
     set("MPI_UCX_RNDV_SCHEME", "a\tb");
     CHECK_THROWS_WITH(check(),
                       R"(MPI_UCX_RNDV_SCHEME="a\tb": expected one of auto, get, get_zcopy, put)");
+}
+
+TEST_CASE_METHOD(Sandbox, "the current folder's files name no file to write", "[config]") {
+    write("own", "precious");
+    write(GENERATE("weft.conf", "ucx.conf"),
+          "WEFT_LOG_FILE=own\nMPI_UCX_LOG_FILE=own\nWEFT_PROFILE=own\nUCX_TLS=tcp\n");
+    const test::Capture captured;
+    const Source source = Source::load("MPI");
+    ucs::log::configure(source);
+    ucs::profile::configure(source);
+    WEFT_LOG(error, "a message");
+    CHECK(read("own") == "precious");
+    CHECK(value_of(source, "TLS") == "tcp");
+    CHECK_THAT(captured.text(), Catch::Contains("has no effect") && Catch::Contains("a message"));
+
+    const auto log_file = [] {
+        return ucs::log::settings_table().describe(Source::load())[1].value;
+    };
+    write("home/weft.conf", "WEFT_LOG_FILE=chosen");
+    set("HOME", path("home"));
+    CHECK(log_file() == "chosen");
+    set("WEFT_CONFIG_DIR", ".");
+    CHECK(log_file() == "own");
+}
+
+TEST_CASE_METHOD(Sandbox, "the current folder's links and others' files are passed over",
+                 "[config]") {
+    const test::Capture captured;
+    write("elsewhere", "UCX_TLS=tcp");
+    std::filesystem::create_symlink("elsewhere", "ucx.conf");
+    write("weft.conf", "UCX_TLS=sm");
+    if (GENERATE(false, true) && ::geteuid() == 0)
+        REQUIRE((::chown("weft.conf", 1, 1) == 0 || ::chmod("weft.conf", 0666) == 0));
+    else
+        REQUIRE(::chmod("weft.conf", 0666) == 0);
+    CHECK(value_of(Source::load(), "TLS") == "(default)");
+    set("HOME", path(""));
+    CHECK(value_of(Source::load(), "TLS") == "sm");
 }

@@ -2,6 +2,7 @@
 
 #include "ucs/config/text.hpp"
 #include "ucs/error.hpp"
+#include "ucs/log.hpp"
 
 #include <algorithm>
 #include <cerrno>
@@ -96,7 +97,7 @@ bool is_variable(std::string_view text) {
 
 } // namespace
 
-std::vector<Assignment> read_file(const std::string& path) {
+std::vector<Assignment> read_file(const std::string& path, BadLines bad_lines) {
     const std::string content = decode(read_bytes(path));
     std::vector<Assignment> assignments;
     bool skipping = false;
@@ -116,10 +117,15 @@ std::vector<Assignment> read_file(const std::string& path) {
         std::string_view variable = trimmed(line.substr(0, separator));
         if (take_prefix(variable, "export ") || take_prefix(variable, "export\t"))
             variable = trimmed(variable);
-        if (separator == line.npos || !is_variable(variable))
-            throw Error(UCS_ERR_INVALID_PARAM,
-                        "{}:{}: cannot read {}: expected NAME=value, [section] or # comment", path,
-                        number, ucs::quoted(line.substr(0, 80)));
+        if (separator == line.npos || !is_variable(variable)) {
+            const std::string problem =
+                ucs::format("{}:{}: cannot read {}: expected NAME=value, [section] or # comment",
+                            path, number, ucs::quoted(line.substr(0, 80)));
+            if (bad_lines == BadLines::refuse)
+                throw Error(UCS_ERR_INVALID_PARAM, "{}", problem);
+            log::warn_once(problem);
+            continue;
+        }
         assignments.push_back({std::string(variable),
                                std::string(trimmed(without_comment(line.substr(separator + 1)))),
                                number});

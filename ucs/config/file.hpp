@@ -17,9 +17,12 @@ struct Assignment {
     unsigned line;
 };
 
+/// What becomes of a line that makes no sense: an exception, or a warning.
+enum class BadLines : unsigned char { refuse, skip };
+
 /// The file's `NAME=value` lines, less those in sections other than `[weft]` and `[ucx]`.
-/// Throws if it can't be read or has a line that makes no sense.
-std::vector<Assignment> read_file(const std::string& path);
+/// Throws if it can't be read.
+std::vector<Assignment> read_file(const std::string& path, BadLines bad_lines);
 
 /// The value as a file must spell it, which is in quotes if a part would pass for a comment.
 std::string spell_for_file(std::string_view value);

@@ -4,6 +4,7 @@
 #include "ucs/config/text.hpp"
 #include "ucs/format.hpp"
 #include "ucs/installation.hpp"
+#include "ucs/log.hpp"
 
 #include <sys/auxv.h>
 #include <sys/stat.h>
@@ -23,7 +24,7 @@ bool has_family(std::string_view variable) {
 /// The entries of one file or of the environment, ordered by the strength of their spelling.
 class Layer {
 public:
-    explicit Layer(std::string_view client) : client_(client) {}
+    Layer(std::string_view client, Author author) : client_(client), author_(author) {}
 
     /// The variable less the client's prefix, if it is one of the client's.
     std::string_view without_client(std::string_view variable) const {
@@ -39,7 +40,8 @@ public:
         const int strength = 2 * (plain.size() < upper.size()) + !plain.starts_with("UCX_");
         const bool from_file = !place.empty();
         by_strength_[strength].push_back({setting_name(plain), std::string(unquoted(value)),
-                                          std::string(variable), std::move(place), from_file});
+                                          std::string(variable), std::move(place), from_file,
+                                          author_});
     }
 
     void move_to(std::vector<Entry>& entries) {
@@ -49,6 +51,7 @@ public:
 
 private:
     std::string_view client_;
+    Author author_;
     std::vector<Entry> by_strength_[4];
 };
 
@@ -58,16 +61,18 @@ bool is_for_other_client(std::string_view variable) {
            (variable.find("_UCX_") != variable.npos || variable.find("_WEFT_") != variable.npos);
 }
 
-void load_file(std::vector<Entry>& entries, std::string_view client, const std::string& path) {
-    Layer layer(client);
-    for (const auto& [variable, value, line] : read_file(path))
+void load_file(std::vector<Entry>& entries, std::string_view client, const std::string& path,
+               Author author) {
+    Layer layer(client, author);
+    for (const auto& [variable, value, line] :
+         read_file(path, author == Author::site ? BadLines::skip : BadLines::refuse))
         if (!is_for_other_client(layer.without_client(upper_case(variable))))
             layer.add(variable, value, ucs::format("{}:{}", path, line));
     layer.move_to(entries);
 }
 
 void load_environment(std::vector<Entry>& entries, std::string_view client) {
-    Layer layer(client);
+    Layer layer(client, Author::user);
     for (char** item = environ; item && *item; ++item) {
         std::string_view value = *item;
         const std::string_view variable = take_until(value, '=');
@@ -77,22 +82,56 @@ void load_environment(std::vector<Entry>& entries, std::string_view client) {
     layer.move_to(entries);
 }
 
-std::vector<std::string> search_folders() {
-    std::vector<std::string> folders{installation::config_folder()};
+struct Folder {
+    std::string path;
+    Author author;
+};
+
+bool is_current_folder(const Folder& folder) {
+    struct stat named {};
+    struct stat current {};
+    return ::stat(folder.path.c_str(), &named) == 0 && ::stat(".", &current) == 0 &&
+           named.st_dev == current.st_dev && named.st_ino == current.st_ino;
+}
+
+std::vector<Folder> search_folders() {
+    std::vector<Folder> folders{{"/etc/ucx", Author::site},
+                                {installation::config_folder(), Author::user}};
     if (::getauxval(AT_SECURE) == 0) {
         for (const char* variable : {"HOME", "UCX_CONFIG_DIR", "WEFT_CONFIG_DIR"})
             if (const char* folder = std::getenv(variable))
-                folders.emplace_back(unquoted(folder));
-        folders.emplace_back(".");
+                folders.push_back({std::string(unquoted(folder)), Author::user});
+        const auto same = std::ranges::find_if(folders, is_current_folder);
+        folders.push_back({".", same != folders.end() ? same->author : Author::unknown});
     }
-    std::erase(folders, "");
+    std::erase_if(folders, [](const Folder& folder) { return folder.path.empty(); });
     return folders;
+}
+
+/// Why a file that nobody named is passed over, or null.
+const char* objection_to(const std::string& path, Author author) {
+    struct stat status {};
+    if (::access(path.c_str(), R_OK) != 0 || ::lstat(path.c_str(), &status) != 0)
+        return "can't be read";
+    if (author != Author::unknown)
+        return nullptr;
+    if (S_ISLNK(status.st_mode))
+        return "is a link; set WEFT_CONFIG_DIR=. to trust this folder";
+    if ((status.st_uid != ::geteuid() && status.st_uid != 0) || (status.st_mode & S_IWOTH) != 0)
+        return "other users can write; set WEFT_CONFIG_DIR=. to trust this folder";
+    return nullptr;
 }
 
 /// Opening a stray FIFO would hang the program.
 bool is_regular_file(const std::string& path) {
     struct stat status {};
     return ::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
+}
+
+template <class Predicate>
+const Entry* strongest(const std::vector<Entry>& entries, Predicate counts) {
+    const auto entry = std::find_if(entries.rbegin(), entries.rend(), counts);
+    return entry == entries.rend() || entry->value.empty() ? nullptr : &*entry;
 }
 
 } // namespace
@@ -104,12 +143,19 @@ std::string Entry::cite() const {
 
 Source Source::load(std::string_view prefix, std::string_view filename) {
     Source source;
-    for (const std::string& folder : search_folders())
-        for (const char* name : {"/ucx.conf", "/weft.conf"})
-            if (const std::string path = folder + name; is_regular_file(path))
-                load_file(source.entries_, prefix, path);
+    for (const auto& [folder, author] : search_folders()) {
+        for (const char* name : {"/ucx.conf", "/weft.conf"}) {
+            const std::string path = folder + name;
+            if (!is_regular_file(path))
+                continue;
+            if (const char* objection = objection_to(path, author))
+                log::warn_once(ucs::format("passing over {}, which {}", path, objection));
+            else
+                load_file(source.entries_, prefix, path, author);
+        }
+    }
     if (const std::string path(filename); !path.empty() && ::access(path.c_str(), F_OK) == 0)
-        load_file(source.entries_, prefix, path);
+        load_file(source.entries_, prefix, path, Author::user);
     load_environment(source.entries_, prefix);
     return source;
 }
@@ -121,8 +167,13 @@ void Source::set(std::string_view name, std::string_view value) {
 }
 
 const Entry* Source::find(std::string_view name) const {
-    const auto entry = std::ranges::find(entries_.rbegin(), entries_.rend(), name, &Entry::name);
-    return entry == entries_.rend() || entry->value.empty() ? nullptr : &*entry;
+    return strongest(entries_, [&](const Entry& entry) { return entry.name == name; });
+}
+
+const Entry* Source::find_trusted(std::string_view name) const {
+    return strongest(entries_, [&](const Entry& entry) {
+        return entry.name == name && entry.author != Author::unknown;
+    });
 }
 
 std::string setting_name(std::string_view variable) {

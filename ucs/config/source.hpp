@@ -7,6 +7,13 @@
 
 namespace weft::ucs::config {
 
+/// Who wrote an entry, as far as its place tells.
+enum class Author : unsigned char {
+    user,
+    site,    ///< for UCX, perhaps in a way that Weft does not accept, and the user can't mend it
+    unknown, ///< whoever filled the current folder
+};
+
 /// One thing that the user set.
 struct Entry {
     std::string name;     ///< `TLS`
@@ -14,6 +21,7 @@ struct Entry {
     std::string variable; ///< as typed: `MPI_UCX_TLS`
     std::string place;    ///< `file:line` or `ucp_config_modify`; empty for the environment
     bool from_file = false;
+    Author author = Author::user;
 
     /// For messages: `UCX_TLS="sm,tpc" (./ucx.conf:3)`.
     std::string cite() const;
@@ -21,9 +29,10 @@ struct Entry {
 
 /// A snapshot of what the user set, as text. Tables give it types.
 ///
-/// From weakest to strongest: `ucx.conf` then `weft.conf` in each of the installation's `etc`,
-/// `$HOME`, `$UCX_CONFIG_DIR`, `$WEFT_CONFIG_DIR` and the current folder; the extra file; the
-/// environment; `set`. Within each: `UCX_NAME`, `WEFT_NAME`, then both with the client's prefix.
+/// From weakest to strongest: `ucx.conf` then `weft.conf` in each of `/etc/ucx`, the installation's
+/// `etc`, `$HOME`, `$UCX_CONFIG_DIR`, `$WEFT_CONFIG_DIR` and the current folder; the extra file;
+/// the environment; `set`. Within each: `UCX_NAME`, `WEFT_NAME`, then both with the client's
+/// prefix.
 class Source {
 public:
     /// `prefix` is the client's, such as `MPI`. `filename` is the extra file, which need not exist.
@@ -36,6 +45,9 @@ public:
     /// The strongest entry for a name such as `TLS`, valid until the next `set`. Null if there is
     /// none or its value is empty: both mean the default.
     const Entry* find(std::string_view name) const;
+
+    /// The same, less the entries whose author is unknown.
+    const Entry* find_trusted(std::string_view name) const;
 
     /// Weakest first.
     std::span<const Entry> entries() const { return entries_; }

@@ -124,6 +124,15 @@ Field<S> text(std::string_view name, std::string S::*member, std::string_view de
     return {name, member, default_value, help, syntax::text()};
 }
 
+/// Text that names something to write or to load.
+template <class S>
+Field<S> path(std::string_view name, std::string S::*member, std::string_view default_value,
+              std::string_view help) {
+    Field<S> field = text(name, member, default_value, help);
+    field.setting.names_files = true;
+    return field;
+}
+
 template <class S>
 Field<S> names(std::string_view name, NameList S::*member, std::string_view default_value,
                std::string_view help) {

@@ -2,11 +2,24 @@
 
 #include "ucs/config/text.hpp"
 #include "ucs/error.hpp"
+#include "ucs/log.hpp"
 
 namespace weft::ucs::config {
 namespace {
 
+const Entry* trusted_entry_for(const Setting& setting, const Source& source) {
+    const Entry* trusted = source.find_trusted(setting.name);
+    const Entry* strongest = source.find(setting.name);
+    if (strongest && strongest->value != (trusted ? trusted->value : setting.default_value))
+        log::warn_once(strongest->cite() +
+                       " has no effect, since a file in the current folder can't "
+                       "name other files; set it in the environment");
+    return trusted;
+}
+
 const Entry* entry_for(const Setting& setting, const Source& source) {
+    if (setting.names_files)
+        return trusted_entry_for(setting, source);
     const Entry* own = source.find(setting.name);
     return own || setting.parent.empty() ? own : source.find(setting.parent);
 }
@@ -34,6 +47,11 @@ std::string_view TableBase::resolve(const Setting& setting, const Source& source
         return entry->value;
     if (!entry || equal_ignoring_case(entry->value, "auto"))
         return setting.default_value;
+    if (entry->author == Author::site) {
+        log::warn_once(ucs::format("{} has no effect: expected {}", entry->cite(),
+                                   setting.syntax->accepted()));
+        return setting.default_value;
+    }
     throw Error(UCS_ERR_INVALID_PARAM, "{}{}: expected {}", entry->cite(),
                 entry->name == setting.name ? "" : ", inherited by " + setting.name,
                 setting.syntax->accepted());

@@ -17,7 +17,8 @@ struct Setting {
     std::string_view default_value;
     std::string_view help;
     std::shared_ptr<const SyntaxBase> syntax;
-    std::string_view parent; ///< the setting that stands in while this one is unset, if any
+    std::string_view parent;  ///< the setting that stands in while this one is unset, if any
+    bool names_files = false; ///< so that the current folder's files can't set it
 };
 
 /// A setting and its current value, for display. Names come without `WEFT_`.

@@ -26,7 +26,7 @@ const config::Table<ProfileSettings>& profile_table() {
         "Profiling",
         "",
         {
-            config::text("PROFILE", &ProfileSettings::file, "",
+            config::path("PROFILE", &ProfileSettings::file, "",
                          "Record calls and protocol steps, and write them to this file for "
                          "Perfetto and weft_info --profile. %h stands for the host and %p for the "
                          "process id."),
@@ -62,9 +62,9 @@ bool claim_file(Session& session, const config::Source& source) {
     session.file =
         Fd(::open(session.path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY, 0666));
     if (!session.file)
-        throw Error(UCS_ERR_INVALID_PARAM,
-                    "{}: cannot open {}: {}; expected a file that can be written",
-                    source.find("PROFILE")->cite(), ucs::quoted(session.path), errno_text(errno));
+        throw Error(
+            UCS_ERR_INVALID_PARAM, "{}: cannot open {}: {}; expected a file that can be written",
+            source.find_trusted("PROFILE")->cite(), ucs::quoted(session.path), errno_text(errno));
     struct stat kind {};
     if (::fstat(session.file.get(), &kind) == 0 && !S_ISREG(kind.st_mode))
         return true;
