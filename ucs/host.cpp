@@ -3,10 +3,12 @@
 #include "ucs/bytes.hpp"
 #include "ucs/clock.hpp"
 #include "ucs/mapping.hpp"
+#include "ucs/siphash.hpp"
 
 #include <fcntl.h>
 #include <glob.h>
 #include <linux/capability.h>
+#include <sys/auxv.h>
 #include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -16,15 +18,36 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <cstring>
 
 namespace weft::ucs {
 
+namespace {
+
+bool read_urandom(std::uint64_t& word) noexcept {
+    const Fd device(::open("/dev/urandom", O_RDONLY | O_CLOEXEC | O_NOCTTY));
+    struct stat kind {};
+    return device && ::fstat(device.get(), &kind) == 0 && S_ISCHR(kind.st_mode) &&
+           TEMP_FAILURE_RETRY(::read(device.get(), &word, sizeof word)) == sizeof word;
+}
+
+/// The kernel gives every program 16 random bytes, which need neither a call nor a descriptor. They
+/// are the secret. The rest only keeps the inputs apart, in forked children too.
+std::uint64_t derive_from_exec_seed() noexcept {
+    static constinit std::atomic<std::uint64_t> draws{0};
+    std::array<std::uint64_t, 2> key{};
+    std::memcpy(key.data(), reinterpret_cast<const void*>(::getauxval(AT_RANDOM)), sizeof key);
+    const std::array input{draws++, static_cast<std::uint64_t>(::getpid()),
+                           static_cast<std::uint64_t>(now().time_since_epoch().count())};
+    return siphash(key, input);
+}
+
+} // namespace
+
 std::uint64_t random_id() noexcept {
     std::uint64_t id = 0;
-    if (TEMP_FAILURE_RETRY(::getrandom(&id, sizeof id, 0)) != sizeof id) {
-        const auto ticks = static_cast<std::uint64_t>(now().time_since_epoch().count());
-        id = (ticks ^ address_of(&id)) * 0x9e3779b97f4a7c15 + static_cast<unsigned>(::gettid());
-    }
+    if (TEMP_FAILURE_RETRY(::getrandom(&id, sizeof id, 0)) != sizeof id && !read_urandom(id))
+        id = derive_from_exec_seed();
     return id != 0 ? id : 1;
 }
 

@@ -9,7 +9,8 @@
 
 namespace weft::ucs {
 
-/// A number that no other process will pick, and never zero.
+/// A number that no other process will pick or can guess, and never zero. It comes from the
+/// kernel's generator even where `getrandom` is denied.
 std::uint64_t random_id() noexcept;
 
 /// Tells this process from every other, also from a forked child or across PID namespaces.

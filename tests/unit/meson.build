@@ -6,6 +6,7 @@ unit_sources = files(
   'format_test.cpp',
   'link_test.cpp',
   'log_test.cpp',
+  'random_test.cpp',
   'registration_cache_test.cpp',
 )
 if hwloc.found()
