@@ -45,10 +45,15 @@ Ports::Ports(const uct::Inventory& inventory, uct::Receiver& receiver,
 }
 
 std::vector<Address::Port> Ports::addresses(bool network_only) const {
+    // Open MPI 5 gives the network's address to a job that it spawns, even on this host. So with no
+    // network, the ports for this host stand in.
+    const bool has_network =
+        std::ranges::any_of(attributes_, [](const uct::Attributes* own) { return !own->on_host; });
     std::vector<Address::Port> all;
     for (std::size_t i = 0; i < ports_.size(); ++i) {
         const ucs::Bytes bytes = ports_[i]->address();
-        if (!network_only || !attributes_[i]->on_host)
+        const uct::Attributes& own = *attributes_[i];
+        if (!network_only || !(has_network ? own.on_host : own.own_worker_only))
             all.push_back({std::string(attributes_[i]->transport), {bytes.begin(), bytes.end()}});
     }
     return all;
