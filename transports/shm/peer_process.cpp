@@ -1,5 +1,6 @@
 #include "transports/shm/peer_process.hpp"
 
+#include "transports/shm/job.hpp"
 #include "ucs/host.hpp"
 #include "ucs/log.hpp"
 
@@ -70,12 +71,13 @@ void PeerProcess::refuse(int error) noexcept {
              error == ESRCH || error == EFAULT
                  ? "it is in another PID namespace; share one to get single copy"
                  : "the system denies process_vm_readv or process_vm_writev; check "
-                   "kernel.yama.ptrace_scope, seccomp, and that both processes are dumpable");
+                   "kernel.yama.ptrace_scope, seccomp, and that both processes are dumpable and of "
+                   "one job");
 }
 
 void allow_single_copy_by_siblings() {
     if (yama_scope() == "1")
-        ::prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
+        ::prctl(PR_SET_PTRACER, static_cast<unsigned long>(job_root()), 0, 0, 0);
 }
 
 std::string single_copy_obstacle(bool siblings_allowed) {

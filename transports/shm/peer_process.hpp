@@ -33,7 +33,8 @@ private:
     bool refused_ = false;
 };
 
-/// Lets sibling processes copy to and from this one where Yama would otherwise forbid it.
+/// Lets the processes of this job, and no others, copy to and from this one where Yama would
+/// otherwise forbid it.
 void allow_single_copy_by_siblings();
 
 /// Why this process can't take part in single copy at all; empty if nothing is known to stop it.

@@ -68,7 +68,7 @@ const config::Table<CmaSettings>& cma_table() {
                           "The most transfers that a worker copies at once. Others go as messages.",
                           {1, 1U << 30}),
             config::boolean("SET_PTRACER", &CmaSettings::set_ptracer, "y",
-                            "Where Yama's ptrace_scope is 1, let the user's other processes access "
+                            "Where Yama's ptrace_scope is 1, let the processes of this job access "
                             "this one's memory (PR_SET_PTRACER), which single copy needs."),
         }};
     return table;
