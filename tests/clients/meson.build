@@ -6,7 +6,8 @@ endif
 mpi_harness = static_library('mpi_harness', 'mpi/harness.c', dependencies: openmpi)
 mpi_programs = {}
 foreach name : ['point_to_point', 'outstanding', 'requests', 'datatypes', 'wildcards',
-                'collectives', 'threads', 'windows', 'window_edges', 'huge', 'all_to_all']
+                'collectives', 'threads', 'windows', 'window_edges', 'huge', 'all_to_all',
+                'spawn']
   mpi_programs += {name: executable(name, 'mpi' / name + '.c',
     link_with: mpi_harness,
     dependencies: [openmpi, threads],
@@ -17,7 +18,7 @@ endforeach
 mpi_jobs = []
 foreach ranks : [2, 4, 16]
   foreach name, program : mpi_programs
-    if name not in ['huge', 'all_to_all', 'window_edges']
+    if name not in ['huge', 'all_to_all', 'window_edges', 'spawn']
       mpi_jobs += {'name': name, 'ranks': ranks, 'command': program}
     endif
   endforeach
@@ -44,6 +45,7 @@ mpi_jobs += [
   {'name': 'clean stdout while tracing', 'ranks': 2,
    'command': [mpi_programs['point_to_point'], '131072'],
    'options': ['--min-log', '500'], 'env': ['WEFT_LOG_LEVEL=data']},
+  {'name': 'spawn', 'ranks': 2, 'command': mpi_programs['spawn']},
   {'name': 'all to all', 'ranks': 128, 'command': mpi_programs['all_to_all']},
   {'name': 'the example', 'ranks': 2, 'command': mpi_pingpong, 'options': '--foreign'},
 ]
@@ -135,3 +137,28 @@ foreach name, arguments : {'windows': ['all'], 'threaded windows': ['all', 'mult
     kwargs: client_test + {'suite': 'hosts'},
   )
 endforeach
+
+launchers = {'open_mpi': [mpirun.full_path(), mpi_programs['all_to_all']]}
+if mpich.found()
+  launchers += {'hydra': ['mpiexec.mpich', mpich_programs['wildcards']]}
+endif
+foreach kind, arguments : launchers
+  test('options of ' + kind, isolated,
+    args: [files('launchers_test'), weft_run, stub_library, kind, arguments],
+    protocol: 'tap',
+    kwargs: client_test,
+  )
+endforeach
+
+yama_source = files('../tools/yama_rank.c')
+yama_ranks = [
+  executable('yama_rank', yama_source, include_directories: public_includes, link_with: libucp),
+  executable('yama_mpi_rank', yama_source, include_directories: public_includes,
+    c_args: '-DWITH_MPI', dependencies: openmpi),
+]
+test('Yama', find_program('../../scripts/softroce-vm'),
+  args: ['--timeout', '900', '--', files('../tools/yama_test'), weft_run, yama_ranks,
+         mpi_programs['point_to_point']],
+  protocol: 'tap',
+  kwargs: client_test + {'suite': ['rdma', 'slow'], 'timeout': 960},
+)

@@ -1,33 +1,22 @@
 #include "tools/run/clients.hpp"
 
-#include <filesystem>
+#include "tools/run/launch_options.hpp"
+
 #include <initializer_list>
 #include <optional>
 
 namespace weft::run {
 namespace {
 
-/// The user's value for one of Open MPI's parameters.
-struct Choice {
-    std::string value;
-    std::string as_typed;
-};
-
-/// The command line wins over the environment, as it does in the launcher.
-std::optional<Choice> find_choice(const std::string& parameter, Command& command) {
-    if (const std::string* value = find_mca_argument(command, parameter))
-        return Choice{*value, "--mca " + parameter + " " + *value};
-    const std::string variable = "OMPI_MCA_" + parameter;
-    if (const char* value = std::getenv(variable.c_str()))
-        return Choice{value, variable + "=" + value};
-    return std::nullopt;
+std::optional<Choice> find_parameter(const std::string& name, const Command& command) {
+    return find_choice(command, "OMPI_MCA_" + name);
 }
 
 /// Returns the user's choice for a parameter, under any of its names, or else sets `value`.
 std::optional<Choice> keep_or_set(std::initializer_list<std::string> names, const char* value,
-                                  Command& command) {
+                                  const Command& command) {
     for (const std::string& name : names) {
-        if (auto choice = find_choice(name, command))
+        if (auto choice = find_parameter(name, command))
             return choice;
     }
     set_variable("OMPI_MCA_" + *names.begin(), value);
@@ -50,35 +39,21 @@ bool insists_on_pt2pt(std::string_view components) {
 /// of floating-point words. So windows keep the component that they have without Weft, and that one
 /// is only allowed, for those that no other can serve. Debian's `oshrun` also needs it loaded, or
 /// it unloads the code of a memory hook and crashes at exit.
-const char* window_components(Command& command) {
+const char* window_components(const Command& command) {
     // `pt2pt` reads the tag in a send's status, which the UCX layer leaves unset, and then hangs.
     // `rdma` bids for a window even when it has no way to reach a peer.
-    const auto btl = find_choice("btl", command);
+    const auto btl = find_parameter("btl", command);
     return btl && btl->value == "self" ? "^pt2pt,rdma" : "^pt2pt";
 }
 
 } // namespace
 
-bool is_open_mpi_launcher(const Command& command) {
-    // Debian has mpirun.openmpi.
-    const std::string name = std::filesystem::path(command.front()).stem();
-    return name == "mpirun" || name == "mpiexec" || name == "orterun" || name == "prterun" ||
-           name == "oshrun";
-}
-
-std::string* find_mca_argument(Command& command, std::string_view parameter) {
-    for (size_t i = 1; i + 2 < command.size() && is_open_mpi_launcher(command); ++i)
-        if ((command[i] == "--mca" || command[i] == "-mca") && command[i + 1] == parameter)
-            return &command[i + 2];
-    return nullptr;
-}
-
-void configure_open_mpi(Command& command, Warnings& warnings) {
+void configure_open_mpi(const Command& command, Warnings& warnings) {
     const auto warn = [&](const Choice& choice, const char* consequence) {
         warnings.push_back("keeping " + choice.as_typed + ", so " + consequence);
     };
     const auto osc = keep_or_set({"osc"}, window_components(command), command);
-    if (osc && insists_on_pt2pt(osc->value) && !find_choice("pml", command)) {
+    if (osc && insists_on_pt2pt(osc->value) && !find_parameter("pml", command)) {
         keep_or_set({"pml"}, "^ucx", command);
         warn(*osc, "Open MPI will not send through Weft, since that component hangs on its UCX "
                    "layer; remove it to use Weft");
@@ -104,19 +79,17 @@ void configure_open_mpi(Command& command, Warnings& warnings) {
         warn(*devices, "Open MPI may prefer another layer; remove it to use Weft");
 }
 
-void configure_mpich(bool all_traffic, Warnings& warnings) {
+void configure_mpich(const Command& command, bool all_traffic, Warnings& warnings) {
     // MPICH reads each setting under three prefixes.
     const auto keep_or_set_cvar = [&](const std::string& name, const std::string& value,
                                       const char* consequence) {
         for (const char* prefix : {"MPIR_CVAR_", "MPIR_PARAM_", "MPICH_"}) {
-            const std::string chosen = get_variable(prefix + name);
-            if (chosen.empty())
+            const std::optional<Choice> chosen = find_choice(command, prefix + name);
+            if (!chosen || chosen->value.empty())
                 continue;
-            if (chosen != value) {
-                std::string warning = "keeping " + (prefix + name);
-                warning.append("=").append(chosen).append(", so ").append(consequence);
-                warnings.push_back(warning + "; remove it to use Weft");
-            }
+            if (chosen->value != value)
+                warnings.push_back("keeping " + chosen->as_typed + ", so " + consequence +
+                                   "; remove it to use Weft");
             return;
         }
         set_variable("MPIR_CVAR_" + name, value);

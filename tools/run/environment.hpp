@@ -39,4 +39,15 @@ inline std::vector<std::string> split(std::string_view list, std::string_view se
     return items;
 }
 
+/// Adds the items that a list lacks. `NAME` and `NAME=value` count as the same item.
+inline std::string extended(std::string list, const std::vector<std::string>& items,
+                            const std::string& separator) {
+    const auto name_of = [](const std::string& item) { return item.substr(0, item.find('=')); };
+    const std::vector<std::string> present = split(list, separator);
+    for (const std::string& item : items)
+        if (std::ranges::find(present, name_of(item), name_of) == present.end())
+            list.append(list.empty() ? "" : separator).append(item);
+    return list;
+}
+
 } // namespace weft::run

@@ -1,6 +1,7 @@
 #include "tools/run/forwarding.hpp"
 
 #include "tools/run/clients.hpp"
+#include "tools/run/launch_options.hpp"
 
 #include <unistd.h>
 
@@ -19,7 +20,9 @@ bool is_setting(const std::string& name) {
 }
 
 std::vector<std::string> names_to_forward() {
-    std::vector<std::string> names{"LD_PRELOAD"};
+    std::vector<std::string> names;
+    if (std::getenv("LD_PRELOAD") != nullptr)
+        names.emplace_back("LD_PRELOAD");
     for (char** entry = environ; *entry != nullptr; ++entry) {
         const std::string_view text = *entry;
         if (std::string name(text.substr(0, text.find('=')));
@@ -27,16 +30,6 @@ std::vector<std::string> names_to_forward() {
             names.push_back(std::move(name));
     }
     return names;
-}
-
-/// Adds the items that a list lacks.
-std::string extended(std::string list, const std::vector<std::string>& items,
-                     const std::string& separator) {
-    const std::vector<std::string> present = split(list, separator);
-    for (const std::string& item : items)
-        if (std::ranges::find(present, item) == present.end())
-            list.append(list.empty() ? "" : separator).append(item);
-    return list;
 }
 
 /// Given only a name, Open MPI takes an `=` in the value for the end of another name. Given the
@@ -64,20 +57,21 @@ void forward_by_open_mpi_4(const std::vector<std::string>& names, Command& comma
     // It refuses to mix its three ways of naming variables, so the user's way is extended. Without
     // one, the list that a tuning file would fill is used, which goes together with -x.
     const std::string variable = "OMPI_MCA_mca_base_env_list";
-    const std::string delimiter = get_variable(variable + "_delimiter");
-    const std::string separator = delimiter.empty() ? ";" : delimiter;
-    const auto is_tune = [](const std::string& word) {
-        return word == "--tune" || word == "-tune";
+    const auto extend = [&](std::string& list) {
+        list = extended(list, list_entries(names, warnings), list_separator());
     };
 
-    if (std::string* list = find_mca_argument(command, "mca_base_env_list")) {
-        *list = extended(*list, list_entries(names, warnings), separator);
-    } else if (std::getenv(variable.c_str()) != nullptr) {
-        set_variable(variable,
-                     extended(get_variable(variable), list_entries(names, warnings), separator));
-    } else if (is_open_mpi_launcher(command) && std::ranges::any_of(command, is_tune)) {
+    if (edit_assignments(command, variable, extend))
+        return;
+    if (std::getenv(variable.c_str()) != nullptr) {
+        std::string list = get_variable(variable);
+        extend(list);
+        set_variable(variable, list);
+    } else if (const std::optional<size_t> tune = find_tune_option(command)) {
+        // A value that the launcher is given must not be replaced by this process's.
         for (const std::string& name : names)
-            command.insert(command.begin() + 1, {"-x", name});
+            if (!edit_assignments(command, name, [](std::string& /*value*/) {}))
+                command.insert(command.begin() + static_cast<std::ptrdiff_t>(*tune), {"-x", name});
     } else {
         const std::string internal = variable + "_internal";
         set_variable(internal,
@@ -86,14 +80,27 @@ void forward_by_open_mpi_4(const std::vector<std::string>& names, Command& comma
 }
 
 /// Open MPI 5 leaves it to PMIx, which takes patterns.
-void forward_by_pmix(std::vector<std::string> names) {
+void forward_by_pmix(std::vector<std::string> names, const Command& command) {
     const std::string variable = "PMIX_MCA_pmdl_ompi_include_envars";
     const std::string chosen = get_variable(variable);
-    std::erase_if(names, [](const std::string& name) {
-        return name.starts_with("WEFT_") || name.starts_with("UCX_");
+    // What PMIx passes would replace a value in the user's list.
+    const std::optional<Choice> list = find_choice(command, "OMPI_MCA_mca_base_env_list");
+    std::erase_if(names, [&](const std::string& name) {
+        return name.starts_with("WEFT_") || name.starts_with("UCX_") ||
+               (list &&
+                (list_separator() + list->value).find(list_separator() + name + '=') != name.npos);
     });
     names.insert(names.end(), {"WEFT_*", "UCX_*"});
     set_variable(variable, extended(chosen.empty() ? "OMPI_*,OPAL_*" : chosen, names, ","));
+}
+
+/// UCX's settings are left out: without Weft, the ranks of such a job would not get them either.
+void pass_filters(std::vector<std::string> names, Command& command) {
+    std::erase_if(names, [](const std::string& name) { return name.find("UCX_") != name.npos; });
+    for (const char* name : client_variables)
+        if (std::getenv(name) != nullptr)
+            names.emplace_back(name);
+    let_through(command, names);
 }
 
 } // namespace
@@ -101,7 +108,8 @@ void forward_by_pmix(std::vector<std::string> names) {
 void forward_to_other_hosts(Command& command, Warnings& warnings) {
     const std::vector<std::string> names = names_to_forward();
     forward_by_open_mpi_4(names, command, warnings);
-    forward_by_pmix(names);
+    forward_by_pmix(names, command);
+    pass_filters(names, command);
 }
 
 } // namespace weft::run

@@ -5,8 +5,8 @@
 namespace weft::run {
 
 /// Has Open MPI's launchers pass the preload, and Weft's and UCX's settings, to ranks on other
-/// hosts. They pass their own variables anyway, and Hydra and Slurm pass everything. The command
-/// changes only if it has options that would clash with doing this through the environment.
+/// hosts. They pass their own variables anyway, and Hydra and Slurm pass everything unless told
+/// otherwise. The command changes only if it has options that would defeat the environment.
 void forward_to_other_hosts(Command& command, Warnings& warnings);
 
 } // namespace weft::run

@@ -1,5 +1,7 @@
 #include "tools/run/libraries.hpp"
 
+#include "tools/run/launch_options.hpp"
+
 #include <array>
 #include <functional>
 #include <stdexcept>
@@ -50,11 +52,40 @@ fs::path preloadable_name(const fs::path& folder) {
 
 /// A program built with AddressSanitizer refuses to start behind any preloaded library, for fear
 /// that it replaces `malloc`. Weft replaces nothing.
-void allow_address_sanitizer() {
-    const std::string options = get_variable("ASAN_OPTIONS");
+void allow_address_sanitizer(std::string& options) {
     if (options.find("verify_asan_link_order") == std::string::npos)
-        set_variable("ASAN_OPTIONS",
-                     options + (options.empty() ? "" : ":") + "verify_asan_link_order=0");
+        options.append(options.empty() ? "" : ":").append("verify_asan_link_order=0");
+}
+
+void add_libraries(std::string& preload, const fs::path& folder, Warnings& warnings) {
+    const std::vector<std::string> entries = split(preload, " :");
+    for (const std::string& entry : entries) {
+        if (fs::path(entry).filename().native().starts_with("libucp.so") &&
+            !same_file(entry, folder / "libucp.so.0")) {
+            // Loading ours behind it would only mix the two.
+            warnings.push_back("keeping " + entry + " in LD_PRELOAD, so it and not this Weft " +
+                               "will carry the traffic; remove it to use Weft");
+            return;
+        }
+    }
+
+    const fs::path name = preloadable_name(folder);
+    for (const char* library : libraries) {
+        const auto is_library = [&](const auto& entry) { return same_file(entry, name / library); };
+        if (std::none_of(entries.begin(), entries.end(), is_library))
+            preload += (preload.empty() ? "" : ":") + (name / library).native();
+    }
+}
+
+/// Edits the variable, and each value that the launcher would put in its place.
+void edit_everywhere(Command& command, const std::string& variable,
+                     const std::function<void(std::string&)>& edit) {
+    edit_assignments(command, variable, edit);
+    if (std::getenv(variable.c_str()) == nullptr && is_exported_by_slurm(command, variable))
+        return;
+    std::string value = get_variable(variable);
+    edit(value);
+    set_variable(variable, value);
 }
 
 } // namespace
@@ -75,28 +106,10 @@ fs::path find_library_folder() {
     return folder;
 }
 
-void preload_libraries(const fs::path& folder, Warnings& warnings) {
-    std::string preload = get_variable("LD_PRELOAD");
-    const std::vector<std::string> entries = split(preload, " :");
-
-    for (const std::string& entry : entries) {
-        if (fs::path(entry).filename().native().starts_with("libucp.so") &&
-            !same_file(entry, folder / "libucp.so.0")) {
-            // Loading ours behind it would only mix the two.
-            warnings.push_back("keeping " + entry + " in LD_PRELOAD, so it and not this Weft " +
-                               "will carry the traffic; remove it to use Weft");
-            return;
-        }
-    }
-
-    const fs::path name = preloadable_name(folder);
-    for (const char* library : libraries) {
-        const auto is_library = [&](const auto& entry) { return same_file(entry, name / library); };
-        if (std::none_of(entries.begin(), entries.end(), is_library))
-            preload += (preload.empty() ? "" : ":") + (name / library).native();
-    }
-    set_variable("LD_PRELOAD", preload);
-    allow_address_sanitizer();
+void preload_libraries(const fs::path& folder, Command& command, Warnings& warnings) {
+    edit_everywhere(command, "LD_PRELOAD",
+                    [&](std::string& preload) { add_libraries(preload, folder, warnings); });
+    edit_everywhere(command, "ASAN_OPTIONS", allow_address_sanitizer);
 }
 
 } // namespace weft::run

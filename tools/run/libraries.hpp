@@ -11,7 +11,7 @@ namespace weft::run {
 std::filesystem::path find_library_folder();
 
 /// Adds the libraries to `LD_PRELOAD`, behind what is there already: a sanitizer's runtime or a
-/// profiler's wrappers must stay in front.
-void preload_libraries(const std::filesystem::path& folder, Warnings& warnings);
+/// profiler's wrappers must stay in front. Likewise wherever the command assigns that variable.
+void preload_libraries(const std::filesystem::path& folder, Command& command, Warnings& warnings);
 
 } // namespace weft::run

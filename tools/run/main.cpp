@@ -45,9 +45,9 @@ void say(const std::string& text) {
 /// Returns only on failure.
 int become(Command command, bool all_traffic) {
     Warnings warnings;
-    preload_libraries(find_library_folder(), warnings);
+    preload_libraries(find_library_folder(), command, warnings);
     configure_open_mpi(command, warnings);
-    configure_mpich(all_traffic, warnings);
+    configure_mpich(command, all_traffic, warnings);
     forward_to_other_hosts(command, warnings);
     if (!is_later_rank())
         std::for_each(warnings.begin(), warnings.end(), say);

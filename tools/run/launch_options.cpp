@@ -1,0 +1,313 @@
+#include "tools/run/launch_options.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cctype>
+#include <filesystem>
+#include <fstream>
+
+namespace weft::run {
+namespace {
+
+constexpr std::string_view launchers =
+    "mpirun mpiexec orterun prterun prun oshrun shmemrun srun sbatch";
+/// Commands that go on to run another.
+constexpr std::string_view wrappers =
+    "salloc time timeout nice nohup setsid stdbuf taskset numactl unshare weft_run";
+/// Any other option is taken to have one value, unless an option follows it.
+constexpr std::string_view options_without_value =
+    "allow-run-as-root oversubscribe use-hwthread-cpus tag-output timestamp-output "
+    "merge-stderr-to-stdout report-bindings display-map nolocal quiet verbose q v l prepend-rank "
+    "print-all-exitcodes genvall envall label exclusive exact overlap overcommit unbuffered pty";
+constexpr std::string_view open_mpi_variable_list = "OMPI_MCA_mca_base_env_list";
+
+bool is_among(std::string_view word, std::string_view words) {
+    const std::vector<std::string> all = split(words, " ");
+    return std::ranges::find(all, word) != all.end();
+}
+
+/// Debian has `mpirun.openmpi`.
+std::string program_name(const std::string& word) {
+    return std::filesystem::path(word).stem();
+}
+
+std::string joined(const std::vector<std::string>& items, const std::string& separator) {
+    std::string text;
+    for (const std::string& item : items)
+        text.append(text.empty() ? "" : separator).append(item);
+    return text;
+}
+
+/// A path at which the launcher, which this process becomes, can read the text.
+std::string file_with(const std::string& text) {
+    const int file = ::memfd_create("weft_run", 0);
+    if (file < 0 || ::write(file, text.data(), text.size()) != std::ssize(text))
+        throw std::system_error(errno, std::generic_category(), "cannot copy the launcher's file");
+    return "/proc/self/fd/" + std::to_string(file);
+}
+
+/// One pass over all that a launcher is told. It changes only what its members ask for.
+class Walk {
+public:
+    std::string variable;
+    std::function<void(std::string& value, const std::string& as_typed)> on_assignment;
+    std::vector<std::string> to_let_through;
+
+    bool found_in_slurm_list = false;
+    std::optional<size_t> tune_option;
+
+    void over(Command& command) {
+        in_variable(std::string(open_mpi_variable_list), &Walk::open_mpi_list);
+        for (const char* name : {"SLURM_EXPORT_ENV", "SRUN_EXPORT_ENV", "SBATCH_EXPORT"})
+            in_variable(name, &Walk::slurm_list);
+        program(command, 0, command.size());
+    }
+
+private:
+    using Words = std::vector<std::string>;
+
+    void in_variable(const std::string& name, void (Walk::*read)(std::string&)) {
+        std::string value = get_variable(name);
+        if (value.empty())
+            return;
+        (this->*read)(value);
+        set_variable(name, value);
+    }
+
+    void assignment(const std::string& name, std::string& value, const std::string& as_typed) {
+        if (name == variable)
+            on_assignment(value, as_typed);
+        else if (name == open_mpi_variable_list)
+            open_mpi_list(value);
+    }
+
+    /// False if the word is not `NAME=value`.
+    bool pair(std::string& word, const std::string& typed_before) {
+        const size_t equals = word.find('=');
+        if (equals == std::string::npos)
+            return false;
+        std::string value = word.substr(equals + 1);
+        assignment(word.substr(0, equals), value, typed_before + word);
+        word.replace(equals + 1, std::string::npos, value);
+        return true;
+    }
+
+    /// Whether the list assigns `variable`.
+    bool pairs(std::string& list, const std::string& separator) {
+        const Words before = split(list, separator);
+        Words items = before;
+        for (std::string& item : items)
+            pair(item, "");
+        if (items != before)
+            list = joined(items, separator);
+        return std::ranges::any_of(
+            items, [&](const std::string& item) { return item.starts_with(variable + '='); });
+    }
+
+    void open_mpi_list(std::string& list) { pairs(list, list_separator()); }
+
+    void slurm_list(std::string& list) {
+        found_in_slurm_list |= pairs(list, ",");
+        const std::string first = list.substr(0, list.find(','));
+        if (to_let_through.empty() || is_among(first, "ALL all"))
+            return;
+        list = extended(is_among(first, "NONE none NIL nil") ? "" : list, to_let_through, ",");
+    }
+
+    /// The words from `at` to `end` are a program and its arguments. Only a launcher may add words.
+    void program(Words& words, size_t at, size_t end) {
+        if (at >= end)
+            return;
+        const std::string name = program_name(words[at]);
+        if (is_among(name, launchers)) {
+            if (end == words.size())
+                contexts(words, at + 1);
+        } else if (name == "env") {
+            for (++at; at < end && (words[at].starts_with('-') || pair(words[at], "env "));)
+                at += is_among(words[at], "-u --unset -C --chdir") ? 2 : 1;
+            program(words, at, end);
+        } else if (is_among(name, wrappers)) {
+            do
+                ++at;
+            while (at < end && program_name(words[at]) != "env" &&
+                   !is_among(program_name(words[at]), launchers));
+            program(words, at, end);
+        }
+    }
+
+    /// Options and a program, and more of the same after each colon.
+    void contexts(Words& words, size_t at) {
+        while (at < words.size()) {
+            while (at < words.size() && words[at].starts_with('-') && words[at] != "--")
+                at = option(words, at);
+            at += at < words.size() && words[at] == "--" ? 1 : 0;
+            size_t end = at;
+            while (end < words.size() && words[end] != ":")
+                ++end;
+            const bool last = end == words.size();
+            program(words, at, end);
+            at = last ? words.size() : end + 1;
+        }
+    }
+
+    /// Returns the position after the option and its values.
+    size_t option(Words& words, size_t at) {
+        const std::string word = words[at];
+        const size_t dashes = word.starts_with("--") ? 2 : 1;
+        const size_t equals = word.find('=');
+        const bool attached = equals != std::string::npos;
+        const std::string name = word.substr(dashes, attached ? equals - dashes : equals);
+        if (is_among(name, "genvnone envnone") && !to_let_through.empty()) {
+            words[at] = name == "envnone" ? "-envlist" : "-genvlist";
+            insert(words, at + 1, {joined(to_let_through, ",")});
+            return at + 2;
+        }
+        const bool has_number = name.size() > 1 && std::isdigit(name[1] & 0xff) != 0; // -n4
+        if (!attached && (has_number || is_among(name, options_without_value) ||
+                          is_among(name, "genvnone envnone") || at + 1 == words.size() ||
+                          words[at + 1].starts_with('-') || words[at + 1] == ":"))
+            return at + 1;
+
+        const size_t place = attached ? at : at + 1;
+        const size_t offset = attached ? equals + 1 : 0;
+        std::string value = words[place].substr(offset);
+        size_t next = place + 1;
+        const auto second_value = [&](const std::string& assigned) {
+            if (next < words.size())
+                assignment(assigned, words[next], word + ' ' + value + ' ' + words[next]);
+            ++next;
+        };
+
+        if (name == "x") {
+            pair(value, "-x ");
+        } else if (is_among(name, "env genv")) {
+            if (!pair(value, '-' + name + ' '))
+                second_value(value);
+        } else if (name.ends_with("mca")) {
+            second_value((is_among(name, "mca gmca omca gomca") ? "OMPI_MCA_" : "--") + value);
+        } else if (is_among(name, "envlist genvlist")) {
+            value = extended(value, to_let_through, ",");
+        } else if (name == "export") {
+            slurm_list(value);
+        } else if (is_among(name, "configfile app")) {
+            options_file(value);
+        } else if (name == "tune") {
+            tune_option = at;
+            const Words overrides = tuning_files(value);
+            insert(words, next, overrides);
+            next += overrides.size();
+        }
+        words[place].replace(offset, std::string::npos, value);
+        return std::min(next, words.size());
+    }
+
+    /// A line of a file holds what the command line could.
+    struct Line {
+        std::string text;
+        Words before;
+        Words after;
+    };
+
+    /// None of a pipe, which only the launcher may drain, or of a file that another one names.
+    std::vector<Line> walk_file(const std::string& path) {
+        std::vector<Line> lines;
+        std::error_code ignored;
+        if (inside_file_ || !std::filesystem::is_regular_file(path, ignored))
+            return lines;
+        inside_file_ = true;
+        std::ifstream file(path);
+        for (std::string text; std::getline(file, text);) {
+            const Words words = split(text.substr(0, text.find('#')), " \t\r");
+            contexts(lines.emplace_back(Line{text, words, words}).after, 0);
+        }
+        inside_file_ = false;
+        return lines;
+    }
+
+    /// The launcher gets a copy if any line must change.
+    void options_file(std::string& path) {
+        std::string copy;
+        bool changed = false;
+        for (const Line& line : walk_file(path)) {
+            changed |= line.after != line.before;
+            copy += (line.after != line.before ? joined(line.after, " ") : line.text) + '\n';
+        }
+        if (changed)
+            path = file_with(copy);
+    }
+
+    /// Ranks read these files too, so a change is returned as options that override them.
+    Words tuning_files(const std::string& paths) {
+        Words overrides;
+        for (const std::string& path : split(paths, ","))
+            for (const auto& [text, before, after] : walk_file(path))
+                for (size_t i = 1; i < before.size(); ++i)
+                    if (before[i - 1] == "-x" && after[i] != before[i])
+                        overrides.insert(overrides.end(), {"-x", after[i]});
+        return overrides;
+    }
+
+    static void insert(Words& words, size_t at, const Words& more) {
+        words.insert(words.begin() + static_cast<std::ptrdiff_t>(at), more.begin(), more.end());
+    }
+
+    bool inside_file_ = false;
+};
+
+/// Looks without changing the command.
+Walk survey(Command command, const std::string& variable, std::optional<Choice>* found = nullptr) {
+    Walk walk;
+    walk.variable = variable;
+    walk.on_assignment = [found](const std::string& value, const std::string& as_typed) {
+        if (found != nullptr)
+            *found = Choice{value, as_typed};
+    };
+    walk.over(command);
+    return walk;
+}
+
+} // namespace
+
+std::optional<Choice> find_choice(const Command& command, const std::string& variable) {
+    std::optional<Choice> found;
+    if (const char* value = std::getenv(variable.c_str()))
+        found = Choice{value, variable + '=' + value};
+    survey(command, variable, &found);
+    return found;
+}
+
+bool edit_assignments(Command& command, const std::string& variable,
+                      const std::function<void(std::string& value)>& edit) {
+    bool found = false;
+    Walk walk;
+    walk.variable = variable;
+    walk.on_assignment = [&](std::string& value, const std::string& /*as_typed*/) {
+        edit(value);
+        found = true;
+    };
+    walk.over(command);
+    return found;
+}
+
+void let_through(Command& command, const std::vector<std::string>& variables) {
+    Walk walk;
+    walk.on_assignment = [](std::string& /*value*/, const std::string& /*as_typed*/) {};
+    walk.to_let_through = variables;
+    walk.over(command);
+}
+
+bool is_exported_by_slurm(const Command& command, const std::string& variable) {
+    return survey(command, variable).found_in_slurm_list;
+}
+
+std::string list_separator() {
+    const std::string delimiter = get_variable(std::string(open_mpi_variable_list) + "_delimiter");
+    return delimiter.empty() ? ";" : delimiter;
+}
+
+std::optional<size_t> find_tune_option(const Command& command) {
+    return survey(command, "").tune_option;
+}
+
+} // namespace weft::run

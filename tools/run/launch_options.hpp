@@ -1,0 +1,41 @@
+#pragma once
+
+#include "tools/run/environment.hpp"
+
+#include <functional>
+#include <optional>
+
+/// What a launcher is told about its ranks' environment: by Open MPI's `-x`, `--mca` and
+/// `mca_base_env_list`, Hydra's `-env` and its like, Slurm's `--export`, the files that hold such
+/// options, and env(1) in front of the launcher or the program. A program's arguments are left
+/// alone.
+namespace weft::run {
+
+/// The user's value for a variable.
+struct Choice {
+    std::string value;
+    std::string as_typed;
+};
+
+/// The launcher's options win over the environment, as they do in the launcher. `--mca NAME` counts
+/// as `OMPI_MCA_NAME`.
+std::optional<Choice> find_choice(const Command& command, const std::string& variable);
+
+/// Calls `edit` on each value that the launcher is told to give the variable. False if there is
+/// none.
+bool edit_assignments(Command& command, const std::string& variable,
+                      const std::function<void(std::string& value)>& edit);
+
+/// Where the launcher is told to pass on only some variables, or none, adds these.
+void let_through(Command& command, const std::vector<std::string>& variables);
+
+/// Whether Slurm is told to give the variable a value. Its own environment would win over that.
+bool is_exported_by_slurm(const Command& command, const std::string& variable);
+
+/// What stands between the items of Open MPI's `mca_base_env_list`.
+std::string list_separator();
+
+/// The position of Open MPI's `--tune`, if the launcher has it.
+std::optional<size_t> find_tune_option(const Command& command);
+
+} // namespace weft::run
