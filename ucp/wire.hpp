@@ -11,7 +11,7 @@ namespace weft::ucp::wire {
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
 
-constexpr std::uint32_t version = 3;
+constexpr std::uint32_t version = 4;
 
 enum class Kind : uct::Kind {
     hello,

@@ -136,8 +136,8 @@ TEST_CASE("an idle sender gives its ring back, in order, and the next busy one g
     CHECK(check.wrong == 0);
 }
 
-TEST_CASE("a writer that dies holding a cell blocks nobody; one that is only stopped is awaited") {
-    const auto domain = select_domain({{"TLS", "shm"}});
+TEST_CASE("a writer that is stopped or killed while it holds a cell holds up nobody") {
+    const auto domain = select_domain({{"TLS", "shm"}, {"SHM_MAX_RINGS", "0"}});
     Station receiver(*domain);
     Child writer([&] {
         const Station sender(*domain);
@@ -146,16 +146,99 @@ TEST_CASE("a writer that dies holding a cell blocks nobody; one that is only sto
     });
     writer.await_stop();
     const Station healthy(*domain);
-    REQUIRE(try_send(healthy.port->connect(receiver.port->address()), 1, {}, numbered(9)));
-    for (int i = 0; i < 20; ++i)
-        receiver.poll_and_tick();
+    uct::Channel& channel = healthy.port->connect(receiver.port->address());
+    OrderCheck check;
+    std::size_t sent = 0;
+    const auto passes_laps = [&] {
+        const std::size_t goal = sent + 3 * shm::SharedQueueView::cell_count;
+        return eventually([&] {
+            while (sent < goal && try_send(channel, 1, {}, numbered(sent)))
+                ++sent;
+            receiver.poll_and_tick();
+            check.take(receiver);
+            return check.total == goal;
+        });
+    };
+    REQUIRE(passes_laps());
     CHECK(receiver.failures.empty());
 
     writer.kill();
     REQUIRE(eventually([&] { return receiver.poll_and_tick(), !receiver.failures.empty(); }));
-    REQUIRE(eventually([&] { return receiver.poll_and_tick(), !receiver.received.empty(); }));
+    REQUIRE(passes_laps());
+    CHECK(check.wrong == 0);
+    CHECK(!shm::Segment::attach(address_of(receiver)).queue().pins->any);
+}
+
+TEST_CASE("writers that pause in mid-message, for any number of laps, lose and spoil nothing") {
+    const auto domain = select_domain({{"TLS", "shm"}, {"SHM_MAX_RINGS", "0"}});
+    Station receiver(*domain);
+    std::mt19937_64 random(GENERATE(1, 2, 3));
+    struct Writer {
+        explicit Writer(const uct::Domain& of) : station(of) {}
+        Station station;
+        uct::Channel* channel = nullptr;
+        uct::Reservation room;
+        std::size_t resumes_at = 0;
+        std::deque<Data> unread; ///< the last one is unwritten while there is `room`
+    };
+    std::deque<Writer> writers;
+    for (int i = 0; i < 6; ++i) {
+        Writer& writer = writers.emplace_back(*domain);
+        writer.channel = &writer.station.port->connect(receiver.port->address());
+    }
+    const auto commit = [&](std::size_t index) {
+        Writer& writer = writers[index];
+        std::ranges::copy(writer.unread.back(), std::exchange(writer.room, {}).payload);
+        writer.channel->commit(static_cast<uct::Kind>(index), 0, writer.unread.back().size());
+    };
+    std::size_t right = 0;
+    std::size_t sent = 0;
+    const auto receive = [&] {
+        receiver.poll_and_tick();
+        for (; !receiver.received.empty(); receiver.received.pop_front()) {
+            std::deque<Data>& unread = writers.at(receiver.received.front().kind).unread;
+            REQUIRE((!unread.empty() && unread.front() == receiver.received.front().payload));
+            unread.pop_front();
+            ++right;
+        }
+    };
+
+    for (std::size_t step = 0; step < 40'000; ++step) {
+        const std::size_t index = random() % writers.size();
+        Writer& writer = writers[index];
+        if (!writer.room) {
+            const std::size_t longest = random() % 40 == 0 ? local::max_ring_payload : 150;
+            Data payload = pattern(random() % longest, step);
+            if ((writer.room = writer.channel->reserve(0, payload.size()))) {
+                const bool pauses = index != 0 && random() % (longest > 150 ? 8 : 400) == 0;
+                writer.resumes_at = pauses ? step + random() % 8000 : 0;
+                writer.unread.push_back(std::move(payload));
+                ++sent;
+            }
+        }
+        if (writer.room && step >= writer.resumes_at)
+            commit(index);
+        if (random() % 8 == 0)
+            receive();
+    }
+    // The first writer never pauses, so it alone has sent about this many.
+    CHECK(right > 6000);
+    for (std::size_t index = 0; index < writers.size(); ++index)
+        if (writers[index].room)
+            commit(index);
+    CHECK(eventually([&] { return receive(), right == sent; }));
+}
+
+TEST_CASE("a sleeping port is not kept from a message by a writer that has paused before it") {
+    const auto domain = select_domain({{"TLS", "shm"}});
+    Station receiver(*domain, {.wakeup = true});
+    const Station paused(*domain);
+    const Station healthy(*domain);
+    REQUIRE(paused.port->connect(receiver.port->address()).reserve(8, 100));
+    REQUIRE(try_send(healthy.port->connect(receiver.port->address()), 1, {}, numbered(9)));
+    while (receiver.port->arm() == uct::busy)
+        receiver.port->progress();
     CHECK(receiver.received.size() == 1);
-    CHECK(receiver.received.front().payload == numbered(9));
 }
 
 TEST_CASE("senders killed at random points leave whole messages, and their rings, behind") {

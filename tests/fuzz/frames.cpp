@@ -70,14 +70,16 @@ void read_shared_memory(Input& input) {
     using Queue = shm::SharedQueueView;
     static std::vector<local::Cell> cells(Queue::cell_count);
     static std::vector<std::atomic<Queue::Claim>> claims(Queue::cell_count);
-    static std::vector<std::byte> data(2 * local::max_ring_payload);
+    static std::vector<std::byte> data(Queue::data_size);
+    static Queue::Pins pins;
     const auto number = [&] { return input.ConsumeIntegral<std::uint32_t>(); };
     std::atomic<local::Position> consumed = local::Position(number(), number());
     std::atomic<local::Position> tail = local::Position(number(), number());
     const Queue queue{{&consumed, cells.data(), data.data(), Queue::cell_count,
                        static_cast<std::uint32_t>(data.size())},
                       &tail,
-                      claims.data()};
+                      claims.data(),
+                      &pins};
     const std::uint32_t first = consumed.load().cell();
     constexpr std::uint32_t count = 32;
     for (std::uint32_t at = first; at != first + count; ++at) {
@@ -90,9 +92,15 @@ void read_shared_memory(Input& input) {
     };
     if (input.ConsumeBool())
         local::RingReader(queue.ring).drain(count, check);
-    else
-        shm::SharedQueueReader(queue).drain(
-            count, [&](shm::SysvId, const uct::Message& message) { return check(message); });
+    shm::SharedQueueReader reader(queue);
+    for (int round = 0; round < 2; ++round) {
+        reader.drain(count,
+                     [&](shm::SysvId, const uct::Message& message) { return check(message); });
+        reader.overtake();
+    }
+    pins.any = input.ConsumeBool();
+    for (std::atomic<std::uint64_t>& word : pins.bits)
+        word = input.ConsumeIntegral<std::uint64_t>();
 
     // A writer believes the reader's position and the others' claims no more than that.
     shm::SharedQueueWriter writer(queue, shm::SysvId{1});

@@ -20,22 +20,20 @@ void Lookout::remove(SysvId peer) noexcept {
     peers_.erase(peer);
 }
 
-void Lookout::stand_watch(std::optional<SysvId> awaited_writer) noexcept {
+void Lookout::stand_watch() noexcept {
     const std::lock_guard lock(mutex_);
-    awaited_writer_ = awaited_writer;
-    if (awaited_writer_ || !peers_.empty())
+    if (!peers_.empty())
         service_.call_by(ucs::coarse_now() + look_interval);
 }
 
 void Lookout::on_time(ucs::Time now) noexcept {
     const std::lock_guard lock(mutex_);
-    if ((awaited_writer_ && !SysvMapping::exists(*awaited_writer_)) ||
-        !std::ranges::all_of(peers_, SysvMapping::exists)) {
+    if (!std::ranges::all_of(peers_, SysvMapping::exists)) {
         alarm_ = true;
         if (doorbell_.ring(cookie_))
             return;
     }
-    if (awaited_writer_ || !peers_.empty())
+    if (!peers_.empty())
         service_.call_by(now + look_interval);
 }
 

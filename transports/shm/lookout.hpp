@@ -5,7 +5,6 @@
 #include "ucs/service.hpp"
 
 #include <mutex>
-#include <optional>
 #include <unordered_set>
 
 namespace weft::shm {
@@ -21,8 +20,8 @@ public:
     void add(SysvId peer);
     void remove(SysvId peer) noexcept;
 
-    /// The owner is about to sleep, perhaps behind a writer that it doesn't know yet.
-    void stand_watch(std::optional<SysvId> awaited_writer) noexcept;
+    /// The owner is about to sleep.
+    void stand_watch() noexcept;
 
     /// Whether it has rung since the last call.
     bool take_alarm() noexcept { return alarm_.exchange(false); }
@@ -36,7 +35,6 @@ private:
 
     std::mutex mutex_;
     std::unordered_set<SysvId> peers_;
-    std::optional<SysvId> awaited_writer_;
 
     ucs::Service service_{*this};
 };

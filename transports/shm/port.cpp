@@ -248,7 +248,8 @@ void ShmPort::sweep(unsigned every) noexcept {
             // Tried again in the next sweep.
         }
     }
-    recover_abandoned_claims();
+    queue_.overtake();
+    queue_.release_dead_writers();
 }
 
 void ShmPort::check_liveness(ShmChannel& channel) {
@@ -260,12 +261,6 @@ void ShmPort::check_liveness(ShmChannel& channel) {
         channel.attach();
         count_process(channel.peer_card(), +1);
     }
-}
-
-void ShmPort::recover_abandoned_claims() noexcept {
-    for (auto writer = queue_.awaited_writer(); writer && !SysvMapping::exists(*writer);
-         writer = queue_.awaited_writer())
-        queue_.skip();
 }
 
 [[gnu::noinline]] unsigned ShmPort::report_departures() noexcept {
@@ -300,8 +295,10 @@ uct::Status ShmPort::arm() noexcept {
     sleeps_ = sleeps_ % std::numeric_limits<std::uint32_t>::max() + 1;
     segment_.armed().store(sleeps_, std::memory_order_relaxed);
     std::atomic_thread_fence(std::memory_order_seq_cst);
+    // Messages behind an unpublished cell have rung already, and would not ring again.
+    queue_.overtake();
     if (lookout_)
-        lookout_->stand_watch(queue_.awaited_writer());
+        lookout_->stand_watch();
     const auto ready = [](const OpenRing& ring) { return ring.reader.ready(); };
     return has_other_work() || std::ranges::any_of(rings_, ready) ? uct::busy : uct::done;
 }

@@ -57,7 +57,6 @@ private:
 
     void sweep(unsigned every) noexcept;
     void check_liveness(ShmChannel& channel);
-    void recover_abandoned_claims() noexcept;
     unsigned report_departures() noexcept;
 
     uct::Receiver* receiver_;     ///< the owner's, except inside `deliver`

@@ -35,9 +35,10 @@ struct Segment::Layout {
     alignas(apart) RingOwner ring_owners[most_rings];
     alignas(apart) std::atomic<local::Position> queue_tail;
     alignas(apart) std::atomic<local::Position> queue_consumed;
+    SharedQueueView::Pins queue_pins;
     alignas(apart) std::atomic<SharedQueueView::Claim> queue_claims[SharedQueueView::cell_count];
     alignas(apart) local::Cell queue_cells[SharedQueueView::cell_count];
-    alignas(part_alignment) std::byte queue_data[256 * ucs::KiB];
+    alignas(part_alignment) std::byte queue_data[SharedQueueView::data_size];
     alignas(part_alignment) local::StateWord copy_states[65536];
 };
 
@@ -79,7 +80,8 @@ SharedQueueView Segment::queue() const noexcept {
     return {{&all.queue_consumed, all.queue_cells, all.queue_data, SharedQueueView::cell_count,
              sizeof all.queue_data},
             &all.queue_tail,
-            all.queue_claims};
+            all.queue_claims,
+            &all.queue_pins};
 }
 
 std::span<Segment::RingOwner> Segment::ring_owners() const noexcept {

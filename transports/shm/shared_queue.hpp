@@ -3,7 +3,9 @@
 #include "transports/local/ring.hpp"
 #include "transports/shm/sysv.hpp"
 
+#include <array>
 #include <optional>
+#include <vector>
 
 namespace weft::shm {
 
@@ -11,10 +13,29 @@ namespace weft::shm {
 ///
 /// Each cell has a claim word. One compare-and-swap on it takes the cell and records who took it
 /// and how much of the data area goes with it. Whoever finds a claim that the tail has not passed
-/// moves the tail on, and the reader can skip a claim whose writer is dead. So a writer may be
-/// killed at any instruction and cost the others nothing but its own message.
+/// moves the tail on.
+///
+/// The reader can overtake a claim that is not published yet. That claim's cell and data stay
+/// pinned, and later laps go around them, until its writer publishes or is found dead. So a writer
+/// may be stopped or killed at any instruction, and holds up nothing but its own message.
 struct SharedQueueView {
     static constexpr std::uint32_t cell_count = 1024;
+    static constexpr std::uint32_t data_size = 256 * ucs::KiB;
+    static constexpr std::uint32_t line_count = data_size / ucs::cache_line;
+
+    /// The kind of a cell that only takes up room, and is never delivered.
+    static constexpr uct::Kind padding = 0xff;
+
+    /// The lines of the data area that overtaken writers may still write to. Only the reader stores
+    /// here, and it pins a line before its position passes that line.
+    struct Pins {
+        bool has(std::uint32_t line) const noexcept {
+            return (bits[line / 64].load(std::memory_order_acquire) >> line % 64 & 1) != 0;
+        }
+
+        std::atomic<bool> any;
+        std::array<std::atomic<std::uint64_t>, line_count / 64> bits;
+    };
 
     /// Set once per lap of the ring.
     struct Claim {
@@ -27,7 +48,7 @@ struct SharedQueueView {
         }
     };
     static_assert(std::atomic<Claim>::is_always_lock_free);
-    static_assert(2 * local::max_ring_payload / ucs::cache_line < 1U << 11);
+    static_assert(3 * local::max_ring_payload / ucs::cache_line < 1U << 11);
 
     static std::uint32_t lap_of(std::uint32_t cell) noexcept { return cell / cell_count; }
 
@@ -38,6 +59,7 @@ struct SharedQueueView {
     local::RingView ring;
     std::atomic<local::Position>* tail = nullptr;
     std::atomic<Claim>* claims = nullptr;
+    Pins* pins = nullptr;
 };
 
 class SharedQueueWriter {
@@ -46,36 +68,18 @@ public:
     SharedQueueWriter(const SharedQueueView& queue, SysvId writer) noexcept
         : queue_(queue), writer_(writer) {}
 
-    uct::Reservation reserve(std::size_t header_size, std::size_t payload_size) noexcept {
-        // Losing this many races in a row counts as busy, which bounds the time in here.
-        constexpr int attempts = 64;
-        for (int i = 0; i < attempts; ++i) {
-            local::Position at = queue_.tail->load(std::memory_order_acquire);
-            draft_ = local::Draft(queue_.ring, at, header_size, payload_size);
-            const local::Position end = draft_.end(payload_size);
-            if (!queue_.ring.has_room(end, queue_.ring.consumed->load(std::memory_order_acquire)))
-                return {};
-
-            const SharedQueueView::Claim mine{
-                SharedQueueView::lap_of(at.cell() + SharedQueueView::cell_count),
-                (end.data() - at.data()) / ucs::cache_line, static_cast<std::uint32_t>(writer_)};
-            SharedQueueView::Claim seen = queue_.claim_at(at).load(std::memory_order_acquire);
-            if (seen.lap_after == SharedQueueView::lap_of(at.cell()) &&
-                queue_.claim_at(at).compare_exchange_strong(seen, mine)) {
-                queue_.tail->compare_exchange_strong(at, end);
-                return draft_.room(queue_.ring, header_size);
-            }
-            if (seen.lap_after == mine.lap_after)
-                queue_.tail->compare_exchange_strong(at, seen.end(at));
-        }
-        return {};
-    }
+    uct::Reservation reserve(std::size_t header_size, std::size_t payload_size) noexcept;
 
     void commit(uct::Kind kind, std::size_t header_size, std::size_t payload_size) noexcept {
         draft_.publish(queue_.ring, kind, header_size, payload_size);
     }
 
 private:
+    bool has_room(local::Position end) const noexcept;
+    bool claim(local::Position at, local::Position end) noexcept;
+    std::optional<local::Position> end_of_pins(local::Position start,
+                                               local::Position end) const noexcept;
+
     SharedQueueView queue_;
     SysvId writer_{};
     local::Draft draft_;
@@ -86,35 +90,45 @@ public:
     explicit SharedQueueReader(const SharedQueueView& queue) noexcept
         : reader_(queue.ring), queue_(queue) {}
 
-    bool ready() const noexcept { return reader_.ready(); }
+    /// Whether `drain` has something to do.
+    bool ready() const noexcept {
+        return reader_.ready() || (!overtaken_.empty() && (head_is_pinned() || has_late_message()));
+    }
 
-    /// Delivers up to `limit` messages, each with its writer, and returns how many.
+    /// Delivers up to `limit` messages, each with its writer, and returns how many cells it took.
     template <class Deliver>
     unsigned drain(unsigned limit, Deliver&& deliver) noexcept {
+        const auto take = [&](SharedQueueView::Claim claim, const local::RingReader& reader) {
+            local::Position unused;
+            const uct::Message message = reader.peek(unused);
+            return message.kind == SharedQueueView::padding || deliver(writer_of(claim), message);
+        };
         unsigned count = 0;
-        for (local::Position unused; count < limit && ready(); ++count) {
-            const SharedQueueView::Claim claim = head_claim();
-            if (!deliver(writer_of(claim), reader_.peek(unused)))
+        for (; count < limit; ++count) {
+            // The head is looked at first: its writer's earlier message is then sure to be seen.
+            const bool head_ready = reader_.ready();
+            if (const Overtaken* late = overtaken_.empty() ? nullptr : find_late_message())
+                [[unlikely]] {
+                if (!take(late->claim, late->reader))
+                    break;
+                release(*late);
+            } else if (head_ready) {
+                const SharedQueueView::Claim claim = head_claim();
+                if (!take(claim, reader_))
+                    break;
+                reader_.consume(claim.end(reader_.position()));
+            } else if (overtaken_.empty() || !skip_pinned_head()) {
                 break;
-            reader_.consume(claim.end(reader_.position()));
+            }
         }
         return count;
     }
 
-    /// The writer that has claimed the next cell and not yet published it, if any.
-    std::optional<SysvId> awaited_writer() const noexcept {
-        const SharedQueueView::Claim claim = head_claim();
-        const std::uint32_t next_lap = reader_.position().cell() + SharedQueueView::cell_count;
-        if (claim.lap_after != SharedQueueView::lap_of(next_lap) || ready())
-            return std::nullopt;
-        return writer_of(claim);
-    }
+    /// Moves on past the cells at the head that are claimed and not yet published.
+    void overtake() noexcept;
 
-    /// Gives up on the awaited cell. Its writer must be dead.
-    void skip() noexcept {
-        if (!ready())
-            reader_.consume(head_claim().end(reader_.position()));
-    }
+    /// Frees what overtaken writers held when they died.
+    void release_dead_writers() noexcept;
 
     /// A mark behind every message published so far.
     std::uint32_t mark() const noexcept {
@@ -122,19 +136,35 @@ public:
     }
 
     bool has_passed(std::uint32_t mark) const noexcept {
-        return !ucs::is_after(mark, reader_.position().cell());
+        return !ucs::is_after(mark, reader_.position().cell()) && !has_late_message();
     }
 
 private:
+    /// A claim that was not published when the reader passed it.
+    struct Overtaken {
+        local::RingReader reader; ///< stands at the claim's cell
+        SharedQueueView::Claim claim;
+        std::uint32_t next_visit; ///< the position of that cell in the next lap, which is claimed
+    };
+
     static SysvId writer_of(SharedQueueView::Claim claim) noexcept {
         return SysvId{static_cast<std::int32_t>(claim.writer)};
     }
 
     SharedQueueView::Claim head_claim() const noexcept {
-        return queue_.claim_at(reader_.position()).load(std::memory_order_relaxed);
+        return queue_.claim_at(reader_.position()).load(std::memory_order_acquire);
     }
 
+    const Overtaken* find_late_message() const noexcept;
+    bool has_late_message() const noexcept { return find_late_message() != nullptr; }
+    bool head_is_pinned() const noexcept;
+    bool skip_pinned_head() noexcept;
+    void pass_head(Overtaken& pinned) noexcept;
+    void release(const Overtaken& pinned) noexcept;
+    void publish_pins() const noexcept;
+
     local::RingReader reader_;
+    std::vector<Overtaken> overtaken_; ///< oldest first
     SharedQueueView queue_;
 };
 
