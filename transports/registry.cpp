@@ -61,7 +61,7 @@ const config::Table<Selection>& selection_table() {
             config::names("TLS", &Selection::transports, "all",
                           "Transports to use, or after ^ to avoid: self; shm or sm (shared memory "
                           "with single copy); posix, sysv or mm (without); cma (single copy); tcp, "
-                          "rc, ud, ib, ofi; a module's name."),
+                          "rc, ud, ib, ofi; a module's name. Only ^self leaves self out."),
             config::names("NET_DEVICES", &Selection::net_devices, "all",
                           "Network devices to use, or after ^ to avoid, such as mlx5_0:1 or eth*. "
                           "It does not affect self and shared memory."),
@@ -137,7 +137,9 @@ Inventory take_inventory(const config::Source& source) {
         return admitted(name, (selected & part) != 0);
     };
 
-    if (wanted("self", self))
+    // Programs expect a message to their own worker to arrive at once, so a list need not name it.
+    const bool implies_self = !selection.transports.negated && (selected & self) == 0;
+    if (!implies_self && wanted("self", self))
         inventory.domains.push_back(self::make_domain());
     const bool want_shm = wanted("shm", shm);
     const bool want_cma = wanted("cma", cma);
@@ -157,6 +159,8 @@ Inventory take_inventory(const config::Source& source) {
     for (const module::File& file : modules)
         if (admitted(file.name, selection.transports.allows(file.name)))
             module::add_domain(inventory, file);
+    if (implies_self && admitted("self", !inventory.domains.empty()))
+        inventory.implied = inventory.domains.emplace_back(self::make_domain()).get();
     return inventory;
 }
 
@@ -168,9 +172,6 @@ void narrow_selection(config::Source& source, std::string_view transport, std::s
         source.set(provider.empty() ? "NET_DEVICES" : "OFI_DOMAIN", device);
     if (!transport.empty() || !provider.empty())
         source.set("TLS", transport.empty() ? "ofi" : transport);
-    if (const config::NameList list = selection_table().read(source).transports;
-        !list.negated && (parts_selected(list, find_modules(source)) & self) == 0)
-        source.set("TLS", list.to_string() + ",self");
 }
 
 std::vector<Alternative> list_alternatives() {

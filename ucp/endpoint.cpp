@@ -2,6 +2,7 @@
 
 #include "ucp/connect/switchboard.hpp"
 #include "ucp/proto/flush.hpp"
+#include "ucp/proto/joint.hpp"
 #include "ucp/proto/stream.hpp"
 #include "ucp/worker.hpp"
 
@@ -38,6 +39,16 @@ void call_off_introduction(Peer& stand_in) noexcept {
     stand_in.retire();
 }
 
+bool close_postponed(Request& whole) noexcept {
+    Endpoint& endpoint = Endpoint::from(whole.transfer.close.endpoint);
+    joint::open(whole, UCS_OK);
+    const Reporting part{.callback = joint::add_part(whole)};
+    joint::follow(whole,
+                  whole.transfer.close.force ? endpoint.force_close(part) : endpoint.close(part));
+    joint::end_part(whole, UCS_OK);
+    return true;
+}
+
 } // namespace
 
 Endpoint::Endpoint(std::shared_ptr<Peer> peer, Pairing pairing, EndpointOptions options)
@@ -47,7 +58,13 @@ Endpoint::Endpoint(std::shared_ptr<Peer> peer, Pairing pairing, EndpointOptions 
     peer_->endpoints.emplace(ordinal(), this);
     if (options_.guarded)
         peer_->guard();
+    note_error_handling();
     stream::on_open(*this);
+}
+
+void Endpoint::note_error_handling() const noexcept {
+    if (options_.guarded || options_.on_failure.cb != nullptr)
+        worker_.status_checks = StatusChecks::error_handling;
 }
 
 Endpoint::~Endpoint() {
@@ -55,6 +72,11 @@ Endpoint::~Endpoint() {
     if (slot != nullptr)
         worker_.peers.replies()->release(*this);
     peer_->endpoints.erase(ordinal());
+    while (Request* request = attached_.first()) {
+        request->ucs::ListHook<OfEndpoint>::unlink();
+        if (request->transfer.sending)
+            request->stake = Stake::none;
+    }
     stream::discard(*peer_, ordinal());
 }
 
@@ -75,7 +97,7 @@ void Endpoint::move_to(std::shared_ptr<Peer> peer, const Plan& plan,
     follow(plan);
 }
 
-bool Endpoint::attach(Request& request) const noexcept {
+bool Endpoint::attach(Request& request) noexcept {
     if (hung_up_) [[unlikely]] {
         request.complete(status());
         return false;
@@ -85,6 +107,7 @@ bool Endpoint::attach(Request& request) const noexcept {
     request.transfer.plan = plan_;
     request.transfer.endpoint = ordinal();
     request.transfer.partner = partner();
+    attached_.push_new(request);
     return true;
 }
 
@@ -103,7 +126,21 @@ bool Endpoint::must_say_goodbye() const noexcept {
     return options_.sockets != nullptr && status() == UCS_OK;
 }
 
+ucs_status_ptr_t Endpoint::postpone_close(bool force, const Reporting& reporting) noexcept {
+    if (reporting.immediate_only)
+        return UCS_STATUS_PTR(UCS_ERR_NO_RESOURCE);
+    return requests().post({}, Cursor::Use::pack, reporting, [&](Request& request) {
+        options_.on_failure = {};
+        request.stake = Stake::none;
+        request.transfer.close = {handle(), force};
+        request.transfer.advance = close_postponed;
+        worker_.postpone(request);
+    });
+}
+
 ucs_status_ptr_t Endpoint::close(const Reporting& reporting) noexcept {
+    if (worker_.in_datatype())
+        return postpone_close(false, reporting);
     // Nothing is gained by waiting for a server only to say goodbye.
     if (hung_up_ || (peer_->is_stand_in() && !peer_->has_queued_messages()))
         return force_close(reporting);
@@ -120,11 +157,15 @@ ucs_status_ptr_t Endpoint::close(const Reporting& reporting) noexcept {
 ucs_status_ptr_t Endpoint::force_close(const Reporting& reporting) noexcept {
     if (options_.permanent)
         return requests().succeed(reporting);
+    if (worker_.in_datatype())
+        return postpone_close(true, reporting);
     const std::shared_ptr<Peer> peer = peer_;
     const Pairing pairing = pairing_;
     const bool goodbye = must_say_goodbye();
+    ucs::List<Request, OfEndpoint> doomed;
+    doomed.splice(attached_);
     delete this;
-    peer->end_requests_of(pairing.ordinal, UCS_ERR_CANCELED);
+    peer->end_requests(doomed, UCS_ERR_CANCELED);
     if (peer->is_stand_in())
         call_off_introduction(*peer);
     else if (goodbye)
@@ -141,7 +182,9 @@ void Endpoint::on_hangup(Peer& peer, const wire::Hangup& hangup) noexcept {
         return;
     open->second->hung_up_ = true;
     open->second->follow(open->second->plan());
-    peer.end_requests_of(ordinal, UCS_ERR_CONNECTION_RESET);
+    ucs::List<Request, OfEndpoint> doomed;
+    doomed.splice(open->second->attached_);
+    peer.end_requests(doomed, UCS_ERR_CONNECTION_RESET);
     // A callback may have closed it.
     if (open = peer.endpoints.find(ordinal); open != peer.endpoints.end())
         open->second->report_failure(UCS_ERR_CONNECTION_RESET);

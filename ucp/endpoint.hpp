@@ -117,7 +117,7 @@ public:
     }
 
     /// As `Peer::attach`, for a request posted on this endpoint.
-    bool attach(Request& request) const noexcept;
+    bool attach(Request& request) noexcept;
 
     /// As `RequestPool::post`, for a send that needs a request. `start` gets it attached.
     template <class Start>
@@ -125,9 +125,13 @@ public:
                                Start&& start) noexcept;
 
     /// Both destroy the endpoint before they return. A graceful close ends when what is queued
-    /// has been delivered; sends that nobody has matched yet go on after it.
+    /// has been delivered; sends that nobody has matched yet go on after it. Inside a function of
+    /// a generic datatype, both leave all that to the next progress.
     ucs_status_ptr_t close(const Reporting& reporting) noexcept;
     ucs_status_ptr_t force_close(const Reporting& reporting) noexcept;
+
+    /// Marks the worker's client as one that handles errors, if the options say that it does.
+    void note_error_handling() const noexcept;
 
     /// Tells the client, once.
     void report_failure(Status status) noexcept;
@@ -141,6 +145,7 @@ private:
     RequestPool& requests() const noexcept;
     ucs_status_ptr_t await_departure(const Reporting& reporting) noexcept;
     bool must_say_goodbye() const noexcept;
+    ucs_status_ptr_t postpone_close(bool force, const Reporting& reporting) noexcept;
 
     std::shared_ptr<Peer> peer_;
     Worker& worker_;
@@ -150,6 +155,7 @@ private:
     Pairing pairing_;
     bool hung_up_ = false;
     bool failure_reported_ = false;
+    ucs::List<Request, OfEndpoint> attached_; ///< posted on it, and not ended
     EndpointOptions options_;
 };
 
@@ -159,6 +165,7 @@ ucs_status_ptr_t Endpoint::post_send(const Buffer& buffer, const Reporting& repo
     if (reporting.immediate_only)
         return UCS_STATUS_PTR(status() != UCS_OK ? status() : UCS_ERR_NO_RESOURCE);
     return requests().post(buffer, Cursor::Use::pack, reporting, [&](Request& request) {
+        request.stake = Stake::transfer;
         if (!attach(request))
             return status();
         request.transfer.sending = true;

@@ -38,9 +38,9 @@ Status Request::truncated() const noexcept {
     return UCS_ERR_MESSAGE_TRUNCATED;
 }
 
-RequestPool::RequestPool(Worker& owner, const ClientArea& area)
+RequestPool::RequestPool(Worker& owner, Reentry& reentry, const ClientArea& area)
     : blocks_(request_footprint + area.size, {}, initializer(area.init)), worker_(owner),
-      cleanup_(area.cleanup) {}
+      reentry_(reentry), cleanup_(area.cleanup) {}
 
 RequestPool::~RequestPool() {
     if (cleanup_ != nullptr)
@@ -52,6 +52,7 @@ Request* RequestPool::create_internal(const Callback& callback) noexcept {
     if (request != nullptr) {
         request->posting = false;
         request->released = true;
+        request->stake = Stake::none;
     }
     return request;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ucp/datatype/cursor.hpp"
+#include "ucp/loss.hpp"
 #include "ucp/proto/key_index.hpp"
 #include "ucp/wire.hpp"
 #include "ucs/clock.hpp"
@@ -15,6 +16,7 @@ class Peer;
 class RequestPool;
 class StridedType;
 struct HeldMessage;
+struct PackedFragment;
 struct Plan;
 struct PostedTable;
 struct RemoteKey;
@@ -94,7 +96,7 @@ struct TransferState {
     static constexpr std::uint32_t no_endpoint = ~std::uint32_t{0};
 
     /// Takes one step while the request is first in one of the peer's queues; false if it has to
-    /// wait. The request takes itself off the queue.
+    /// wait. The request takes itself off the queue. One that is postponed takes its only step.
     bool (*advance)(Request&) noexcept;
 
     /// Tells the peer that the request has ended early; null if it needn't know.
@@ -122,6 +124,7 @@ struct TransferState {
     ucs::SlotId id; ///< our name for it on the wire
     ucs::SlotId remote_id;
     std::byte* header_copy; ///< from `malloc`; freed when the request ends
+    PackedFragment* packed; ///< from the worker's pool; the next fragment, which has found no room
 };
 
 /// The same, with what only some protocols set and use.
@@ -142,17 +145,33 @@ struct Transfer : TransferState {
             bool wait_all;
         } stream;
         HeldMessage* match; ///< of a receive that is postponed
+        struct {
+            ucp_ep_h endpoint;
+            bool force;
+        } close; ///< that is postponed
         Stripes* stripes;
         OneSided rma;
     };
 };
 
+/// What the program lacks if a request fails.
+enum class Stake : std::uint8_t {
+    receive,  ///< a message
+    transfer, ///< the effect of a send or a one-sided operation, which a flush would report
+    none,     ///< nothing: it is a flush, a close, Weft's own, or a send on a closed endpoint
+};
+
 struct InQueue;
+struct OfEndpoint;
 struct OfPeer;
 
 /// One operation. It lies just before the address that the client knows it by, in the pool or in
 /// the client's own memory, so it has no destructor and is set up without being read.
-struct Request : ucs::ListHook<InQueue>, ucs::ListHook<OfPeer>, KeyLink, uct::Completion {
+struct Request : ucs::ListHook<InQueue>,
+                 ucs::ListHook<OfPeer>,
+                 ucs::ListHook<OfEndpoint>,
+                 KeyLink,
+                 uct::Completion {
     Request(RequestPool& owner, const Reporting& reporting) noexcept
         : external(reporting.external != nullptr), pool(&owner) {
         // Field by field, so that the compiler needn't build the caller's copy in memory.
@@ -197,6 +216,7 @@ struct Request : ucs::ListHook<InQueue>, ucs::ListHook<OfPeer>, KeyLink, uct::Co
     bool posting = true;   ///< the call that made it has not returned
     bool released = false; ///< the client has let go of it
     bool awaits_match = false;
+    Stake stake = Stake::receive;
     Callback callback;
     RequestPool* pool;
     /// A receive's result. Until then its tag and mask; or a send's tag, or a joint's parts.
@@ -236,7 +256,7 @@ class Worker;
 /// area is set up once per block, and is never cleared or moved.
 class RequestPool {
 public:
-    RequestPool(Worker& owner, const ClientArea& area);
+    RequestPool(Worker& owner, Reentry& reentry, const ClientArea& area);
     ~RequestPool();
 
     Worker& worker() const noexcept { return worker_; }
@@ -268,7 +288,7 @@ public:
         Request* request = create(reporting);
         if (request == nullptr) [[unlikely]]
             return UCS_STATUS_PTR(UCS_ERR_NO_MEMORY);
-        Status status = request->data.open(buffer, use);
+        Status status = request->data.open(buffer, use, &reentry_);
         if (status == UCS_OK) [[likely]] {
             if constexpr (std::is_void_v<decltype(start(*request))>)
                 start(*request);
@@ -298,6 +318,8 @@ public:
             *reporting.length = request.info.length;
         if (!reporting.always_request)
             return drop(request);
+        if (status != UCS_OK) [[unlikely]]
+            loss::check_request(request, status);
         void* handle = request.client_handle();
         request.callback(handle, status, {request.info.sender_tag, request.info.length});
         return handle;
@@ -329,6 +351,7 @@ private:
 
     ucs::Pool blocks_;
     Worker& worker_;
+    Reentry& reentry_;
     ucp_request_cleanup_callback_t cleanup_;
 };
 
@@ -341,9 +364,10 @@ inline void let_go(ucs_status_ptr_t posted) noexcept {
 inline void Request::complete(Status result) noexcept {
     result = data.close(result);
     if (posting)
-        status.store(result, std::memory_order_relaxed);
-    else
-        announce(result);
+        return status.store(result, std::memory_order_relaxed);
+    if (result != UCS_OK) [[unlikely]]
+        loss::check_request(*this, result);
+    announce(result);
 }
 
 [[gnu::always_inline]] inline void Request::announce(Status result) noexcept {

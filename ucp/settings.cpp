@@ -50,12 +50,15 @@ const config::Table<Settings>& protocol_table() {
             config::count("TX_QUOTA", &Settings::quota, "64",
                           "Queued fragments sent to one peer before the next peer gets its turn.",
                           {1, 1U << 20}),
-            config::ternary("YIELD", &Settings::yield, "auto",
-                            "Give up the CPU after a run of empty polls. With auto, only when "
-                            "processes outnumber their CPUs."),
-            config::boolean("PROGRESS_THREAD", &Settings::progress_thread, "n",
-                            "Give each worker a thread that serves its peers' one-sided operations "
-                            "while the program is not calling progress."),
+            config::ternary(
+                "YIELD", &Settings::yield, "auto",
+                "Give up the CPU after each run of empty polls. With auto, that is when "
+                "processes outnumber their CPUs, and otherwise at growing intervals."),
+            config::ternary(
+                "PROGRESS_THREAD", &Settings::progress_thread, "auto",
+                "Once memory is mapped, give each worker a thread that serves its peers' "
+                "one-sided operations while the program is not calling progress. With "
+                "auto, in a context that asks for RMA or atomics."),
             config::boolean("MEMTYPE_DETECT", &Settings::find_memory_types, "y",
                             "In a program that has loaded the CUDA driver, look up each buffer "
                             "that comes without a memory type. With n, those are host memory."),

@@ -30,7 +30,7 @@ struct Settings {
     unsigned max_rails = 1;
     unsigned quota = 0;
     std::optional<bool> yield;
-    bool progress_thread = false;
+    std::optional<bool> progress_thread;
     bool proto_info = false;
     bool find_memory_types = false;
 

@@ -47,6 +47,12 @@ enum class Kind : uct::Kind {
     get_strided,
 };
 
+/// Whether a message is part of a one-sided operation that its target serves without client code.
+constexpr bool is_for_target(Kind kind) noexcept {
+    return kind == Kind::put || kind == Kind::get || kind == Kind::put_strided ||
+           kind == Kind::get_strided || kind == Kind::atomic || kind == Kind::confirm;
+}
+
 /// The first message on a channel, in each direction. Its layout holds for every version.
 struct Hello {
     static constexpr Kind kind = Kind::hello;

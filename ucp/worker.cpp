@@ -1,7 +1,6 @@
 #include "ucp/worker.hpp"
 
 #include "ucp/connect/switchboard.hpp"
-#include "ucp/proto/tag.hpp"
 #include "ucs/host.hpp"
 #include "ucs/log.hpp"
 
@@ -28,6 +27,9 @@ constexpr std::size_t largest_am_header = 16 * ucs::KiB;
 // How long destruction waits for room to acknowledge what was received.
 constexpr ucs::Duration linger = 1s;
 
+// A shorter wait is not worth reading the clock.
+constexpr unsigned upkeeps_until_timed = 4;
+
 // After this many upkeeps with nothing done, no port is in another's way.
 constexpr unsigned upkeeps_until_idle = 8;
 
@@ -46,6 +48,12 @@ bool wants_wakeup(const Context& context) noexcept {
     return (context.options().features & UCP_FEATURE_WAKEUP) != 0;
 }
 
+bool wants_progress_thread(const Context& context) noexcept {
+    constexpr std::uint64_t one_sided = UCP_FEATURE_RMA | UCP_FEATURE_AMO32 | UCP_FEATURE_AMO64;
+    return context.settings().progress_thread.value_or((context.options().features & one_sided) !=
+                                                       0);
+}
+
 bool exceeds_cpus(std::size_t processes) noexcept {
     return processes > 1 && processes > static_cast<std::size_t>(::sysconf(_SC_NPROCESSORS_ONLN));
 }
@@ -53,41 +61,42 @@ bool exceeds_cpus(std::size_t processes) noexcept {
 } // namespace
 
 Worker::Worker(Context& context, WorkerOptions options)
-    : context_(context),
-      locking_(options.thread_mode == UCS_THREAD_MODE_MULTI || context.settings().progress_thread),
-      always_fully_(locking_ || ucs::profile::enabled()),
-      crowded_by_estimate_(exceeds_cpus(context.options().processes_on_host)),
-      quota_(context.settings().quota), id_(ucs::random_id()), options_(std::move(options)),
-      requests(*this, context.options().client_area),
+    : context_(context), crowded_by_estimate_(exceeds_cpus(context.options().processes_on_host)),
+      quota_(context.settings().quota),
+      lock_(WorkerLock::kind_for(options.thread_mode == UCS_THREAD_MODE_MULTI,
+                                 wants_progress_thread(context))),
+      id_(ucs::random_id()), options_(std::move(options)),
+      status_checks(context.options().status_checks),
+      requests(*this, reentry_, context.options().client_area),
       ports(context.inventory(), *this,
-            {.wakeup = wants_wakeup(context) || context.settings().progress_thread,
+            {.wakeup = wants_wakeup(context) || wants_progress_thread(context),
+             .wakeup_on_request = !wants_wakeup(context),
              .attention = &attention_}),
       peers(*this) {
+    plain_ = lock_.kind() == WorkerLock::Kind::none && !ucs::profile::enabled();
     if (options_.name.empty())
         options_.name = default_name();
     context.look_for_memory_driver();
     am.alignment = options_.am_alignment;
     am.max_header = std::min(ports.common_payload(), largest_am_header);
-    if (wants_wakeup(context))
-        watch_ports(wakeup_.emplace(options_.wakeup));
-    if (context.settings().progress_thread)
+    if (wants_wakeup(context)) {
+        wakeup_.emplace(options_.wakeup);
+        for (const auto& port : ports.all())
+            if (port->event_fd() >= 0)
+                wakeup_->watch(port->event_fd());
+    }
+    if (wants_progress_thread(context))
         thread_ = std::make_unique<ProgressThread>(*this);
-}
-
-void Worker::watch_ports(Wakeup& set) const {
-    for (const auto& port : ports.all())
-        if (port->event_fd() >= 0)
-            set.watch(port->event_fd());
 }
 
 Worker::~Worker() {
     thread_.reset();
-    polling_ = true; // the callbacks below must not drive progress
+    reentry_.blocks_progress = true; // the callbacks below must not drive progress
     send_last_acknowledgements();
     peers.shut_down();
     switchboard_.reset();
     posted.disown_all();
-    for (Request& request : postponed)
+    for (Request& request : postponed_)
         request.disown();
     while (HeldMessage* message = unexpected.oldest()) {
         unexpected.remove(*message);
@@ -118,17 +127,33 @@ Address Worker::address(bool network_only) const {
     return events;
 }
 
-// Most calls have only the ports to poll. Everything else is out of line, to keep those short.
-unsigned Worker::progress() noexcept {
-    if (always_fully_ || polling_ || polls_until_upkeep_ == 0 || !backlog.empty() ||
-        !watched.empty() || attention_.load(std::memory_order_relaxed)) [[unlikely]]
-        return progress_fully();
+[[gnu::always_inline]] inline bool Worker::has_only_ports_to_poll() const noexcept {
+    return !reentry_.blocks_progress && polls_until_upkeep_ != 0 && backlog.empty() &&
+           watched.empty() && !attention_.load(std::memory_order_relaxed);
+}
+
+[[gnu::always_inline]] inline unsigned Worker::progress_shortly() noexcept {
     --polls_until_upkeep_;
-    polling_ = true;
+    reentry_.blocks_progress = true;
     const unsigned events = poll_ports();
-    polling_ = false;
+    reentry_.blocks_progress = false;
     recent_events_ |= events;
     return events;
+}
+
+// Most calls have only the ports to poll. Everything else is out of line, to keep those short.
+unsigned Worker::progress() noexcept {
+    if (!plain_) [[unlikely]]
+        return progress_with_lock();
+    if (!has_only_ports_to_poll()) [[unlikely]]
+        return progress_fully();
+    return progress_shortly();
+}
+
+[[gnu::noinline]] unsigned Worker::progress_with_lock() noexcept {
+    if (const ShortPath path(*this); path && has_only_ports_to_poll()) [[likely]]
+        return progress_shortly();
+    return progress_fully();
 }
 
 [[gnu::noinline]] unsigned Worker::progress_fully() noexcept {
@@ -136,16 +161,20 @@ unsigned Worker::progress() noexcept {
     unsigned events = 0;
     {
         const Guard guard(*this);
-        if (std::exchange(polling_, true))
+        if (std::exchange(reentry_.blocks_progress, true))
             return 0;
         WEFT_PROFILE(call, "progress", 0);
         const bool upkeep = polls_until_upkeep_ == 0 || attention_.load(std::memory_order_relaxed);
         polls_until_upkeep_ = upkeep ? polls_per_upkeep : polls_until_upkeep_ - 1;
         if (upkeep)
             events += keep_up();
+        if (thread_)
+            events += thread_->hand_over();
         const ucs::Time polled_at = watched.empty() ? ucs::Time{} : ucs::now();
-        events += thread_ ? thread_->hand_over() : 0;
-        if (!thread_ || !thread_->has_set_aside())
+        // What the progress thread has set aside must not be overtaken.
+        if (thread_ && thread_->has_set_aside()) [[unlikely]]
+            call_attention();
+        else
             events += poll_ports();
         if (!backlog.empty()) {
             events += backlog.dispatch(quota_);
@@ -153,17 +182,22 @@ unsigned Worker::progress() noexcept {
         }
         if (!watched.empty())
             rendezvous::watch(watched, polled_at);
-        polling_ = false;
+        reentry_.blocks_progress = false;
         recent_events_ |= events;
         if (events == 0)
             profiled.discard();
         if (upkeep) {
             const bool idle = std::exchange(recent_events_, 0) == 0;
             idle_upkeeps_ = idle ? std::min(idle_upkeeps_ + 1, upkeeps_until_idle) : 0;
-            yield = idle && should_yield();
+            if (!idle) {
+                spin_limit_.reset();
+            } else if (always_yields()) {
+                yield = true;
+                polls_until_upkeep_ = polls_between_yields;
+            } else {
+                yield = has_spun_for_long();
+            }
         }
-        if (yield)
-            polls_until_upkeep_ = polls_between_yields;
     }
     if (yield)
         ::sched_yield();
@@ -174,9 +208,10 @@ unsigned Worker::keep_up() noexcept {
     // Cleared first, so that a call that comes during the review is not lost.
     if (attention_.load(std::memory_order_relaxed))
         attention_.exchange(false);
-    asleep_ = false;
+    // Among several threads, the one that polls may not be the one that sleeps.
+    asleep_ = asleep_ && options_.thread_mode == UCS_THREAD_MODE_MULTI;
     tick_if_due();
-    unsigned events = postponed.empty() ? 0 : tag::finish_postponed(*this);
+    unsigned events = postponed_.empty() ? 0 : run_postponed();
     events += am.has_turn == nullptr ? 0 : am::next_turn(*this);
     if (!throttled.empty())
         credit::lift_throttles(*this);
@@ -184,6 +219,17 @@ unsigned Worker::keep_up() noexcept {
         events += switchboard_->progress();
     ports.review(idle_upkeeps_ < upkeeps_until_idle);
     return events;
+}
+
+unsigned Worker::run_postponed() noexcept {
+    unsigned count = 0;
+    ucs::List<Request, InQueue> round;
+    round.splice(postponed_);
+    for (; Request* request = round.first(); ++count) {
+        request->leave_queue();
+        request->transfer.advance(*request);
+    }
+    return count;
 }
 
 Switchboard& Worker::switchboard() {
@@ -208,16 +254,22 @@ void Worker::tick_if_due() noexcept {
         replies->tick(now);
 }
 
-bool Worker::should_yield() const noexcept {
+bool Worker::always_yields() const noexcept {
     const std::optional<bool> setting = context_.settings().yield;
     return setting ? *setting : crowded();
+}
+
+// Threads, and processes that this worker can't count, may need the CPU too.
+bool Worker::has_spun_for_long() noexcept {
+    return idle_upkeeps_ >= upkeeps_until_timed && !context_.settings().yield.has_value() &&
+           spin_limit_.is_reached(ucs::now());
 }
 
 void Worker::relax() noexcept {
     bool yield = false;
     {
         const Guard guard(*this);
-        yield = should_yield();
+        yield = always_yields();
     }
     if (yield)
         ::sched_yield();
@@ -235,7 +287,7 @@ Status Worker::wait_for(ucs_status_ptr_t operation) noexcept {
     for (;; progress()) {
         const Guard guard(*this);
         const Status status = request.status.load(std::memory_order_relaxed);
-        if (status != UCS_INPROGRESS || polling_) {
+        if (status != UCS_INPROGRESS || reentry_.blocks_progress) {
             requests.release(request);
             return status == UCS_INPROGRESS ? UCS_ERR_BUSY : status;
         }
@@ -255,7 +307,7 @@ void Worker::on_failure(uct::Channel& channel, Status status) noexcept {
 
 Status Worker::arm() noexcept {
     polls_until_upkeep_ = 0;
-    if (wakeup_->take_signal() || !watched.empty() || !postponed.empty() ||
+    if (wakeup_->take_signal() || !watched.empty() || !postponed_.empty() ||
         !am.awaiting_turn.empty() || (thread_ && thread_->has_set_aside()) ||
         (switchboard_ && switchboard_->has_work()))
         return UCS_ERR_BUSY;

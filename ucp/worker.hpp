@@ -3,9 +3,12 @@
 #include "ucp/context.hpp"
 #include "ucp/peer/peers.hpp"
 #include "ucp/progress/progress_thread.hpp"
+#include "ucp/progress/spin_limit.hpp"
 #include "ucp/progress/wakeup.hpp"
+#include "ucp/progress/worker_lock.hpp"
 #include "ucp/proto/am.hpp"
 #include "ucp/proto/matcher.hpp"
+#include "ucp/proto/packed_fragment.hpp"
 #include "ucp/proto/rendezvous.hpp"
 #include "ucp/route/ports.hpp"
 #include "ucs/log.hpp"
@@ -26,28 +29,27 @@ struct WorkerOptions {
 };
 
 /// One thread of communication: its ports, its peers and the state of its protocols, which are
-/// functions over the public members below. It has one owner at a time, and no lock of its own
-/// except the one that `Guard` takes at the API, in `UCS_THREAD_MODE_MULTI` or with a progress
-/// thread.
+/// functions over the public members below. Each call into the library holds its lock, through a
+/// `Guard` or a `ShortPath`.
 class Worker final : public uct::Receiver {
 public:
-    /// Re-entrant, because callbacks call back in.
     class Guard {
     public:
-        explicit Guard(Worker& worker) noexcept
-            : mutex_(worker.locking_ ? &worker.mutex_ : nullptr) {
-            if (mutex_ != nullptr) [[unlikely]]
-                mutex_->lock();
-        }
-        ~Guard() {
-            if (mutex_ != nullptr) [[unlikely]]
-                mutex_->unlock();
-        }
-        Guard(const Guard&) = delete;
-        Guard& operator=(const Guard&) = delete;
+        explicit Guard(Worker& worker) noexcept : lock_(worker.lock_) {}
 
     private:
-        std::recursive_mutex* mutex_;
+        std::lock_guard<WorkerLock> lock_;
+    };
+
+    /// True if a call may skip the trace, the profile and the search for a memory type, and has got
+    /// the lock with no call. Otherwise it goes the long way.
+    class ShortPath {
+    public:
+        [[gnu::always_inline]] explicit ShortPath(Worker& worker) noexcept : lock_(worker.lock_) {}
+        explicit operator bool() const noexcept { return lock_ && !ucs::any_detour(); }
+
+    private:
+        WorkerLock::Attempt lock_;
     };
 
     /// Throws `ucs::Error`.
@@ -63,16 +65,13 @@ public:
     const WorkerOptions& options() const noexcept { return options_; }
     /// As `Context::inherited`.
     bool inherited() const { return process_ != ucs::process_id(); }
-    bool locking() const noexcept { return locking_; }
-
-    /// Whether a call may skip the lock, the trace, the profile and the search for a memory type.
-    bool has_short_paths() const noexcept { return !locking_ && !ucs::any_detour(); }
+    WorkerLock& lock() noexcept { return lock_; }
 
     std::uint64_t id() const noexcept { return id_; }
     Address address(bool network_only) const;
 
-    /// Takes the lock itself, as it may give up the CPU. Inside a callback of its own it does
-    /// nothing. Returns how many things it did.
+    /// Takes the lock itself, as it may give up the CPU. Inside a callback of its own or of a
+    /// datatype it does nothing. Returns how many things it did.
     unsigned progress() noexcept;
 
     /// Drives progress until what a posting call returned has ended, and lets go of it. Call it
@@ -91,26 +90,40 @@ public:
     /// `UCS_OK` if the owner may sleep on the descriptor, or `UCS_ERR_BUSY` if it must progress.
     Status arm() noexcept;
 
-    /// Has the backlog serve a peer, and wakes an owner that sleeps without knowing of that.
+    bool has_sleeper() const noexcept { return asleep_; }
+
+    /// For new work that no descriptor will announce: wakes a thread that sleeps on the worker.
+    void wake_sleeper() noexcept {
+        if (asleep_) [[unlikely]] {
+            asleep_ = false;
+            wakeup_->signal();
+        }
+    }
+
+    /// Has the backlog serve a peer.
     void schedule(Peer& peer) noexcept {
         backlog.schedule(peer);
-        if (std::exchange(asleep_, false)) [[unlikely]]
-            wakeup_->signal();
+        wake_sleeper();
     }
 
     /// Has the next progress do its upkeep.
     void call_attention() noexcept {
         attention_.store(true, std::memory_order_relaxed);
-        if (std::exchange(asleep_, false))
-            wakeup_->signal();
+        wake_sleeper();
     }
+
+    /// Has the next progress run the `advance` of a request that depends on no peer.
+    void postpone(Request& request) noexcept {
+        postponed_.push_new(request);
+        call_attention();
+    }
+
+    /// Whether the caller is inside a function of a generic datatype.
+    bool in_datatype() const noexcept { return reentry_.in_datatype; }
 
     /// Made at its first use, which throws `ucs::Error` if that fails.
     Switchboard& switchboard();
     Switchboard* switchboard_if_any() const noexcept { return switchboard_.get(); }
-
-    /// Adds the ports' descriptors to a set. Throws `ucs::Error`.
-    void watch_ports(Wakeup& set) const;
 
     std::vector<std::string> describe() const;
 
@@ -123,39 +136,46 @@ public:
     void on_failure(uct::Channel& channel, Status status) noexcept override;
 
 private:
+    bool has_only_ports_to_poll() const noexcept;
+    unsigned progress_shortly() noexcept;
+    unsigned progress_with_lock() noexcept;
     unsigned progress_fully() noexcept;
     unsigned poll_ports() noexcept;
     unsigned keep_up() noexcept;
+    unsigned run_postponed() noexcept;
     void tick_if_due() noexcept;
-    bool should_yield() const noexcept;
+    bool always_yields() const noexcept;
+    bool has_spun_for_long() noexcept;
     void send_last_acknowledgements() noexcept;
 
     Context& context_;
-    bool locking_;
-    bool always_fully_; ///< no progress takes the short way
-    bool polling_ = false;
+    bool plain_; ///< it has no lock, and no profile is taken
+    Reentry reentry_;
     std::atomic<bool> attention_ = false; ///< something that is not being polled needs it
-    bool asleep_ = false;                 ///< armed with no timer, and not polled since
+    bool asleep_ = false;                 ///< a thread may be sleeping on it, with no timer
     bool crowded_by_estimate_;
     unsigned quota_;
     unsigned polls_until_upkeep_ = 0;
     unsigned recent_events_ = 0; ///< nonzero if any poll since the last upkeep did something
     unsigned idle_upkeeps_ = 0;  ///< in a row
+    WorkerLock lock_;
+    SpinLimit spin_limit_;
     ucs::Duration nap_{};
     ucs::Time next_tick_{};
     std::uint64_t id_;
     std::uint64_t process_ = ucs::process_id();
     WorkerOptions options_;
-    std::recursive_mutex mutex_;
     std::optional<Wakeup> wakeup_;
     std::unique_ptr<ProgressThread> thread_;
     std::unique_ptr<Switchboard> switchboard_;
+    ucs::List<Request, InQueue> postponed_;
 
 public:
+    StatusChecks status_checks;
     RequestPool requests;
-    RequestPool answers{*this, {}}; ///< no client area, which the progress thread must not set up
+    RequestPool answers{
+        *this, reentry_, {}}; ///< no client area, which the progress thread must not set up
     PostedReceives posted;
-    ucs::List<Request, InQueue> postponed; ///< receives that have matched; see proto/tag.cpp
     UnexpectedMessages unexpected;
     ucs::Arbiter backlog; ///< the peers that have something queued
     rendezvous::Watched watched;
@@ -164,6 +184,7 @@ public:
     Status unreported_loss = UCS_OK;      ///< of a peer, with one-sided operations unconfirmed
     ucs::SlotMap<Request> transfers;
     ucs::ObjectPool<ControlMessage> control_messages;
+    ucs::ObjectPool<PackedFragment> packed_fragments{{.first_chunk = 1}};
     std::vector<std::weak_ptr<Peer>> throttled;
     ucs::List<Stream> ready_streams;
     am::State am;

@@ -7,6 +7,7 @@ spdlog_headers = dependency('spdlog', version: '>=1.10', include_type: 'system')
 dl = cpp.find_library('dl', required: false)
 
 ucs_sources = files(
+  'biased_lock.cpp',
   'close_on_fork.cpp',
   'config/file.cpp',
   'config/name_list.cpp',

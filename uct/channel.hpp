@@ -89,6 +89,10 @@ public:
     /// Promises that the next message is followed at once by an attempt to send another.
     virtual void expect_more() noexcept {}
 
+    /// Wakes a port that sleeps with `PortOptions::wakeup_on_request`, for what has been committed.
+    /// It can miss one that is just being armed, or is out of a wake-up's reach.
+    virtual void wake_peer() noexcept {}
+
     /// True until a channel that dials has connected. It has room for a few messages meanwhile,
     /// and sends them as soon as it can, without progress.
     virtual bool connecting() const noexcept { return false; }

@@ -25,6 +25,8 @@ struct Inventory {
     std::string selection; ///< the settings that chose it, as a user would type them
     std::vector<std::unique_ptr<Domain>> domains;
     std::vector<Refusal> refusals;
+    const Domain* implied =
+        nullptr; ///< one that was not asked for, and can't be a worker's only one
 };
 
 /// A provider and device that a setting could give a transport, in place of those that it has.
@@ -42,7 +44,7 @@ struct Alternative {
 Inventory take_inventory(const ucs::config::Source& source);
 
 /// Sets the settings that choose a transport, a provider of libfabric, and a device or domain. Each
-/// may be empty. A worker can then still reach itself.
+/// may be empty.
 void narrow_selection(ucs::config::Source& source, std::string_view transport,
                       std::string_view provider, std::string_view device);
 

@@ -91,7 +91,10 @@ public:
 };
 
 struct PortOptions {
-    bool wakeup = false;                    ///< the owner will use `event_fd` and `arm`
+    bool wakeup = false; ///< the owner will use `event_fd` and `arm`
+    /// With `wakeup`: a transport whose senders pay for wake-ups may leave out all but those of
+    /// `Channel::wake_peer`.
+    bool wakeup_on_request = false;
     std::atomic<bool>* attention = nullptr; ///< set from any thread; see `needs_polling`
 };
 

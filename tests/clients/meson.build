@@ -57,7 +57,7 @@ endforeach
 
 # Open MPI's UCX window component, which on one host serves only those who ask for it.
 foreach path, env : {'': [], ' by messages': ['WEFT_TLS=posix,self'],
-                     ' with a progress thread': ['WEFT_PROGRESS_THREAD=y']}
+                     ' without a progress thread': ['WEFT_PROGRESS_THREAD=n']}
   mpi_jobs += {'name': 'all windows' + path, 'ranks': 4,
                'command': [mpi_programs['windows'], 'all'], 'env': env + ['OMPI_MCA_osc=ucx']}
 endforeach
@@ -69,6 +69,8 @@ mpi_jobs += [
   {'name': 'OpenSHMEM', 'ranks': 4, 'command': symmetric, 'options': oshrun},
   {'name': 'OpenSHMEM without single copy', 'ranks': 2, 'command': symmetric, 'options': oshrun,
    'env': ['WEFT_TLS=posix,self']},
+  {'name': 'OpenSHMEM that spins', 'ranks': 2, 'options': oshrun + ['--foreign'],
+   'command': executable('spin', 'shmem/spin.c', dependencies: openshmem)},
   {'name': 'the OpenSHMEM example', 'ranks': 2, 'command': shmem_counter,
    'options': oshrun + ['--foreign']},
   {'name': 'mpi4py', 'ranks': 2, 'command': ['/usr/bin/python3', files('mpi4py_check.py')]},
@@ -94,7 +96,7 @@ endif
 # Each job that has no settings of its own runs over TCP too. Those with 16 ranks or more, and the largest,
 # are left to `scripts/test --full`.
 foreach job : mpi_jobs
-  if not job.has_key('env') or job['name'] in ['all windows', 'all windows with a progress thread']
+  if not job.has_key('env') or job['name'] in ['all windows', 'all windows without a progress thread']
     slow = job['ranks'] >= 16 or job.get('suite', '') == 'slow'
     mpi_jobs += job + {'name': job['name'] + ' over TCP',
                        'command': [job['command'], job['name'] == 'OpenSHMEM' ? 'network' : []],
@@ -114,6 +116,16 @@ foreach job : mpi_jobs
     env: job.get('env', []),
     kwargs: client_test + {'suite': job.get('suite', 'clients')},
   )
+endforeach
+
+foreach name, client : {'openmpi': openmpi, 'mpich': mpich}
+  if client.found()
+    test('a broken connection on ' + name, find_program('broken_job'),
+      args: [weft_run, 'mpiexec.' + name,
+             executable('broken_on_' + name, 'mpi/broken_connection.c', dependencies: client)],
+      kwargs: client_test,
+    )
+  endif
 endforeach
 
 hpcc_job = find_program('hpcc_job')

@@ -282,7 +282,7 @@ TEST_CASE("A strided put or get that doesn't fit its target is refused, and touc
 
 TEST_CASE("A fence orders strided puts, whichever way each goes") {
     FOR_EACH_OF(transports());
-    const Link link(variant.with({{"PROGRESS_THREAD", GENERATE("n", "y")}}));
+    const Link link(variant.with({{"PROGRESS_THREAD", GENERATE("n", "auto")}}));
     constexpr std::size_t size = 128 * KiB;
     const Storage target(Place::host, 2 * size);
     const Exposed exposed(link, target);

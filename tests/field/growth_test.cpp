@@ -6,6 +6,8 @@
 #include "tests/protocol/support/process.hpp"
 #include "tests/support/catch.hpp"
 
+#include <deque>
+
 #include <unistd.h>
 
 #include <list>
@@ -193,6 +195,20 @@ TEST_CASE("An idle endpoint costs under 1 KiB, and under 2.5 KiB with the record
 }
 
 // With a search for each, this would take hours.
+// A search of all the peer's requests for each endpoint would take many minutes.
+TEST_CASE("200,000 endpoints to one peer, each with an unfinished send, are closed by force") {
+    const Link link;
+    const Address address = link.receiver.address();
+    std::deque<Endpoint> endpoints;
+    Operations sends;
+    for (int i = 0; i < 200'000; ++i) {
+        sends.push_back(send_sync(endpoints.emplace_back(link.sender, address), {}, 1));
+        link.step();
+    }
+    link.until([&] { return endpoints.pop_back(), endpoints.empty(); });
+    CHECK(count_with(sends, UCS_ERR_CANCELED) == sends.size());
+}
+
 TEST_CASE("A million receives or unexpected messages are matched, newest first") {
     constexpr ucp_tag_t count = 1'000'000;
     const bool posted = GENERATE(true, false);

@@ -1,6 +1,6 @@
 # What goes wrong in the field. docs/testing.md says which case covers which situation.
 
-field_topics = ['containers', 'host_program', 'kills', 'silence']
+field_topics = ['containers', 'crowding', 'host_program', 'kills', 'silence']
 field_sources = ['census.cpp', 'exchange.cpp', 'mixed_traffic.cpp']
 foreach topic : field_topics
   field_sources += topic + '_test.cpp'

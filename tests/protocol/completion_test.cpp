@@ -324,6 +324,17 @@ TEST_CASE("A message to self arrives at the next progress") {
     CHECK(receiving.status() == UCS_OK);
 }
 
+TEST_CASE("A message to self takes that transport although WEFT_TLS names only a network") {
+    const Link link({"TCP", over_tcp(), true});
+    const Buffer message = Buffer::pattern(8, 1);
+    CHECK(send(link.endpoint, message, 1).status() == UCS_OK);
+    ucp_worker_progress(link.sender);
+    CHECK(probe(link.sender, 1));
+    CHECK(printed_by([&](FILE* stream) {
+              ucp_ep_print_info(link.endpoint, stream);
+          }).find("self") != std::string::npos);
+}
+
 TEST_CASE("A receive with MPICH 5's mask for any source never calls back inside the call") {
     const ucp_tag_t mask = GENERATE(0xffff'0000'ffff'ffffUL, 0xffff'0000'e000'0000UL);
     const Link link;

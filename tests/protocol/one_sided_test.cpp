@@ -21,12 +21,11 @@ struct Path {
 
 const Path mapped_path{"mapped memory", Owner::library, {}};
 const Path copy_path{"single copy", Owner::caller, {}};
-const Path message_path{"messages", Owner::caller, {{"TLS", "posix"}}};
-const Path thread_path{
-    "the progress thread", Owner::caller, {{"TLS", "posix"}, {"PROGRESS_THREAD", "y"}}};
-const Path tcp_path{"TCP", Owner::caller, over_tcp()};
-const Path tcp_thread_path{"the progress thread on TCP", Owner::caller,
-                           Variant{{}, over_tcp()}.with({{"PROGRESS_THREAD", "y"}}).settings};
+const Path thread_path{"the progress thread", Owner::caller, {{"TLS", "posix"}}};
+const Path message_path{"messages", Owner::caller, {{"TLS", "posix"}, {"PROGRESS_THREAD", "n"}}};
+const Path tcp_thread_path{"the progress thread on TCP", Owner::caller, over_tcp()};
+const Path tcp_path{"TCP", Owner::caller,
+                    Variant{{}, over_tcp()}.with({{"PROGRESS_THREAD", "n"}}).settings};
 
 Path rdma_path(const char* name, const Settings& more) {
     return {name, Owner::caller, Variant{{}, over_rdma(rdma_under_test())}.with(more).settings};
@@ -36,8 +35,7 @@ Path rdma_path(const char* name, const Settings& more) {
 std::vector<Path> paths_to_busy_target() {
     if (rdma_under_test().empty())
         return {mapped_path, copy_path, thread_path, tcp_thread_path};
-    std::vector paths{
-        rdma_path("the progress thread", {{"PROGRESS_THREAD", "y"}, {"ATOMIC_MODE", "cpu"}})};
+    std::vector paths{rdma_path("the progress thread", {{"ATOMIC_MODE", "cpu"}})};
     if (rdma_under_test() != "ud")
         paths.push_back(rdma_path("the device", {}));
     return paths;
@@ -48,7 +46,8 @@ std::vector<Path> all_paths() {
     if (rdma_under_test().empty())
         paths.insert(paths.end(), {message_path, tcp_path});
     else
-        paths.push_back(rdma_path("messages for atomics", {{"ATOMIC_MODE", "cpu"}}));
+        paths.push_back(
+            rdma_path("messages for atomics", {{"ATOMIC_MODE", "cpu"}, {"PROGRESS_THREAD", "n"}}));
     return paths;
 }
 
@@ -85,7 +84,7 @@ public:
 
 private:
     static void serve(const SideChannel& test, const Path& path, unsigned protection) {
-        const Rank self(test, path.settings);
+        const Rank self(test, path.settings, {.context = polling_params()});
         MappedMemory memory(self.context, path.owner, exposed_size, protection);
         test.tell(memory.pack());
         for (bool computing = false;;) {
@@ -343,7 +342,7 @@ TEST_CASE("Operations complete while the target computes") {
         REQUIRE(job.rank.finish(job.remote.get(in)) == UCS_OK);
         CHECK(in.holds(2));
     }
-    if (path.name != copy_path.name && (path.name != "the device" || device_has_atomics())) {
+    if (path.name != "the device" || device_has_atomics()) {
         std::uint64_t old = 1;
         REQUIRE(job.rank.finish(job.remote.atomic(UCP_ATOMIC_OP_ADD, 7, 8, &old, 2 * MiB)) ==
                 UCS_OK);

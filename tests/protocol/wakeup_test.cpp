@@ -3,6 +3,7 @@
 #include "tests/protocol/support/listener.hpp"
 #include "tests/protocol/support/output.hpp"
 #include "tests/protocol/support/process.hpp"
+#include "tests/protocol/support/region.hpp"
 #include "tests/support/catch.hpp"
 
 #include <poll.h>
@@ -224,6 +225,38 @@ TEST_CASE("A send that another thread can't finish wakes the sleeper to see to i
     const Buffer out = Buffer::pattern(KiB, 1);
     const Operations queued = congest(link.endpoint, out, 2000);
     CHECK(readable(descriptor_of(link.sender)));
+}
+
+TEST_CASE("Whatever another thread posts, and leaves unfinished, the sleeper finishes") {
+    FOR_EACH_OF(remote(transports()));
+    const std::string what = GENERATE("receive", "get", "put");
+    const bool polls_first = GENERATE(false, true);
+    INFO("a " << what << (polls_first ? ", after some polls" : ""));
+    constexpr std::size_t size = 2 * MiB;
+    Child peer([&](const SideChannel& parent) {
+        const Rank rank(parent, variant.settings);
+        const MappedMemory memory(rank.context, Owner::caller, size);
+        const Operation offer = send(rank.endpoint, {memory.data(), size}, 1);
+        parent.tell(memory.pack());
+        rank.until([&] { return parent.has_news(); });
+    });
+    const Rank rank(peer, variant.with({{"RNDV_SCHEME", "get_zcopy"}}).settings,
+                    {.worker = in_thread_mode(UCS_THREAD_MODE_MULTI)});
+    const RemoteMemory memory(rank.endpoint, peer.hear());
+    rank.until([&] { return probe(rank.worker, 1).has_value(); });
+    rank.settle();
+    arm(rank.worker);
+
+    const Buffer buffer = Buffer::blank(size);
+    const Operation posted = std::async(std::launch::async, [&] {
+                                 for (int i = 0; polls_first && i < 100; ++i)
+                                     ucp_worker_progress(rank.worker);
+                                 return what == "receive" ? receive(rank.worker, buffer, 1)
+                                        : what == "get"   ? memory.get(buffer)
+                                                          : memory.put(buffer);
+                             }).get();
+    REQUIRE((posted.done() || readable(descriptor_of(rank.worker), patience)));
+    CHECK(sleep_on(rank.worker, posted) == UCS_OK);
 }
 
 TEST_CASE("An edge-triggered client and server in the caller's epoll sets lose no wake-up") {

@@ -100,7 +100,7 @@ class SelfPort final : public uct::Port {
 public:
     SelfPort(uct::Receiver& receiver, const uct::PortOptions& options)
         : receiver_(receiver), attention_(options.attention) {
-        if (options.wakeup)
+        if (options.wakeup && !options.wakeup_on_request)
             alarm_.bell.emplace();
     }
 

@@ -26,11 +26,11 @@ void ShmChannel::attach() {
     Segment segment = Segment::attach(peer_);
     const PortCard& card = segment.card();
     // Each side must be able to answer the other, so both refuse if either would have to.
-    if ((card.wakeable != 0 || home_.doorbell.fd() >= 0) &&
+    if ((card.wakeable == Wakeable::always || home_.wakeable == Wakeable::always) &&
         peer_.net_namespace != home_.address.net_namespace)
         throw ucs::Error(UCS_ERR_UNREACHABLE, "a worker that may sleep can't be woken from "
                                               "another network namespace; share one with the peer");
-    peer_wakeable_ = card.wakeable != 0;
+    peer_wakeable_ = card.wakeable == Wakeable::always;
     if (peer_wakeable_)
         home_.doorbell.prepare_to_ring();
     if (card.single_copy == 0) {
@@ -81,7 +81,7 @@ void ShmChannel::commit(uct::Kind kind, std::size_t header_size,
         queue_.commit(kind, header_size, payload_size);
     }
     if (peer_wakeable_) [[unlikely]]
-        wake_peer();
+        wake_for_message();
 }
 
 bool ShmChannel::send(uct::Kind kind, std::uint64_t header, ucs::Bytes payload) noexcept {
@@ -93,7 +93,7 @@ bool ShmChannel::send(uct::Kind kind, std::uint64_t header, ucs::Bytes payload) 
 inline bool ShmChannel::sent_in_cells() noexcept {
     home_.last_writer = this;
     if (peer_wakeable_) [[unlikely]]
-        wake_peer();
+        wake_for_message();
     return true;
 }
 
@@ -136,7 +136,7 @@ bool ShmChannel::send_control(ControlKind kind, ucs::Bytes header) noexcept {
     queue_.commit(kind, header.size(), 0);
     // Even this must wake the peer: later messages may be waiting behind the cell.
     if (peer_wakeable_)
-        wake_peer();
+        wake_for_message();
     return true;
 }
 
@@ -184,9 +184,18 @@ void ShmChannel::tick() noexcept {
     }
 }
 
-[[gnu::noinline]] void ShmChannel::wake_peer() noexcept {
+[[gnu::noinline]] void ShmChannel::wake_for_message() noexcept {
     // Pairs with the fence in `arm`: either the peer sees the message, or we see it armed.
     std::atomic_thread_fence(std::memory_order_seq_cst);
+    ring_if_armed();
+}
+
+void ShmChannel::wake_peer() noexcept {
+    if (attached() && peer_card().wakeable == Wakeable::on_request)
+        ring_if_armed();
+}
+
+void ShmChannel::ring_if_armed() noexcept {
     std::atomic<std::uint32_t>& armed = segment_->armed();
     // Ring first and disarm after, so that being killed in between loses nobody's wake-up.
     std::uint32_t sleep = armed.load(std::memory_order_relaxed);

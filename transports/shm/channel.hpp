@@ -29,6 +29,7 @@ struct Home {
     local::CopyEngine copies;
     Doorbell doorbell;
     std::optional<bool> bypass_cache;
+    Wakeable wakeable = Wakeable::never;
     ShmChannel* last_writer = nullptr; ///< the last that was called to write to a ring
 
     /// Where a payload is packed that then goes past the caches. It is not touched before.
@@ -73,6 +74,7 @@ public:
                 std::size_t payload_size) noexcept override;
     bool send(uct::Kind kind, std::uint64_t header, ucs::Bytes payload) noexcept override;
     bool send_copy(uct::Kind kind, ucs::Bytes header, ucs::Bytes payload) noexcept override;
+    void wake_peer() noexcept override;
     bool favours_messages() noexcept override {
         return in_ring_ && long_gauge_.wants_long_message();
     }
@@ -97,7 +99,8 @@ private:
     bool take_ring() noexcept;
     void forget_ring() noexcept;
     bool sent_in_cells() noexcept;
-    void wake_peer() noexcept;
+    void wake_for_message() noexcept;
+    void ring_if_armed() noexcept;
 
     bool in_ring_ = false;
     bool peer_wakeable_ = false;

@@ -26,7 +26,9 @@ PortCard make_card(const Settings& settings, const uct::Attributes& attributes,
         .pid = ::getpid(),
         .ring_count = settings.max_rings,
         .ring_data_size = static_cast<std::uint32_t>(settings.ring_size),
-        .wakeable = options.wakeup,
+        .wakeable = !options.wakeup             ? Wakeable::never
+                    : options.wakeup_on_request ? Wakeable::on_request
+                                                : Wakeable::always,
         .single_copy = !attributes.bulk.empty(),
         .large_ring_count = settings.large_rings.value_or(0),
         .large_ring_data_size = static_cast<std::uint32_t>(settings.large_ring_size),
@@ -54,10 +56,11 @@ ShmPort::ShmPort(const Settings& settings, const uct::Attributes& attributes,
                                       settings.bypass_cache} {
     rings_.reserve(settings.max_rings);
     count_process(segment_.card(), +1);
-    if (options.wakeup) {
+    home_.wakeable = segment_.card().wakeable;
+    if (home_.wakeable != Wakeable::never)
         home_.doorbell.listen(cookie_);
+    if (home_.wakeable == Wakeable::always)
         lookout_.emplace(cookie_);
-    }
 }
 
 uct::Channel& ShmPort::connect(ucs::Bytes address) {

@@ -20,6 +20,9 @@ struct PortAddress {
     SysvId token;
 };
 
+/// For which messages a port that sleeps wants its doorbell rung.
+enum class Wakeable : std::uint16_t { never, on_request, always };
+
 /// What a port tells its peers about itself. It never changes.
 struct PortCard {
     std::uint64_t cookie;
@@ -28,7 +31,7 @@ struct PortCard {
     std::int32_t pid;             ///< in the owner's PID namespace
     std::uint32_t ring_count;
     std::uint32_t ring_data_size;
-    std::uint16_t wakeable;
+    Wakeable wakeable;
     std::uint16_t single_copy;
     cpu_set_t cpus;
     std::uint32_t large_ring_count; ///< the first rings have this size instead

@@ -75,8 +75,10 @@ WEFT_API ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void* 
                                           const ucp_request_param_t* param) {
     const abi::Parameters parameters(param);
     Endpoint& endpoint = Endpoint::from(ep);
-    if (header_length == 0 && (parameters.flags() & ~std::uint32_t{UCP_AM_SEND_FLAG_EAGER}) == 0 &&
-        parameters.allow_short_send() && endpoint.worker().has_short_paths() &&
+    if (const Worker::ShortPath path(endpoint.worker());
+        path && header_length == 0 &&
+        (parameters.flags() & ~std::uint32_t{UCP_AM_SEND_FLAG_EAGER}) == 0 &&
+        parameters.allow_short_send() &&
         am::try_send_in_cell(endpoint, id, parameters.host_buffer(buffer, count)))
         return nullptr;
     return send_active_nbx(ep, id, header, header_length, buffer, count, param);

@@ -29,6 +29,9 @@ bool is_word(size_t size) noexcept {
 [[gnu::always_inline]] inline bool done_at_once(Endpoint& endpoint, unsigned opcode,
                                                 uint64_t operand, size_t size, void* result,
                                                 const rma::Target& target) noexcept {
+    const Worker::ShortPath path(endpoint.worker());
+    if (!path)
+        return false;
     const std::uint64_t replacement =
         opcode == UCP_ATOMIC_OP_CSWAP ? AtomicOp::load(result, size) : 0;
     return rma::try_atomic(endpoint.peer(),
@@ -45,8 +48,9 @@ ucs_status_ptr_t atomic_with_request(Endpoint& endpoint, unsigned opcode, uint64
     if (opcode == UCP_ATOMIC_OP_CSWAP && is_word(result.count))
         if (const Status status = load_word(result, op.replacement); status != UCS_OK)
             return UCS_STATUS_PTR(status);
-    const Worker::Guard guard(endpoint.worker());
-    return rma::atomic(endpoint, op, result, target, reporting);
+    Worker& worker = endpoint.worker();
+    const Worker::Guard guard(worker);
+    return loss::check_returned(worker, rma::atomic(endpoint, op, result, target, reporting));
 }
 
 [[gnu::noinline]] ucs_status_ptr_t atomic_nbx(Endpoint& endpoint, unsigned opcode, const void* word,
@@ -69,8 +73,7 @@ ucs_status_ptr_t atomic_nb(ucp_ep_h ep, unsigned opcode, uint64_t operand, void*
                            ucp_send_callback_t callback = nullptr) noexcept {
     Endpoint& endpoint = Endpoint::from(ep);
     const rma::Target target = target_of(address, rkey);
-    if (endpoint.worker().has_short_paths() && is_word(size) &&
-        done_at_once(endpoint, opcode, operand, size, result, target))
+    if (is_word(size) && done_at_once(endpoint, opcode, operand, size, result, target))
         return nullptr;
     return atomic_with_request(endpoint, opcode, operand,
                                abi::legacy_buffer(result, size, ucp_dt_make_contig(1)), target,
@@ -115,7 +118,7 @@ WEFT_API ucs_status_ptr_t ucp_atomic_op_nbx(ucp_ep_h ep, ucp_atomic_op_t opcode,
 
     Endpoint& endpoint = Endpoint::from(ep);
     const rma::Target target = target_of(remote_addr, rkey);
-    if (!parameters.has(UCP_OP_ATTR_FLAG_NO_IMM_CMPL) && endpoint.worker().has_short_paths() &&
+    if (!parameters.has(UCP_OP_ATTR_FLAG_NO_IMM_CMPL) && !weft::ucs::any_detour() &&
         word.is_surely_on_host() &&
         done_at_once(endpoint, opcode, AtomicOp::load(buffer, size), size, result, target))
         [[likely]]

@@ -7,8 +7,9 @@ WEFT_API ucs_status_t ucp_config_read(const char* env_prefix, const char* filena
                                       ucp_config_t** config_p) {
     return abi::catching(__func__, [&] {
         abi::require(config_p, "config_p");
-        *config_p = new ucp_config{load_settings(env_prefix != nullptr ? env_prefix : "",
-                                                 filename != nullptr ? filename : "")};
+        const std::string prefix = env_prefix != nullptr ? env_prefix : "";
+        *config_p =
+            new ucp_config{load_settings(prefix, filename != nullptr ? filename : ""), prefix};
     });
 }
 

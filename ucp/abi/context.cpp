@@ -1,3 +1,4 @@
+#include "ucp/abi/clients.hpp"
 #include "ucp/abi/translate.hpp"
 
 using namespace weft;
@@ -7,15 +8,15 @@ namespace {
 
 constexpr std::size_t max_client_area = 16 * ucs::MiB;
 
-ContextOptions options_from(const ucp_params_t& params) {
+ContextOptions options_from(const ucp_params_t& params, const ucp_config_t* config) {
     ContextOptions options{
         .features = abi::field(params, UCP_PARAM_FIELD_FEATURES, params.features),
         .client_area = {abi::field(params, UCP_PARAM_FIELD_REQUEST_SIZE, params.request_size),
                         abi::field(params, UCP_PARAM_FIELD_REQUEST_INIT, params.request_init),
                         abi::field(params, UCP_PARAM_FIELD_REQUEST_CLEANUP,
                                    params.request_cleanup)},
-        .processes_on_host =
-            abi::field(params, UCP_PARAM_FIELD_ESTIMATED_NUM_PPN, params.estimated_num_ppn, 1),
+        .status_checks = abi::status_checks_of(config != nullptr ? config->prefix : "", params),
+        .processes_on_host = abi::processes_on_host(params),
         .name = abi::name_field(params, UCP_PARAM_FIELD_NAME),
     };
     if (options.features == 0)
@@ -65,7 +66,7 @@ WEFT_API ucs_status_t ucp_init_version(unsigned api_major_version, unsigned api_
         ucs::profile::configure(source);
         WEFT_PROFILE(call, "init", 0);
         *context_p = reinterpret_cast<ucp_context_h>(new Context(
-            options_from(*params), Settings::read(source), uct::take_inventory(source)));
+            options_from(*params, config), Settings::read(source), uct::take_inventory(source)));
     });
 }
 

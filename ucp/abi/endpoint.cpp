@@ -77,11 +77,11 @@ ucs_status_ptr_t close_endpoint(ucp_ep_h handle, bool force, const Reporting& re
     return force ? endpoint.force_close(reporting) : endpoint.close(reporting);
 }
 
-/// Spares a flush with nothing to wait for, on a worker without a lock, its request.
+/// Spares a flush with nothing to wait for its request.
 bool flushed_at_once(ucp_ep_h handle) noexcept {
     const Endpoint& endpoint = Endpoint::from(handle);
-    if (!endpoint.worker().has_short_paths() || endpoint.status() != UCS_OK ||
-        !flush::is_flushed(endpoint.peer()))
+    const Worker::ShortPath path(endpoint.worker());
+    if (!path || endpoint.status() != UCS_OK || !flush::is_flushed(endpoint.peer()))
         return false;
     flush::drain_stores();
     return true;
@@ -122,6 +122,7 @@ WEFT_API ucs_status_ptr_t ucp_ep_modify_nb(ucp_ep_h ep, const ucp_ep_params_t* p
         if (endpoint.options().permanent)
             throw ucs::Error(endpoint.status(), "this reply endpoint's peer has gone");
         apply(*params, endpoint.options());
+        endpoint.note_error_handling();
     }));
 }
 

@@ -17,12 +17,13 @@ ucs_status_t test(void* request, ucp_tag_recv_info_t* info) noexcept {
     return status;
 }
 
-/// The usual case of `release`: a request of ours that has ended, on a worker without a lock.
+/// The usual case of `release`: a request of ours that has ended, and a lock that needs no call.
 [[gnu::always_inline]] inline bool recycled_at_once(void* handle) noexcept {
     if (!UCS_PTR_IS_PTR(handle))
         return false;
     Request& request = Request::from(handle);
-    if (request.pool->worker().locking() || request.external ||
+    const WorkerLock::Attempt lock(request.pool->worker().lock());
+    if (!lock || request.external ||
         request.status.load(std::memory_order_relaxed) == UCS_INPROGRESS)
         return false;
     request.pool->release(request);

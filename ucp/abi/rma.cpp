@@ -38,16 +38,17 @@ ucs_status_ptr_t copy_strided(ucp_ep_h ep, Direction direction, const void* base
                                         const Reporting& reporting) noexcept {
     const weft::ucs::profile::Span profiled(step_of(direction), buffer.contiguous_length());
     Endpoint& endpoint = Endpoint::from(ep);
-    const Worker::Guard guard(endpoint.worker());
-    return rma::copy(endpoint, direction, buffer, target, reporting);
+    Worker& worker = endpoint.worker();
+    const Worker::Guard guard(worker);
+    return loss::check_returned(worker, rma::copy(endpoint, direction, buffer, target, reporting));
 }
 
 [[gnu::always_inline]] inline bool copied_at_once(ucp_ep_h ep, Direction direction,
                                                   const Buffer& buffer,
                                                   const rma::Target& target) noexcept {
     const Endpoint& endpoint = Endpoint::from(ep);
-    return endpoint.worker().has_short_paths() &&
-           rma::try_copy(endpoint.peer(), direction, buffer, target);
+    const Worker::ShortPath path(endpoint.worker());
+    return path && rma::try_copy(endpoint.peer(), direction, buffer, target);
 }
 
 [[gnu::noinline]] ucs_status_ptr_t copy_with_request(ucp_ep_h ep, const void* buffer, size_t count,

@@ -27,18 +27,20 @@ ucs_status_ptr_t send(ucp_ep_h ep, const Buffer& buffer, ucp_tag_t tag, tag::Mod
                 parameters.reporting(Shape::send_nbx));
 }
 
-/// Spares a short send on a worker without a lock all the translation of its parameters.
+/// Spares a short send all the translation of its parameters.
 [[gnu::always_inline]] inline bool sent_at_once(ucp_ep_h ep, const Buffer& buffer,
                                                 ucp_tag_t tag) noexcept {
     Endpoint& endpoint = Endpoint::from(ep);
-    return endpoint.worker().has_short_paths() && tag::try_send(endpoint, buffer, tag, true);
+    const Worker::ShortPath path(endpoint.worker());
+    return path && tag::try_send(endpoint, buffer, tag, true);
 }
 
 /// The same with no call at all, so that the caller has no registers to save.
 [[gnu::always_inline]] inline bool sent_in_cell(ucp_ep_h ep, const Buffer& buffer,
                                                 ucp_tag_t tag) noexcept {
     Endpoint& endpoint = Endpoint::from(ep);
-    return endpoint.worker().has_short_paths() && tag::try_send_in_cell(endpoint, buffer, tag);
+    const Worker::ShortPath path(endpoint.worker());
+    return path && tag::try_send_in_cell(endpoint, buffer, tag);
 }
 
 [[gnu::noinline]] ucs_status_ptr_t send_standard_nbx(ucp_ep_h ep, const void* buffer, size_t count,
@@ -132,8 +134,8 @@ WEFT_API ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void* buffer, si
                                            ucp_tag_t tag, ucp_tag_t tag_mask,
                                            const ucp_request_param_t* param) {
     const abi::Parameters parameters(param);
-    if (Worker::from(worker).has_short_paths() &&
-        !parameters.has(UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL | UCP_OP_ATTR_FIELD_MEMORY_TYPE))
+    if (const Worker::ShortPath path(Worker::from(worker));
+        path && !parameters.has(UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL | UCP_OP_ATTR_FIELD_MEMORY_TYPE))
         [[likely]] {
         if (void* request =
                 tag::try_post(Worker::from(worker), parameters.host_buffer(buffer, count), tag,

@@ -14,6 +14,7 @@
 
 struct ucp_config {
     weft::ucs::config::Source source;
+    std::string prefix;
 };
 
 namespace weft::ucp::abi {

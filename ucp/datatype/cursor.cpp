@@ -83,8 +83,9 @@ std::optional<uct::Location> locate(const Buffer& buffer, const uct::Region& reg
 
 } // namespace
 
-Status Cursor::open_other(const Buffer& buffer, Use use) noexcept {
+Status Cursor::open_other(const Buffer& buffer, Use use, Reentry* reentry) noexcept {
     Status status = UCS_OK;
+    reentry_ = reentry;
     if (Packer* type = Packer::from(buffer.datatype);
         type != nullptr && buffer.datatype_class() == UCP_DATATYPE_GENERIC)
         open_generic(static_cast<GenericType&>(*type), buffer, use);
@@ -97,6 +98,8 @@ Status Cursor::open_other(const Buffer& buffer, Use use) noexcept {
 void Cursor::open_generic(GenericType& type, const Buffer& buffer, Use use) noexcept {
     type.retain();
     adopt(type);
+    calls_client_ = true;
+    const DatatypeCall call = call_packer();
     region_.base = use == Use::pack
                        ? type.ops.start_pack(type.context, buffer.base, buffer.count)
                        : type.ops.start_unpack(type.context, buffer.base, buffer.count);
@@ -158,6 +161,7 @@ Status Cursor::close_owned(bool finish) noexcept {
         delete[] static_cast<iovec*>(region_.base);
         return UCS_OK;
     }
+    const DatatypeCall call = call_packer();
     const Status status = finish ? packer->finish(region_.base) : UCS_OK;
     packer->release();
     return status;
@@ -185,6 +189,7 @@ std::size_t Cursor::pack_other(std::byte* target, std::size_t size) noexcept {
         return 0;
     WEFT_PROFILE(pack, "pack", size);
     if (packer_ != nullptr) {
+        const DatatypeCall call = call_packer();
         const std::size_t packed = packer_->pack(region_.base, offset_, {target, size});
         profiled.set_bytes(packed);
         offset_ += packed;
@@ -204,9 +209,11 @@ Status Cursor::unpack_other(ucs::Bytes source) noexcept {
     if (source.empty())
         return UCS_OK;
     WEFT_PROFILE(pack, "unpack", source.size());
-    if (packer_ != nullptr)
+    if (packer_ != nullptr) {
+        const DatatypeCall call = call_packer();
         return packer_->unpack(region_.base, std::exchange(offset_, offset_ + source.size()),
                                source);
+    }
     while (!source.empty()) {
         const std::span<std::byte> run = walker_.run_at(region_, offset_);
         const std::size_t part = std::min(run.size(), source.size());

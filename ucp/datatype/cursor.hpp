@@ -2,6 +2,7 @@
 
 #include "ucp/datatype/buffer.hpp"
 #include "ucp/datatype/packer.hpp"
+#include "ucp/datatype/reentry.hpp"
 #include "ucs/copy.hpp"
 #include "uct/region.hpp"
 
@@ -19,11 +20,14 @@ class Cursor {
 public:
     enum class Use : bool { pack, unpack };
 
-    /// On an error, one message has been logged and the cursor is empty.
-    [[gnu::always_inline]] Status open(const Buffer& buffer, Use use) noexcept {
+    /// On an error, one message has been logged and the cursor is empty. `reentry` is that of the
+    /// worker whose operation this is.
+    [[gnu::always_inline]] Status open(const Buffer& buffer, Use use,
+                                       Reentry* reentry = nullptr) noexcept {
         std::size_t length = 0;
         if (!buffer.is_contiguous(length) || !buffer.is_surely_on_host()) [[unlikely]]
-            return open_other({buffer.base, buffer.count, buffer.datatype, buffer.memory}, use);
+            return open_other({buffer.base, buffer.count, buffer.datatype, buffer.memory}, use,
+                              reentry);
         open_plain(buffer.base, length);
         return UCS_OK;
     }
@@ -61,6 +65,7 @@ public:
     std::size_t remaining() const noexcept { return region_.length - offset_; }
     ucs_memory_type_t memory() const noexcept { return memory_; }
     bool is_packed() const noexcept { return packer_ != nullptr; }
+    bool calls_client() const noexcept { return calls_client_; }
     bool contiguous() const noexcept { return packer_ == nullptr && region_.pieces == 0; }
     std::size_t least_fragment() const noexcept {
         return is_packed() ? packer_->least_fragment() : 0;
@@ -100,6 +105,13 @@ public:
         return size;
     }
 
+    /// The same without moving on, for a caller that skips the bytes once it has sent them.
+    std::size_t pack_ahead(std::span<std::byte> target) noexcept {
+        const std::size_t size = pack(target.data(), target.size());
+        offset_ -= size;
+        return size;
+    }
+
     Status explain_failure() const noexcept { return packer_->explain_failure(offset_, length()); }
 
     /// Unpacks the next bytes, at most `remaining`.
@@ -112,13 +124,16 @@ public:
     }
 
 private:
-    Status open_other(const Buffer& buffer, Use use) noexcept;
+    Status open_other(const Buffer& buffer, Use use, Reentry* reentry) noexcept;
     void open_generic(GenericType& type, const Buffer& buffer, Use use) noexcept;
     Status open_described(const Buffer& buffer, Use use) noexcept;
     bool list_blocks(const Layout& layout, uct::Region& region) noexcept;
     void adopt(Packer& packer) noexcept {
         packer_ = &packer;
         owns_something_ = true;
+    }
+    DatatypeCall call_packer() const noexcept {
+        return DatatypeCall(calls_client_ ? reentry_ : nullptr);
     }
     Status close_owned(bool finish) noexcept;
     std::size_t pack_other(std::byte* target, std::size_t size) noexcept;
@@ -130,6 +145,8 @@ private:
     uct::RegionWalker walker_;
     ucs_memory_type_t memory_ = UCS_MEMORY_TYPE_HOST;
     bool owns_something_ = false; ///< a reference to the packer, or else the region's list
+    bool calls_client_ = false;   ///< the packer is a generic datatype
+    Reentry* reentry_;            ///< set only with `calls_client_`
 };
 
 } // namespace weft::ucp

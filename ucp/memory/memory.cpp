@@ -46,6 +46,7 @@ Memory::Memory(const uct::Inventory& inventory, AtomicMode atomics)
                               (atomics == AtomicMode::automatic && has_only_devices(inventory))) {}
 
 MappedRegion& Memory::map(const MapRequest& request) {
+    servers.start_all();
     auto owned = std::make_unique<MappedRegion>();
     MappedRegion& region = *owned;
     void* address = request.address;
@@ -97,6 +98,7 @@ MappedRegion& Memory::map(const MapRequest& request) {
 }
 
 void Memory::unmap(const MappedRegion* region) {
+    std::unique_lock no_access(servers.access);
     std::unique_lock lock(mutex_);
     const auto entry = mapped_.extract(region);
     if (entry.empty())
@@ -104,7 +106,9 @@ void Memory::unmap(const MappedRegion* region) {
                          "the memory handle is not this context's, or was unmapped already");
     table_->remove(region->key.region);
     agents_.erase(region->key.region);
-    lock.unlock(); // freeing the pages may take a while
+    // Freeing the pages may take a while.
+    lock.unlock();
+    no_access.unlock();
 }
 
 uct::RemoteMemory Memory::open_own(RegionId id) const {

@@ -2,6 +2,7 @@
 
 #include "ucp/memory/atomic_op.hpp"
 #include "ucp/memory/key.hpp"
+#include "ucp/memory/servers.hpp"
 #include "ucp/settings.hpp"
 #include "uct/accelerator.hpp"
 #include "uct/inventory.hpp"
@@ -56,6 +57,8 @@ public:
     /// The same for a region on an accelerator. It is atomic with nothing but other such calls.
     static std::optional<std::uint64_t> apply_staged(const AtomicOp& op,
                                                      std::uint64_t address) noexcept;
+
+    MemoryServers servers;
 
 private:
     const uct::Inventory& inventory_;

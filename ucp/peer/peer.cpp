@@ -23,6 +23,11 @@ bool advance_first(ucs::List<Request, InQueue>& queue) noexcept {
     return !queue.empty() && queue.front().transfer.advance(queue.front());
 }
 
+bool runs_no_client_code(const Request& request) noexcept {
+    return request.transfer.one_sided && request.released && !request.data.calls_client() &&
+           request.callback.shape == Callback::Shape::none;
+}
+
 } // namespace
 
 Peer::Peer(Worker& worker, std::uint64_t id, std::string description)
@@ -64,6 +69,8 @@ bool Peer::try_send_control(wire::Kind kind, ucs::Bytes header) noexcept {
     const ucs::profile::Span profiled(steps::of(kind).sending, 0);
     ucs::copy(room.header, header.data(), header.size());
     channel_->commit(static_cast<uct::Kind>(kind), header.size(), 0);
+    if (wire::is_for_target(kind))
+        channel_->wake_peer();
     return true;
 }
 
@@ -87,6 +94,7 @@ bool Peer::attach(Request& request) noexcept {
                                                      .endpoint = Transfer::no_endpoint};
     requests_.push_back(request);
     note_unflushed();
+    worker_.wake_sleeper();
     return true;
 }
 
@@ -118,12 +126,21 @@ void Peer::queue_reply(Request& request) noexcept {
     schedule();
 }
 
-bool Peer::send_answers(unsigned& count) noexcept {
+bool Peer::send_in_background(unsigned& count) noexcept {
     constexpr unsigned limit = 64;
-    for (const unsigned end = count + limit; count < end && status_ == UCS_OK; ++count)
-        if (!(control_.empty() ? advance_first(replies_) : send_queued_control()))
+    for (const unsigned end = count + limit; status_ == UCS_OK && !is_stand_in(); ++count) {
+        const bool has_own = !messages_.empty() && runs_no_client_code(messages_.front());
+        if (control_.empty() && replies_.empty() && !has_own)
             break;
-    return status_ != UCS_OK || (control_.empty() && replies_.empty());
+        if (count == end)
+            return false;
+        const bool sent = !control_.empty()
+                              ? send_queued_control()
+                              : advance_first(replies_) || (has_own && advance_first(messages_));
+        if (!sent)
+            return false;
+    }
+    return true;
 }
 
 Step Peer::serve() noexcept {
@@ -152,6 +169,7 @@ void Peer::finish(Request& request, Status status) noexcept {
     Transfer& transfer = request.transfer;
     request.leave_queue();
     request.ucs::ListHook<OfPeer>::unlink();
+    request.ucs::ListHook<OfEndpoint>::unlink();
     if (transfer.posted)
         channel_->cancel(request);
     if (transfer.exposed)
@@ -169,6 +187,8 @@ void Peer::finish(Request& request, Status status) noexcept {
         assembly.request = nullptr;
     if (transfer.header_copy != nullptr)
         std::free(transfer.header_copy);
+    if (transfer.packed != nullptr)
+        drop_packed(request);
     end_one_sided(request, status);
 
     WEFT_LOG(req, "request {} with {} ends: {}", request.client_handle(), name_,
@@ -230,15 +250,8 @@ Request* Peer::find(ucs::SlotId id, bool sending) const noexcept {
                : nullptr;
 }
 
-void Peer::end_requests_of(std::uint32_t endpoint, Status status) noexcept {
-    // Gathered first, as a callback may post or cancel others.
-    ucs::List<Request, OfPeer> doomed;
-    for (Request* request = requests_.first(); request != nullptr;) {
-        Request& candidate = *std::exchange(request, requests_.after(*request));
-        if (candidate.transfer.endpoint == endpoint)
-            doomed.push_back(candidate);
-    }
-    // They must not hold up a message that such a callback sends, nor be sent after it.
+void Peer::end_requests(ucs::List<Request, OfEndpoint>& doomed, Status status) noexcept {
+    // They must not hold up a message that one of their callbacks sends, nor be sent after it.
     for (Request& request : doomed) {
         request.leave_queue();
         if (const auto abandon = std::exchange(request.transfer.abandon, nullptr))
@@ -248,6 +261,13 @@ void Peer::end_requests_of(std::uint32_t endpoint, Status status) noexcept {
     resume_messages(streams.stalled);
     while (Request* request = doomed.first())
         finish(*request, status);
+}
+
+void Peer::end_all_requests(Status status) noexcept {
+    ucs::List<Request, OfEndpoint> doomed;
+    for (Request& request : requests_)
+        doomed.push_back(request);
+    end_requests(doomed, status);
 }
 
 void Peer::stop_sending(Status status) noexcept {
@@ -278,12 +298,17 @@ void Peer::fail(Status status) noexcept {
     WEFT_LOG(debug, "{} is gone: {}", name_, ucs_status_string(status_));
 
     am::deliver_out_of_turn(*this);
+    if (assembly.request != nullptr)
+        loss::check_request(*assembly.request, status_);
     eager::abort_assembly(*this, status_);
     while (Request* request = requests_.first()) {
-        if (!request->transfer.forgiving)
+        if (!request->transfer.forgiving) {
+            loss::check_request(*request, status_);
             report_loss();
+        }
         finish(*request, status_);
     }
+    loss::check_peer(*this);
     if (!one_sided.settled())
         worker_.unreported_loss = status_;
     paths.hang_up();
@@ -319,8 +344,7 @@ void Peer::shut_down() noexcept {
     assembly = {};
     am::deliver_out_of_turn(*this);
     while (Request* request = requests_.first()) {
-        const Transfer& transfer = request->transfer;
-        if (transfer.sending && !endpoints.contains(transfer.endpoint))
+        if (request->transfer.sending && request->stake == Stake::none)
             request->disown();
         finish(*request, UCS_ERR_CANCELED);
     }

@@ -182,8 +182,9 @@ public:
     /// The same for a request that runs no client code, behind all earlier such.
     void queue_reply(Request& request) noexcept;
 
-    /// Sends some control messages and replies, and counts them. True if none is left.
-    bool send_answers(unsigned& count) noexcept;
+    /// For the progress thread: sends and counts some of the control messages, the replies, and the
+    /// one-sided operations that the client has let go of. True if none is left.
+    bool send_in_background(unsigned& count) noexcept;
 
     /// The one way that an attached request ends.
     void finish(Request& request, Status status) noexcept;
@@ -228,8 +229,9 @@ public:
     /// Oldest first.
     const ucs::List<Request, OfPeer>& requests() const noexcept { return requests_; }
 
-    /// Ends everything that was posted on an endpoint.
-    void end_requests_of(std::uint32_t endpoint, Status status) noexcept;
+    /// Ends what was posted on an endpoint, and so empties the list.
+    void end_requests(ucs::List<Request, OfEndpoint>& doomed, Status status) noexcept;
+    void end_all_requests(Status status) noexcept;
 
     /// Puts it on the list that a flush of the worker goes through.
     void note_unflushed() noexcept;

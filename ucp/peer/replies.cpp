@@ -50,7 +50,7 @@ void Replies::release(Endpoint& endpoint) noexcept {
 }
 
 void Replies::bury(Endpoint& endpoint) noexcept {
-    if (!endpoint.worker().locking()) {
+    if (endpoint.worker().options().thread_mode != UCS_THREAD_MODE_MULTI) {
         delete &endpoint;
         return;
     }

@@ -7,70 +7,109 @@ namespace weft::ucp {
 
 namespace {
 
-constexpr ucs::Duration nap = std::chrono::milliseconds(1);
+using namespace std::chrono_literals;
+
+// Naps double from the first to a limit. An owner that stops polling is noticed after one or two.
+constexpr ucs::Duration first_nap = 500us;
+constexpr ucs::Duration longest_look = 4ms;
+
+// Even armed ports are looked at this often: a peer in another network namespace can't wake them.
+constexpr ucs::Duration longest_sleep = 250ms;
 
 // After a message, more tend to follow. Polling for this long spares each of them a wake-up.
-constexpr ucs::Duration poll_after_message = std::chrono::microseconds(50);
+constexpr ucs::Duration poll_after_message = 50us;
 
 } // namespace
 
-ProgressThread::ProgressThread(Worker& worker) : worker_(worker) {
-    worker.watch_ports(wakeup_);
-    thread_ = ucs::start_thread("weft-progress", [this] { run(); });
+ProgressThread::ProgressThread(Worker& worker) noexcept : worker_(worker) {
+    worker_.context().memory().servers.add(*this);
 }
 
 ProgressThread::~ProgressThread() {
+    worker_.context().memory().servers.remove(*this);
+    if (!thread_.joinable())
+        return;
     stopping_ = true;
-    wakeup_.signal();
+    stop_bell_->ring();
     thread_.join();
 }
 
-void ProgressThread::run() noexcept {
-    while (!stopping_) {
-        switch (take_turn()) {
-        case Next::work: std::this_thread::yield(); break;
-        case Next::nap: std::this_thread::sleep_for(nap); break;
-        case Next::sleep: wakeup_.wait(); break;
-        }
+void ProgressThread::start() noexcept {
+    try {
+        descriptors_.push_back({stop_bell_.emplace().fd(), POLLIN, 0});
+        for (const auto& port : worker_.ports.all())
+            descriptors_.push_back({port->event_fd(), POLLIN, 0});
+        thread_ = ucs::start_thread("weft-progress", [this] { run(); });
+    } catch (const std::exception& error) {
+        WEFT_LOG(warn, "peers' one-sided operations will wait for this worker's progress: {}",
+                 error.what());
     }
 }
 
-ProgressThread::Next ProgressThread::take_turn() noexcept {
-    const Worker::Guard guard(worker_);
-    if (std::exchange(owner_polled_, false))
-        return Next::nap;
+void ProgressThread::run() noexcept {
+    ucs::prefer_short_turns();
+    ucs::Duration nap = first_nap;
+    sleep(nap, false);
+    while (!stopping_) {
+        const Outcome outcome = owner_polled_.exchange(false) ? Outcome{} : take_turn();
+        const ucs::Duration limit =
+            outcome.armed && outcome.answered ? longest_sleep : longest_look;
+        nap = outcome.worked ? first_nap : std::min(2 * nap, limit);
+        // More is likely to be waiting at a port that was busy again at once. What has woken a
+        // sleeping owner too is left to that owner.
+        if (outcome.worked && !outcome.armed)
+            std::this_thread::yield();
+        else if (sleep(nap, outcome.armed) && outcome.owner_asleep)
+            sleep(first_nap, false);
+    }
+}
 
+ProgressThread::Outcome ProgressThread::take_turn() noexcept {
+    Outcome outcome;
+    WorkerLock& lock = worker_.lock();
+    if (!lock.try_borrow())
+        return outcome;
+    outcome.owner_asleep = worker_.has_sleeper();
+    const auto armed = [](const auto& port) { return port->arm() == uct::done; };
+    for (ucs::Time poll_until{}; !stopping_;) {
+        if (serve(outcome) != 0) {
+            outcome.worked = true;
+            poll_until = ucs::now() + poll_after_message;
+        }
+        if (!lock.may_keep() || ucs::now() >= poll_until)
+            break;
+    }
+    outcome.armed = std::ranges::all_of(worker_.ports.all(), armed);
+    // A port that can't be armed may have work that only the owner can do.
+    if (outcome.worked || !outcome.armed)
+        worker_.call_attention();
+    lock.give_back();
+    return outcome;
+}
+
+unsigned ProgressThread::serve(Outcome& outcome) noexcept {
+    const std::shared_lock access(worker_.context().memory().servers.access);
     unsigned events = 0;
     for (const auto& port : worker_.ports.all())
         events += port->deliver(*this);
-    bool answered = true;
+    outcome.answered = true;
     for (Peer& peer : worker_.unflushed)
-        answered = peer.send_answers(events) && answered;
-    if (has_set_aside() && worker_.wakeup() != nullptr && events != 0)
-        worker_.wakeup()->signal();
+        outcome.answered = peer.send_in_background(events) && outcome.answered;
+    return events;
+}
 
-    const ucs::Time now = ucs::now();
-    if (events != 0)
-        last_event_ = now;
-    if (now - last_event_ < poll_after_message)
-        return Next::work;
-    // A port that can't be armed has work that only the owner may do.
-    const auto armed = [](const auto& port) { return port->arm() == uct::done; };
-    return answered && std::ranges::all_of(worker_.ports.all(), armed) ? Next::sleep : Next::nap;
+/// Tells whether a descriptor ended it.
+bool ProgressThread::sleep(ucs::Duration limit, bool on_ports) noexcept {
+    const timespec time{0, std::chrono::nanoseconds(limit).count()};
+    return ::ppoll(descriptors_.data(), on_ports ? descriptors_.size() : 1, &time, nullptr) > 0;
 }
 
 bool ProgressThread::on_message(uct::Channel& from, const uct::Message& message) noexcept {
-    switch (static_cast<wire::Kind>(message.kind)) {
-    case wire::Kind::hello:
-    case wire::Kind::put:
-    case wire::Kind::get:
-    case wire::Kind::put_strided:
-    case wire::Kind::get_strided:
-    case wire::Kind::atomic:
-    case wire::Kind::confirm: return worker_.on_message(from, message);
-    case wire::Kind::share: return true; // the origin will do it all
-    default: break;
-    }
+    const auto kind = static_cast<wire::Kind>(message.kind);
+    if (kind == wire::Kind::hello || wire::is_for_target(kind))
+        return worker_.on_message(from, message);
+    if (kind == wire::Kind::share)
+        return true; // The origin will do it all.
     if (bytes_set_aside_ > worker_.context().settings().unexpected_limit)
         return false;
     try {
@@ -80,7 +119,7 @@ bool ProgressThread::on_message(uct::Channel& from, const uct::Message& message)
     } catch (const std::bad_alloc&) {
         return false;
     }
-    bytes_set_aside_ += sizeof(Letter) + set_aside_.back().bytes.size();
+    bytes_set_aside_ += sizeof(SetAside) + set_aside_.back().bytes.size();
     return true;
 }
 
@@ -93,15 +132,15 @@ uct::Slice ProgressThread::place(uct::Channel& from, uct::Kind kind, ucs::Bytes 
 }
 
 unsigned ProgressThread::hand_over() noexcept {
-    owner_polled_ = true;
+    owner_polled_.store(true, std::memory_order_relaxed);
     unsigned count = 0;
     for (; !set_aside_.empty(); ++count, set_aside_.pop_front()) {
-        const Letter& letter = set_aside_.front();
-        const ucs::Bytes bytes = letter.bytes;
-        if (!worker_.on_message(*letter.from, {letter.kind, bytes.first(letter.header_size),
-                                               bytes.subspan(letter.header_size)}))
+        const SetAside& message = set_aside_.front();
+        const ucs::Bytes bytes = message.bytes;
+        if (!worker_.on_message(*message.from, {message.kind, bytes.first(message.header_size),
+                                                bytes.subspan(message.header_size)}))
             break;
-        bytes_set_aside_ -= sizeof(Letter) + bytes.size();
+        bytes_set_aside_ -= sizeof(SetAside) + bytes.size();
     }
     return count;
 }

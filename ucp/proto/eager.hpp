@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ucp/peer/peer.hpp"
+#include "ucp/proto/packed_fragment.hpp"
 
 /// Eager messages of more than one fragment, for tagged and active messages alike.
 namespace weft::ucp::eager {
@@ -9,6 +10,31 @@ namespace weft::ucp::eager {
 inline bool is_gathered(const Request& request) noexcept {
     const uct::Attributes& lane = request.transfer.plan->lane;
     return lane.gathers && !request.data.is_packed() && request.data.remaining() > lane.max_payload;
+}
+
+/// Sends `header`, `prefix` and up to `capacity` next bytes of data that is not contiguous. False
+/// if there is no room. If the datatype fails, no data goes out and `stuck` is set.
+template <wire::Header Header>
+bool send_packed(Request& request, const Header& header, ucs::Bytes prefix, std::size_t capacity,
+                 bool& stuck) noexcept {
+    Peer& peer = *request.peer;
+    std::size_t packed = 0;
+    if (request.data.calls_client()) {
+        const std::optional<ucs::Bytes> payload = pack_fragment(request, prefix, capacity);
+        if (!payload || !peer.try_send_copy(header, *payload))
+            return false;
+        packed = payload->size() - prefix.size();
+        request.data.skip(packed);
+        drop_packed(request);
+    } else if (!peer.try_send(header, prefix.size() + capacity, [&](std::byte* payload) {
+                   packed = request.data.pack(std::ranges::copy(prefix, payload).out, capacity);
+                   return prefix.size() + packed;
+               })) {
+        return false;
+    }
+    peer.traffic->add(0, packed);
+    stuck = packed == 0 && capacity != 0;
+    return true;
 }
 
 /// Sends the next fragment of a request's data behind `header`. False if there is no room. If the
@@ -36,12 +62,7 @@ bool send_fragment(Request& request, const Header& header, bool& stuck) noexcept
         request.peer->traffic->add(0, capacity);
         return true;
     }
-    return request.peer->try_send(header, capacity, [&](std::byte* payload) {
-        const std::size_t packed = data.pack(payload, capacity);
-        request.peer->traffic->add(0, packed);
-        stuck = packed == 0 && capacity != 0;
-        return packed;
-    });
+    return send_packed(request, header, {}, capacity, stuck);
 }
 
 /// Ends a send whose datatype packed nothing.

@@ -106,7 +106,10 @@ void start(Request& request) noexcept {
 template <class Start>
 ucs_status_ptr_t post(Worker& worker, const Reporting& reporting, Start&& begin) noexcept {
     drain_stores();
-    return worker.requests.post({}, Cursor::Use::pack, reporting, begin);
+    return worker.requests.post({}, Cursor::Use::pack, reporting, [&](Request& request) {
+        request.stake = Stake::none;
+        begin(request);
+    });
 }
 
 void flush_part(Request& whole, Peer& peer) noexcept {

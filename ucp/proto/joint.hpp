@@ -41,4 +41,12 @@ inline Callback add_part(Request& whole) noexcept {
     return {Callback::Shape::send_nbx, on_part_end, &whole};
 }
 
+/// Takes what the call that posted a part has returned.
+inline void follow(Request& whole, ucs_status_ptr_t part) noexcept {
+    if (UCS_PTR_IS_PTR(part))
+        let_go(part);
+    else
+        end_part(whole, UCS_PTR_RAW_STATUS(part));
+}
+
 } // namespace weft::ucp::joint

@@ -246,6 +246,7 @@ ucs_status_ptr_t post(Endpoint& endpoint, const OneSided& operation, const Buffe
 Status begin(Endpoint& endpoint, Request& request, OneSided operation, const Target& target,
              Reach reach, const Reporting& reporting) noexcept {
     Peer& peer = endpoint.peer();
+    request.stake = Stake::transfer;
     if (reach.length == 0) {
         request.complete(UCS_OK);
         return UCS_OK;
@@ -287,6 +288,7 @@ Status begin(Endpoint& endpoint, Request& request, OneSided operation, const Tar
 void after_put_fragment(Request& request, bool stuck) noexcept {
     Peer& peer = *request.peer;
     ++peer.one_sided.sent;
+    peer.channel().wake_peer();
     if (stuck) {
         eager::fail_stuck(request);
     } else if (request.data.remaining() == 0) {

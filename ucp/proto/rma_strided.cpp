@@ -1,6 +1,7 @@
 #include "ucp/proto/rma_strided.hpp"
 
 #include "ucp/datatype/strided.hpp"
+#include "ucp/proto/eager.hpp"
 #include "ucp/proto/joint.hpp"
 #include "ucp/worker.hpp"
 #include "ucs/log.hpp"
@@ -71,13 +72,8 @@ void split(Endpoint& endpoint, Request& whole, const OneSided& operation,
             iovec piece{};
             std::size_t size = left;
             data.next(left).list({&piece, 1}, size);
-            ucs_status_ptr_t part =
-                copy(endpoint, operation.direction, {piece.iov_base, size}, {target.key, address},
-                     {.callback = joint::add_part(whole)});
-            if (UCS_PTR_IS_PTR(part))
-                let_go(part);
-            else
-                joint::end_part(whole, UCS_PTR_RAW_STATUS(part));
+            joint::follow(whole, copy(endpoint, operation.direction, {piece.iov_base, size},
+                                      {target.key, address}, {.callback = joint::add_part(whole)}));
             data.skip(size);
             address += size;
             left -= size;
@@ -127,23 +123,17 @@ Status copy_mapped_layout(Request& request, std::byte* there) noexcept {
 
 bool put_strided_fragment(Request& request) noexcept {
     const OneSided& put = request.transfer.rma;
-    Peer& peer = *request.peer;
-    Cursor& data = request.data;
+    const Cursor& data = request.data;
     const Layout layout = remote_layout(put, data);
     const ucs::Bytes encoded = layout.encoded();
     const Plan& plan = *request.transfer.plan;
     const std::size_t room = std::min({data.remaining(), plan.lane.max_payload - encoded.size(),
                                        plan.fragment_for(data.length(), data.least_fragment())});
-    std::size_t packed = 0;
-    if (!peer.try_send(wire::PutStrided{put.region, put.address, data.offset(), encoded.size()},
-                       encoded.size() + room, [&](std::byte* payload) {
-                           ucs::copy(payload, encoded.data(), encoded.size());
-                           packed = data.pack(payload + encoded.size(), room);
-                           return encoded.size() + packed;
-                       }))
+    const wire::PutStrided header{put.region, put.address, data.offset(), encoded.size()};
+    bool stuck = false;
+    if (!eager::send_packed(request, header, encoded, room, stuck))
         return false;
-    peer.traffic->add(0, packed);
-    after_put_fragment(request, packed == 0);
+    after_put_fragment(request, stuck);
     return true;
 }
 
@@ -155,6 +145,7 @@ bool ask_for_strided(Request& request) noexcept {
     if (!peer.try_send_copy(
             wire::GetStrided{transfer.rma.region, transfer.rma.address, transfer.id}, encoded))
         return false;
+    peer.channel().wake_peer();
     peer.traffic->add(1, 0);
     request.leave_queue();
     return true;

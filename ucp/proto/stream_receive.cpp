@@ -123,16 +123,22 @@ Status start_receive(Endpoint& endpoint, Stream& stream, Request& request,
         return endpoint.status();
     if (!ends_now && immediate_only)
         return UCS_ERR_NO_RESOURCE;
+    // It is in line meanwhile, so that a receive which its datatype posts comes after it.
+    stream.receives.push_back(request);
     const Status status = first ? take_held(peer, stream, request) : UCS_OK;
     request.info.length = request.data.offset();
+    request.leave_queue();
     if (ends_now || status != UCS_OK) {
         request.complete(status);
-    } else if (endpoint.attach(request)) {
-        request.transfer.abandon = leave_line;
-        stream.receives.push_back(request);
-        ++peer.streams.waiting_receives;
+        first ? serve(peer, endpoint.ordinal()) : return_credit(peer);
+    } else {
+        if (endpoint.attach(request)) {
+            request.transfer.abandon = leave_line;
+            first ? stream.receives.push_front(request) : stream.receives.push_back(request);
+            ++peer.streams.waiting_receives;
+        }
+        return_credit(peer);
     }
-    return_credit(peer);
     return UCS_OK;
 }
 
@@ -159,9 +165,12 @@ void cancel(Request& request) noexcept {
         return;
     const std::shared_ptr<Peer> peer = request.peer->weak_from_this().lock();
     const std::uint32_t ordinal = request.transfer.endpoint;
+    const Stream* stream = find(*peer, ordinal);
+    const bool first = stream != nullptr && stream->receives.first() == &request;
     end(request, UCS_ERR_CANCELED);
     // Less than one of its elements may be enough for the next.
-    serve(*peer, ordinal);
+    if (first)
+        serve(*peer, ordinal);
 }
 
 ucs_status_ptr_t lend(Endpoint& endpoint, std::size_t& length) noexcept {

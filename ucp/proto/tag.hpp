@@ -47,9 +47,6 @@ void deliver(Worker& worker, Request& request, HeldMessage& message) noexcept;
 ucs_status_ptr_t receive(Worker& worker, const Buffer& buffer, std::uint64_t tag,
                          std::uint64_t mask, const Reporting& reporting) noexcept;
 
-/// Fills the receives that matched at once but were not to end inside their call, and counts them.
-unsigned finish_postponed(Worker& worker) noexcept;
-
 /// Posts a receive of plain bytes, if no message is waiting and a request is at hand. Else null.
 [[gnu::always_inline]] inline void* try_post(Worker& worker, const Buffer& buffer,
                                              std::uint64_t tag, std::uint64_t mask,

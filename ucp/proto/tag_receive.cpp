@@ -36,29 +36,17 @@ bool must_postpone(std::uint64_t mask, const Reporting& reporting) noexcept {
            reporting.callback.shape == Callback::Shape::tag_nbx;
 }
 
-[[gnu::noinline]] ucs_status_ptr_t postpone(Worker& worker, const Buffer& buffer,
-                                            HeldMessage& message,
-                                            const Reporting& reporting) noexcept {
-    return worker.requests.post(buffer, Cursor::Use::unpack, reporting, [&](Request& request) {
-        set_aside(worker, message);
-        request.transfer.match = &message;
-        worker.postponed.push_new(request);
-        worker.call_attention();
-    });
+[[gnu::noinline]] void postpone(Worker& worker, Request& request, HeldMessage& message) noexcept {
+    set_aside(worker, message);
+    request.transfer.match = &message;
+    request.transfer.advance = [](Request& due) noexcept {
+        deliver(due.pool->worker(), due, *due.transfer.match);
+        return true;
+    };
+    worker.postpone(request);
 }
 
 } // namespace
-
-unsigned finish_postponed(Worker& worker) noexcept {
-    unsigned count = 0;
-    ucs::List<Request, InQueue> round;
-    round.splice(worker.postponed);
-    for (; Request* request = round.first(); ++count) {
-        request->leave_queue();
-        deliver(worker, *request, *request->transfer.match);
-    }
-    return count;
-}
 
 void deliver(Worker& worker, Request& request, HeldMessage& message) noexcept {
     // The message is on no matcher's list, so a callback from here can't get at it.
@@ -84,14 +72,26 @@ void deliver(Worker& worker, Request& request, HeldMessage& message) noexcept {
 
 ucs_status_ptr_t receive(Worker& worker, const Buffer& buffer, std::uint64_t tag,
                          std::uint64_t mask, const Reporting& reporting) noexcept {
-    if (HeldMessage* message = worker.unexpected.find(tag, mask))
-        return must_postpone(mask, reporting)
-                   ? postpone(worker, buffer, *message, reporting)
-                   : receive_message(worker, buffer, *message, reporting);
-    if (reporting.immediate_only)
+    const auto would_wait = [&] {
+        const HeldMessage* message = worker.unexpected.find(tag, mask);
+        return message == nullptr || !message->complete();
+    };
+    if (reporting.immediate_only && would_wait())
         return UCS_STATUS_PTR(UCS_ERR_NO_RESOURCE);
-    return worker.requests.post(buffer, Cursor::Use::unpack, reporting,
-                                [&](Request& request) { worker.posted.post(request, tag, mask); });
+    // The match is looked for last, as the client's code that starts a request may take messages.
+    return worker.requests.post(buffer, Cursor::Use::unpack, reporting, [&](Request& request) {
+        if (reporting.immediate_only && would_wait())
+            return UCS_ERR_NO_RESOURCE;
+        if (HeldMessage* message = worker.unexpected.find(tag, mask); message == nullptr) {
+            worker.posted.post(request, tag, mask);
+        } else if (must_postpone(mask, reporting)) {
+            postpone(worker, request, *message);
+        } else {
+            worker.unexpected.remove(*message);
+            deliver(worker, request, *message);
+        }
+        return UCS_OK;
+    });
 }
 
 HeldMessage* probe(Worker& worker, std::uint64_t tag, std::uint64_t mask, bool remove) noexcept {

@@ -36,7 +36,9 @@ Ports::Ports(const uct::Inventory& inventory, uct::Receiver& receiver,
             status = error.status();
         }
     }
-    if (ports_.empty())
+    if (std::ranges::all_of(attributes_, [&](const uct::Attributes* opened) {
+            return inventory.implied != nullptr && opened == &inventory.implied->attributes();
+        }))
         throw ucs::Error(status, "no transport could be opened: {}", explain(failures));
     if (!failures.empty())
         ucs::log::warn_once("going on without " + explain(failures));

@@ -37,11 +37,9 @@ void for_each_card(ucs::Bytes bytes, Visit&& visit) {
     }
 }
 
-/// Receives that have matched belong to no endpoint.
 void end_operations(const Member& member, Status status) noexcept {
     Peer& peer = member.endpoint->peer();
-    peer.end_requests_of(member.endpoint->ordinal(), status);
-    peer.end_requests_of(ucp::Transfer::no_endpoint, status);
+    peer.end_all_requests(status);
 }
 
 /// A note on its way, with the bytes that it needs until then.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace weft::test {
 
@@ -33,6 +34,8 @@ GenericType& GenericType::record(void* state, const std::string& call) {
     if (call != type.last_call_)
         type.calls_ += type.calls_.empty() ? call : ' ' + call;
     type.last_call_ = call;
+    if (auto& hook = type.hook_; hook.action && hook.call == call && hook.earlier-- == 0)
+        std::exchange(hook.action, nullptr)();
     return type;
 }
 

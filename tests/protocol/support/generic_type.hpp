@@ -3,6 +3,7 @@
 #include <ucp/api/ucp.h>
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -34,6 +35,11 @@ public:
     /// Makes unpack fail with UCS_ERR_IO_ERROR when it is given the byte at `offset`.
     void fail_unpack_at(std::size_t offset) { failing_offset_ = offset; }
 
+    /// Runs `action` once, inside the call of that name which follows `earlier` others.
+    void inside(std::string call, std::size_t earlier, std::function<void()> action) {
+        hook_ = {std::move(call), earlier, std::move(action)};
+    }
+
     /// The calls so far, with repeats merged, such as "start_pack packed_size pack finish".
     const std::string& calls() const { return calls_; }
     int finishes() const { return finishes_; }
@@ -54,6 +60,11 @@ private:
     std::string last_call_;
     std::vector<Fragment> fragments_;
     int finishes_ = 0;
+    struct {
+        std::string call;
+        std::size_t earlier = 0;
+        std::function<void()> action;
+    } hook_;
 };
 
 } // namespace weft::test

@@ -62,7 +62,8 @@ ucs_status_t Driver::finish(ucs_status_ptr_t result, const char* file, int line)
 }
 
 Link::Link(const Variant& variant, const Params& params)
-    : Driver({}), context(variant.settings, params.context), sender(context, params.worker),
+    : Driver({}), context(variant.settings, params.context, params.prefix),
+      sender(context, params.worker),
       receiver(variant.to_self ? sender : other_.emplace(context, params.worker)),
       endpoint(sender, receiver.address(), params.errors) {
     Driver::operator=(variant.to_self ? Driver{&sender} : Driver{&sender, &receiver});

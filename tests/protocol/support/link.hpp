@@ -46,6 +46,7 @@ public:
         ucp_params_t context = context_params();
         ucp_worker_params_t worker{};
         ucp_err_handling_mode_t errors = UCP_ERR_HANDLING_MODE_NONE;
+        const char* prefix = nullptr; ///< of the configuration
     };
 
     explicit Link(const Variant& variant = {}) : Link(variant, Params()) {}

@@ -32,9 +32,15 @@ ucp_params_t context_params() {
                         UCP_FEATURE_AMO64 | UCP_FEATURE_WAKEUP | UCP_FEATURE_STREAM};
 }
 
-Context::Context(const Settings& settings, const ucp_params_t& params) {
+ucp_params_t polling_params() {
+    ucp_params_t params = context_params();
+    params.features &= ~std::uint64_t{UCP_FEATURE_WAKEUP};
+    return params;
+}
+
+Context::Context(const Settings& settings, const ucp_params_t& params, const char* prefix) {
     ucp_config_t* config = nullptr;
-    expect_ok(ucp_config_read(nullptr, nullptr, &config));
+    expect_ok(ucp_config_read(prefix, nullptr, &config));
     const std::unique_ptr<ucp_config_t, void (*)(ucp_config_t*)> owner(config, ucp_config_release);
     for (const auto& [name, value] : settings)
         expect_ok(ucp_config_modify(config, name.c_str(), value.c_str()));

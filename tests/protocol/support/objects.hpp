@@ -17,9 +17,13 @@ namespace weft::test {
 /// Asks for tags, active messages, streams, one-sided operations and wake-up.
 ucp_params_t context_params();
 
+/// The same without wake-up, as MPI libraries ask.
+ucp_params_t polling_params();
+
 class Context {
 public:
-    explicit Context(const Settings& settings = {}, const ucp_params_t& params = context_params());
+    explicit Context(const Settings& settings = {}, const ucp_params_t& params = context_params(),
+                     const char* prefix = nullptr);
     ~Context() { ucp_cleanup(handle_); }
     Context(const Context&) = delete;
     Context& operator=(const Context&) = delete;

@@ -119,10 +119,10 @@ void Child::resume() const {
     expect(pid_ > 0 && ::kill(pid_, SIGCONT) == 0, "a child to resume");
 }
 
-Rank::Rank(const SideChannel& side_channel, const Settings& settings,
-           ucp_err_handling_mode_t errors)
-    : Driver{&worker}, channel(side_channel), context(settings), worker(context),
-      endpoint(worker, swap_addresses(channel, worker), errors) {
+Rank::Rank(const SideChannel& side_channel, const Settings& settings, const Link::Params& params)
+    : Driver{&worker}, channel(side_channel), context(settings, params.context, params.prefix),
+      worker(context, params.worker),
+      endpoint(worker, swap_addresses(channel, worker), params.errors) {
     // Neither may end before the other has its endpoint.
     channel.tell();
     channel.hear();
@@ -146,11 +146,10 @@ bool single_copy_allowed() {
     return reader.hear() == "y";
 }
 
-void deny_single_copy() {
+void deny_system_call(unsigned number) {
     sock_filter filter[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 1, 0),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
     };
@@ -158,6 +157,11 @@ void deny_single_copy() {
     expect(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
                ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0,
            "a seccomp filter");
+}
+
+void deny_single_copy() {
+    deny_system_call(SYS_process_vm_readv);
+    deny_system_call(SYS_process_vm_writev);
 }
 
 bool drop_privileges() {

@@ -60,7 +60,9 @@ private:
 class Rank : public Driver {
 public:
     Rank(const SideChannel& side_channel, const Settings& settings,
-         ucp_err_handling_mode_t errors = UCP_ERR_HANDLING_MODE_NONE);
+         ucp_err_handling_mode_t errors = UCP_ERR_HANDLING_MODE_NONE)
+        : Rank(side_channel, settings, Link::Params{.errors = errors}) {}
+    Rank(const SideChannel& side_channel, const Settings& settings, const Link::Params& params);
 
     /// Makes progress until the other rank has got here too.
     void barrier() const;
@@ -74,7 +76,10 @@ public:
 /// Whether this machine lets one process read another's memory.
 bool single_copy_allowed();
 
-/// Makes process_vm_readv and process_vm_writev fail with EPERM, as a container's filter does.
+/// Makes a system call fail with EPERM, as a container's filter does.
+void deny_system_call(unsigned number);
+
+/// The same for process_vm_readv and process_vm_writev.
 void deny_single_copy();
 
 /// Leaves root for an unprivileged user, with memory as accessible as any of that user's.

@@ -30,14 +30,21 @@ Settings over_tcp() {
     return {{"TLS", "tcp"}, {"NET_DEVICES", "lo"}};
 }
 
+Variant to_itself(const Variant& variant) {
+    std::string others = "^self,sm";
+    for (const std::string name : {"tcp", "rc", "ud", "ofi"})
+        others += name == variant.transport() ? "" : "," + name;
+    return {variant.name + " to itself", variant.with({{"TLS", others}}).settings, true};
+}
+
 // A new transport is added here, and the whole suite then runs over it.
 Variants transports() {
     if (const Settings module = module_under_test(); !module.empty())
-        return {{"a module", module}, {"a module to itself", module, true}};
+        return {{"a module", module}, to_itself({"a module", module})};
     if (const std::string name = rdma_under_test(); !name.empty()) {
         Variants list(1, {name, over_rdma(name)});
         if (wants_all_variants())
-            list.push_back({name + " to itself", over_rdma(name), true});
+            list.push_back(to_itself({name, over_rdma(name)}));
         return list;
     }
     return {
@@ -46,7 +53,7 @@ Variants transports() {
         {"shared memory without single copy", {{"TLS", "posix,self"}}},
         {"the shared queue alone", {{"SHM_MAX_RINGS", "0"}}},
         {"TCP", over_tcp()},
-        {"TCP to itself", over_tcp(), true},
+        to_itself({"TCP", over_tcp()}),
     };
 }
 

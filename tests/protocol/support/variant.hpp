@@ -32,6 +32,9 @@ struct Variant {
     Variant with(const Settings& more) const;
 };
 
+/// The same transport from a worker to itself, which would otherwise take `self`.
+Variant to_itself(const Variant& variant);
+
 using Variants = std::vector<Variant>;
 
 /// Each transport, choosing its own protocols.

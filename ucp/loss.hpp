@@ -1,0 +1,45 @@
+#pragma once
+
+#include "ucs/error.hpp"
+
+#include <ucp/api/ucp.h>
+
+#include <cstdint>
+
+namespace weft::ucp {
+
+class Peer;
+class Worker;
+struct Request;
+
+/// Which statuses of failed sends, receives, puts, gets and atomics a client passes on to its
+/// program. Every known client passes on those of flushes.
+enum class StatusChecks : std::uint8_t {
+    error_handling, ///< it has asked for error handling, and is told of each peer's failure
+    all,            ///< any that it is given
+    polled,         ///< what a call returns or a request shows, but not what a callback is given
+    none,
+};
+
+/// A program must not go on with missing data. Each of these ends the process, with one message, if
+/// a failure would not reach the program.
+namespace loss {
+
+/// For a request that is about to be announced with an error.
+[[gnu::cold]] void check_request(const Request& request, ucs::Status status) noexcept;
+
+/// For a peer that has failed. Unless it has merely gone, it may have sent what never arrives.
+[[gnu::cold]] void check_peer(const Peer& peer) noexcept;
+
+[[gnu::cold]] void check_refusal(const Worker& worker, ucs::Status status) noexcept;
+
+/// For what a one-sided call returns, which is passed through.
+inline ucs_status_ptr_t check_returned(const Worker& worker, ucs_status_ptr_t result) noexcept {
+    if (UCS_PTR_IS_ERR(result)) [[unlikely]]
+        check_refusal(worker, UCS_PTR_RAW_STATUS(result));
+    return result;
+}
+
+} // namespace loss
+
+} // namespace weft::ucp
