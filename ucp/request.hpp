@@ -261,6 +261,8 @@ public:
 
     Worker& worker() const noexcept { return worker_; }
 
+    bool reserve() noexcept { return blocks_.reserve(); }
+
     /// Whether `create` will neither fail nor call the client.
     bool has_spare(const Reporting& reporting) const noexcept {
         return reporting.external != nullptr || blocks_.has_spare();

@@ -74,6 +74,9 @@ Worker::Worker(Context& context, WorkerOptions options)
              .attention = &attention_}),
       peers(*this) {
     plain_ = lock_.kind() == WorkerLock::Kind::none && !ucs::profile::enabled();
+    // Acknowledgements and fences can neither wait for memory nor fail alone.
+    if (!control_messages.reserve() || !answers.reserve())
+        throw std::bad_alloc();
     if (options_.name.empty())
         options_.name = default_name();
     context.look_for_memory_driver();

@@ -173,8 +173,8 @@ private:
 public:
     StatusChecks status_checks;
     RequestPool requests;
-    RequestPool answers{
-        *this, reentry_, {}}; ///< no client area, which the progress thread must not set up
+    /// For answers and fences. It has no client area, which the progress thread must not set up.
+    RequestPool answers{*this, reentry_, {}};
     PostedReceives posted;
     UnexpectedMessages unexpected;
     ucs::Arbiter backlog; ///< the peers that have something queued
@@ -183,7 +183,7 @@ public:
     ucs::List<Peer, Unflushed> unflushed; ///< includes every peer that a flush would wait for
     Status unreported_loss = UCS_OK;      ///< of a peer, with one-sided operations unconfirmed
     ucs::SlotMap<Request> transfers;
-    ucs::ObjectPool<ControlMessage> control_messages;
+    ucs::ObjectPool<ControlMessage> control_messages{{.first_chunk = 1024}};
     ucs::ObjectPool<PackedFragment> packed_fragments{{.first_chunk = 1}};
     std::vector<std::weak_ptr<Peer>> throttled;
     ucs::List<Stream> ready_streams;

@@ -44,6 +44,9 @@ public:
 
     void put(void* block) noexcept { free_ = new (block) FreeBlock{free_}; }
 
+    /// Gets the first chunk now, without touching it. False if memory has run out.
+    bool reserve() noexcept { return !chunks_.empty() || grow(); }
+
     bool owns(const void* block) const noexcept;
 
     /// Visits every block that was ever handed out, free or not.
@@ -80,6 +83,8 @@ class ObjectPool {
 
 public:
     explicit ObjectPool(PoolLimits limits = {}) : pool_(sizeof(T), limits) {}
+
+    bool reserve() noexcept { return pool_.reserve(); }
 
     /// Null when the pool is exhausted.
     template <class... Args>

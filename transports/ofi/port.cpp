@@ -18,7 +18,8 @@ constexpr std::size_t checks_per_upkeep = 256;
 
 OfiPort::OfiPort(const Fabric& domain, Regions& regions, uct::Receiver& receiver,
                  const uct::PortOptions& options)
-    : fabric(domain), owner(receiver), endpoint(fabric, Endpoint::Role::port, options.wakeup),
+    : fabric(domain), owner(receiver),
+      endpoint(fabric, Endpoint::Role::port, options.wakeup && !options.wakeup_on_request),
       send_buffers(fabric, fabric.frame_size(), most_send_buffers, FI_SEND),
       exposures(endpoint, regions), copier(fabric), regions_(regions),
       // With the top bit, which no channel's id has for long, so that no name is `none`.

@@ -137,18 +137,24 @@ void fetch_for_legacy_handler(Peer& peer, HeldMessage& message) {
         return;
     }
     const wire::Offer offer = message.offer();
-    worker.messages.reserve_all(message, worker.am.alignment);
-    Request* request =
-        worker.requests.create_internal({Callback::Shape::am_nbx, on_fetched, &message});
+    Request* request = worker.requests.create_internal({});
     if (request == nullptr)
         throw std::bad_alloc();
+    try {
+        worker.messages.reserve_all(message, worker.am.alignment);
+    } catch (const std::bad_alloc&) {
+        request->complete(UCS_ERR_NO_MEMORY);
+        throw;
+    }
+    request->callback = {Callback::Shape::am_nbx, on_fetched, &message};
     message.is_offer = false;
     peer.active_messages.waiting.push_front(message);
     request->data.open({message.data, message.length}, Cursor::Use::unpack);
     rendezvous::receive(*request, peer, offer);
 }
 
-void deliver(Peer& peer, HeldMessage& message) noexcept {
+/// False if memory has run out, and the message is back at the front of the line.
+bool deliver(Peer& peer, HeldMessage& message) noexcept {
     Worker& worker = peer.worker();
     try {
         const Call call(peer, message.envelope, message.length);
@@ -160,9 +166,22 @@ void deliver(Peer& peer, HeldMessage& message) noexcept {
             call_with_held(worker, call, {message.am_header.get(), message.envelope.header_size},
                            message);
     } catch (const std::bad_alloc&) {
-        peer.condemn(UCS_ERR_NO_MEMORY, "out of memory for an active message");
+        if (!peer.ending()) {
+            ucs::log::warn_once(
+                "out of memory for incoming messages; they wait until some is freed");
+            peer.active_messages.waiting.push_front(message);
+            return false;
+        }
+        WEFT_LOG(error, "out of memory for one of the last active messages of {}", peer.describe());
         worker.messages.destroy(message);
     }
+    return true;
+}
+
+void await_turn(Peer& peer) noexcept {
+    if (!peer.ucs::ListHook<AwaitsTurn>::linked())
+        peer.worker().am.awaiting_turn.push_new(peer);
+    peer.worker().call_attention();
 }
 
 /// Runs the handlers of the peer's held messages in order, up to one that is being fetched or has
@@ -174,14 +193,15 @@ void deliver_waiting(Peer& peer) noexcept {
     while (!waiting.empty() && (waiting.front().is_offer || waiting.front().complete())) {
         HeldMessage& message = waiting.front();
         if (!take_turn(peer, message.envelope.id)) {
-            if (!peer.ucs::ListHook<AwaitsTurn>::linked())
-                peer.worker().am.awaiting_turn.push_new(peer);
+            await_turn(peer);
             break;
         }
         peer.worker().messages.keep(message);
         // A worker that is being destroyed runs no more handlers.
-        if (peer.status() != UCS_ERR_CANCELED)
-            deliver(peer, message);
+        if (peer.status() != UCS_ERR_CANCELED && !deliver(peer, message)) {
+            await_turn(peer);
+            break;
+        }
     }
     delivering = false;
 }

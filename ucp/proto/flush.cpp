@@ -136,7 +136,7 @@ bool pass_fence(Request& request) noexcept {
 
 void queue_fence(Peer& peer) noexcept {
     peer.one_sided.fenced = false;
-    Request* request = peer.worker().requests.create_internal({});
+    Request* request = peer.worker().answers.create_internal({});
     if (request == nullptr) {
         peer.condemn(UCS_ERR_NO_MEMORY, "out of memory for a fence");
     } else if (peer.attach(*request)) {
