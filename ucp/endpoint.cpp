@@ -173,6 +173,12 @@ ucs_status_ptr_t Endpoint::force_close(const Reporting& reporting) noexcept {
     return peer->worker().requests.succeed(reporting);
 }
 
+void Endpoint::end_requests(Status status) noexcept {
+    ucs::List<Request, OfEndpoint> doomed;
+    doomed.splice(attached_);
+    peer_->end_requests(doomed, status);
+}
+
 void Endpoint::on_hangup(Peer& peer, const wire::Hangup& hangup) noexcept {
     am::deliver_out_of_turn(peer);
     peer.departures.settle(peer);
@@ -182,9 +188,7 @@ void Endpoint::on_hangup(Peer& peer, const wire::Hangup& hangup) noexcept {
         return;
     open->second->hung_up_ = true;
     open->second->follow(open->second->plan());
-    ucs::List<Request, OfEndpoint> doomed;
-    doomed.splice(open->second->attached_);
-    peer.end_requests(doomed, UCS_ERR_CONNECTION_RESET);
+    open->second->end_requests(UCS_ERR_CONNECTION_RESET);
     // A callback may have closed it.
     if (open = peer.endpoints.find(ordinal); open != peer.endpoints.end())
         open->second->report_failure(UCS_ERR_CONNECTION_RESET);

@@ -130,6 +130,9 @@ public:
     ucs_status_ptr_t close(const Reporting& reporting) noexcept;
     ucs_status_ptr_t force_close(const Reporting& reporting) noexcept;
 
+    /// Ends all that has been posted on it. A callback may close it meanwhile.
+    void end_requests(Status status) noexcept;
+
     /// Marks the worker's client as one that handles errors, if the options say that it does.
     void note_error_handling() const noexcept;
 

@@ -37,13 +37,13 @@ const config::Table<Settings>& protocol_table() {
                           {1, most_rails})
                 .inherits("MAX_RNDV_LANES"),
             config::choice(
-                "ATOMIC_MODE", &Settings::atomics, "guess",
-                "Who does the 8-byte atomics on mapped memory: cpu, or a network device. With "
-                "guess, the device if every transport to other workers has atomics.",
-                {{"guess", AtomicMode::automatic},
-                 {"auto", AtomicMode::automatic},
-                 {"cpu", AtomicMode::cpu},
-                 {"device", AtomicMode::device}}),
+                "ATOMIC_MODE", &Settings::atomics, "cpu",
+                "Who does the 8-byte atomics on mapped memory: cpu, or a network device, whose "
+                "atomics are atomic only with one another. guess and auto mean cpu.",
+                {{"cpu", AtomicMode::cpu},
+                 {"device", AtomicMode::device},
+                 {"guess", AtomicMode::cpu},
+                 {"auto", AtomicMode::cpu}}),
             config::size("UNEXPECTED_LIMIT", &Settings::unexpected_limit, "512M",
                          "Memory that a worker spends on messages that nobody has asked for yet. "
                          "Past it, payloads stay with their senders."),

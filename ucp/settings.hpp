@@ -17,7 +17,7 @@ enum class Scheme {
 };
 
 /// Who does the atomics on the memory that a context maps.
-enum class AtomicMode { automatic, cpu, device };
+enum class AtomicMode { cpu, device };
 
 constexpr unsigned most_rails = 16;
 
@@ -25,7 +25,7 @@ constexpr unsigned most_rails = 16;
 struct Settings {
     ucs::config::Threshold rendezvous_from;
     Scheme scheme = Scheme::automatic;
-    AtomicMode atomics = AtomicMode::automatic;
+    AtomicMode atomics = AtomicMode::cpu;
     std::size_t unexpected_limit = 0;
     unsigned max_rails = 1;
     unsigned quota = 0;

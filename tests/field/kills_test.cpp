@@ -23,6 +23,9 @@ constexpr std::uint32_t first_victim = 2;
 constexpr std::size_t victims_at_once = 2;
 
 ucp_err_handling_mode_t mode_for(std::uint32_t number) {
+    // Without error handling, silence fails no peer, and these have no other sign of a death.
+    if (rdma_under_test() == "rc" || rdma_under_test() == "ud")
+        return UCP_ERR_HANDLING_MODE_PEER;
     return number / 2 % 3 == 1 ? UCP_ERR_HANDLING_MODE_NONE : UCP_ERR_HANDLING_MODE_PEER;
 }
 

@@ -35,9 +35,10 @@ Path rdma_path(const char* name, const Settings& more) {
 std::vector<Path> paths_to_busy_target() {
     if (rdma_under_test().empty())
         return {mapped_path, copy_path, thread_path, tcp_thread_path};
-    std::vector paths{rdma_path("the progress thread", {{"ATOMIC_MODE", "cpu"}})};
+    std::vector paths{rdma_path("the progress thread", {})};
     if (rdma_under_test() != "ud")
-        paths.push_back(rdma_path("the device", {}));
+        paths.push_back(
+            rdma_path("the device", {{"ATOMIC_MODE", "device"}, {"PROGRESS_THREAD", "n"}}));
     return paths;
 }
 
@@ -46,8 +47,7 @@ std::vector<Path> all_paths() {
     if (rdma_under_test().empty())
         paths.insert(paths.end(), {message_path, tcp_path});
     else
-        paths.push_back(
-            rdma_path("messages for atomics", {{"ATOMIC_MODE", "cpu"}, {"PROGRESS_THREAD", "n"}}));
+        paths.push_back(rdma_path("messages for atomics", {{"PROGRESS_THREAD", "n"}}));
     return paths;
 }
 

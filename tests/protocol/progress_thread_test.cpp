@@ -14,10 +14,10 @@ using namespace weft::test;
 
 namespace {
 
-/// Those on which a put, a get and an atomic on the program's own memory are all messages.
+/// Those on which an atomic on the program's own memory is a message.
 Variants by_messages() {
     if (!rdma_under_test().empty() || !module_under_test().empty())
-        return {transports().front().with({{"ATOMIC_MODE", "cpu"}})};
+        return {transports().front()};
     return {{"shared memory", {{"TLS", "posix"}}}, {"TCP", over_tcp()}};
 }
 

@@ -30,20 +30,10 @@ void* allocate(MappedRegion& region, const uct::Inventory& inventory, const MapR
     return region.own_memory.emplace(request.length, request.address).base();
 }
 
-/// A peer that comes another way would need the target's progress for each atomic, or on this host
-/// a trip through the device in place of one instruction.
-bool has_only_devices(const uct::Inventory& inventory) noexcept {
-    return std::ranges::all_of(inventory.domains, [](const auto& domain) {
-        return domain->attributes().device_atomics || domain->attributes().own_worker_only;
-    });
-}
-
 } // namespace
 
 Memory::Memory(const uct::Inventory& inventory, AtomicMode atomics)
-    : inventory_(inventory),
-      prefers_device_atomics_(atomics == AtomicMode::device ||
-                              (atomics == AtomicMode::automatic && has_only_devices(inventory))) {}
+    : inventory_(inventory), prefers_device_atomics_(atomics == AtomicMode::device) {}
 
 MappedRegion& Memory::map(const MapRequest& request) {
     servers.start_all();

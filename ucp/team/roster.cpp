@@ -239,7 +239,7 @@ void Roster::read_notices() noexcept {
     // Copies that are under way end first. What the member sent before the removal still counts.
     for (const std::shared_ptr<Member>& member : members_)
         if (has_removed_us(*member) && member->endpoint->peer().one_sided.requests != 0)
-            member->endpoint->peer().end_requests_of(member->endpoint->ordinal(), UCS_ERR_REJECTED);
+            member->endpoint->end_requests(UCS_ERR_REJECTED);
     drain();
     for (const std::shared_ptr<Member>& member : members_)
         if (has_removed_us(*member))
