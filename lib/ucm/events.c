@@ -9,7 +9,7 @@
 /* Open MPI calls this as it opens its UCX layer, before it opens its window components. */
 void ucm_set_external_event(int events) {
     (void)events;
-    prefer_sm_for_allocated_windows();
+    configure_open_mpi_4_windows();
 }
 
 ucs_status_t ucm_test_events(int events) {

@@ -6,6 +6,7 @@
 
 #include <dlfcn.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 /* Null unless that library is loaded already, in whatever scope, and stays so while the result is
@@ -19,10 +20,24 @@ static void* find_loaded(const char* library, const char* symbol) {
     return address;
 }
 
-void prefer_sm_for_allocated_windows(void) {
-    /* ORTE is the runtime of the versions before 5. `sm` has priority 100, and `ucx` 60. */
-    if (find_loaded("libmpi.so.40", "orte_process_info") != NULL)
-        setenv("OMPI_MCA_osc_rdma_priority", "90", 0);
+void configure_open_mpi_4_windows(void) {
+    /* ORTE is the runtime of the versions before 5. */
+    if (find_loaded("libmpi.so.40", "orte_process_info") == NULL)
+        return;
+    /* Below `sm` (100) and above `ucx` (60). On allocated windows `rdma` crashes in an 8-byte
+     * MPI_Compare_and_swap. */
+    setenv("OMPI_MCA_osc_rdma_priority", "90", 0);
+    /* It names a window's file after the communicator's id, which disjoint communicators share. So
+     * each rank gets a folder of its own, in the session folder that its daemon removes. */
+    const char* variable = "OMPI_MCA_osc_rdma_backing_directory";
+    const char* session = getenv("OMPI_FILE_LOCATION");
+    char* folder = NULL;
+    if (getenv(variable) != NULL || session == NULL ||
+        asprintf(&folder, "%s/windows.XXXXXX", session) < 0)
+        return;
+    if (mkdtemp(folder) != NULL)
+        setenv(variable, folder, 1);
+    free(folder);
 }
 
 /* From version 3.1 of Open MPI's BTL interface. Only Open MPI 4 and earlier have a `vader`. */

@@ -1,5 +1,5 @@
 /*
- * One-sided calls that Open MPI's UCX window component gets wrong, on windows of every flavour.
+ * One-sided calls that one of Open MPI's components gets wrong, on windows of every flavour.
  * The argument is the thread level: `single` or `multiple`.
  */
 
@@ -99,6 +99,24 @@ static void reach_many_regions(MPI_Win window) {
     free(memory);
 }
 
+/* Each pair of ranks makes its windows at the same moment as the others. */
+static void use_disjoint_communicators(void) {
+    MPI_Comm pair;
+    MPI_Comm_split(MPI_COMM_WORLD, rank / 2, rank, &pair);
+    for (int round = 0; round < 5 * ROUNDS; ++round) {
+        int exposed = -1;
+        MPI_Win window;
+        MPI_Barrier(MPI_COMM_WORLD);
+        MPI_Win_create(&exposed, sizeof exposed, 1, MPI_INFO_NULL, pair, &window);
+        MPI_Win_fence(0, window);
+        MPI_Put(&rank, 1, MPI_INT, partner % 2, 0, 1, MPI_INT, window);
+        MPI_Win_fence(0, window);
+        CHECK(exposed == partner);
+        MPI_Win_free(&window);
+    }
+    MPI_Comm_free(&pair);
+}
+
 int main(int argc, char** argv) {
     const bool multiple = argc > 1 && strcmp(argv[1], "multiple") == 0;
     test_begin(multiple ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE);
@@ -128,5 +146,8 @@ int main(int argc, char** argv) {
     reach_many_regions(window);
     MPI_Win_free(&window);
     free(mine);
+
+    describe("disjoint communicators");
+    use_disjoint_communicators();
     return test_end();
 }
