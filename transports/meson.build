@@ -67,7 +67,7 @@ if libfabric.found()
   )
 endif
 
-# It needs no toolkit: the transport finds the driver that the program has loaded.
+# It needs no toolkit: the transport opens the installed driver.
 has_cuda = get_option('cuda').allowed()
 
 layer = {'cpp_args': data_path_args, 'gnu_symbol_visibility': 'inlineshidden', 'pic': true}

@@ -59,9 +59,10 @@ const config::Table<Settings>& protocol_table() {
                 "Once memory is mapped, give each worker a thread that serves its peers' "
                 "one-sided operations while the program is not calling progress. With "
                 "auto, in a context that asks for RMA or atomics."),
-            config::boolean("MEMTYPE_DETECT", &Settings::find_memory_types, "y",
-                            "In a program that has loaded the CUDA driver, look up each buffer "
-                            "that comes without a memory type. With n, those are host memory."),
+            config::boolean(
+                "MEMTYPE_DETECT", &Settings::find_memory_types, "y",
+                "Load the CUDA driver if the program could use it, and look up each buffer that "
+                "comes without a memory type. With n, those are host memory."),
             config::choice("PROTO_INFO", &Settings::proto_info, "n",
                            "Print each distinct plan once, and at clean-up what each transport "
                            "carried.",

@@ -1,5 +1,7 @@
 #include "ucs/biased_lock.hpp"
 
+#include "ucs/seccomp.hpp"
+
 #include <linux/membarrier.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -21,7 +23,7 @@ long membarrier(int command) noexcept {
 } // namespace
 
 bool BiasedLock::is_supported() noexcept {
-    const long commands = membarrier(MEMBARRIER_CMD_QUERY);
+    const long commands = is_fatal_call(SYS_membarrier) ? 0 : membarrier(MEMBARRIER_CMD_QUERY);
     return commands > 0 && (commands & MEMBARRIER_CMD_PRIVATE_EXPEDITED) != 0;
 }
 

@@ -39,6 +39,7 @@ ucs_sources = files(
   'profile/trace.cpp',
   'program.cpp',
   'rows.cpp',
+  'seccomp.cpp',
   'service.cpp',
   'thread.cpp',
   'topology/cpu_set.cpp',

@@ -1,6 +1,7 @@
 #include "ucs/thread.hpp"
 
 #include "ucs/error.hpp"
+#include "ucs/seccomp.hpp"
 
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -57,7 +58,8 @@ void prefer_short_turns() noexcept {
     // From Linux 6.12, this is a normal thread's time slice, and a shorter one preempts a longer.
     constexpr std::uint64_t shortest_slice_ns = 100'000;
     SchedulerAttributes attributes{};
-    if (::syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 ||
+    if (is_fatal_call(SYS_sched_getattr) || is_fatal_call(SYS_sched_setattr) ||
+        ::syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 ||
         attributes.policy != SCHED_OTHER)
         return;
     attributes.runtime = shortest_slice_ns;

@@ -49,7 +49,7 @@ public:
     virtual std::string_view failure_reason() const noexcept { return {}; }
 
     /// Gets room for a message. The caller fills it and commits it. Between the two it makes no
-    /// call on this channel, but may try the port's others. A channel that is failing stays busy
+    /// call on the port or any of its channels. A channel that is failing stays busy
     /// until the port reports the failure. One that `dials` begins to at the first call.
     virtual Reservation reserve(std::size_t header_size, std::size_t payload_size) noexcept = 0;
 

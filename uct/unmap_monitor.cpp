@@ -3,6 +3,7 @@
 #include "ucs/bytes.hpp"
 #include "ucs/host.hpp"
 #include "ucs/memory_map.hpp"
+#include "ucs/seccomp.hpp"
 #include "ucs/thread.hpp"
 
 #include <fcntl.h>
@@ -76,6 +77,8 @@ UnmapMonitor::UnmapMonitor() noexcept {
 }
 
 int UnmapMonitor::open() noexcept {
+    if (ucs::is_fatal_call(SYS_userfaultfd))
+        return EPERM;
     // An ordinary user may have one for faults in user mode, and none at all are asked for.
     fd_ = ucs::Fd(
         static_cast<int>(::syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY)));

@@ -75,34 +75,6 @@ TEST_CASE("a payload may be shorter than its reservation") {
     }
 }
 
-TEST_CASE("a send to another peer leaves a reservation alone") {
-    FOR_EACH_SUBJECT;
-    if (subject.loopback)
-        return;
-    const Link link(subject);
-    Station third(link.domain());
-    uct::Channel& other = link.a().port->connect(third.port->address());
-    const auto poll = [&] { return link.progress(), third.port->progress(); };
-    for (std::size_t i = 0; i < 40; ++i) {
-        const Data payload = pattern(200, i);
-        const Data nested = pattern(200, ~i);
-        uct::Reservation room;
-        REQUIRE(eventually([&] { return poll(), bool(room = link.forward().reserve(0, 200)); }));
-        std::ranges::copy(payload, room.payload);
-        const auto send_nested = [&] {
-            return i % 2 == 0 ? try_send(other, 2, {}, nested) : other.send_copy(2, {}, nested);
-        };
-        bool sent = send_nested();
-        link.forward().commit(1, 0, payload.size());
-        REQUIRE(eventually([&] {
-            sent = sent || send_nested();
-            return poll(), link.b().received.size() > i && third.received.size() > i;
-        }));
-        REQUIRE(same(link.b().received.back(), 1, {}, payload));
-        REQUIRE(same(third.received.back(), 2, {}, nested));
-    }
-}
-
 TEST_CASE("a channel that nobody drains turns busy, and recovers") {
     FOR_EACH_SUBJECT;
     const Link link(subject);

@@ -384,37 +384,6 @@ TEST_CASE("a ring delivers every byte, however its writer fills and prepares it"
     CHECK(in_cells > 1000);
 }
 
-TEST_CASE("a reserved payload survives progress and sends to another peer, as from a datatype") {
-    const std::string bypass = GENERATE("y", "n");
-    CAPTURE(bypass);
-    const auto domain = select_domain({{"TLS", "shm"}, {"SHM_BYPASS_CACHE", bypass}});
-    Station sender(*domain);
-    Station first(*domain);
-    Station second(*domain);
-    uct::Channel& to_first = sender.port->connect(first.port->address());
-    uct::Channel& to_second = sender.port->connect(second.port->address());
-    for (uct::Channel* channel : {&to_second, &to_first})
-        for (int i = 0; i < 40; ++i)
-            REQUIRE(try_send(*channel, 1, {}, pattern(1000, 0)));
-    REQUIRE(rings_taken(first) + rings_taken(second) == 2);
-
-    const Data payload = pattern(4000, 1);
-    const uct::Reservation room = to_first.reserve(0, payload.size());
-    REQUIRE(room);
-    std::ranges::copy(payload, room.payload);
-    sender.port->progress();
-    REQUIRE(try_send(to_second, 1, {}, pattern(4000, 2)));
-    to_first.commit(1, 0, payload.size());
-
-    REQUIRE(eventually([&] {
-        first.port->progress();
-        second.port->progress();
-        return first.received.size() + second.received.size() == 82;
-    }));
-    CHECK(first.received.back().payload == payload);
-    CHECK(second.received.back().payload == pattern(4000, 2));
-}
-
 TEST_CASE("a payload over a second cell never passes for that cell's label") {
     const std::size_t size = GENERATE(49, 50, 52, 112);
     const std::uint32_t lead = GENERATE(0U, 1U, 2U, 3U);

@@ -17,6 +17,7 @@
 
 #include <climits>
 #include <csignal>
+#include <deque>
 #include <fstream>
 #include <iostream>
 #include <list>
@@ -234,6 +235,61 @@ TEST_CASE("Whichever allocation fails, the caller gets a status, and the worker 
         REQUIRE((starved || outcome.finished));
     }
     CHECK(granted > 50);
+}
+
+TEST_CASE("A shortage of memory that passes fails no endpoint, and loses no accepted message") {
+    const Variant variant = GENERATE(from_range(short_variants()));
+    long granted = 0;
+    for (bool starved = true; starved; ++granted) {
+        CAPTURE(variant.name, granted);
+        Child child([&](const SideChannel& test) {
+            const Link link(variant.with({{"LOG_LEVEL", "fatal"}}),
+                            {.errors = UCP_ERR_HANDLING_MODE_PEER});
+            expect(link.carries(8), "a connection");
+            std::size_t handled = 0;
+            const auto count = [](void* total, void*, std::size_t, ucp_ep_h, unsigned) {
+                return ++*static_cast<std::size_t*>(total), UCS_OK;
+            };
+            expect_ok(ucp_worker_set_am_handler(link.receiver, 0, count, &handled, 0));
+            const auto accepted = [](const std::function<Operation()>& post) {
+                for (;;)
+                    if (Operation operation = post(); operation.status() != UCS_ERR_NO_MEMORY)
+                        return operation;
+            };
+            constexpr std::array<std::size_t, 4> sizes{8, 1500, 40'000, 200'000};
+            constexpr std::size_t messages = 3 * sizes.size();
+            std::deque<Buffer> out;
+            std::deque<Buffer> in;
+            Operations all;
+
+            interposer::fail_allocations(granted, 3);
+            for (std::size_t i = 0; i < messages; ++i) {
+                out.push_back(Buffer::pattern(sizes[i % sizes.size()], i + 1));
+                all.push_back(accepted([&] { return send(link.endpoint, out[i], i); }));
+            }
+            all.push_back(accepted([&] {
+                return send_am(link.endpoint, 0, "", out.back(),
+                               {.flags = UCP_AM_SEND_FLAG_RNDV | UCP_AM_SEND_FLAG_REPLY});
+            }));
+            link.until([&] { return handled == 1 || UCS_STATUS_IS_ERR(all.back().status()); });
+            interposer::fail_allocations(0, 0);
+            expect(handled == 1 || all.back().status() == UCS_ERR_NO_MEMORY, "the handler to run");
+            for (std::size_t i = 0; i < messages; ++i) {
+                // A send that has failed by itself has said so, and has sent nothing.
+                in.push_back(Buffer::blank(out[i].size()));
+                if (all[i].status() == UCS_ERR_NO_MEMORY)
+                    continue;
+                expect(link.finish(receive(link.receiver, in[i], i)) == UCS_OK &&
+                           in[i].holds(i + 1),
+                       "each message");
+            }
+            expect(link.endpoint.errors().empty() && link.carries(8), "the endpoint to live");
+            test.tell(interposer::has_failed_any() ? "starved" : "had enough");
+        });
+        REQUIRE(child.succeeded());
+        starved = child.hear() == "starved";
+    }
+    CHECK(granted > 5);
 }
 
 TEST_CASE("Whichever allocation fails, a worker with unsent bytes can be destroyed") {

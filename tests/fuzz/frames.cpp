@@ -55,13 +55,14 @@ void read_stream(Input& input) {
     const ucs::Fd out(ends[1]);
     static std::vector<std::byte> buffer(tcp::Reader::buffer_size);
     Reception reception(input.ConsumeIntegral<std::uint64_t>());
+    static tcp::SpareBuffer spare(buffer.size());
     tcp::Reader reader;
     for (int i = 0; i < 64 && !input.empty() && !reader.end(); ++i) {
         std::vector<std::byte> bytes = input.bytes(200);
         if (input.below(4) == 3)
             bytes.resize(input.below(80'000), std::byte{1});
         ::send(out.get(), bytes.data(), bytes.size(), 0);
-        reader.poll({in.get(), buffer.data(), ucp::no_channel(), reception});
+        reader.poll({in.get(), buffer.data(), spare, ucp::no_channel(), reception});
     }
 }
 

@@ -2,9 +2,11 @@
 
 #include "tests/protocol/support/output.hpp"
 #include "tests/protocol/support/process.hpp"
+#include "tests/protocol/support/region.hpp"
 #include "tests/support/catch.hpp"
 
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <sstream>
@@ -114,6 +116,27 @@ TEST_CASE("Large messages arrive when a filter denies only the sender its share 
     CAPTURE(scheme, after);
     const Carried carried = transfer_past({deny_single_copy, true, false, after}, scheme);
     CHECK(carried.as_messages + carried.read_by_receiver >= (messages - after) * message_size);
+}
+
+TEST_CASE("A filter that kills for the system calls which are only faster does no harm") {
+    if (::prctl(PR_GET_SECCOMP) != 0) {
+        WARN("skipped: this process has a filter already, and children inherit what it has found");
+        return;
+    }
+    const unsigned call = GENERATE(SYS_process_vm_readv, SYS_process_vm_writev, SYS_membarrier,
+                                   SYS_sched_getattr, SYS_sched_setattr);
+    CAPTURE(call);
+    Child filtered([&](const SideChannel& /*test*/) {
+        deny_system_call(call, true);
+        const Link link(Variant{}.with({{"RNDV_SCHEME", "put_zcopy"}}));
+        const MappedMemory memory(link.context, Owner::caller, 8);
+        expect(link.carries(4 * MiB), "a large message");
+        std::uint64_t old = 1;
+        const Operation adding =
+            RemoteMemory(link.endpoint, memory.pack()).atomic(UCP_ATOMIC_OP_ADD, 1, 8, &old);
+        expect_ok(link.finish(adding));
+    });
+    CHECK(filtered.succeeded());
 }
 
 TEST_CASE("Large messages arrive when a peer is not dumpable") {

@@ -83,8 +83,7 @@ Json HelperProcess::finish(ucs::Time deadline) {
     if (pid_ > 0)
         outcome["error"] = "it hangs; run with WEFT_LOG_LEVEL=debug to see where";
     else if (WIFSIGNALED(status) && WTERMSIG(status) == SIGSYS)
-        outcome["error"] = "a seccomp profile killed it; allow process_vm_readv and "
-                           "process_vm_writev there, or set WEFT_TLS=^cma";
+        outcome["error"] = "a seccomp profile killed it; dmesg names the system call to allow";
     else if (WIFSIGNALED(status))
         outcome["error"] = ucs::format("it was ended by signal {}", WTERMSIG(status));
     else if (status != 0)

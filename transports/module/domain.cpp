@@ -34,8 +34,8 @@ void check(ucs::Status status, const char* reason) {
 class ModuleChannel final : public uct::Channel {
 public:
     ModuleChannel(const weft_transport_t& calls, const uct::Attributes& attributes,
-                  weft_channel_t& handle, std::byte*& room) noexcept
-        : calls_(calls), attributes_(attributes), handle_(handle), room_(room) {}
+                  weft_channel_t& handle) noexcept
+        : calls_(calls), attributes_(attributes), handle_(handle) {}
 
     const uct::Attributes& attributes() const noexcept override { return attributes_; }
 
@@ -44,8 +44,6 @@ public:
     }
 
     uct::Reservation reserve(std::size_t header_size, std::size_t payload_size) noexcept override {
-        if (room_ != nullptr)
-            return {};
         room_ = static_cast<std::byte*>(
             calls_.reserve(&handle_, sizeof(Prefix) + header_size + payload_size));
         if (room_ == nullptr)
@@ -67,7 +65,7 @@ private:
     const weft_transport_t& calls_;
     const uct::Attributes& attributes_;
     weft_channel_t& handle_;
-    std::byte*& room_; ///< the port's
+    std::byte* room_ = nullptr; ///< reserved
 };
 
 class ModulePort final : public uct::Port {
@@ -115,7 +113,7 @@ private:
 
     unsigned poll(Delivery delivery) noexcept {
         const weft_receiver_t events{&delivery, on_message, on_failure};
-        return room_ == nullptr ? calls_.progress(port_.get(), &events) : 0;
+        return calls_.progress(port_.get(), &events);
     }
 
     static int on_message(void* context, weft_channel_t* from, const void* message,
@@ -143,7 +141,7 @@ private:
     ModuleChannel& channel_of(weft_channel_t& handle) {
         if (handle.owner == nullptr)
             handle.owner =
-                &channels_.try_emplace(&handle, calls_, attributes_, handle, room_).first->second;
+                &channels_.try_emplace(&handle, calls_, attributes_, handle).first->second;
         return *static_cast<ModuleChannel*>(handle.owner);
     }
 
@@ -151,7 +149,6 @@ private:
     const uct::Attributes& attributes_;
     uct::Receiver& receiver_;
     bool wakeup_;
-    std::byte* room_ = nullptr; ///< reserved; a datatype's callback may send or poll meanwhile
     std::vector<std::byte> address_;
     std::unique_ptr<weft_port_t, void (*)(weft_port_t*)> port_;
     std::unordered_map<weft_channel_t*, ModuleChannel> channels_;

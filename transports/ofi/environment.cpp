@@ -2,6 +2,7 @@
 
 #include "transports/ofi/library.hpp"
 #include "ucs/host.hpp"
+#include "ucs/seccomp.hpp"
 
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
@@ -128,7 +129,8 @@ ProviderDefaults::~ProviderDefaults() {
 bool allows_userfaultfd() noexcept {
     // Not every release asks for user mode only, which an ordinary user may always have.
     const int flags = O_CLOEXEC | (fi().version() >= FI_VERSION(2, 0) ? UFFD_USER_MODE_ONLY : 0);
-    return static_cast<bool>(ucs::Fd(static_cast<int>(::syscall(SYS_userfaultfd, flags))));
+    return !ucs::is_fatal_call(SYS_userfaultfd) &&
+           ucs::Fd(static_cast<int>(::syscall(SYS_userfaultfd, flags)));
 }
 
 } // namespace weft::ofi

@@ -49,8 +49,6 @@ std::string ShmChannel::describe_peer() const {
 uct::Reservation ShmChannel::reserve(std::size_t header_size, std::size_t payload_size) noexcept {
     if (!in_ring_) [[unlikely]]
         return reserve_without_ring(header_size, payload_size);
-    // Should a datatype's callback make progress, the reserved lines must not be taken for free.
-    home_.last_writer = nullptr;
     if (payload_size < least_bypassing_payload) {
         bypassing_ = false;
         ring_.keep_ahead(least_bypassing_payload);
@@ -60,14 +58,13 @@ uct::Reservation ShmChannel::reserve(std::size_t header_size, std::size_t payloa
     gauge.update(ring_);
     bypassing_ = gauge.distant();
     uct::Reservation room = ring_.reserve(header_size, payload_size);
-    if (room && bypassing_ && !std::exchange(home_.scratch_in_use, true))
+    if (room && bypassing_)
         bypassed_ = std::exchange(room.payload, home_.scratch.get());
     return room;
 }
 
 void ShmChannel::bypass_caches(const std::byte* payload, std::size_t size) noexcept {
     ucs::copy_past_cache(std::exchange(bypassed_, nullptr), payload, size);
-    home_.scratch_in_use = false;
 }
 
 void ShmChannel::commit(uct::Kind kind, std::size_t header_size,

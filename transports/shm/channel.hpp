@@ -35,7 +35,6 @@ struct Home {
     /// Where a payload is packed that then goes past the caches. It is not touched before.
     std::unique_ptr<std::byte[]> scratch =
         std::make_unique_for_overwrite<std::byte[]>(local::max_ring_payload);
-    bool scratch_in_use = false; ///< a datatype's callback may send to another peer
 };
 
 /// The sending side of a pair of ports. It starts on the peer's shared queue, takes one of the

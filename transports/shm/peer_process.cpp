@@ -3,8 +3,10 @@
 #include "transports/shm/job.hpp"
 #include "ucs/host.hpp"
 #include "ucs/log.hpp"
+#include "ucs/seccomp.hpp"
 
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -81,6 +83,8 @@ void allow_single_copy_by_siblings() {
 }
 
 std::string single_copy_obstacle(bool siblings_allowed) {
+    if (ucs::is_fatal_call(SYS_process_vm_readv) || ucs::is_fatal_call(SYS_process_vm_writev))
+        return "the seccomp profile forbids process_vm_readv or process_vm_writev; allow both";
     const std::uint64_t word = 1;
     if (const int error = check_word(::getpid(), ucs::address_of(&word), word); error != 0)
         return ucs::format("process_vm_readv fails ({}); allow it in the seccomp profile",

@@ -92,7 +92,8 @@ unsigned TcpChannel::poll(uct::Receiver& receiver) noexcept {
         return 0;
     if (!watched_) [[unlikely]]
         watch_socket();
-    const unsigned events = reader_.poll({read_socket(), port_.buffer(), *this, receiver});
+    const unsigned events =
+        reader_.poll({read_socket(), port_.buffer(), port_.spare, *this, receiver});
     if (const std::optional<int> error = reader_.end()) [[unlikely]]
         end_after(watch_.silent ? ETIMEDOUT : *error != 0 ? *error : writer_.error());
     else if (reader_.refused()) [[unlikely]]
@@ -237,7 +238,7 @@ inline bool TcpChannel::has_room(std::size_t payload_size) noexcept {
 
 uct::Reservation TcpChannel::reserve(std::size_t /*header_size*/,
                                      std::size_t payload_size) noexcept {
-    if (!has_room(payload_size) || std::exchange(port_.stage_in_use, true)) [[unlikely]]
+    if (!has_room(payload_size)) [[unlikely]]
         return {};
     return {port_.stage(), port_.stage() + ucs::cache_line};
 }
@@ -246,7 +247,6 @@ void TcpChannel::commit(uct::Kind kind, std::size_t header_size,
                         std::size_t payload_size) noexcept {
     write_whole(kind, {port_.stage(), header_size},
                 {port_.stage() + ucs::cache_line, payload_size});
-    port_.stage_in_use = false;
 }
 
 bool TcpChannel::send_copy(uct::Kind kind, ucs::Bytes header, ucs::Bytes payload) noexcept {

@@ -32,7 +32,7 @@ public:
     const ucs::EventSet& sockets() const noexcept { return sockets_; }
     std::byte* buffer() const noexcept { return memory_.base(); }
     std::byte* stage() const noexcept { return memory_.base() + Reader::buffer_size; }
-    bool stage_in_use = false; ///< a datatype's callback may send to another peer
+    SpareBuffer spare{Reader::buffer_size};
 
     /// Gives the connector's outcomes to their channels. It calls nobody, so a send may do it.
     unsigned take_connections() noexcept;

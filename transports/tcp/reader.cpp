@@ -30,6 +30,8 @@ void Reader::Long::advance(std::size_t size) noexcept {
 }
 
 unsigned Reader::poll(const Scene& scene) noexcept {
+    if (kept_.capacity() < buffer_size && !scene.spare.is_ready()) [[unlikely]]
+        return 0;
     unsigned events = 0;
     std::size_t held = kept_.size();
     std::ranges::copy(kept_, scene.buffer);
@@ -43,15 +45,11 @@ unsigned Reader::poll(const Scene& scene) noexcept {
         if (!more)
             break;
     }
-    try {
-        if (held != 0)
-            kept_.assign(scene.buffer, scene.buffer + held);
-        else if (!kept_.empty())
-            kept_ = std::vector<std::byte>();
-    } catch (const std::bad_alloc&) {
-        end_ = ENOMEM;
-        refused_ = false;
-    }
+    scene.spare.make_room(kept_, held);
+    if (held != 0)
+        kept_.assign(scene.buffer, scene.buffer + held);
+    else if (!kept_.empty())
+        kept_ = std::vector<std::byte>();
     return events;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "transports/tcp/spare_buffer.hpp"
 #include "transports/tcp/wire.hpp"
 #include "uct/port.hpp"
 
@@ -18,7 +19,8 @@ public:
     /// What one poll works with.
     struct Scene {
         int socket;
-        std::byte* buffer; ///< of `buffer_size` bytes, aligned to a word
+        std::byte* buffer;  ///< of `buffer_size` bytes, aligned to a word
+        SpareBuffer& spare; ///< of the same size
         uct::Channel& channel;
         uct::Receiver& receiver;
     };

@@ -111,20 +111,16 @@ void Writer::write(const Head& head, std::span<iovec> payload) noexcept {
     const std::span<const iovec> pieces = payload.subspan(1, payload.size() - 2);
     const bool holding = should_hold(head.frame);
     const bool listed = !holding && size >= shortest_listed_payload;
-    try {
-        take(head.bytes(),
-             zeros_before(head, position(), listed ? pieces.front().iov_base : nullptr));
-        taken_.store(position() + size, std::memory_order_relaxed);
-        room_ -= std::min(room_, size + sizeof head);
-        if (listed)
-            send(payload, size);
-        else
-            hold(pieces, 0);
-        if (!listed && !holding)
-            push();
-    } catch (const std::bad_alloc&) {
-        fail(ENOMEM);
-    }
+    make_room(sizeof head);
+    take(head.bytes(), zeros_before(head, position(), listed ? pieces.front().iov_base : nullptr));
+    taken_.store(position() + size, std::memory_order_relaxed);
+    room_ -= std::min(room_, size + sizeof head);
+    if (listed)
+        send(payload, size);
+    else
+        hold(pieces, 0);
+    if (!listed && !holding)
+        push();
     // A frame that only announces the next neither starts a burst nor needs a timer.
     if (std::exchange(more_expected_, false))
         return;
@@ -132,6 +128,11 @@ void Writer::write(const Head& head, std::span<iovec> payload) noexcept {
     last_write_ = ucs::now();
     if (!held_.empty())
         pusher_.add(*this);
+}
+
+/// For `size` more bytes, and the zeros around them.
+void Writer::make_room(std::size_t size) noexcept {
+    pusher_.spare_.make_room(held_, held_.size() + size + 2 * ucs::cache_line);
 }
 
 void Writer::take(ucs::Bytes bytes, std::size_t zeros) {
@@ -173,6 +174,7 @@ void Writer::hold(std::span<const iovec> parts, std::size_t skip) {
     for (const iovec& part : parts) {
         const auto* bytes = static_cast<const std::byte*>(part.iov_base);
         const std::size_t skipped = std::min(skip, part.iov_len);
+        make_room(part.iov_len - skipped);
         held_.insert(held_.end(), bytes + skipped, bytes + part.iov_len);
         skip -= skipped;
     }
@@ -183,7 +185,7 @@ bool Writer::push() noexcept {
         if (!held_.empty())
             send({}, 0);
     } catch (const std::bad_alloc&) {
-        fail(ENOMEM);
+        // There was no room for the last zeros, and nothing has changed.
     }
     return held_.empty();
 }
@@ -206,6 +208,9 @@ bool Writer::has_sent(std::uint64_t position) noexcept {
     known_sent_ = written_ - std::min<std::uint64_t>(unsent, written_);
     return position <= known_sent_;
 }
+
+// A writer takes a frame while it holds a burst, or what came before its connection.
+Pusher::Pusher() : spare_(longest_divisible_payload + 4 * most_held) {}
 
 void Pusher::add(Writer& writer) noexcept {
     if (!writer.linked())

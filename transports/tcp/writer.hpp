@@ -1,5 +1,6 @@
 #pragma once
 
+#include "transports/tcp/spare_buffer.hpp"
 #include "transports/tcp/wire.hpp"
 #include "ucs/list.hpp"
 #include "ucs/service.hpp"
@@ -31,7 +32,7 @@ public:
     /// Takes no more frames, and gives what it could not write.
     std::vector<std::byte> stop() noexcept;
 
-    bool has_room() const noexcept { return open_ && !backed_up_.load(std::memory_order_relaxed); }
+    bool has_room() noexcept;
 
     /// How much of a divisible payload to write; zero unless that is worth a system call.
     std::size_t room_for_payload(std::size_t wanted) noexcept;
@@ -55,6 +56,7 @@ private:
 
     // With the pusher's lock.
     bool should_hold(const Frame& frame) const noexcept;
+    void make_room(std::size_t size) noexcept;
     void take(ucs::Bytes bytes, std::size_t zeros); ///< the zeros come first
     void send(std::span<iovec> parts, std::size_t size);
     void hold(std::span<const iovec> parts, std::size_t skip);
@@ -82,6 +84,8 @@ private:
 /// compute, from the service thread a moment later.
 class Pusher final : private ucs::Service::Client {
 public:
+    Pusher();
+
     /// The owner's part. It also ends every burst.
     void on_poll() noexcept {
         ++round_;
@@ -100,7 +104,12 @@ private:
     std::atomic<bool> pending_ = false;
     std::mutex mutex_;
     ucs::List<Writer> writers_;
+    SpareBuffer spare_; ///< only the owner's writes use it
     ucs::Service service_{*this};
 };
+
+inline bool Writer::has_room() noexcept {
+    return open_ && !backed_up_.load(std::memory_order_relaxed) && pusher_.spare_.is_ready();
+}
 
 } // namespace weft::tcp

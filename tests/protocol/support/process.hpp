@@ -76,8 +76,8 @@ public:
 /// Whether this machine lets one process read another's memory.
 bool single_copy_allowed();
 
-/// Makes a system call fail with EPERM, as a container's filter does.
-void deny_system_call(unsigned number);
+/// Makes a system call fail with EPERM, as a container's filter does, or else kill the process.
+void deny_system_call(unsigned number, bool fatal = false);
 
 /// The same for process_vm_readv and process_vm_writev.
 void deny_single_copy();
