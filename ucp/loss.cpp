@@ -52,8 +52,8 @@ void check_peer(const Peer& peer) noexcept {
         end_process("the connection to ", peer.describe(), peer.status());
 }
 
-void check_refusal(const Worker& worker, Status status) noexcept {
-    if (worker.status_checks == StatusChecks::none)
+void check_refusal(const Worker& worker, Status status, StatusChecks dropped_from) noexcept {
+    if (worker.status_checks >= dropped_from && status != UCS_ERR_NO_RESOURCE)
         end_process("a put, get or atomic", "", status);
 }
 

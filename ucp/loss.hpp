@@ -13,7 +13,8 @@ class Worker;
 struct Request;
 
 /// Which statuses of failed sends, receives, puts, gets and atomics a client passes on to its
-/// program. Every known client passes on those of flushes.
+/// program. Every known client passes on those of flushes. Each value passes on fewer than the one
+/// before.
 enum class StatusChecks : std::uint8_t {
     error_handling, ///< it has asked for error handling, and is told of each peer's failure
     all,            ///< any that it is given
@@ -31,12 +32,21 @@ namespace loss {
 /// For a peer that has failed. Unless it has merely gone, it may have sent what never arrives.
 [[gnu::cold]] void check_peer(const Peer& peer) noexcept;
 
-[[gnu::cold]] void check_refusal(const Worker& worker, ucs::Status status) noexcept;
+/// For a call's error, which clients from `dropped_from` on don't look at.
+[[gnu::cold]] void check_refusal(const Worker& worker, ucs::Status status,
+                                 StatusChecks dropped_from) noexcept;
 
-/// For what a one-sided call returns, which is passed through.
-inline ucs_status_ptr_t check_returned(const Worker& worker, ucs_status_ptr_t result) noexcept {
+/// For what a put or a get returns, which is passed through.
+inline ucs_status_ptr_t check_copy(const Worker& worker, ucs_status_ptr_t result) noexcept {
     if (UCS_PTR_IS_ERR(result)) [[unlikely]]
-        check_refusal(worker, UCS_PTR_RAW_STATUS(result));
+        check_refusal(worker, UCS_PTR_RAW_STATUS(result), StatusChecks::none);
+    return result;
+}
+
+/// The same for an atomic. Open MPI 4 takes its errors for success too, and MPICH has none.
+inline ucs_status_ptr_t check_atomic(const Worker& worker, ucs_status_ptr_t result) noexcept {
+    if (UCS_PTR_IS_ERR(result)) [[unlikely]]
+        check_refusal(worker, UCS_PTR_RAW_STATUS(result), StatusChecks::polled);
     return result;
 }
 

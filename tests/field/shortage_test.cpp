@@ -271,18 +271,16 @@ TEST_CASE("A shortage of memory that passes fails no endpoint, and loses no acce
                 return send_am(link.endpoint, 0, "", out.back(),
                                {.flags = UCP_AM_SEND_FLAG_RNDV | UCP_AM_SEND_FLAG_REPLY});
             }));
-            link.until([&] { return handled == 1 || UCS_STATUS_IS_ERR(all.back().status()); });
-            interposer::fail_allocations(0, 0);
-            expect(handled == 1 || all.back().status() == UCS_ERR_NO_MEMORY, "the handler to run");
+            link.until([&] { return handled == 1; });
             for (std::size_t i = 0; i < messages; ++i) {
-                // A send that has failed by itself has said so, and has sent nothing.
                 in.push_back(Buffer::blank(out[i].size()));
-                if (all[i].status() == UCS_ERR_NO_MEMORY)
-                    continue;
-                expect(link.finish(receive(link.receiver, in[i], i)) == UCS_OK &&
+                expect(link.finish(accepted([&] { return receive(link.receiver, in[i], i); })) ==
+                               UCS_OK &&
                            in[i].holds(i + 1),
                        "each message");
             }
+            expect_ok(link.finish(all));
+            interposer::fail_allocations(0, 0);
             expect(link.endpoint.errors().empty() && link.carries(8), "the endpoint to live");
             test.tell(interposer::has_failed_any() ? "starved" : "had enough");
         });

@@ -217,6 +217,24 @@ TEST_CASE("The older one-sided calls work") {
     ucp_worker_wait_mem(job.rank.worker, &wide);
 }
 
+TEST_CASE(
+    "The older fetch works on 1 and 2 bytes, as Open MPI 4 needs, and leaves their neighbours") {
+    FOR_EACH_PATH;
+    const Exposure job(path);
+    const auto fetch = [&](ucp_atomic_fetch_op_t opcode, std::uint64_t operand, std::size_t size,
+                           std::uint64_t result) {
+        expect_ok(
+            job.rank.finish(ucp_atomic_fetch_nb(job.rank.endpoint, opcode, operand, &result, size,
+                                                job.remote.address + 2, job.remote.key, nullptr)));
+        return result;
+    };
+    CHECK(fetch(UCP_ATOMIC_FETCH_OP_SWAP, 0x7777'ffff, 2, 0x5555'5555) == 0x5555'0000);
+    CHECK(fetch(UCP_ATOMIC_FETCH_OP_FADD, 0x1202, 2, 0) == 0xffff);
+    CHECK(fetch(UCP_ATOMIC_FETCH_OP_CSWAP, 0x9901, 1, 0x55ff) == 0x5501);
+    CHECK(fetch(UCP_ATOMIC_FETCH_OP_FADD, 3, 1, 0) == 0xff);
+    CHECK(job.word() == 0x1202'0000);
+}
+
 TEST_CASE("A fence orders operations that take different paths") {
     FOR_EACH_PATH;
     const Exposure job(path);

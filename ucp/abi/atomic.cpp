@@ -45,12 +45,12 @@ ucs_status_ptr_t atomic_with_request(Endpoint& endpoint, unsigned opcode, uint64
     WEFT_PROFILE(call, "atomic", result.count);
     AtomicOp op{operand, 0, opcode,
                 static_cast<std::uint32_t>(std::min<size_t>(result.count, UINT32_MAX))};
-    if (opcode == UCP_ATOMIC_OP_CSWAP && is_word(result.count))
+    if (opcode == UCP_ATOMIC_OP_CSWAP && AtomicOp::is_size(result.count))
         if (const Status status = load_word(result, op.replacement); status != UCS_OK)
             return UCS_STATUS_PTR(status);
     Worker& worker = endpoint.worker();
     const Worker::Guard guard(worker);
-    return loss::check_returned(worker, rma::atomic(endpoint, op, result, target, reporting));
+    return loss::check_atomic(worker, rma::atomic(endpoint, op, result, target, reporting));
 }
 
 [[gnu::noinline]] ucs_status_ptr_t atomic_nbx(Endpoint& endpoint, unsigned opcode, const void* word,
@@ -68,6 +68,7 @@ ucs_status_ptr_t atomic_with_request(Endpoint& endpoint, unsigned opcode, uint64
                                parameters.reporting(Callback::Shape::send_nbx));
 }
 
+/// The older calls take words of 1 and 2 bytes too, since Open MPI 4 passes them.
 ucs_status_ptr_t atomic_nb(ucp_ep_h ep, unsigned opcode, uint64_t operand, void* result,
                            size_t size, uint64_t address, ucp_rkey_h rkey,
                            ucp_send_callback_t callback = nullptr) noexcept {

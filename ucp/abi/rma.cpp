@@ -40,7 +40,7 @@ ucs_status_ptr_t copy_strided(ucp_ep_h ep, Direction direction, const void* base
     Endpoint& endpoint = Endpoint::from(ep);
     Worker& worker = endpoint.worker();
     const Worker::Guard guard(worker);
-    return loss::check_returned(worker, rma::copy(endpoint, direction, buffer, target, reporting));
+    return loss::check_copy(worker, rma::copy(endpoint, direction, buffer, target, reporting));
 }
 
 [[gnu::always_inline]] inline bool copied_at_once(ucp_ep_h ep, Direction direction,

@@ -5,28 +5,37 @@
 #include <ucp/api/ucp.h>
 
 #include <atomic>
+#include <bit>
 #include <cstdint>
 #include <cstring>
 
 namespace weft::ucp {
 
-/// One atomic operation on a word of 4 or 8 bytes. Whichever path it takes, it is done by the one
-/// agent of its region and size, CPUs or a device, so operations on one word are atomic together.
+/// One atomic operation on a word of 1, 2, 4 or 8 bytes. Whichever path it takes, it is done by the
+/// one agent of its region and size, CPUs or a device, so operations on one word are atomic
+/// together.
 struct AtomicOp {
     std::uint64_t operand;     ///< of a compare-and-swap, what is compared
     std::uint64_t replacement; ///< of a compare-and-swap
     std::uint32_t opcode;      ///< a `ucp_atomic_op_t`
     std::uint32_t size;
 
+    static bool is_size(std::size_t size) noexcept {
+        return std::has_single_bit(size) && size <= 8;
+    }
+
     bool fits(std::uint64_t address) const noexcept {
-        return (size == 4 || size == 8) && (address & (size - 1)) == 0 &&
-               opcode < UCP_ATOMIC_OP_LAST;
+        return is_size(size) && (address & (size - 1)) == 0 && opcode < UCP_ATOMIC_OP_LAST;
     }
 
     /// Returns the old value.
     std::uint64_t apply(void* word) const noexcept {
-        return size == 8 ? apply_to(*static_cast<std::uint64_t*>(word))
-                         : apply_to(*static_cast<std::uint32_t*>(word));
+        if (size == 8) [[likely]]
+            return apply_to(*static_cast<std::uint64_t*>(word));
+        if (size == 4) [[likely]]
+            return apply_to(*static_cast<std::uint32_t*>(word));
+        return size == 2 ? apply_to(*static_cast<std::uint16_t*>(word))
+                         : apply_to(*static_cast<std::uint8_t*>(word));
     }
 
     /// A device has two operations. It does the others by compare-and-swap, until a guess of the
@@ -50,8 +59,10 @@ struct AtomicOp {
         std::uint32_t narrow = 0;
         if (size == 8)
             std::memcpy(&wide, from, sizeof wide);
-        else
+        else if (size == 4)
             std::memcpy(&narrow, from, sizeof narrow);
+        else
+            std::memcpy(&narrow, from, size == 2 ? 2 : 1);
         return wide | narrow;
     }
 

@@ -232,8 +232,7 @@ bool Peer::name(Request& request) noexcept {
         request.transfer.id = worker_.transfers.insert(request);
         return true;
     } catch (const std::bad_alloc&) {
-        WEFT_LOG(error, "out of memory for a transfer with {}", name_);
-        finish(request, UCS_ERR_NO_MEMORY);
+        ucs::log::warn_once("out of memory for transfers; they wait until some is freed");
         return false;
     }
 }

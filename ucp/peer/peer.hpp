@@ -213,8 +213,8 @@ public:
     /// Runs its `advance` once all that has been committed so far has left this host.
     void queue_departure(Request& request) noexcept;
 
-    /// Gives an attached request a name on the wire, in place of any that it had. If there is no
-    /// memory for that, ends it and returns false.
+    /// Gives an attached request a name on the wire, in place of any that it had. False if
+    /// there is no memory for that now.
     bool name(Request& request) noexcept;
     void unname(Request& request) noexcept;
 

@@ -52,9 +52,7 @@ bool send_offer(Request& request) noexcept {
     if (!rendezvous::can_offer(request))
         return false;
     wire::AmOffer header{envelope_of(request), {}};
-    if (!rendezvous::prepare_offer(request, header.offer))
-        return true;
-    if (!send_envelope(request, header))
+    if (!rendezvous::prepare_offer(request, header.offer) || !send_envelope(request, header))
         return false;
     trace(*request.peer, header.envelope, header.offer.length, "rendezvous");
     rendezvous::offer_sent(request);

@@ -22,7 +22,7 @@ inline bool has_short_pieces(const uct::Region& region) noexcept {
 /// False while the lane may yet change, since a window is good only on the channel that made it.
 bool can_offer(Request& request) noexcept;
 
-/// Names the send and opens its window, if that is not done yet. False if the request has ended.
+/// Names the send and opens its window, if that is not done yet. False if it has to wait.
 bool prepare_offer(Request& request, wire::Offer& offer) noexcept;
 
 /// The offer has gone: the send now waits for the receiver.

@@ -106,20 +106,13 @@ void count_data(Request& request, std::size_t size) noexcept {
         succeed(request);
 }
 
-} // namespace
-
-void succeed(Request& request) noexcept {
-    if (request.transfer.owes_done)
-        tell_done(request);
-    request.peer->finish(request, UCS_OK);
-}
-
 // The new name makes earlier fragments stale.
-void accept(Request& request) noexcept {
+bool try_accept(Request& request) noexcept {
     Peer& peer = *request.peer;
     Transfer& transfer = request.transfer;
     if (!peer.name(request))
-        return;
+        return false;
+    request.leave_queue();
     WEFT_LOG(data, "receiving {} bytes from {} as {} fragments", request.data.remaining(),
              peer.describe(), peer.plan().lane.transport);
     transfer.any_order = eager::is_gathered(request) && !transfer.readable;
@@ -134,6 +127,22 @@ void accept(Request& request) noexcept {
         transfer.silence = {};
         peer.worker().watched.push_back(request);
     }
+    return true;
+}
+
+} // namespace
+
+void succeed(Request& request) noexcept {
+    if (request.transfer.owes_done)
+        tell_done(request);
+    request.peer->finish(request, UCS_OK);
+}
+
+void accept(Request& request) noexcept {
+    if (try_accept(request))
+        return;
+    request.transfer.advance = try_accept;
+    request.peer->queue_data(request);
 }
 
 void receive(Request& request, Peer& peer, const wire::Offer& offer) noexcept {

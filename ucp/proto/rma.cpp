@@ -50,7 +50,7 @@ bool ask(Request& request) noexcept {
     const OneSided& operation = transfer.rma;
     if (request.data.length() != 0 && transfer.id == ucs::SlotId::none &&
         !request.peer->name(request))
-        return true;
+        return false;
     if (operation.is_atomic)
         return send_question(request, wire::Atomic{operation.region, operation.address, transfer.id,
                                                    operation.atomic});

@@ -160,7 +160,7 @@ bool read_in_stripes(Request& request, const wire::Offer& offer) noexcept {
         is_scattered(request.data.region()))
         return false;
     if (!peer.name(request))
-        return true;
+        return false;
     Stripes* stripes = stripes_of(request);
     if (stripes == nullptr)
         return false;

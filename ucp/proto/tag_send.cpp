@@ -10,9 +10,7 @@ bool send_offer(Request& request) noexcept {
     if (!rendezvous::can_offer(request))
         return false;
     wire::TagOffer header{request.info.sender_tag, {}};
-    if (!rendezvous::prepare_offer(request, header.offer))
-        return true;
-    if (!request.peer->try_send(header))
+    if (!rendezvous::prepare_offer(request, header.offer) || !request.peer->try_send(header))
         return false;
     WEFT_LOG(data, "sent tag {:#x}, {} bytes, to {}: rendezvous", header.tag, request.data.length(),
              request.peer->describe());
@@ -32,7 +30,7 @@ bool send_first(Request& request) noexcept {
     if (peer.credit.exhausted())
         return false;
     if (transfer.awaits_done && transfer.id == ucs::SlotId::none && !peer.name(request))
-        return true;
+        return false;
 
     bool stuck = false;
     if (!eager::send_fragment(request, wire::TagFirst{request.info.sender_tag, length, transfer.id},
