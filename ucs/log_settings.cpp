@@ -50,10 +50,16 @@ void configure(const config::Source& source) {
     // A setuid program must not write to a file of its caller's choice.
     const std::string path =
         ::getauxval(AT_SECURE) != 0 ? "stderr" : fill_in_process(settings.file);
-    if (const int error = output::open(path))
-        throw Error(UCS_ERR_INVALID_PARAM,
-                    "{}: cannot open {}: {}; expected stderr, stdout or a file that can be written",
-                    source.find_trusted("LOG_FILE")->cite(), ucs::quoted(path), errno_text(error));
+    if (const int error = output::open(path)) {
+        const config::Entry& entry = *source.find_trusted("LOG_FILE");
+        const std::string problem = ucs::format(
+            "{}: cannot open {}: {}; expected stderr, stdout or a file that can be written",
+            entry.cite(), ucs::quoted(path), errno_text(error));
+        // The user can't mend the site's file.
+        if (entry.author != config::Author::site)
+            throw Error(UCS_ERR_INVALID_PARAM, "{}", problem);
+        warn_once(problem);
+    }
     threshold.store(settings.level, std::memory_order_relaxed);
     set_detour(Detour::trace, settings.level == Level::data);
 }

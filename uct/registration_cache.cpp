@@ -19,7 +19,7 @@ const ucs::config::Table<CacheSettings>& cache_table() {
             config::ternary(
                 "ENABLE", &CacheSettings::enabled, "try",
                 "Keep buffers pinned for a network device between transfers. It needs "
-                "userfaultfd; with y, its absence gets a warning. With try, it is off where "
+                "userfaultfd; with y, its absence gets a warning. With auto, it is off where "
                 "it would keep a GPU or a forked child from the buffers."),
             config::count("MAX_REGIONS", &CacheSettings::max_regions, "4096",
                           "Buffers that a process keeps pinned."),

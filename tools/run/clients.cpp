@@ -16,8 +16,12 @@ std::optional<Choice> find_parameter(const std::string& name, const Command& com
 std::optional<Choice> keep_or_set(std::initializer_list<std::string> names, const char* value,
                                   const Command& command) {
     for (const std::string& name : names) {
-        if (auto choice = find_parameter(name, command))
+        if (auto choice = find_parameter(name, command)) {
+            // It may have been made for only one of the job's programs.
+            if (choice->value == value)
+                set_variable("OMPI_MCA_" + name, value);
             return choice;
+        }
     }
     set_variable("OMPI_MCA_" + *names.begin(), value);
     return std::nullopt;
@@ -87,7 +91,9 @@ void configure_mpich(const Command& command, bool all_traffic, Warnings& warning
             const std::optional<Choice> chosen = find_choice(command, prefix + name);
             if (!chosen || chosen->value.empty())
                 continue;
-            if (chosen->value != value)
+            if (chosen->value == value)
+                set_variable(prefix + name, value);
+            else
                 warnings.push_back("keeping " + chosen->as_typed + ", so " + consequence +
                                    "; remove it to use Weft");
             return;

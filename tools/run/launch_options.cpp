@@ -15,11 +15,17 @@ constexpr std::string_view launchers =
 /// Commands that go on to run another.
 constexpr std::string_view wrappers =
     "salloc time timeout nice nohup setsid stdbuf taskset numactl unshare weft_run";
-/// Any other option is taken to have one value, unless an option follows it.
+/// Any other option is taken to have one value, unless an option or a program follows it.
 constexpr std::string_view options_without_value =
     "allow-run-as-root oversubscribe use-hwthread-cpus tag-output timestamp-output "
     "merge-stderr-to-stdout report-bindings display-map nolocal quiet verbose q v l prepend-rank "
-    "print-all-exitcodes genvall envall label exclusive exact overlap overcommit unbuffered pty";
+    "print-all-exitcodes genvall envall label exclusive exact overlap overcommit unbuffered pty "
+    "enable-recovery kill-on-bad-exit no-kill parsable wait requeue no-requeue contiguous hold";
+constexpr std::string_view slurm_letters_without_value = "EHKklOQsuvWXZ";
+/// The value of one of these may be the path of an executable file.
+constexpr std::string_view options_with_program =
+    "launch-agent launcher-exec bootstrap-exec prolog epilog task-prolog task-epilog debugger "
+    "configfile app tune hostfile machinefile rankfile f";
 constexpr std::string_view open_mpi_variable_list = "OMPI_MCA_mca_base_env_list";
 
 bool is_among(std::string_view word, std::string_view words) {
@@ -30,6 +36,14 @@ bool is_among(std::string_view word, std::string_view words) {
 /// Debian has `mpirun.openmpi`.
 std::string program_name(const std::string& word) {
     return std::filesystem::path(word).stem();
+}
+
+/// A bare name is not looked up: `--map-by node` has a value, whatever is installed.
+bool is_surely_program(const std::string& word) {
+    std::error_code ignored;
+    return word == "env" ||
+           (word.find('/') != std::string::npos &&
+            std::filesystem::is_regular_file(word, ignored) && ::access(word.c_str(), X_OK) == 0);
 }
 
 std::string joined(const std::vector<std::string>& items, const std::string& separator) {
@@ -121,6 +135,7 @@ private:
             return;
         const std::string name = program_name(words[at]);
         if (is_among(name, launchers)) {
+            in_slurm_ = is_among(name, "srun sbatch");
             if (end == words.size())
                 contexts(words, at + 1);
         } else if (name == "env") {
@@ -164,9 +179,16 @@ private:
             return at + 2;
         }
         const bool has_number = name.size() > 1 && std::isdigit(name[1] & 0xff) != 0; // -n4
-        if (!attached && (has_number || is_among(name, options_without_value) ||
-                          is_among(name, "genvnone envnone") || at + 1 == words.size() ||
-                          words[at + 1].starts_with('-') || words[at + 1] == ":"))
+        // Slurm's short options are single letters, and a value may follow at once: -pdebug.
+        const bool is_whole = in_slurm_ && dashes == 1 &&
+                              (word.size() != 2 ||
+                               slurm_letters_without_value.find(word[1]) != std::string_view::npos);
+        const bool precedes_program = at + 1 < words.size() && is_surely_program(words[at + 1]) &&
+                                      !is_among(name, options_with_program);
+        if (!attached &&
+            (has_number || is_whole || precedes_program || is_among(name, options_without_value) ||
+             is_among(name, "genvnone envnone") || at + 1 == words.size() ||
+             words[at + 1].starts_with('-') || words[at + 1] == ":"))
             return at + 1;
 
         const size_t place = attached ? at : at + 1;
@@ -193,7 +215,8 @@ private:
         } else if (is_among(name, "configfile app")) {
             options_file(value);
         } else if (name == "tune") {
-            tune_option = at;
+            if (!inside_file_)
+                tune_option = at;
             const Words overrides = tuning_files(value);
             insert(words, next, overrides);
             next += overrides.size();
@@ -253,6 +276,7 @@ private:
     }
 
     bool inside_file_ = false;
+    bool in_slurm_ = false;
 };
 
 /// Looks without changing the command.

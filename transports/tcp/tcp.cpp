@@ -15,12 +15,13 @@ constexpr std::size_t own_doors = 2;
 constexpr std::size_t shared_doors = 24;
 
 /// Hosts that route to each other by BGP keep their addresses on the loopback interface. Those are
-/// a device of their own, which other hosts can reach.
+/// a device of their own, which other hosts can reach. Its name is no label of `lo`, so that
+/// choosing `lo` opens nothing to them.
 void split_loopback(std::vector<ucs::net::Interface>& all) {
     const auto loopback = std::ranges::find_if(all, &ucs::net::Interface::loopback);
     if (loopback == all.end())
         return;
-    ucs::net::Interface global{loopback->name + ":global", false, loopback->running};
+    ucs::net::Interface global{loopback->name + "-global", false, loopback->running};
     const auto is_global = [](const ucs::net::Subnet& subnet) {
         return !subnet.address.is_loopback();
     };
