@@ -138,8 +138,8 @@ Inventory take_inventory(const config::Source& source) {
     };
 
     // Programs expect a message to their own worker to arrive at once, so a list need not name it.
-    const bool implies_self = !selection.transports.negated && (selected & self) == 0;
-    if (!implies_self && wanted("self", self))
+    inventory.self_is_implied = !selection.transports.negated && (selected & self) == 0;
+    if (!inventory.self_is_implied && wanted("self", self))
         inventory.domains.push_back(self::make_domain());
     const bool want_shm = wanted("shm", shm);
     const bool want_cma = wanted("cma", cma);
@@ -159,8 +159,8 @@ Inventory take_inventory(const config::Source& source) {
     for (const module::File& file : modules)
         if (admitted(file.name, selection.transports.allows(file.name)))
             module::add_domain(inventory, file);
-    if (implies_self && admitted("self", !inventory.domains.empty()))
-        inventory.implied = inventory.domains.emplace_back(self::make_domain()).get();
+    if (inventory.self_is_implied && admitted("self", !inventory.domains.empty()))
+        inventory.domains.push_back(self::make_domain());
     return inventory;
 }
 

@@ -23,6 +23,7 @@ Context::Context(ContextOptions options, const Settings& settings, uct::Inventor
 }
 
 Context::~Context() {
+    memory_.servers.remove_all();
     // They would keep the driver's context alive.
     if (uct::MemoryDriver* driver = uct::find_memory_driver())
         driver->free_idle_stages();

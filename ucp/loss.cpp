@@ -47,9 +47,18 @@ void check_request(const Request& request, Status status) noexcept {
 }
 
 void check_peer(const Peer& peer) noexcept {
-    if (peer.worker().status_checks >= StatusChecks::polled &&
-        peer.status() != UCS_ERR_CONNECTION_RESET && peer.status() != UCS_ERR_CANCELED)
-        end_process("the connection to ", peer.describe(), peer.status());
+    const Status status = peer.status();
+    // One that has gone or fallen silent may be of another job, which this one has parted from.
+    const bool has_gone = status == UCS_ERR_CONNECTION_RESET || status == UCS_ERR_CANCELED ||
+                          status == UCS_ERR_ENDPOINT_TIMEOUT;
+    if (peer.worker().status_checks >= StatusChecks::polled && !has_gone)
+        end_process("the connection to ", peer.describe(), status);
+}
+
+Status report_to_flush(const Worker& worker, Status& unreported) noexcept {
+    // Open MPI 5 drops the status of some flushes, so each of its flushes gets the error.
+    return worker.status_checks >= StatusChecks::polled ? unreported
+                                                        : std::exchange(unreported, UCS_OK);
 }
 
 void check_refusal(const Worker& worker, Status status, StatusChecks dropped_from) noexcept {

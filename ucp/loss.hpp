@@ -13,8 +13,7 @@ class Worker;
 struct Request;
 
 /// Which statuses of failed sends, receives, puts, gets and atomics a client passes on to its
-/// program. Every known client passes on those of flushes. Each value passes on fewer than the one
-/// before.
+/// program. Each value passes on fewer than the one before.
 enum class StatusChecks : std::uint8_t {
     error_handling, ///< it has asked for error handling, and is told of each peer's failure
     all,            ///< any that it is given
@@ -22,7 +21,7 @@ enum class StatusChecks : std::uint8_t {
     none,
 };
 
-/// A program must not go on with missing data. Each of these ends the process, with one message, if
+/// A program must not go on with missing data. Each check ends the process, with one message, if
 /// a failure would not reach the program.
 namespace loss {
 
@@ -31,6 +30,9 @@ namespace loss {
 
 /// For a peer that has failed. Unless it has merely gone, it may have sent what never arrives.
 [[gnu::cold]] void check_peer(const Peer& peer) noexcept;
+
+/// Gives a flush the error of operations that had no request to report it through.
+ucs::Status report_to_flush(const Worker& worker, ucs::Status& unreported) noexcept;
 
 /// For a call's error, which clients from `dropped_from` on don't look at.
 [[gnu::cold]] void check_refusal(const Worker& worker, ucs::Status status,

@@ -211,8 +211,8 @@ unsigned Worker::keep_up() noexcept {
     // Cleared first, so that a call that comes during the review is not lost.
     if (attention_.load(std::memory_order_relaxed))
         attention_.exchange(false);
-    // Among several threads, the one that polls may not be the one that sleeps.
-    asleep_ = asleep_ && options_.thread_mode == UCS_THREAD_MODE_MULTI;
+    // Where other threads use the worker, a poll doesn't show that nobody sleeps or is about to.
+    asleep_ = asleep_ && (options_.thread_mode != UCS_THREAD_MODE_SINGLE || thread_);
     tick_if_due();
     unsigned events = postponed_.empty() ? 0 : run_postponed();
     events += am.has_turn == nullptr ? 0 : am::next_turn(*this);
@@ -309,6 +309,8 @@ void Worker::on_failure(uct::Channel& channel, Status status) noexcept {
 }
 
 Status Worker::arm() noexcept {
+    if (reentry_.blocks_progress)
+        return UCS_ERR_BUSY;
     polls_until_upkeep_ = 0;
     if (wakeup_->take_signal() || !watched.empty() || !postponed_.empty() ||
         !am.awaiting_turn.empty() || (thread_ && thread_->has_set_aside()) ||

@@ -25,8 +25,7 @@ struct Inventory {
     std::string selection; ///< the settings that chose it, as a user would type them
     std::vector<std::unique_ptr<Domain>> domains;
     std::vector<Refusal> refusals;
-    const Domain* implied =
-        nullptr; ///< one that was not asked for, and can't be a worker's only one
+    bool self_is_implied = false; ///< it was not asked for, and can't be a worker's only transport
 };
 
 /// A provider and device that a setting could give a transport, in place of those that it has.

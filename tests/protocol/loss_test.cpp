@@ -150,6 +150,16 @@ TEST_CASE("A send that was left on a closed endpoint may be lost") {
           }).survived);
 }
 
+TEST_CASE("An MPI library, which drops some flushes' statuses, hears of a lost write from each") {
+    const Link link(Variant{{}, {{"TLS", "posix"}, {"LOG_LEVEL", "fatal"}}}, posing_as("Open MPI"));
+    const Context stranger({{"TLS", "self"}, {"LOG_LEVEL", "fatal"}});
+    const MappedMemory elsewhere(stranger, Owner::caller, 8);
+    const RemoteMemory unknown(link.endpoint, elsewhere.pack());
+    REQUIRE(link.finish(unknown.atomic(UCP_ATOMIC_OP_ADD, 1, 8, nullptr)) == UCS_OK);
+    for (int i = 0; i < 2; ++i)
+        CHECK(link.finish(flush(link.sender)) == UCS_ERR_INVALID_ADDR);
+}
+
 TEST_CASE("OpenSHMEM, which drops what a call returns, does not go on after a refused get") {
     bool survived = true;
     const std::string log = stderr_of([&] {

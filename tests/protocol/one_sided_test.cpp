@@ -217,8 +217,7 @@ TEST_CASE("The older one-sided calls work") {
     ucp_worker_wait_mem(job.rank.worker, &wide);
 }
 
-TEST_CASE(
-    "The older fetch works on 1 and 2 bytes, as Open MPI 4 needs, and leaves their neighbours") {
+TEST_CASE("The older fetch works on 1 and 2 bytes and leaves their neighbours") {
     FOR_EACH_PATH;
     const Exposure job(path);
     const auto fetch = [&](ucp_atomic_fetch_op_t opcode, std::uint64_t operand, std::size_t size,

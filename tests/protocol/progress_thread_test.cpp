@@ -4,6 +4,7 @@
 #include "tests/protocol/support/region.hpp"
 #include "tests/support/catch.hpp"
 
+#include <poll.h>
 #include <sys/syscall.h>
 
 #include <filesystem>
@@ -53,8 +54,7 @@ TEST_CASE("A worker gets its thread when memory is mapped, if its context asks f
     spin_until([&] { return progress_threads() == each; });
 }
 
-TEST_CASE(
-    "A target that spins on its own word, inside the library or outside, sees its peer's atomics") {
+TEST_CASE("A target that spins on its own word sees its peer's atomics") {
     FOR_EACH_OF(by_messages());
     const std::string how = GENERATE("loads", "atomics", "shared worker", "no membarrier", "armed");
     INFO("with " << how);
@@ -147,6 +147,35 @@ TEST_CASE("Messages keep their order while the thread and the owner take turns")
     REQUIRE(rank.finish(sends) == UCS_OK);
     rank.barrier();
     CHECK(target.succeeded());
+}
+
+TEST_CASE("A worker that polls once more after arming is woken for what the thread has taken") {
+    const Link link;
+    const MappedMemory memory(link.context, Owner::caller, 8);
+    REQUIRE(link.carries(8));
+    link.until([&] { return ucp_worker_arm(link.receiver) == UCS_OK; });
+    ucp_worker_progress(link.receiver);
+    pollfd sleeper{.events = POLLIN};
+    expect_ok(ucp_worker_get_efd(link.receiver, &sleeper.fd));
+    REQUIRE(send(link.endpoint, {}, 1).status() == UCS_OK);
+    // Time for the thread to take the message, and to clear the doorbell.
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    CHECK(::poll(&sleeper, 1, 0) == 1);
+}
+
+TEST_CASE("Cleaning up a context stops the threads of the workers that were left") {
+    Child program([](const SideChannel& /*test*/) {
+        static ucp_worker_h leaked = nullptr;
+        {
+            const Context context;
+            const ucp_worker_params_t params{};
+            expect_ok(ucp_worker_create(context, &params, &leaked));
+            const MappedMemory memory(context, Owner::caller, 8);
+            spin_until([] { return progress_threads() == 1; });
+        }
+        spin_until([] { return progress_threads() == 0; });
+    });
+    CHECK(program.succeeded());
 }
 
 TEST_CASE("Memory can be unmapped and freed while the thread serves a get of it") {

@@ -116,7 +116,7 @@ TEST_CASE("a length alone makes the receiver allocate little") {
     CHECK(ucp::Worker::from(cluster.worker(0)).messages.bytes_held() < ucs::MiB);
 }
 
-TEST_CASE("a length that no memory has fails its sender, even without a limit") {
+TEST_CASE("a length that no memory has is refused, even without a limit") {
     const Quiet quiet;
     ucs::config::Source settings;
     settings.set("UNEXPECTED_LIMIT", "inf");
@@ -127,7 +127,7 @@ TEST_CASE("a length that no memory has fails its sender, even without a limit") 
     REQUIRE(passes_message(cluster, cluster.connect(1, 0), 0));
     inject(cluster, wire::AmOffer{{}, {.length = UINT64_MAX}});
     run(cluster);
-    CHECK(ucp::Endpoint::from(to_offender).status() == UCS_ERR_NO_MEMORY);
+    CHECK(ucp::Endpoint::from(to_offender).peer().active_messages.waiting.empty());
     CHECK(passes_message(cluster, cluster.connect(2, 0), 0));
 }
 

@@ -120,9 +120,9 @@ ShmChannel::reserve_without_ring(std::size_t header_size, std::size_t payload_si
     }
     if (queued_messages_ >= messages_before_ring && take_ring())
         return ring_.reserve(header_size, payload_size);
-    const uct::Reservation room = queue_.reserve(header_size, payload_size);
-    queued_messages_ += room ? 1 : 0;
-    return room;
+    // Tries count too: stopped writers may have left the queue no gap that is long enough.
+    ++queued_messages_;
+    return queue_.reserve(header_size, payload_size);
 }
 
 bool ShmChannel::send_control(ControlKind kind, ucs::Bytes header) noexcept {

@@ -85,11 +85,23 @@ ucs_status_ptr_t copy_nb(ucp_ep_h ep, Direction direction, const void* base, siz
                 abi::legacy_reporting(callback));
 }
 
-/// Lets go of an operation: the next flush tells how it ended.
-ucs_status_t leave_to_flush(ucs_status_ptr_t operation) noexcept {
-    if (UCS_PTR_IS_PTR(operation))
-        ucp_request_free(operation);
+/// The next flush tells how it ended. It can't end before it has been let go of.
+[[gnu::noinline]] ucs_status_t leave_to_flush(ucp_ep_h ep, Direction direction,
+                                              const Buffer& buffer,
+                                              const rma::Target& target) noexcept {
+    const Worker::Guard guard(Endpoint::from(ep).worker());
+    ucs_status_ptr_t operation = copy(ep, direction, buffer, target, {});
+    let_go(operation);
     return UCS_PTR_STATUS(operation);
+}
+
+ucs_status_t copy_nbi(ucp_ep_h ep, Direction direction, const void* base, size_t length,
+                      uint64_t address, ucp_rkey_h rkey) noexcept {
+    const Buffer buffer{const_cast<void*>(base), length};
+    const rma::Target target = target_of(address, rkey);
+    if (copied_at_once(ep, direction, buffer, target))
+        return UCS_OK;
+    return leave_to_flush(ep, direction, abi::legacy_buffer(base, length, buffer.datatype), target);
 }
 
 } // namespace
@@ -118,12 +130,12 @@ WEFT_API ucs_status_ptr_t ucp_get_nb(ucp_ep_h ep, void* buffer, size_t length, u
 
 WEFT_API ucs_status_t ucp_put_nbi(ucp_ep_h ep, const void* buffer, size_t length,
                                   uint64_t remote_addr, ucp_rkey_h rkey) {
-    return leave_to_flush(copy_nb(ep, put, buffer, length, remote_addr, rkey));
+    return copy_nbi(ep, put, buffer, length, remote_addr, rkey);
 }
 
 WEFT_API ucs_status_t ucp_get_nbi(ucp_ep_h ep, void* buffer, size_t length, uint64_t remote_addr,
                                   ucp_rkey_h rkey) {
-    return leave_to_flush(copy_nb(ep, get, buffer, length, remote_addr, rkey));
+    return copy_nbi(ep, get, buffer, length, remote_addr, rkey);
 }
 
 WEFT_API ucs_status_t ucp_put(ucp_ep_h ep, const void* buffer, size_t length, uint64_t remote_addr,

@@ -4,6 +4,7 @@
 
 #include <mutex>
 #include <shared_mutex>
+#include <utility>
 
 namespace weft::ucp {
 
@@ -13,8 +14,9 @@ class MemoryServers {
 public:
     class Server : public ucs::ListHook<MemoryServers> {
     public:
-        /// Called once, from any thread.
+        /// Each is called at most once, from any thread.
         virtual void start() noexcept = 0;
+        virtual void stop() noexcept = 0;
 
     protected:
         ~Server() = default;
@@ -22,24 +24,28 @@ public:
 
     void add(Server& server) noexcept {
         const std::lock_guard lock(list_mutex_);
+        servers_.push_new(server);
         if (started_)
             server.start();
-        else
-            waiting_.push_new(server);
     }
 
     void remove(Server& server) noexcept {
         const std::lock_guard lock(list_mutex_);
         server.unlink();
+        server.stop();
     }
 
     void start_all() noexcept {
         const std::lock_guard lock(list_mutex_);
-        started_ = true;
-        while (Server* server = waiting_.first()) {
-            server->unlink();
-            server->start();
-        }
+        if (!std::exchange(started_, true))
+            for (Server& server : servers_)
+                server.start();
+    }
+
+    /// For the workers that a program has not destroyed before their context.
+    void remove_all() noexcept {
+        while (Server* server = servers_.first())
+            remove(*server);
     }
 
     /// Shared by a server while it touches mapped memory, and held alone by an unmap.
@@ -47,7 +53,7 @@ public:
 
 private:
     std::mutex list_mutex_;
-    ucs::List<Server, MemoryServers> waiting_;
+    ucs::List<Server, MemoryServers> servers_;
     bool started_ = false;
 };
 

@@ -27,6 +27,9 @@ ProgressThread::ProgressThread(Worker& worker) noexcept : worker_(worker) {
 
 ProgressThread::~ProgressThread() {
     worker_.context().memory().servers.remove(*this);
+}
+
+void ProgressThread::stop() noexcept {
     if (!thread_.joinable())
         return;
     stopping_ = true;

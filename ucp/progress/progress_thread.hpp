@@ -52,6 +52,7 @@ private:
     };
 
     void start() noexcept override;
+    void stop() noexcept override;
     bool on_message(uct::Channel& from, const uct::Message& message) noexcept override;
     uct::Slice place(uct::Channel& from, uct::Kind kind, ucs::Bytes header,
                      std::size_t size) noexcept override;

@@ -1,7 +1,10 @@
 #include "ucp/proto/am.hpp"
 #include "ucp/proto/rendezvous.hpp"
 #include "ucp/worker.hpp"
+#include "ucs/host.hpp"
 #include "ucs/log.hpp"
+
+#include <unistd.h>
 
 namespace weft::ucp::am {
 
@@ -127,7 +130,9 @@ void on_fetched(void* /*request*/, Status status, std::size_t /*length*/, void* 
 /// message returns to the front of the line meanwhile, and holds up those behind it.
 void fetch_for_legacy_handler(Peer& peer, HeldMessage& message) {
     Worker& worker = peer.worker();
-    const std::size_t limit = worker.context().settings().unexpected_limit;
+    // Waiting for more memory than the host has would never end.
+    const std::size_t limit = std::min(worker.context().settings().unexpected_limit,
+                                       ::sysconf(_SC_PHYS_PAGES) * ucs::page_size());
     if (message.length > limit) {
         WEFT_LOG(error,
                  "dropped active message {} of {} bytes from {}; receive it with "

@@ -26,7 +26,7 @@ void succeed(Request& request) noexcept {
     // A close reports no error, so it leaves that to the next flush.
     peer.finish(request, request.transfer.forgiving
                              ? UCS_OK
-                             : std::exchange(peer.one_sided.unreported, UCS_OK));
+                             : loss::report_to_flush(peer.worker(), peer.one_sided.unreported));
 }
 
 bool await_confirmation(Request& request) noexcept {
@@ -189,7 +189,7 @@ ucs_status_ptr_t worker(Worker& worker, const Reporting& reporting) noexcept {
             return UCS_STATUS_PTR(UCS_ERR_NO_RESOURCE);
     }
     return post(worker, reporting, [&](Request& whole) {
-        joint::open(whole, std::exchange(worker.unreported_loss, UCS_OK));
+        joint::open(whole, loss::report_to_flush(worker, worker.unreported_loss));
         for_each_unflushed(worker, [&](Peer& peer) {
             if (peer.status() == UCS_OK)
                 flush_part(whole, peer);

@@ -36,9 +36,8 @@ Ports::Ports(const uct::Inventory& inventory, uct::Receiver& receiver,
             status = error.status();
         }
     }
-    if (std::ranges::all_of(attributes_, [&](const uct::Attributes* opened) {
-            return inventory.implied != nullptr && opened == &inventory.implied->attributes();
-        }))
+    if (ports_.empty() || (inventory.self_is_implied &&
+                           std::ranges::all_of(attributes_, &uct::Attributes::own_worker_only)))
         throw ucs::Error(status, "no transport could be opened: {}", explain(failures));
     if (!failures.empty())
         ucs::log::warn_once("going on without " + explain(failures));

@@ -226,6 +226,7 @@ void Roster::shut_out(Member& member) {
 }
 
 void Roster::drain() noexcept {
+    team_.wake_thread();
     for (unsigned polls = 0; polls < most_draining_polls && team_.worker().progress() != 0;
          ++polls) {
     }

@@ -76,7 +76,7 @@ Transfers::Transfers(Team& team) noexcept
         if (const std::size_t length = length_of(order.buffer); length != 0)
             found.place = team_.regions.target(*found.member, order.place, length);
     if (order.op.size != 0 || order.kind == OrderKind::atomic) {
-        if (!order.op.fits(ucs::address_of(order.word)))
+        if (order.op.size < 4 || !order.op.fits(ucs::address_of(order.word)))
             throw ucs::Error(UCS_ERR_INVALID_PARAM,
                              "operation {} on {} bytes at {} is not possible; use one of the API's "
                              "on an aligned word of 4 or 8 bytes",
