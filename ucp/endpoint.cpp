@@ -72,10 +72,10 @@ Endpoint::~Endpoint() {
     if (slot != nullptr)
         worker_.peers.replies()->release(*this);
     peer_->endpoints.erase(ordinal());
-    while (Request* request = attached_.first()) {
-        request->ucs::ListHook<OfEndpoint>::unlink();
-        if (request->transfer.sending)
-            request->stake = Stake::none;
+    while (EndpointLink* link = attached_.first()) {
+        link->unlink();
+        if (link->request.transfer.sending)
+            link->request.stake = Stake::none;
     }
     stream::discard(*peer_, ordinal());
 }
@@ -107,7 +107,7 @@ bool Endpoint::attach(Request& request) noexcept {
     request.transfer.plan = plan_;
     request.transfer.endpoint = ordinal();
     request.transfer.partner = partner();
-    attached_.push_new(request);
+    attached_.push_new(request.transfer.link);
     return true;
 }
 
@@ -162,7 +162,7 @@ ucs_status_ptr_t Endpoint::force_close(const Reporting& reporting) noexcept {
     const std::shared_ptr<Peer> peer = peer_;
     const Pairing pairing = pairing_;
     const bool goodbye = must_say_goodbye();
-    ucs::List<Request, OfEndpoint> doomed;
+    ucs::List<EndpointLink> doomed;
     doomed.splice(attached_);
     delete this;
     peer->end_requests(doomed, UCS_ERR_CANCELED);
@@ -174,7 +174,7 @@ ucs_status_ptr_t Endpoint::force_close(const Reporting& reporting) noexcept {
 }
 
 void Endpoint::end_requests(Status status) noexcept {
-    ucs::List<Request, OfEndpoint> doomed;
+    ucs::List<EndpointLink> doomed;
     doomed.splice(attached_);
     peer_->end_requests(doomed, status);
 }

@@ -35,7 +35,7 @@ struct ReplySlot {
     static constexpr std::uint64_t mark = 1;
     static constexpr std::uint64_t one_generation = std::uint64_t{1} << 48;
 
-    static Endpoint& find(std::uint64_t wanted) noexcept {
+    [[gnu::always_inline]] static Endpoint& find(std::uint64_t wanted) noexcept {
         const auto& slot = *reinterpret_cast<const ReplySlot*>(wanted % one_generation - mark);
         // In this order, so that a later generation's endpoint is never taken for this one's.
         Endpoint* found = slot.endpoint.load(std::memory_order_acquire);
@@ -61,7 +61,7 @@ public:
     Endpoint(std::shared_ptr<Peer> peer, Pairing pairing, EndpointOptions options);
     ~Endpoint();
 
-    static Endpoint& from(ucp_ep_h handle) noexcept {
+    [[gnu::always_inline]] static Endpoint& from(ucp_ep_h handle) noexcept {
         if ((ucs::address_of(handle) & ReplySlot::mark) != 0) [[unlikely]]
             return ReplySlot::find(ucs::address_of(handle));
         return *reinterpret_cast<Endpoint*>(handle);
@@ -158,7 +158,7 @@ private:
     Pairing pairing_;
     bool hung_up_ = false;
     bool failure_reported_ = false;
-    ucs::List<Request, OfEndpoint> attached_; ///< posted on it, and not ended
+    ucs::List<EndpointLink> attached_; ///< posted on it, and not ended
     EndpointOptions options_;
 };
 

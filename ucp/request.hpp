@@ -91,6 +91,12 @@ struct OneSided {
     bool is_get() const noexcept { return !is_atomic && direction == uct::Direction::read; }
 };
 
+/// Puts an attached request on its endpoint's list.
+struct EndpointLink : ucs::ListHook<> {
+    explicit EndpointLink(Request& owner) noexcept : request(owner) {}
+    Request& request;
+};
+
 /// What a request needs while it depends on a peer. `Peer::attach` starts it afresh.
 struct TransferState {
     static constexpr std::uint32_t no_endpoint = ~std::uint32_t{0};
@@ -129,6 +135,12 @@ struct TransferState {
 
 /// The same, with what only some protocols set and use.
 struct Transfer : TransferState {
+    /// Writes nothing, so that a receive which needs no peer never touches these cache lines.
+    Transfer() noexcept {}
+
+    union {
+        EndpointLink link; ///< made by `Peer::attach`
+    };
     uct::Window window;
     union {
         struct {
@@ -162,16 +174,11 @@ enum class Stake : std::uint8_t {
 };
 
 struct InQueue;
-struct OfEndpoint;
 struct OfPeer;
 
 /// One operation. It lies just before the address that the client knows it by, in the pool or in
 /// the client's own memory, so it has no destructor and is set up without being read.
-struct Request : ucs::ListHook<InQueue>,
-                 ucs::ListHook<OfPeer>,
-                 ucs::ListHook<OfEndpoint>,
-                 KeyLink,
-                 uct::Completion {
+struct Request : ucs::ListHook<InQueue>, ucs::ListHook<OfPeer>, KeyLink, uct::Completion {
     Request(RequestPool& owner, const Reporting& reporting) noexcept
         : external(reporting.external != nullptr), pool(&owner) {
         // Field by field, so that the compiler needn't build the caller's copy in memory.
@@ -333,6 +340,12 @@ public:
             return;
         if (request.status.load(std::memory_order_relaxed) != UCS_INPROGRESS)
             recycle(request);
+    }
+
+    /// The same for one that is known to be the pool's, and to have ended.
+    void release_ended(Request& request) noexcept {
+        if (!std::exchange(request.released, true))
+            blocks_.put(&request);
     }
 
     void recycle(Request& request) noexcept {

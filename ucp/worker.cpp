@@ -63,8 +63,7 @@ bool exceeds_cpus(std::size_t processes) noexcept {
 Worker::Worker(Context& context, WorkerOptions options)
     : context_(context), crowded_by_estimate_(exceeds_cpus(context.options().processes_on_host)),
       quota_(context.settings().quota),
-      lock_(WorkerLock::kind_for(options.thread_mode == UCS_THREAD_MODE_MULTI,
-                                 wants_progress_thread(context))),
+      lock_(options.thread_mode == UCS_THREAD_MODE_MULTI, wants_progress_thread(context)),
       id_(ucs::random_id()), options_(std::move(options)),
       status_checks(context.options().status_checks),
       requests(*this, reentry_, context.options().client_area),
@@ -73,7 +72,7 @@ Worker::Worker(Context& context, WorkerOptions options)
              .wakeup_on_request = !wants_wakeup(context),
              .attention = &attention_}),
       peers(*this) {
-    plain_ = lock_.kind() == WorkerLock::Kind::none && !ucs::profile::enabled();
+    always_fully_ = lock_.is_mutex() || ucs::profile::enabled();
     // Acknowledgements and fences can neither wait for memory nor fail alone.
     if (!control_messages.reserve() || !answers.reserve())
         throw std::bad_alloc();
@@ -130,32 +129,20 @@ Address Worker::address(bool network_only) const {
     return events;
 }
 
-[[gnu::always_inline]] inline bool Worker::has_only_ports_to_poll() const noexcept {
-    return !reentry_.blocks_progress && polls_until_upkeep_ != 0 && backlog.empty() &&
-           watched.empty() && !attention_.load(std::memory_order_relaxed);
-}
-
-[[gnu::always_inline]] inline unsigned Worker::progress_shortly() noexcept {
-    --polls_until_upkeep_;
-    reentry_.blocks_progress = true;
-    const unsigned events = poll_ports();
-    reentry_.blocks_progress = false;
-    recent_events_ |= events;
-    return events;
-}
-
 // Most calls have only the ports to poll. Everything else is out of line, to keep those short.
 unsigned Worker::progress() noexcept {
-    if (!plain_) [[unlikely]]
-        return progress_with_lock();
-    if (!has_only_ports_to_poll()) [[unlikely]]
-        return progress_fully();
-    return progress_shortly();
-}
-
-[[gnu::noinline]] unsigned Worker::progress_with_lock() noexcept {
-    if (const ShortPath path(*this); path && has_only_ports_to_poll()) [[likely]]
-        return progress_shortly();
+    if (!always_fully_ && !reentry_.blocks_progress) [[likely]] {
+        const ucs::BiasedLock::Attempt<ucs::BiasedLock::Section::outer> lock(lock_.biased());
+        if (lock && polls_until_upkeep_ != 0 && backlog.empty() && watched.empty() &&
+            !attention_.load(std::memory_order_relaxed)) [[likely]] {
+            --polls_until_upkeep_;
+            reentry_.blocks_progress = true;
+            const unsigned events = poll_ports();
+            reentry_.blocks_progress = false;
+            recent_events_ |= events;
+            return events;
+        }
+    }
     return progress_fully();
 }
 

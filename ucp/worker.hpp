@@ -42,14 +42,18 @@ public:
     };
 
     /// True if a call may skip the trace, the profile and the search for a memory type, and has got
-    /// the lock with no call. Otherwise it goes the long way.
+    /// the lock with no call. Otherwise it goes the long way, once this has ended. No client code
+    /// runs inside one.
     class ShortPath {
     public:
-        [[gnu::always_inline]] explicit ShortPath(Worker& worker) noexcept : lock_(worker.lock_) {}
-        explicit operator bool() const noexcept { return lock_ && !ucs::any_detour(); }
+        [[gnu::always_inline]] explicit ShortPath(Worker& worker) noexcept
+            : lock_(worker.lock_.biased()) {}
+        [[gnu::always_inline]] explicit operator bool() const noexcept {
+            return lock_ && !ucs::any_detour();
+        }
 
     private:
-        WorkerLock::Attempt lock_;
+        ucs::BiasedLock::Attempt<ucs::BiasedLock::Section::leaf> lock_;
     };
 
     /// Throws `ucs::Error`.
@@ -136,9 +140,6 @@ public:
     void on_failure(uct::Channel& channel, Status status) noexcept override;
 
 private:
-    bool has_only_ports_to_poll() const noexcept;
-    unsigned progress_shortly() noexcept;
-    unsigned progress_with_lock() noexcept;
     unsigned progress_fully() noexcept;
     unsigned poll_ports() noexcept;
     unsigned keep_up() noexcept;
@@ -149,7 +150,7 @@ private:
     void send_last_acknowledgements() noexcept;
 
     Context& context_;
-    bool plain_; ///< it has no lock, and no profile is taken
+    bool always_fully_; ///< no progress takes the short way
     Reentry reentry_;
     std::atomic<bool> attention_ = false; ///< something that is not being polled needs it
     bool asleep_ = false;                 ///< a thread may be sleeping on it, with no timer

@@ -29,7 +29,7 @@ bool BiasedLock::is_supported() noexcept {
 
 void BiasedLock::wait_for_borrower() noexcept {
     // A nested call already has the lock, and the borrower is waiting for the outer one.
-    if (depth_.load(std::memory_order_relaxed) != 1)
+    if (depth_.load(std::memory_order_relaxed) != 1 || mark(Section::outer))
         return;
     std::unique_lock lock(mutex_);
     depth_.store(0, std::memory_order_release);
@@ -48,7 +48,9 @@ bool BiasedLock::try_borrow() noexcept {
     if (owner_waits_)
         return false;
     wanted_ = true;
-    const auto is_free = [this] { return depth_.load(std::memory_order_acquire) == 0; };
+    const auto is_free = [this] {
+        return depth_ == 0 && !mark(Section::outer) && !mark(Section::leaf);
+    };
     if (membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0)
         for (int naps = 0; naps < borrower_naps; ++naps)
             if (changed_.wait_for(lock, borrower_nap, is_free))

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <condition_variable>
 #include <mutex>
@@ -9,9 +10,9 @@ namespace weft::ucs {
 /// A re-entrant lock that its owner takes and releases with plain loads and stores. One other
 /// thread may borrow it, and pays for both sides with `membarrier`.
 ///
-/// The owner stores `depth_` and then loads `wanted_`. The borrower stores `wanted_`, makes every
-/// running thread of the process pass a memory barrier, and then loads `depth_`. So at least one of
-/// them sees the other.
+/// The owner marks itself inside and then loads `wanted_`. The borrower stores `wanted_`, makes
+/// every running thread of the process pass a memory barrier, and then loads the marks. So at least
+/// one of them sees the other.
 class BiasedLock {
 public:
     /// Whether the kernel lets a thread borrow.
@@ -19,22 +20,45 @@ public:
 
     // For the owner, which may be any one thread at a time.
 
-    /// Fails if the lock is wanted, even where `lock` would not wait.
-    [[gnu::always_inline]] bool try_lock() noexcept {
-        if (enter()) [[likely]]
-            return true;
-        unlock();
-        return false;
-    }
+    /// Sections that need no count, as neither occurs inside itself. A `leaf` holds no other use of
+    /// the lock.
+    enum class Section { leaf, outer };
+
+    /// Has the lock for its lifetime, unless the lock is wanted. It costs two stores and a load.
+    template <Section Kind>
+    class Attempt {
+    public:
+        [[gnu::always_inline]] explicit Attempt(BiasedLock& lock) noexcept : lock_(lock) {
+            lock_.mark(Kind).store(true, std::memory_order_relaxed);
+            std::atomic_signal_fence(std::memory_order_seq_cst);
+        }
+        [[gnu::always_inline]] ~Attempt() {
+            lock_.mark(Kind).store(false, std::memory_order_release);
+        }
+        Attempt(const Attempt&) = delete;
+        Attempt& operator=(const Attempt&) = delete;
+
+        [[gnu::always_inline]] explicit operator bool() const noexcept {
+            return !lock_.wanted_.load(std::memory_order_acquire);
+        }
+
+    private:
+        BiasedLock& lock_;
+    };
 
     void lock() noexcept {
-        if (!enter()) [[unlikely]]
+        depth_.store(depth_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+        std::atomic_signal_fence(std::memory_order_seq_cst);
+        if (wanted_.load(std::memory_order_acquire)) [[unlikely]]
             wait_for_borrower();
     }
 
-    [[gnu::always_inline]] void unlock() noexcept {
+    void unlock() noexcept {
         depth_.store(depth_.load(std::memory_order_relaxed) - 1, std::memory_order_release);
     }
+
+    /// Makes every `Attempt` fail from now on, for a user that locks by other means.
+    void retire() noexcept { wanted_ = true; }
 
     // For the borrower.
 
@@ -44,15 +68,14 @@ public:
     bool owner_waits() const noexcept { return owner_waits_.load(std::memory_order_relaxed); }
 
 private:
-    [[gnu::always_inline]] bool enter() noexcept {
-        depth_.store(depth_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
-        std::atomic_signal_fence(std::memory_order_seq_cst);
-        return !wanted_.load(std::memory_order_acquire);
+    std::atomic<bool>& mark(Section section) noexcept {
+        return marks_[static_cast<std::size_t>(section)];
     }
 
     [[gnu::cold]] void wait_for_borrower() noexcept;
 
     std::atomic<unsigned> depth_ = 0;
+    std::array<std::atomic<bool>, 2> marks_{};
     std::atomic<bool> wanted_ = false;
     std::atomic<bool> owner_waits_ = false;
     bool registered_ = false; ///< for `membarrier`; only the borrower uses it

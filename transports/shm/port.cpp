@@ -103,7 +103,7 @@ void ShmPort::count_process(const PortCard& card, int change) {
 }
 
 inline bool ShmPort::has_other_work() const noexcept {
-    return queue_.ready() || !home_.copies.idle() || !departures_.empty();
+    return !home_.copies.idle() || !departures_.empty();
 }
 
 // Most polls find nothing, and how soon they return decides how soon a message is seen.
@@ -115,7 +115,7 @@ unsigned ShmPort::progress() noexcept {
             if (ring.reader.ready())
                 return take_lone_message(ring);
         }
-        if (!has_other_work()) [[likely]]
+        if (!queue_.may_be_ready() && !has_other_work()) [[likely]]
             return home_.last_writer != nullptr && home_.last_writer->has_lines_to_prepare()
                        ? prepare_to_send()
                        : 0;
@@ -162,7 +162,7 @@ inline unsigned ShmPort::drain_all() noexcept {
     unsigned events = 0;
     for (OpenRing& ring : rings_)
         events += drain(ring, messages_per_poll);
-    return queue_.ready() ? events + drain_queue() : events;
+    return queue_.may_be_ready() ? events + drain_queue() : events;
 }
 
 inline unsigned ShmPort::drain(OpenRing& ring, unsigned limit) noexcept {
@@ -303,7 +303,8 @@ uct::Status ShmPort::arm() noexcept {
     if (lookout_)
         lookout_->stand_watch();
     const auto ready = [](const OpenRing& ring) { return ring.reader.ready(); };
-    return has_other_work() || std::ranges::any_of(rings_, ready) ? uct::busy : uct::done;
+    return queue_.ready() || has_other_work() || std::ranges::any_of(rings_, ready) ? uct::busy
+                                                                                    : uct::done;
 }
 
 } // namespace weft::shm

@@ -90,6 +90,9 @@ public:
     explicit SharedQueueReader(const SharedQueueView& queue) noexcept
         : reader_(queue.ring), queue_(queue) {}
 
+    /// A quicker `ready`, which may say yes wrongly.
+    bool may_be_ready() const noexcept { return reader_.ready() || !overtaken_.empty(); }
+
     /// Whether `drain` has something to do.
     bool ready() const noexcept {
         return reader_.ready() || (!overtaken_.empty() && (head_is_pinned() || has_late_message()));

@@ -6,7 +6,7 @@ using abi::target_of, abi::wait_for;
 
 namespace {
 
-/// From memory of any type.
+/// From memory of any type, into a `value` of zero.
 Status load_word(const Buffer& word, std::uint64_t& value) noexcept {
     const std::optional<weft::uct::Location> location = word.locate(word.base);
     if (!location) {
@@ -17,7 +17,7 @@ Status load_word(const Buffer& word, std::uint64_t& value) noexcept {
     if (location->accelerator != nullptr)
         return Staging::read(*location->accelerator, word.base,
                              {reinterpret_cast<std::byte*>(&value), size});
-    value = AtomicOp::load(word.base, size);
+    std::memcpy(&value, word.base, std::min(size, sizeof value));
     return UCS_OK;
 }
 

@@ -17,16 +17,16 @@ ucs_status_t test(void* request, ucp_tag_recv_info_t* info) noexcept {
     return status;
 }
 
-/// The usual case of `release`: a request of ours that has ended, and a lock that needs no call.
+/// The usual case of `release`: a request of ours that has ended.
 [[gnu::always_inline]] inline bool recycled_at_once(void* handle) noexcept {
     if (!UCS_PTR_IS_PTR(handle))
         return false;
     Request& request = Request::from(handle);
-    const WorkerLock::Attempt lock(request.pool->worker().lock());
-    if (!lock || request.external ||
+    const Worker::ShortPath path(request.pool->worker());
+    if (!path || request.external ||
         request.status.load(std::memory_order_relaxed) == UCS_INPROGRESS)
         return false;
-    request.pool->release(request);
+    request.pool->release_ended(request);
     return true;
 }
 

@@ -24,17 +24,17 @@ struct Buffer {
     }
 
     /// Whether it is in host memory, with no need to ask a driver.
-    bool is_surely_on_host() const noexcept {
+    [[gnu::always_inline]] bool is_surely_on_host() const noexcept {
         return memory == UCS_MEMORY_TYPE_HOST ||
                (!names_accelerator() && !ucs::has_detour(ucs::Detour::find_memory_type));
     }
 
     /// Gives the length if the buffer is valid and is plain bytes in host memory.
-    bool is_plain(std::size_t& length) const noexcept {
+    [[gnu::always_inline]] bool is_plain(std::size_t& length) const noexcept {
         return is_contiguous(length) && (is_surely_on_host() || is_found_on_host(base, memory));
     }
 
-    bool is_contiguous(std::size_t& length) const noexcept {
+    [[gnu::always_inline]] bool is_contiguous(std::size_t& length) const noexcept {
         return datatype_class() == UCP_DATATYPE_CONTIG &&
                !__builtin_mul_overflow(count, datatype >> UCP_DATATYPE_SHIFT, &length) &&
                (base != nullptr || length == 0);

@@ -85,20 +85,21 @@ std::optional<uct::Location> locate(const Buffer& buffer, const uct::Region& reg
 
 Status Cursor::open_other(const Buffer& buffer, Use use, Reentry* reentry) noexcept {
     Status status = UCS_OK;
-    reentry_ = reentry;
     if (Packer* type = Packer::from(buffer.datatype);
         type != nullptr && buffer.datatype_class() == UCP_DATATYPE_GENERIC)
-        open_generic(static_cast<GenericType&>(*type), buffer, use);
+        open_generic(static_cast<GenericType&>(*type), buffer, use, reentry);
     else
         status = open_described(buffer, use);
     ucs::profile::Span::set_bytes_of_call(length());
     return status;
 }
 
-void Cursor::open_generic(GenericType& type, const Buffer& buffer, Use use) noexcept {
+void Cursor::open_generic(GenericType& type, const Buffer& buffer, Use use,
+                          Reentry* reentry) noexcept {
     type.retain();
     adopt(type);
     calls_client_ = true;
+    reentry_ = reentry;
     const DatatypeCall call = call_packer();
     region_.base = use == Use::pack
                        ? type.ops.start_pack(type.context, buffer.base, buffer.count)

@@ -125,7 +125,7 @@ public:
 
 private:
     Status open_other(const Buffer& buffer, Use use, Reentry* reentry) noexcept;
-    void open_generic(GenericType& type, const Buffer& buffer, Use use) noexcept;
+    void open_generic(GenericType& type, const Buffer& buffer, Use use, Reentry* reentry) noexcept;
     Status open_described(const Buffer& buffer, Use use) noexcept;
     bool list_blocks(const Layout& layout, uct::Region& region) noexcept;
     void adopt(Packer& packer) noexcept {
@@ -142,11 +142,13 @@ private:
     uct::Region region_; ///< if packed, `base` is the packer's state
     std::size_t offset_ = 0;
     Packer* packer_ = nullptr;
-    uct::RegionWalker walker_;
+    union {
+        uct::RegionWalker walker_{};
+        Reentry* reentry_; ///< with `calls_client_`
+    };
     ucs_memory_type_t memory_ = UCS_MEMORY_TYPE_HOST;
     bool owns_something_ = false; ///< a reference to the packer, or else the region's list
     bool calls_client_ = false;   ///< the packer is a generic datatype
-    Reentry* reentry_;            ///< set only with `calls_client_`
 };
 
 } // namespace weft::ucp

@@ -5,7 +5,6 @@
 #include <ucp/api/ucp.h>
 
 #include <atomic>
-#include <bit>
 #include <cstdint>
 #include <cstring>
 
@@ -21,7 +20,7 @@ struct AtomicOp {
     std::uint32_t size;
 
     static bool is_size(std::size_t size) noexcept {
-        return std::has_single_bit(size) && size <= 8;
+        return size == 8 || size == 4 || size == 2 || size == 1;
     }
 
     bool fits(std::uint64_t address) const noexcept {
@@ -54,15 +53,14 @@ struct AtomicOp {
         return {Code::compare_swap, guess, result};
     }
 
+    /// Like `store`, only for 4 or 8 bytes.
     static std::uint64_t load(const void* from, std::size_t size) noexcept {
         std::uint64_t wide = 0;
         std::uint32_t narrow = 0;
         if (size == 8)
             std::memcpy(&wide, from, sizeof wide);
-        else if (size == 4)
-            std::memcpy(&narrow, from, sizeof narrow);
         else
-            std::memcpy(&narrow, from, size == 2 ? 2 : 1);
+            std::memcpy(&narrow, from, sizeof narrow);
         return wide | narrow;
     }
 

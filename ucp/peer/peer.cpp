@@ -92,6 +92,7 @@ bool Peer::attach(Request& request) noexcept {
     request.peer = this;
     static_cast<TransferState&>(request.transfer) = {.plan = plan_,
                                                      .endpoint = Transfer::no_endpoint};
+    std::construct_at(&request.transfer.link, request);
     requests_.push_back(request);
     note_unflushed();
     worker_.wake_sleeper();
@@ -169,7 +170,7 @@ void Peer::finish(Request& request, Status status) noexcept {
     Transfer& transfer = request.transfer;
     request.leave_queue();
     request.ucs::ListHook<OfPeer>::unlink();
-    request.ucs::ListHook<OfEndpoint>::unlink();
+    transfer.link.unlink();
     if (transfer.posted)
         channel_->cancel(request);
     if (transfer.exposed)
@@ -249,23 +250,24 @@ Request* Peer::find(ucs::SlotId id, bool sending) const noexcept {
                : nullptr;
 }
 
-void Peer::end_requests(ucs::List<Request, OfEndpoint>& doomed, Status status) noexcept {
+void Peer::end_requests(ucs::List<EndpointLink>& doomed, Status status) noexcept {
     // They must not hold up a message that one of their callbacks sends, nor be sent after it.
-    for (Request& request : doomed) {
+    for (const EndpointLink& link : doomed) {
+        Request& request = link.request;
         request.leave_queue();
         if (const auto abandon = std::exchange(request.transfer.abandon, nullptr))
             abandon(request);
     }
     // Flushes may have waited behind them. Stream sends that still have to wait will go back.
     resume_messages(streams.stalled);
-    while (Request* request = doomed.first())
-        finish(*request, status);
+    while (const EndpointLink* link = doomed.first())
+        finish(link->request, status);
 }
 
 void Peer::end_all_requests(Status status) noexcept {
-    ucs::List<Request, OfEndpoint> doomed;
+    ucs::List<EndpointLink> doomed;
     for (Request& request : requests_)
-        doomed.push_back(request);
+        doomed.push_back(request.transfer.link);
     end_requests(doomed, status);
 }
 

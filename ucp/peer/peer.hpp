@@ -230,7 +230,7 @@ public:
     const ucs::List<Request, OfPeer>& requests() const noexcept { return requests_; }
 
     /// Ends what was posted on an endpoint, and so empties the list.
-    void end_requests(ucs::List<Request, OfEndpoint>& doomed, Status status) noexcept;
+    void end_requests(ucs::List<EndpointLink>& doomed, Status status) noexcept;
     void end_all_requests(Status status) noexcept;
 
     /// Puts it on the list that a flush of the worker goes through.

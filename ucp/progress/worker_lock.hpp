@@ -2,83 +2,42 @@
 
 #include "ucs/biased_lock.hpp"
 
-#include <cstdint>
-
 namespace weft::ucp {
 
-/// Keeps a worker's threads apart, at the least cost that they allow. It is re-entrant, because
-/// callbacks call back in.
+/// Keeps a worker's threads apart. It is biased to the owner if there is one at a time, and is
+/// otherwise a mutex. Both are re-entrant, because callbacks call back in.
 class WorkerLock {
 public:
-    enum class Kind : std::uint8_t {
-        none,   ///< one thread at a time uses the worker
-        biased, ///< ... and a progress thread borrows it
-        mutex,  ///< any threads do
-    };
-
-    static Kind kind_for(bool several_owners, bool progress_thread) noexcept {
-        if (several_owners)
-            return Kind::mutex;
-        if (!progress_thread)
-            return Kind::none;
-        return ucs::BiasedLock::is_supported() ? Kind::biased : Kind::mutex;
+    WorkerLock(bool several_owners, bool progress_thread) noexcept
+        : is_mutex_(several_owners || (progress_thread && !ucs::BiasedLock::is_supported())) {
+        if (is_mutex_)
+            biased_.retire();
     }
 
-    explicit WorkerLock(Kind kind) noexcept : kind_(kind) {}
+    bool is_mutex() const noexcept { return is_mutex_; }
 
-    Kind kind() const noexcept { return kind_; }
+    /// For an `Attempt`, which fails if this is a mutex.
+    ucs::BiasedLock& biased() noexcept { return biased_; }
 
-    void lock() noexcept {
-        if (kind_ != Kind::none) [[unlikely]]
-            kind_ == Kind::biased ? biased_.lock() : mutex_.lock();
-    }
-
-    void unlock() noexcept {
-        if (kind_ != Kind::none) [[unlikely]]
-            kind_ == Kind::biased ? biased_.unlock() : mutex_.unlock();
-    }
-
-    /// Has the lock for its lifetime, if taking that needs no call.
-    class Attempt {
-    public:
-        [[gnu::always_inline]] explicit Attempt(WorkerLock& lock) noexcept {
-            if (lock.kind_ == Kind::none) [[likely]]
-                return;
-            if (lock.kind_ == Kind::biased && lock.biased_.try_lock())
-                held_ = &lock.biased_;
-            else
-                succeeded_ = false;
-        }
-        [[gnu::always_inline]] ~Attempt() {
-            if (held_ != nullptr) [[unlikely]]
-                held_->unlock();
-        }
-        Attempt(const Attempt&) = delete;
-        Attempt& operator=(const Attempt&) = delete;
-
-        explicit operator bool() const noexcept { return succeeded_; }
-
-    private:
-        ucs::BiasedLock* held_ = nullptr;
-        bool succeeded_ = true;
-    };
+    void lock() noexcept { is_mutex_ ? mutex_.lock() : biased_.lock(); }
+    void unlock() noexcept { is_mutex_ ? mutex_.unlock() : biased_.unlock(); }
 
     // For the progress thread, as in `ucs::BiasedLock`.
 
     bool try_borrow() noexcept {
-        if (kind_ == Kind::biased)
+        if (!is_mutex_)
             return biased_.try_borrow();
         mutex_.lock();
         return true;
     }
 
-    void give_back() noexcept { kind_ == Kind::biased ? biased_.give_back() : mutex_.unlock(); }
+    void give_back() noexcept { is_mutex_ ? mutex_.unlock() : biased_.give_back(); }
 
     /// Whether the borrower may stay to poll. A mutex doesn't tell if anybody waits for it.
-    bool may_keep() const noexcept { return kind_ == Kind::biased && !biased_.owner_waits(); }
+    bool may_keep() const noexcept { return !is_mutex_ && !biased_.owner_waits(); }
 
 private:
-    Kind kind_;
+    bool is_mutex_;
     ucs::BiasedLock biased_;
     std::recursive_mutex mutex_;
 };
