@@ -74,8 +74,8 @@ Endpoint::~Endpoint() {
     peer_->endpoints.erase(ordinal());
     while (EndpointLink* link = attached_.first()) {
         link->unlink();
-        if (link->request.transfer.sending)
-            link->request.stake = Stake::none;
+        if (link->request().transfer.sending)
+            link->request().stake = Stake::none;
     }
     stream::discard(*peer_, ordinal());
 }

@@ -93,8 +93,7 @@ struct OneSided {
 
 /// Puts an attached request on its endpoint's list.
 struct EndpointLink : ucs::ListHook<> {
-    explicit EndpointLink(Request& owner) noexcept : request(owner) {}
-    Request& request;
+    Request& request() noexcept;
 };
 
 /// What a request needs while it depends on a peer. `Peer::attach` starts it afresh.
@@ -124,13 +123,13 @@ struct TransferState {
     bool under_way : 1; ///< ... among `under_way`
     bool hinders : 1;   ///< ... among `hindrances`
     bool holds_key : 1;
-    bool any_order : 1; ///< of rendezvous data: its fragments may overtake each other
-    bool striped : 1;   ///< it owns `stripes`
+    bool any_order : 1;     ///< of rendezvous data: its fragments may overtake each other
+    bool striped : 1;       ///< it owns `stripes`
+    bool copied_header : 1; ///< it owns `am.header_copy`
+    bool packed_ahead : 1;  ///< it owns `packed`
 
     ucs::SlotId id; ///< our name for it on the wire
     ucs::SlotId remote_id;
-    std::byte* header_copy; ///< from `malloc`; freed when the request ends
-    PackedFragment* packed; ///< from the worker's pool; the next fragment, which has found no room
 };
 
 /// The same, with what only some protocols set and use.
@@ -141,11 +140,16 @@ struct Transfer : TransferState {
     union {
         EndpointLink link; ///< made by `Peer::attach`
     };
-    uct::Window window;
+    union {
+        uct::Window window;
+        /// From the worker's pool: the next fragment of a generic datatype, which has no window.
+        PackedFragment* packed;
+    };
     union {
         struct {
             wire::AmEnvelope envelope;
             const std::byte* header;
+            std::byte* header_copy; ///< from `malloc`; freed when the request ends
         } am;
         struct {
             std::int64_t since; ///< nanoseconds on the steady clock, or zero
@@ -241,10 +245,21 @@ static_assert(std::is_trivially_destructible_v<Request>);
 
 /// What a request takes before the client's area, which is aligned for any type.
 constexpr std::size_t request_footprint = ucs::align_up(sizeof(Request), alignof(std::max_align_t));
+static_assert(request_footprint <= 6 * 64,
+              "one more cache line costs Open MPI 4% of its message rate");
 
 inline Request& Request::from(void* handle) noexcept {
     return *reinterpret_cast<Request*>(static_cast<std::byte*>(handle) - request_footprint);
 }
+
+// Both compilers give the offset in a class with several bases, as none is virtual.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Winvalid-offsetof"
+inline Request& EndpointLink::request() noexcept {
+    return *reinterpret_cast<Request*>(reinterpret_cast<std::byte*>(this) -
+                                       offsetof(Request, transfer.link));
+}
+#pragma GCC diagnostic pop
 
 inline void* Request::client_handle() noexcept {
     return reinterpret_cast<std::byte*>(this) + request_footprint;

@@ -92,7 +92,7 @@ bool Peer::attach(Request& request) noexcept {
     request.peer = this;
     static_cast<TransferState&>(request.transfer) = {.plan = plan_,
                                                      .endpoint = Transfer::no_endpoint};
-    std::construct_at(&request.transfer.link, request);
+    std::construct_at(&request.transfer.link);
     requests_.push_back(request);
     note_unflushed();
     worker_.wake_sleeper();
@@ -186,9 +186,9 @@ void Peer::finish(Request& request, Status status) noexcept {
     }
     if (assembly.request == &request)
         assembly.request = nullptr;
-    if (transfer.header_copy != nullptr)
-        std::free(transfer.header_copy);
-    if (transfer.packed != nullptr)
+    if (transfer.copied_header)
+        std::free(transfer.am.header_copy);
+    if (transfer.packed_ahead)
         drop_packed(request);
     end_one_sided(request, status);
 
@@ -252,16 +252,16 @@ Request* Peer::find(ucs::SlotId id, bool sending) const noexcept {
 
 void Peer::end_requests(ucs::List<EndpointLink>& doomed, Status status) noexcept {
     // They must not hold up a message that one of their callbacks sends, nor be sent after it.
-    for (const EndpointLink& link : doomed) {
-        Request& request = link.request;
+    for (EndpointLink& link : doomed) {
+        Request& request = link.request();
         request.leave_queue();
         if (const auto abandon = std::exchange(request.transfer.abandon, nullptr))
             abandon(request);
     }
     // Flushes may have waited behind them. Stream sends that still have to wait will go back.
     resume_messages(streams.stalled);
-    while (const EndpointLink* link = doomed.first())
-        finish(link->request, status);
+    while (EndpointLink* link = doomed.first())
+        finish(link->request(), status);
 }
 
 void Peer::end_all_requests(Status status) noexcept {

@@ -88,14 +88,15 @@ bool try_send_whole(Endpoint& endpoint, const wire::AmEnvelope& envelope, ucs::B
 void keep_header(Request& request) noexcept {
     Transfer& transfer = request.transfer;
     const std::size_t size = transfer.am.envelope.header_size;
-    transfer.header_copy = static_cast<std::byte*>(std::malloc(size));
-    if (transfer.header_copy == nullptr) {
+    transfer.am.header_copy = static_cast<std::byte*>(std::malloc(size));
+    if (transfer.am.header_copy == nullptr) {
         WEFT_LOG(error, "out of memory for the header of an active message");
         request.peer->finish(request, UCS_ERR_NO_MEMORY);
         return;
     }
-    std::memcpy(transfer.header_copy, transfer.am.header, size);
-    transfer.am.header = transfer.header_copy;
+    transfer.copied_header = true;
+    std::memcpy(transfer.am.header_copy, transfer.am.header, size);
+    transfer.am.header = transfer.am.header_copy;
 }
 
 [[gnu::cold]] ucs_status_ptr_t refuse(const Outgoing& message, std::size_t max_header) noexcept {
