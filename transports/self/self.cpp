@@ -46,8 +46,8 @@ struct Alarm {
 /// Messages wait in a ring for progress, as on any transport, so no callback runs inside a send.
 class SelfChannel final : public uct::Channel {
 public:
-    explicit SelfChannel(Alarm& alarm)
-        : alarm_(alarm), writer_(memory_->ring()), reader_(memory_->ring()),
+    SelfChannel(Alarm& alarm, std::atomic<bool>* attention)
+        : alarm_(alarm), attention_(attention), writer_(memory_->ring()), reader_(memory_->ring()),
           engine_({}, memory_->states), copies_(engine_, space_, memory_->states) {}
 
     const uct::Attributes& attributes() const noexcept override { return self_attributes; }
@@ -60,11 +60,15 @@ public:
     void commit(uct::Kind kind, std::size_t header_size,
                 std::size_t payload_size) noexcept override {
         writer_.commit(kind, header_size, payload_size);
+        note_use();
         if (std::exchange(alarm_.armed, false))
             alarm_.bell->ring();
     }
 
-    uct::BulkCopy* bulk() noexcept override { return &copies_; }
+    uct::BulkCopy* bulk() noexcept override {
+        note_use();
+        return &copies_;
+    }
 
     uct::Status flush(uct::Completion& completion) noexcept override {
         return copies_.flush(completion);
@@ -73,6 +77,13 @@ public:
     void cancel(uct::Completion& completion) noexcept override { copies_.cancel(completion); }
 
     bool has_work() const noexcept { return reader_.ready() || !engine_.idle(); }
+
+    /// MPI libraries connect to their own rank and seldom send to it, so an idle channel rests.
+    bool needs_polling() noexcept {
+        const bool is_idle = state_ != State::used && !has_work();
+        state_ = is_idle && attention_ != nullptr ? State::resting : State::polled;
+        return state_ == State::polled;
+    }
 
     unsigned deliver(uct::Receiver& receiver) noexcept {
         return reader_.drain(messages_per_poll, [&](const uct::Message& message) {
@@ -86,7 +97,16 @@ public:
     }
 
 private:
+    enum class State { resting, polled, used };
+
+    void note_use() noexcept {
+        if (std::exchange(state_, State::used) == State::resting && attention_ != nullptr)
+            attention_->store(true, std::memory_order_relaxed);
+    }
+
     Alarm& alarm_;
+    std::atomic<bool>* attention_;
+    State state_ = State::resting;
     ucs::Mapping mapping_{sizeof(Memory)};
     Memory* memory_ = reinterpret_cast<Memory*>(mapping_.base());
     local::RingWriter writer_;
@@ -109,15 +129,14 @@ public:
     uct::Channel& connect(ucs::Bytes address) override {
         if (ucs::read_as<std::uint64_t>(address) != id_)
             throw ucs::Error(UCS_ERR_UNREACHABLE, "the peer is another worker");
-        if (!channel_) {
-            channel_.emplace(alarm_);
-            if (attention_ != nullptr)
-                attention_->store(true);
-        }
+        if (!channel_)
+            channel_.emplace(alarm_, attention_);
         return *channel_;
     }
 
-    bool needs_polling(bool /*others_busy*/) noexcept override { return channel_.has_value(); }
+    bool needs_polling(bool /*others_busy*/) noexcept override {
+        return channel_ && channel_->needs_polling();
+    }
 
     unsigned progress() noexcept override { return has_work() ? channel_->progress(receiver_) : 0; }
     unsigned deliver(uct::Receiver& receiver) noexcept override {
