@@ -132,6 +132,7 @@ Status Cursor::open_described(const Buffer& buffer, Use use) noexcept {
         adopt(type);
     }
     region_ = region;
+    std::construct_at(&walker_);
     return UCS_OK;
 }
 

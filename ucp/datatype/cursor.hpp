@@ -20,6 +20,8 @@ class Cursor {
 public:
     enum class Use : bool { pack, unpack };
 
+    Cursor() noexcept {}
+
     /// On an error, one message has been logged and the cursor is empty. `reentry` is that of the
     /// worker whose operation this is.
     [[gnu::always_inline]] Status open(const Buffer& buffer, Use use,
@@ -92,7 +94,8 @@ public:
 
     /// As `next`, at any offset up to the length.
     uct::Slice at(std::size_t offset, std::size_t size) noexcept {
-        return {region_, offset, is_packed() ? 0 : std::min(size, length() - offset), &walker_};
+        return {region_, offset, is_packed() ? 0 : std::min(size, length() - offset),
+                region_.pieces != 0 ? &walker_ : nullptr};
     }
 
     /// Packs the next `size` bytes, at most `remaining`, and returns how many it did pack: a
@@ -143,8 +146,8 @@ private:
     std::size_t offset_ = 0;
     Packer* packer_ = nullptr;
     union {
-        uct::RegionWalker walker_{};
-        Reentry* reentry_; ///< with `calls_client_`
+        uct::RegionWalker walker_; ///< made by `open_described`; a plain buffer never uses it
+        Reentry* reentry_;         ///< with `calls_client_`
     };
     ucs_memory_type_t memory_ = UCS_MEMORY_TYPE_HOST;
     bool owns_something_ = false; ///< a reference to the packer, or else the region's list

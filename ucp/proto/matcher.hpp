@@ -82,6 +82,7 @@ public:
         return first == nullptr || ((first->tag ^ tag) & mask) == 0 ? first : search(tag, mask);
     }
 
+    bool empty() const noexcept { return arrivals_.empty(); }
     HeldMessage* oldest() const noexcept { return arrivals_.first(); }
 
     /// The message is left on no list.

@@ -52,7 +52,7 @@ ucs_status_ptr_t receive(Worker& worker, const Buffer& buffer, std::uint64_t tag
                                              std::uint64_t tag, std::uint64_t mask,
                                              const Reporting& reporting) noexcept {
     std::size_t length = 0;
-    if (worker.unexpected.oldest() != nullptr || !buffer.is_plain(length) ||
+    if (!worker.unexpected.empty() || !buffer.is_plain(length) ||
         !worker.requests.has_spare(reporting)) [[unlikely]]
         return nullptr;
     Request& request = *worker.requests.create(reporting);
