@@ -16,7 +16,8 @@ constexpr ucs::Duration longest_look = 4ms;
 // Even armed ports are looked at this often: a peer in another network namespace can't wake them.
 constexpr ucs::Duration longest_sleep = 250ms;
 
-// After a message, more tend to follow. Polling for this long spares each of them a wake-up.
+// After a one-sided message, more tend to follow. Polling for this long spares each of them a
+// wake-up.
 constexpr ucs::Duration poll_after_message = 50us;
 
 } // namespace
@@ -53,16 +54,19 @@ void ProgressThread::run() noexcept {
     ucs::prefer_short_turns();
     ucs::Duration nap = first_nap;
     sleep(nap, false);
-    while (!stopping_) {
+    for (unsigned quiet_turns = 0; !stopping_;) {
         const Outcome outcome = owner_polled_.exchange(false) ? Outcome{} : take_turn();
-        const ucs::Duration limit =
-            outcome.armed && outcome.answered ? longest_sleep : longest_look;
-        nap = outcome.worked ? first_nap : std::min(2 * nap, limit);
+        quiet_turns = outcome.armed && !outcome.set_aside ? quiet_turns + 1 : 0;
+        // On a network every message wakes a sleeper, which then takes a CPU from some rank. So
+        // the thread only naps while the traffic is two-sided.
+        const bool on_ports = outcome.armed && (outcome.served || quiet_turns > 1);
+        const ucs::Duration limit = on_ports && outcome.answered ? longest_sleep : longest_look;
+        nap = outcome.served ? first_nap : std::min(2 * nap, limit);
         // More is likely to be waiting at a port that was busy again at once. What has woken a
         // sleeping owner too is left to that owner.
-        if (outcome.worked && !outcome.armed)
+        if (outcome.served && !outcome.armed)
             std::this_thread::yield();
-        else if (sleep(nap, outcome.armed) && outcome.owner_asleep)
+        else if (sleep(nap, on_ports) && outcome.owner_asleep)
             sleep(first_nap, false);
     }
 }
@@ -74,17 +78,22 @@ ProgressThread::Outcome ProgressThread::take_turn() noexcept {
         return outcome;
     outcome.owner_asleep = worker_.has_sleeper();
     const auto armed = [](const auto& port) { return port->arm() == uct::done; };
+    const std::size_t set_aside_before = set_aside_.size();
+    unsigned events = 0;
     for (ucs::Time poll_until{}; !stopping_;) {
-        if (serve(outcome) != 0) {
-            outcome.worked = true;
+        served_ = 0;
+        events += serve(outcome);
+        if (served_ != 0) {
+            outcome.served = true;
             poll_until = ucs::now() + poll_after_message;
         }
         if (!lock.may_keep() || ucs::now() >= poll_until)
             break;
     }
+    outcome.set_aside = set_aside_.size() != set_aside_before;
     outcome.armed = std::ranges::all_of(worker_.ports.all(), armed);
     // A port that can't be armed may have work that only the owner can do.
-    if (outcome.worked || !outcome.armed)
+    if (events != 0 || outcome.served || !outcome.armed)
         worker_.call_attention();
     lock.give_back();
     return outcome;
@@ -97,7 +106,7 @@ unsigned ProgressThread::serve(Outcome& outcome) noexcept {
         events += port->deliver(*this);
     outcome.answered = true;
     for (Peer& peer : worker_.unflushed)
-        outcome.answered = peer.send_in_background(events) && outcome.answered;
+        outcome.answered = peer.send_in_background(served_) && outcome.answered;
     return events;
 }
 
@@ -109,8 +118,10 @@ bool ProgressThread::sleep(ucs::Duration limit, bool on_ports) noexcept {
 
 bool ProgressThread::on_message(uct::Channel& from, const uct::Message& message) noexcept {
     const auto kind = static_cast<wire::Kind>(message.kind);
-    if (kind == wire::Kind::hello || wire::is_for_target(kind))
+    if (kind == wire::Kind::hello || wire::is_for_target(kind)) {
+        ++served_;
         return worker_.on_message(from, message);
+    }
     if (kind == wire::Kind::share)
         return true; // The origin will do it all.
     if (bytes_set_aside_ > worker_.context().settings().unexpected_limit)
@@ -129,9 +140,10 @@ bool ProgressThread::on_message(uct::Channel& from, const uct::Message& message)
 // A put is done once its bytes are in place.
 uct::Slice ProgressThread::place(uct::Channel& from, uct::Kind kind, ucs::Bytes header,
                                  std::size_t size) noexcept {
-    return static_cast<wire::Kind>(kind) == wire::Kind::put
-               ? worker_.place(from, kind, header, size)
-               : uct::Slice{};
+    if (static_cast<wire::Kind>(kind) != wire::Kind::put)
+        return {};
+    ++served_;
+    return worker_.place(from, kind, header, size);
 }
 
 unsigned ProgressThread::hand_over() noexcept {

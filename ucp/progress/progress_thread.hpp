@@ -45,7 +45,8 @@ private:
 
     /// How a turn with the worker has left it.
     struct Outcome {
-        bool worked = false;
+        bool served = false;       ///< one-sided operations
+        bool set_aside = false;    ///< other messages
         bool armed = false;        ///< the ports' descriptors will announce the next message
         bool answered = false;     ///< nothing waits for room
         bool owner_asleep = false; ///< on the same descriptors
@@ -66,6 +67,7 @@ private:
     Worker& worker_;
     std::atomic<bool> owner_polled_ = false; ///< since the thread last looked
     std::atomic<bool> stopping_ = false;
+    unsigned served_ = 0; ///< messages of one-sided operations, in the current poll
     std::list<SetAside> set_aside_;
     std::size_t bytes_set_aside_ = 0;
     std::optional<ucs::Bell> stop_bell_;
