@@ -4,6 +4,7 @@ project('weft', 'c', 'cpp',
   meson_version: '>=1.0',
   default_options: [
     'buildtype=release',
+    'b_ndebug=if-release',
     'c_std=gnu11',
     'cpp_std=c++20',
     'warning_level=2',
@@ -25,6 +26,11 @@ add_project_arguments(
     # It fuses loads of fields that were stored one by one, which stalls store forwarding.
     '-fno-tree-slp-vectorize'),
   language: 'cpp')
+
+# Meson ignores a subproject's default for b_ndebug, and its own default keeps assertions in a release.
+if meson.is_subproject() and get_option('buildtype') == 'release'
+  add_project_arguments('-DNDEBUG', language: ['c', 'cpp'])
+endif
 
 # Skylake and its successors decode a jump that crosses a 32-byte boundary afresh every time.
 data_path_args = cpp.get_supported_arguments('-Wa,-mbranches-within-32B-boundaries')

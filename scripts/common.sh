@@ -74,7 +74,7 @@ configure() {
 # configure_fuzzing LEVEL: sets up build-fuzz/, with AddressSanitizer and UBSan, optimised to that level.
 configure_fuzzing() {
     CC=clang CXX=clang++ configure build-fuzz -Dtests=enabled -Db_sanitize=address,undefined \
-        -Db_lundef=false -Doptimization="$1" -Ddebug=false \
+        -Db_lundef=false -Db_ndebug=false -Doptimization="$1" -Ddebug=false \
         '-Dcpp_args=-g1 -fsanitize=fuzzer-no-link' >/dev/null
 }
 
