@@ -101,7 +101,7 @@ public:
     [[gnu::always_inline]] bool send_in_cell(const Header& header, const Buffer& buffer,
                                              std::size_t& length) noexcept {
         Peer& peer = *peer_;
-        uct::CellWriter* cells = peer.channel().cells();
+        uct::CellWriter* cells = peer.channel().capabilities().cells;
         if (cells == nullptr || !buffer.is_plain(length) || !can_send_at_once(length) ||
             !cells->send_in_cell(static_cast<uct::Kind>(Header::kind),
                                  std::bit_cast<std::uint64_t>(header),

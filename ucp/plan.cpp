@@ -15,13 +15,13 @@ constexpr std::size_t unlimited = std::numeric_limits<std::size_t>::max();
 // where the round trip is about a tenth of the transfer.
 std::size_t modelled_threshold(const uct::Attributes& lane) {
     // Where a device reads the data, it spares both sides their copies.
-    if (lane.bulk_by_device)
+    if (lane.copier == uct::Copier::device)
         return lane.bulk_from;
     const double bytes_per_round_trip = 2 * lane.latency * lane.bandwidth;
     const std::size_t modelled = std::bit_ceil(static_cast<std::size_t>(10 * bytes_per_round_trip));
     // A link's nominal speed may be far too low, and its eager data needs no copy if it is
     // expected.
-    return lane.dials ? std::clamp(modelled, 256 * ucs::KiB, 512 * ucs::KiB) : modelled;
+    return lane.needs_handshake() ? std::clamp(modelled, 256 * ucs::KiB, 512 * ucs::KiB) : modelled;
 }
 
 } // namespace
@@ -31,13 +31,14 @@ Plan Plan::choose(const uct::Attributes& lane, const Settings& settings, bool gu
     plan.lane = lane;
     plan.guarded = guarded;
     plan.rendezvous_from =
-        (lane.on_host ? settings.rendezvous_from.intra : settings.rendezvous_from.inter)
+        (lane.is_on_host() ? settings.rendezvous_from.intra : settings.rendezvous_from.inter)
             .value_or(modelled_threshold(lane));
     plan.whole_below = std::min(lane.least_fragment + 1, plan.rendezvous_from);
     plan.bulk = !lane.bulk.empty() && settings.scheme != Scheme::messages;
     plan.scheme = plan.bulk ? settings.scheme : Scheme::messages;
     // A write by the peer can't be stopped, which would let a stuck peer hold up a close.
-    plan.assist = plan.bulk && lane.bulk_assist && !guarded && plan.scheme != Scheme::read;
+    plan.assist = plan.bulk && lane.copier == uct::Copier::both_cpus && !guarded &&
+                  plan.scheme != Scheme::read;
     return plan;
 }
 
@@ -66,7 +67,7 @@ std::vector<Plan::Range> Plan::ranges() const {
             lane.transport);
         return all;
     }
-    if (lane.bulk_by_device)
+    if (lane.copier == uct::Copier::device)
         add(unlimited, "rendezvous, read by the receiver's devices, striped over rails", lane.bulk);
     if (scheme == Scheme::automatic && lane.bulk_from > 0)
         add(assist ? lane.bulk_from : unlimited,

@@ -141,7 +141,7 @@ struct Transfer : TransferState {
         EndpointLink link; ///< made by `Peer::attach`
     };
     union {
-        uct::Window window;
+        uct::RemoteBuffer window;
         /// From the worker's pool: the next fragment of a generic datatype, which has no window.
         PackedFragment* packed;
     };

@@ -137,7 +137,7 @@ struct Offer {
     ucs::SlotId send;
     std::uint64_t length;
     std::uint64_t flags;
-    uct::Window window;
+    uct::RemoteBuffer window;
 };
 
 struct TagOffer {
@@ -171,7 +171,7 @@ struct Data {
 struct Invite {
     static constexpr Kind kind = Kind::invite;
     ucs::SlotId send;
-    uct::Window target;
+    uct::RemoteBuffer target;
 };
 
 /// Sent on a rail, it asks for a window that is good there. The answer comes on the same rail, or
@@ -185,7 +185,7 @@ struct Borrow {
 struct Lent {
     static constexpr Kind kind = Kind::lent;
     ucs::SlotId receive;
-    uct::Window window;
+    uct::RemoteBuffer window;
 };
 
 /// The rest of the data will never come.
@@ -259,7 +259,7 @@ struct Share {
     std::uint64_t address;
     std::uint64_t length;
     std::uint64_t is_put;
-    uct::Window window;
+    uct::RemoteBuffer window;
 };
 
 /// Asks for `Confirmed` with the same count, once all earlier operations are done and answered.

@@ -49,7 +49,7 @@ public:
         [[gnu::always_inline]] explicit ShortPath(Worker& worker) noexcept
             : lock_(worker.lock_.biased()) {}
         [[gnu::always_inline]] explicit operator bool() const noexcept {
-            return lock_ && !ucs::any_detour();
+            return lock_ && !ucs::is_slow_path_forced();
         }
 
     private:

@@ -1,9 +1,9 @@
 #include "ucs/config/table.hpp"
-#include "ucs/detour.hpp"
 #include "ucs/error.hpp"
 #include "ucs/host.hpp"
 #include "ucs/log.hpp"
 #include "ucs/log_output.hpp"
+#include "ucs/slow_path.hpp"
 
 #include <sys/auxv.h>
 
@@ -61,7 +61,7 @@ void configure(const config::Source& source) {
         warn_once(problem);
     }
     threshold.store(settings.level, std::memory_order_relaxed);
-    set_detour(Detour::trace, settings.level == Level::data);
+    set_slow_path_reason(SlowPathReason::trace, settings.level == Level::data);
 }
 
 const config::TableBase& settings_table() {

@@ -3,7 +3,7 @@
 #include "ucs/bytes.hpp"
 #include "ucs/error.hpp"
 #include "ucs/rows.hpp"
-#include "uct/bulk_copy.hpp"
+#include "uct/remote_access.hpp"
 
 #include <ucs/memory/memory_type.h>
 

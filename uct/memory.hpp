@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ucs/bytes.hpp"
-#include "uct/device_access.hpp"
+#include "uct/remote_access.hpp"
 
 #include <atomic>
 #include <memory>
@@ -23,7 +23,7 @@ public:
 
     virtual std::span<std::byte> memory() const noexcept = 0;
 
-    /// What a peer needs for `Channel::open_key` or `DeviceAccess::open`. It never changes.
+    /// What a peer needs for `SharedMemory::open_key` or `RemoteAccess::open`. It never changes.
     virtual ucs::Bytes key() const noexcept = 0;
 
     /// Whether its device has taken on the atomics. It then does them for this process too, inside
@@ -44,7 +44,7 @@ struct RemoteMemory {
     }
 
     /// Its first byte in this process, for loads, stores and CPU atomics. If null, the memory is
-    /// reached by bulk copy at the owner's addresses.
+    /// reached by single copy at the owner's addresses.
     std::byte* mapped = nullptr;
 
     const std::atomic<std::uint64_t>* state = nullptr;

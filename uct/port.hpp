@@ -33,8 +33,8 @@ public:
     virtual void on_unflushed(Channel& /*channel*/) noexcept {}
 
     /// The remote port is gone or out of reach, and everything that it sent has been delivered. The
-    /// receiver cancels what it has posted and withdraws its windows; the channel is destroyed on
-    /// return.
+    /// receiver cancels what it has posted and withdraws its exposed buffers; the channel is
+    /// destroyed on return.
     virtual void on_failure(Channel& channel, Status status) noexcept = 0;
 
 protected:
@@ -43,7 +43,7 @@ protected:
 
 /// How well a port would reach a remote one, as far as can be told without sending anything.
 struct Reach {
-    enum class Way { none, detour, routed, direct };
+    enum class Way { none, last_resort, routed, direct };
 
     Way way = Way::direct;
     double bandwidth = 0;      ///< of the slower end, in bytes a second; zero if it is this one
@@ -93,7 +93,7 @@ public:
 struct PortOptions {
     bool wakeup = false; ///< the owner will use `event_fd` and `arm`
     /// With `wakeup`: a transport whose senders pay for wake-ups may leave out all but those of
-    /// `Channel::wake_peer`.
+    /// `SharedMemory::wake_peer`.
     bool wakeup_on_request = false;
     std::atomic<bool>* attention = nullptr; ///< set from any thread; see `needs_polling`
 };

@@ -13,7 +13,7 @@ namespace weft::uct {
 /// Bytes in this process, in one piece or in a list of pieces. The owner keeps the bytes and the
 /// list alive.
 struct Region {
-    /// Bulk copy and devices pay for each piece, so they lose to messages on smaller ones.
+    /// Single copy and devices pay for each piece, so they lose to messages on smaller ones.
     static constexpr std::size_t least_direct_piece = 4096;
 
     void* base = nullptr;   ///< the bytes, or an array of `pieces` `iovec`s
@@ -21,6 +21,9 @@ struct Region {
     std::size_t length = 0;
 
     std::size_t average_piece() const noexcept { return pieces == 0 ? length : length / pieces; }
+    bool is_scattered() const noexcept {
+        return pieces != 0 && average_piece() < least_direct_piece;
+    }
 };
 
 /// Finds the byte at an offset of a region. The cost is the number of pieces between one offset

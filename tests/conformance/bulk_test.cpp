@@ -7,7 +7,7 @@
 
 using namespace weft;
 using namespace weft::test;
-using Sharing = uct::BulkCopy::Sharing;
+enum class Sharing : bool { alone, assisted };
 
 namespace {
 
@@ -43,7 +43,7 @@ struct Memory {
 
 /// It reads without progress, and only from one piece.
 bool has_device(const Link& link) {
-    return link.forward().attributes().dials;
+    return link.forward().attributes().needs_handshake();
 }
 
 bool is_libfabric(const Link& link) {
@@ -55,14 +55,19 @@ struct Copy {
     Copy(const Link& link, std::size_t size, bool scattered_source = false,
          bool scattered_target = false)
         : source(pattern(size, size), scattered_source && !has_device(link), 1),
-          target(Data(size), scattered_target, 2), owner(*link.forward().bulk()),
-          reader(*link.backward().bulk()), window(owner.expose(source.region()).value()) {}
+          target(Data(size), scattered_target, 2), owner(*link.forward().remote_access()),
+          reader(*link.backward().remote_access()), window(owner.expose(source.region()).value()) {}
 
     uct::Status read(Sharing sharing, std::size_t offset = 0) {
-        return reader.read(window, target.region(), offset, sharing, waiter);
+        return sharing == Sharing::assisted
+                   ? reader.assistance()->lead_read(window, target.region(), waiter)
+                   : reader.read(window, target.region(), offset, waiter);
     }
 
-    void assist() { owner.assist(window, source.region(), reader.describe(target.region())); }
+    void assist() {
+        owner.assistance()->assist_read(window, source.region(),
+                                        reader.assistance()->describe(target.region()));
+    }
 
     bool arrived() const {
         return waiter.status == UCS_OK && source.in_order() == target.in_order();
@@ -70,9 +75,9 @@ struct Copy {
 
     Memory source;
     Memory target;
-    uct::BulkCopy& owner;
-    uct::BulkCopy& reader;
-    uct::Window window;
+    uct::RemoteAccess& owner;
+    uct::RemoteAccess& reader;
+    uct::RemoteBuffer window;
     Waiter waiter;
 };
 
@@ -86,12 +91,14 @@ bool ends(Station& station, const Waiter& waiter) {
 }
 
 bool has_bulk(const Link& link) {
-    REQUIRE((link.forward().bulk() == nullptr) == link.forward().attributes().bulk.empty());
-    return link.forward().bulk() != nullptr;
+    const uct::Attributes& attributes = link.forward().attributes();
+    REQUIRE(attributes.bulk.empty() == (attributes.copier == uct::Copier::none));
+    REQUIRE((attributes.bulk.empty() || link.forward().remote_access() != nullptr));
+    return !attributes.bulk.empty();
 }
 
 bool can_assist(const Link& link) {
-    return link.forward().attributes().bulk_assist;
+    return link.forward().attributes().copier == uct::Copier::both_cpus;
 }
 
 bool is_zero(ucs::Bytes bytes) {
@@ -189,7 +196,7 @@ TEST_CASE("after a cancel nobody touches the target, and no completion comes") {
     if (!has_device(link))
         link.progress();
     REQUIRE(copy.waiter.calls == 0);
-    link.backward().cancel(copy.waiter);
+    copy.reader.cancel(copy.waiter);
     std::fill(copy.target.bytes.begin(), copy.target.bytes.end(), std::byte{});
     for (int i = 0; i < 1000; ++i)
         link.progress();
@@ -250,8 +257,8 @@ TEST_CASE("a device's window opens its own bytes, and not their neighbours on th
         return;
     Copy copy(link, 50'000);
     Data longer(50'001);
-    REQUIRE(copy.reader.read(copy.window, {longer.data(), 0, longer.size()}, 50'000, Sharing::alone,
-                             copy.waiter) == uct::posted);
+    REQUIRE(copy.reader.read(copy.window, {longer.data(), 0, longer.size()}, 50'000, copy.waiter) ==
+            uct::posted);
     REQUIRE(ends(link.b(), copy.waiter));
     CHECK(copy.waiter.status == UCS_ERR_CANCELED);
 }
@@ -278,12 +285,11 @@ TEST_CASE("each peer gets its quota of segments in each poll") {
     Station other(link.domain());
     Data small = pattern(40'000, 3);
     Data copied(small.size());
-    uct::BulkCopy& owner = *other.port->connect(link.b().port->address()).bulk();
-    uct::BulkCopy& reader = *link.b().port->connect(other.port->address()).bulk();
+    uct::RemoteAccess& owner = *other.port->connect(link.b().port->address()).remote_access();
+    uct::RemoteAccess& reader = *link.b().port->connect(other.port->address()).remote_access();
     Waiter waiter;
     REQUIRE(reader.read(owner.expose({small.data(), 0, small.size()}).value(),
-                        {copied.data(), 0, copied.size()}, 0, Sharing::alone,
-                        waiter) == uct::posted);
+                        {copied.data(), 0, copied.size()}, 0, waiter) == uct::posted);
 
     link.b().port->progress();
     CHECK(waiter.status == UCS_OK);

@@ -75,7 +75,8 @@ TEST_CASE("a gathered payload arrives whole and in order, placed or not") {
                                &reader};
         std::size_t size = 0;
         REQUIRE(eventually([&] {
-            return (size = link.forward().send_from(1, ucs::bytes_of(header), slice)) != 0 ||
+            return (size = link.forward().capabilities().gather->send_from(1, ucs::bytes_of(header),
+                                                                           slice)) != 0 ||
                    (link.progress(), false);
         }));
         header[1] += size;
@@ -85,14 +86,14 @@ TEST_CASE("a gathered payload arrives whole and in order, placed or not") {
     REQUIRE(eventually([&] { return link.progress(), take_messages(), marks == marks_sent; }));
     CHECK(misplaced == 0);
     CHECK((target == source));
-    CHECK(link.forward().has_sent(link.forward().position()));
+    CHECK(uct::has_sent_all(link.forward()));
 }
 
 TEST_CASE("what a channel took while it failed to connect can go another way") {
     FOR_EACH_SUBJECT;
     const Link link(subject);
     // A module knows at once whether it reaches a port.
-    if (!link.domain().attributes().dials || !module_under_test().empty())
+    if (!link.domain().attributes().needs_handshake() || !module_under_test().empty())
         return;
     Data stale;
     {
@@ -100,12 +101,12 @@ TEST_CASE("what a channel took while it failed to connect can go another way") {
         stale.assign(gone.port->address().begin(), gone.port->address().end());
     }
     uct::Channel& doomed = link.a().port->connect(stale);
-    CHECK(doomed.connecting());
+    CHECK(uct::is_connecting(doomed));
     std::size_t taken = 0;
     while (try_send(doomed, 1, pattern(taken % 20, taken), pattern(taken * 7, taken)))
         ++taken;
     REQUIRE(taken > 0);
-    CHECK_FALSE(doomed.has_sent(doomed.position()));
+    CHECK_FALSE(uct::has_sent_all(doomed));
 
     // By way of another that is connecting, and has a message of its own.
     Data also_stale;
@@ -115,21 +116,22 @@ TEST_CASE("what a channel took while it failed to connect can go another way") {
     }
     uct::Channel& next = link.a().port->connect(also_stale);
     REQUIRE(try_send(next, 2, {}, pattern(4000, 0)));
-    CHECK(doomed.hand_over(next) == uct::done);
-    CHECK(next.hand_over(link.forward()) == uct::done);
+    CHECK(doomed.capabilities().connection->hand_over(next) == uct::done);
+    CHECK(next.capabilities().connection->hand_over(link.forward()) == uct::done);
     REQUIRE(eventually([&] { return link.progress(), !link.b().received.empty(); }));
     link.b().received.pop_front();
     REQUIRE(eventually([&] { return link.progress(), link.b().received.size() == taken; }));
     for (std::size_t i = 0; i < taken; ++i)
         CHECK(link.b().received[i].payload == pattern(i * 7, i));
-    CHECK(link.forward().hand_over(link.forward()) == uct::busy);
+    CHECK(link.forward().capabilities().connection->hand_over(link.forward()) == uct::busy);
 }
 
 TEST_CASE("hanging up ends a channel on both sides, after what was sent") {
     FOR_EACH_SUBJECT;
     const Link link(subject);
     REQUIRE(eventually([&] { return try_send(link.forward(), 1, {}, {}); }));
-    if (!link.forward().hang_up())
+    uct::ConnectionControl* connection = link.forward().capabilities().connection;
+    if (connection == nullptr || !connection->hang_up())
         return;
     CHECK_FALSE(try_send(link.forward(), 1, {}, {}));
     REQUIRE(eventually(

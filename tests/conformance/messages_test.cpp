@@ -133,9 +133,9 @@ TEST_CASE("an address that is malformed, or whose port is gone, is refused") {
         const Station gone(link.domain());
         stale.assign(gone.port->address().begin(), gone.port->address().end());
     }
-    if (link.domain().attributes().dials && module_under_test().empty()) {
+    if (link.domain().attributes().needs_handshake() && module_under_test().empty()) {
         uct::Channel& channel = link.a().port->connect(stale);
-        channel.guard();
+        channel.capabilities().connection->guard();
         CHECK(try_send(channel, 1, {}, {}));
         CHECK(eventually([&] { return link.a().poll_and_tick(), !link.a().failures.empty(); }));
         CHECK(link.a().failures == std::vector{UCS_ERR_UNREACHABLE});

@@ -313,13 +313,12 @@ TEST_CASE("a PID that names the wrong process is never read") {
     });
     twin.await_stop();
 
-    uct::BulkCopy& from = *owner.port->connect(reader.port->address()).bulk();
-    uct::BulkCopy& to = *reader.port->connect(owner.port->address()).bulk();
+    uct::RemoteAccess& from = *owner.port->connect(reader.port->address()).remote_access();
+    uct::RemoteAccess& to = *reader.port->connect(owner.port->address()).remote_access();
     Data target(source.size());
     Waiter waiter;
     REQUIRE(to.read(from.expose({source.data(), 0, source.size()}).value(),
-                    {target.data(), 0, target.size()}, 0, uct::BulkCopy::Sharing::alone,
-                    waiter) == uct::posted);
+                    {target.data(), 0, target.size()}, 0, waiter) == uct::posted);
     REQUIRE(eventually([&] { return reader.port->progress(), waiter.calls != 0; }));
     CHECK(waiter.status == UCS_ERR_UNSUPPORTED);
     CHECK(!to.usable());
@@ -349,8 +348,8 @@ TEST_CASE("a ring delivers every byte, however its writer fills and prepares it"
     const auto send = [&](const Data& payload) {
         constexpr std::uint64_t header = 0;
         const std::uint64_t way = random() % 3;
-        if (way == 0 && channel.cells() != nullptr &&
-            channel.cells()->send_in_cell(1, header, payload)) {
+        if (way == 0 && channel.capabilities().cells != nullptr &&
+            channel.capabilities().cells->send_in_cell(1, header, payload)) {
             ++in_cells;
             return true;
         }

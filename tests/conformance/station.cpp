@@ -109,10 +109,11 @@ Link::Link(const Subject& subject, const std::vector<Setting>& more,
     if (!subject.loopback)
         second_ = std::make_unique<Station>(*domain_, options);
     forward_ = &a().port->connect(b().port->address());
-    if (!forward_->connecting())
+    if (!uct::is_connecting(*forward_))
         return;
-    if (!try_send(*forward_, 0, {}, {}) ||
-        !eventually([&] { return progress(), !b().received.empty() && !forward_->connecting(); }))
+    if (!try_send(*forward_, 0, {}, {}) || !eventually([&] {
+            return progress(), !b().received.empty() && !uct::is_connecting(*forward_);
+        }))
         throw std::runtime_error("the channel did not connect");
     b().received.clear();
 }

@@ -79,7 +79,7 @@ void fuzz(Input& input) {
     ofi::OfiChannel*& channel = ports->owner.channel;
     channel = &static_cast<ofi::OfiChannel&>(port.connect(ports->other->address()));
     channel->send(0, 0, {});
-    poll_until([&] { return channel == nullptr || !channel->connecting(); });
+    poll_until([&] { return channel == nullptr || !uct::is_connecting(*channel); });
 
     std::uint16_t sequence = 0;
     for (int i = 0; i < 200 && channel != nullptr && !input.empty(); ++i) {

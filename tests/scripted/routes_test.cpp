@@ -28,17 +28,19 @@ std::vector<int> locals_ranked(std::vector<Route> routes) {
 }
 
 /// A connected channel that only counts.
-class CountingRail final : public uct::Channel {
+class CountingRail final : public uct::Channel, private uct::Gather {
 public:
     CountingRail(std::string_view device, double bandwidth)
         : attributes_{.transport = "rail",
                       .device = device,
-                      .dials = true,
+                      .setup = uct::Setup::handshake,
                       .latency = 1e-5,
                       .bandwidth = bandwidth,
                       .max_payload = 1024,
                       .least_fragment = 1024,
-                      .gathers = true} {}
+                      .gathers = true} {
+        capabilities_.gather = this;
+    }
 
     const uct::Attributes& attributes() const noexcept override { return attributes_; }
     std::string describe_peer() const override { return "nobody"; }
@@ -47,7 +49,6 @@ public:
     }
     void commit(uct::Kind, std::size_t, std::size_t) noexcept override {}
     uct::Status flush(uct::Completion&) noexcept override { return uct::done; }
-    void cancel(uct::Completion&) noexcept override {}
     std::size_t send_from(uct::Kind, ucs::Bytes, const uct::Slice& payload) noexcept override {
         // As a socket would, it takes less than it is offered now and then.
         const std::size_t size = ++calls_ % 3 == 0 ? (payload.length + 1) / 2 : payload.length;
@@ -65,12 +66,12 @@ private:
 
 } // namespace
 
-TEST_CASE("routes rank by speed, then directness, then distance, and detours come last") {
+TEST_CASE("routes rank by speed, then directness, then distance, and last resorts come last") {
     using Way = Route::Way;
-    CHECK(
-        locals_ranked({route(0, 0, 100, Way::detour), route(1, 1, 1), route(2, 2, 10, Way::routed),
-                       route(3, 3, 10), route(4, 4, 10, Way::direct, Distance::same_numa_node)}) ==
-        std::vector{4, 3, 2, 1, 0});
+    CHECK(locals_ranked({route(0, 0, 100, Way::last_resort), route(1, 1, 1),
+                         route(2, 2, 10, Way::routed), route(3, 3, 10),
+                         route(4, 4, 10, Way::direct, Distance::same_numa_node)}) ==
+          std::vector{4, 3, 2, 1, 0});
 }
 
 TEST_CASE("two workers choose the same pair of devices") {
@@ -82,14 +83,14 @@ TEST_CASE("two workers choose the same pair of devices") {
     CHECK(ours.front().remote == theirs.front().local);
 }
 
-TEST_CASE("rails share no device, and are neither detours nor far slower than the lane") {
+TEST_CASE("rails share no device, and are neither last resorts nor far slower than the lane") {
     const std::vector<Route> routes{route(0, 0, 10),
                                     route(0, 1, 10),
                                     route(1, 0, 10),
                                     route(1, 1, 5),
                                     route(2, 2, 2),
                                     route(3, 3, 0.5),
-                                    route(4, 4, 10, Route::Way::detour)};
+                                    route(4, 4, 10, Route::Way::last_resort)};
     CHECK(ucp::choose_rails(routes, 0, 16) == std::vector<std::size_t>{0, 3, 4});
     CHECK(ucp::choose_rails(routes, 1, 2) == std::vector<std::size_t>{1, 2});
     CHECK(ucp::choose_rails(routes, 0, 1) == std::vector<std::size_t>{0});

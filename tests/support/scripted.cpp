@@ -61,11 +61,12 @@ public:
         out->push_back(std::move(draft_));
     }
 
-    uct::BulkCopy* bulk() noexcept override { return network_.script.bulk ? &copies_ : nullptr; }
+    uct::RemoteAccess* remote_access() noexcept override {
+        return network_.script.bulk ? &copies_ : nullptr;
+    }
     uct::Status flush(uct::Completion& completion) noexcept override {
         return copies_.flush(completion);
     }
-    void cancel(uct::Completion& completion) noexcept override { copies_.cancel(completion); }
 
     std::shared_ptr<std::deque<Packet>> in;
     std::shared_ptr<std::deque<Packet>> out;
@@ -188,7 +189,7 @@ ScriptedNetwork::ScriptedNetwork(const Script& chosen)
                                  .max_payload = chosen.max_payload,
                                  .least_fragment = 16,
                                  .bulk = chosen.bulk ? "scripted" : "",
-                                 .bulk_assist = chosen.bulk,
+                                 .copier = chosen.bulk ? uct::Copier::both_cpus : uct::Copier::none,
                                  .bulk_from = 8192,
                                  .max_bulk = local::CopyState::max_length},
       random_(chosen.seed) {}

@@ -34,8 +34,9 @@ Json survey(const ucs::config::Source& source) {
     const uct::Inventory inventory = uct::take_inventory(source);
     Json found{{"domains", Json::array()}, {"missing", Json::array()}};
     for (const auto& domain : inventory.domains)
-        if (const uct::Attributes& own = domain->attributes(); !own.own_worker_only)
-            found["domains"].push_back({{"label", own.label()}, {"pins", own.bulk_by_device}});
+        if (const uct::Attributes& own = domain->attributes(); own.scope != uct::Scope::worker)
+            found["domains"].push_back(
+                {{"label", own.label()}, {"pins", own.copier == uct::Copier::device}});
     for (const uct::Refusal& refusal : inventory.refusals)
         found["missing"].push_back({{"transport", refusal.transport}, {"reason", refusal.reason}});
     return found;

@@ -23,13 +23,13 @@ Json unusable(std::string_view transport, std::string_view reason) {
 
 Json usable(std::string_view transport, const uct::Attributes& attributes) {
     const topology::Topology& machine = topology::host(
-        attributes.on_host ? topology::Scope::cpus : topology::Scope::cpus_and_devices);
+        attributes.is_on_host() ? topology::Scope::cpus : topology::Scope::cpus_and_devices);
     // Memory has no place of its own: pages go to the node of whoever touches them first.
     const std::optional<unsigned> node = machine.numa_node_of(attributes.device);
     return {{"transport", transport},
             {"usable", true},
             {"device", attributes.device},
-            {"reach", attributes.on_host ? "host" : "network"},
+            {"reach", attributes.is_on_host() ? "host" : "network"},
             {"numa_nodes",
              node ? std::vector{*node} : machine.numa_nodes_of(topology::CpuSet::of_process())}};
 }
@@ -67,7 +67,7 @@ void add_domain(Json& list, const uct::Domain& domain) {
         return;
     entry = usable(attributes.bulk, attributes);
     entry["capabilities"] = {"bulk read", "put", "get"};
-    if (attributes.bulk_assist)
+    if (attributes.copier == uct::Copier::both_cpus)
         entry["capabilities"].push_back("both sides copy");
     if (attributes.device_atomics)
         entry["capabilities"].push_back("atomics");

@@ -56,7 +56,7 @@ public:
 
 private:
     /// Such a lane gives up sooner with peer error handling, and then both sides call.
-    bool dials() const noexcept { return worker_.ports.attributes(0).dials; }
+    bool dials() const noexcept { return worker_.ports.attributes(0).needs_handshake(); }
 
     ucp::Address swap_addresses() const {
         const std::vector<std::byte> ours = worker_.address(false).pack();

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "uct/bulk_copy.hpp"
+#include "uct/remote_access.hpp"
 
 #include <sys/uio.h>
 

@@ -10,24 +10,24 @@ namespace {
 
 using Step = ucs::Arbiter::Step;
 
-struct WindowFields {
+struct BufferFields {
     std::uint32_t state_index;
     std::uint32_t ticket;
     std::uint64_t base;
     std::uint64_t pieces;
 };
 
-WindowFields fields_of(const uct::Window& window) noexcept {
-    return std::bit_cast<WindowFields>(window);
+BufferFields fields_of(const uct::RemoteBuffer& buffer) noexcept {
+    return std::bit_cast<BufferFields>(buffer);
 }
 
-uct::Window window_over(const uct::Region& region, std::uint32_t index,
-                        std::uint32_t ticket) noexcept {
-    return std::bit_cast<uct::Window>(
-        WindowFields{index, ticket, ucs::address_of(region.base), region.pieces});
+uct::RemoteBuffer describe_buffer(const uct::Region& region, std::uint32_t index,
+                                  std::uint32_t ticket) noexcept {
+    return std::bit_cast<uct::RemoteBuffer>(
+        BufferFields{index, ticket, ucs::address_of(region.base), region.pieces});
 }
 
-CopyEnds ends_of(const uct::Region& local, const uct::Window& remote) noexcept {
+CopyEnds ends_of(const uct::Region& local, const uct::RemoteBuffer& remote) noexcept {
     return {local, {}, RemoteRegion(fields_of(remote).base, fields_of(remote).pieces)};
 }
 
@@ -50,72 +50,80 @@ CopyQueue::~CopyQueue() {
     }
 }
 
-std::optional<uct::Window> CopyQueue::expose(const uct::Region& source) noexcept {
+std::optional<uct::RemoteBuffer> CopyQueue::expose(const uct::Region& source) noexcept {
     const std::optional<std::uint32_t> index =
         source.length <= CopyState::max_length ? engine_.states_.take() : std::nullopt;
     if (!index)
         return std::nullopt;
-    return window_over(source, *index, CopyState::open(engine_.states_[*index], source.length));
+    return describe_buffer(source, *index, CopyState::open(engine_.states_[*index], source.length));
 }
 
-void CopyQueue::withdraw(const uct::Window& window) noexcept {
-    // A job that assists for this window stays queued. It can claim nothing, so it touches nothing.
-    const WindowFields fields = fields_of(window);
+void CopyQueue::withdraw(const uct::RemoteBuffer& buffer) noexcept {
+    // A job that assists for this buffer stays queued. It can claim nothing, so it touches nothing.
+    const BufferFields fields = fields_of(buffer);
     CopyState::withdraw(engine_.states_[fields.state_index], fields.ticket);
     engine_.states_.give_back(fields.state_index);
 }
 
-uct::Window CopyQueue::describe(const uct::Region& target) const noexcept {
-    return window_over(target, 0, 0);
+uct::RemoteBuffer CopyQueue::describe(const uct::Region& target) const noexcept {
+    return describe_buffer(target, 0, 0);
 }
 
-CopyState CopyQueue::own_state(const uct::Window& window, std::size_t length) const noexcept {
-    const WindowFields fields = fields_of(window);
+CopyState CopyQueue::own_state(const uct::RemoteBuffer& buffer, std::size_t length) const noexcept {
+    const BufferFields fields = fields_of(buffer);
     return {engine_.states_[fields.state_index], fields.ticket, length};
 }
 
-std::optional<CopyState> CopyQueue::peer_state(const uct::Window& window,
+std::optional<CopyState> CopyQueue::peer_state(const uct::RemoteBuffer& buffer,
                                                std::size_t length) const noexcept {
-    const WindowFields fields = fields_of(window);
+    const BufferFields fields = fields_of(buffer);
     if (fields.state_index >= peer_states_.size() || length > CopyState::max_length)
         return std::nullopt;
     return CopyState(peer_states_[fields.state_index], fields.ticket, length);
 }
 
-uct::Status CopyQueue::read(const uct::Window& source, const uct::Region& target,
-                            std::size_t offset, Sharing sharing,
-                            uct::Completion& completion) noexcept {
+uct::Status CopyQueue::read(const uct::RemoteBuffer& source, const uct::Region& target,
+                            std::size_t offset, uct::Completion& completion) noexcept {
     const std::optional<CopyState> state = peer_state(source, target.length);
-    if (!state)
-        return UCS_ERR_INVALID_PARAM;
-    return lead(Direction::read, *state, ends_of(target, source), offset,
-                sharing == Sharing::assisted, completion);
+    return state ? lead(Direction::read, *state, ends_of(target, source), offset, false, completion)
+                 : UCS_ERR_INVALID_PARAM;
 }
 
-void CopyQueue::assist(const uct::Window& window, const uct::Region& source,
-                       const uct::Window& target) noexcept {
-    help(Direction::write, own_state(window, source.length), ends_of(source, target));
+uct::Status CopyQueue::lead_read(const uct::RemoteBuffer& source, const uct::Region& target,
+                                 uct::Completion& completion) noexcept {
+    const std::optional<CopyState> state = peer_state(source, target.length);
+    return state ? lead(Direction::read, *state, ends_of(target, source), 0, true, completion)
+                 : UCS_ERR_INVALID_PARAM;
 }
 
-uct::Status CopyQueue::copy_now(Direction direction, const uct::Region& local,
-                                std::uint64_t address) noexcept {
+void CopyQueue::assist_read(const uct::RemoteBuffer& own, const uct::Region& source,
+                            const uct::RemoteBuffer& target) noexcept {
+    help(Direction::write, own_state(own, source.length), ends_of(source, target));
+}
+
+// A short copy is done inside the call. A longer one takes turns with other work.
+uct::Status CopyQueue::transfer(Direction direction, const uct::Region& local,
+                                std::uint64_t address, Grant /*grant*/,
+                                uct::Completion& completion) noexcept {
     CopyEnds ends{local, {}, RemoteRegion(address, 0)};
+    if (local.length >= least_shared_transfer)
+        return lead(direction, CopyState(), std::move(ends), 0, false, completion);
     engine_.batch_.begin(space_, direction);
     engine_.batch_.add(ends, {0, local.length});
     return engine_.batch_.end();
 }
 
-uct::Status CopyQueue::copy(Direction direction, const uct::Region& local, std::uint64_t address,
-                            const std::optional<uct::Window>& shared,
-                            uct::Completion& completion) noexcept {
-    return lead(direction, shared ? own_state(*shared, local.length) : CopyState(),
-                {local, {}, RemoteRegion(address, 0)}, 0, shared.has_value(), completion);
+uct::Status CopyQueue::lead_transfer(Direction direction, const uct::Region& local,
+                                     std::uint64_t address, const uct::RemoteBuffer& own,
+                                     uct::Completion& completion) noexcept {
+    return lead(direction, own_state(own, local.length), {local, {}, RemoteRegion(address, 0)}, 0,
+                true, completion);
 }
 
-void CopyQueue::assist_copy(Direction direction, const uct::Region& local,
-                            const uct::Window& window) noexcept {
-    if (const std::optional<CopyState> state = peer_state(window, local.length))
-        help(direction, *state, ends_of(local, window));
+void CopyQueue::assist_transfer(Direction direction, const uct::Region& local,
+                                const uct::RemoteBuffer& remote) noexcept {
+    if (const std::optional<CopyState> state = peer_state(remote, local.length))
+        help(direction, *state, ends_of(local, remote));
 }
 
 uct::Status CopyQueue::lead(Direction direction, CopyState state, CopyEnds ends, std::size_t offset,

@@ -3,7 +3,7 @@
 #include "transports/local/copy_batch.hpp"
 #include "ucs/arbiter.hpp"
 #include "ucs/pool.hpp"
-#include "uct/bulk_copy.hpp"
+#include "uct/remote_access.hpp"
 
 namespace weft::local {
 
@@ -53,43 +53,49 @@ private:
 /// Single copy to and from one peer. Each turn copies one segment, which may span several
 /// transfers: first what only this side can do, then assistance, and only then the halves that
 /// the peer was expected to do. So each half of a buffer tends to stay with one core.
-class CopyQueue final : public uct::BulkCopy, private ucs::Arbiter::Group {
+class CopyQueue final : public uct::RemoteAccess,
+                        private uct::Assistance,
+                        private ucs::Arbiter::Group {
 public:
     /// The engine, the address space and the peer's state words outlive the queue.
     CopyQueue(CopyEngine& engine, AddressSpace& space, std::span<StateWord> peer_states) noexcept
         : engine_(engine), space_(space), peer_states_(peer_states) {}
     ~CopyQueue();
 
-    std::optional<uct::Window> expose(const uct::Region& source) noexcept override;
-    void withdraw(const uct::Window& window) noexcept override;
+    std::optional<uct::RemoteBuffer> expose(const uct::Region& source) noexcept override;
+    void withdraw(const uct::RemoteBuffer& buffer) noexcept override;
     bool usable() const noexcept override { return !space_.refused(); }
-    uct::Status read(const uct::Window& source, const uct::Region& target, std::size_t offset,
-                     Sharing sharing, uct::Completion& completion) noexcept override;
-    uct::Window describe(const uct::Region& target) const noexcept override;
-    void assist(const uct::Window& window, const uct::Region& source,
-                const uct::Window& target) noexcept override;
-    uct::Status copy_now(Direction direction, const uct::Region& local,
-                         std::uint64_t address) noexcept override;
-    uct::Status copy(Direction direction, const uct::Region& local, std::uint64_t address,
-                     const std::optional<uct::Window>& shared,
+    uct::Status read(const uct::RemoteBuffer& source, const uct::Region& target, std::size_t offset,
                      uct::Completion& completion) noexcept override;
-    void assist_copy(Direction direction, const uct::Region& local,
-                     const uct::Window& window) noexcept override;
+    uct::Status transfer(Direction direction, const uct::Region& local, std::uint64_t address,
+                         Grant grant, uct::Completion& completion) noexcept override;
+    void cancel(uct::Completion& completion) noexcept override;
+    uct::Assistance* assistance() noexcept override { return this; }
 
     /// As in `uct::Channel`.
     uct::Status flush(uct::Completion& completion) noexcept;
-    void cancel(uct::Completion& completion) noexcept;
 
 private:
     using Jobs = ucs::List<CopyJob>;
+
+    uct::Status lead_read(const uct::RemoteBuffer& source, const uct::Region& target,
+                          uct::Completion& completion) noexcept override;
+    uct::RemoteBuffer describe(const uct::Region& target) const noexcept override;
+    void assist_read(const uct::RemoteBuffer& own, const uct::Region& source,
+                     const uct::RemoteBuffer& target) noexcept override;
+    uct::Status lead_transfer(Direction direction, const uct::Region& local, std::uint64_t address,
+                              const uct::RemoteBuffer& own,
+                              uct::Completion& completion) noexcept override;
+    void assist_transfer(Direction direction, const uct::Region& local,
+                         const uct::RemoteBuffer& remote) noexcept override;
 
     ucs::Arbiter::Step serve() noexcept override;
     CopyJob* start(CopyJob::Role role, Jobs& queue, uct::Completion* completion) noexcept;
     uct::Status lead(Direction direction, CopyState state, CopyEnds ends, std::size_t offset,
                      bool assisted, uct::Completion& completion) noexcept;
     void help(Direction direction, CopyState state, CopyEnds ends) noexcept;
-    CopyState own_state(const uct::Window& window, std::size_t length) const noexcept;
-    std::optional<CopyState> peer_state(const uct::Window& window,
+    CopyState own_state(const uct::RemoteBuffer& buffer, std::size_t length) const noexcept;
+    std::optional<CopyState> peer_state(const uct::RemoteBuffer& buffer,
                                         std::size_t length) const noexcept;
     std::size_t share_of_turn(const CopyJob& job, std::size_t budget) const noexcept;
     bool lead_segment() noexcept;

@@ -59,7 +59,6 @@ public:
     }
 
     uct::Status flush(uct::Completion& /*completion*/) noexcept override { return uct::done; }
-    void cancel(uct::Completion& /*completion*/) noexcept override {}
 
 private:
     const weft_transport_t& calls_;
@@ -162,9 +161,9 @@ public:
         attributes_ = {
             .transport = name_,
             .device = "module",
-            .on_host = calls.on_host != 0,
+            .scope = calls.on_host != 0 ? uct::Scope::host : uct::Scope::network,
             // Only so is it ranked among the networks.
-            .dials = calls.on_host == 0,
+            .setup = calls.on_host != 0 ? uct::Setup::none : uct::Setup::handshake,
             .latency = calls.latency,
             .bandwidth = calls.bandwidth,
             .max_payload = max_payload,

@@ -12,10 +12,11 @@ struct OfPort;
 /// The port's owner and the service thread both work on it. The methods of the `uct` interfaces
 /// take the port's lock, and all others need it.
 class OfiChannel final : public uct::Channel,
+                         public uct::ConnectionControl,
+                         public uct::TransmitQueue,
                          public ucs::ListHook<Scheduled>,
                          public ucs::ListHook<OfPort>,
-                         private uct::BulkCopy,
-                         private uct::DeviceAccess {
+                         private uct::RemoteAccess {
 public:
     OfiChannel(OfiPort& port, Remote remote, std::uint64_t serial) noexcept;
     ~OfiChannel();
@@ -33,8 +34,7 @@ public:
     bool has_sent(std::uint64_t position) noexcept override;
     void guard() noexcept override;
     bool hang_up() noexcept override;
-    uct::BulkCopy* bulk() noexcept override { return attributes_.bulk.empty() ? nullptr : this; }
-    uct::DeviceAccess* device_access() noexcept override { return this; }
+    uct::RemoteAccess* remote_access() noexcept override { return this; }
     uct::Status flush(uct::Completion& completion) noexcept override;
     void cancel(uct::Completion& completion) noexcept override;
 
@@ -102,12 +102,12 @@ private:
     void end_soon(uct::Status status) noexcept;
 
     // Copies; see channel_copies.cpp.
-    std::optional<uct::Window> expose(const uct::Region& source) noexcept override;
-    void withdraw(const uct::Window& window) noexcept override;
-    void release(const uct::Window& window) noexcept override;
+    std::optional<uct::RemoteBuffer> expose(const uct::Region& source) noexcept override;
+    void withdraw(const uct::RemoteBuffer& window) noexcept override;
+    void release(const uct::RemoteBuffer& window) noexcept override;
     bool usable() const noexcept override;
-    uct::Status read(const uct::Window& source, const uct::Region& target, std::size_t offset,
-                     Sharing sharing, uct::Completion& completion) noexcept override;
+    uct::Status read(const uct::RemoteBuffer& source, const uct::Region& target, std::size_t offset,
+                     uct::Completion& completion) noexcept override;
     std::optional<Grant> open(ucs::Bytes key) const noexcept override;
     uct::Status transfer(uct::Direction direction, const uct::Region& local, std::uint64_t address,
                          Grant grant, uct::Completion& completion) noexcept override;

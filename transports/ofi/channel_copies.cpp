@@ -6,12 +6,12 @@
 namespace weft::ofi {
 
 bool OfiChannel::usable() const noexcept {
-    return port_.endpoint.has_safe_reads();
+    return attributes_.copier != uct::Copier::none && port_.endpoint.has_safe_reads();
 }
 
 // Our windows.
 
-std::optional<uct::Window> OfiChannel::expose(const uct::Region& source) noexcept {
+std::optional<uct::RemoteBuffer> OfiChannel::expose(const uct::Region& source) noexcept {
     uct::RegionWalker walker;
     const std::span<std::byte> bytes = walker.run_at(source, 0);
     if (!usable() || bytes.size() != source.length)
@@ -21,15 +21,15 @@ std::optional<uct::Window> OfiChannel::expose(const uct::Region& source) noexcep
     if (!words)
         return std::nullopt;
     words->recalls = recalls_;
-    return std::bit_cast<uct::Window>(*words);
+    return std::bit_cast<uct::RemoteBuffer>(*words);
 }
 
-void OfiChannel::release(const uct::Window& window) noexcept {
+void OfiChannel::release(const uct::RemoteBuffer& window) noexcept {
     const std::lock_guard lock(port_.mutex);
     port_.exposures.close_window(WindowWords::of(window).number);
 }
 
-void OfiChannel::withdraw(const uct::Window& window) noexcept {
+void OfiChannel::withdraw(const uct::RemoteBuffer& window) noexcept {
     PortLock lock(port_.mutex);
     // A peer that doesn't answer in time finds the recall before it reports a read.
     if (WindowWords::of(window).recalls == recalls_ && is_open() && !ends_at_) {
@@ -60,9 +60,8 @@ uct::Status OfiChannel::begin(const Description& operation) noexcept {
     return status;
 }
 
-uct::Status OfiChannel::read(const uct::Window& source, const uct::Region& target,
-                             std::size_t offset, Sharing /*sharing*/,
-                             uct::Completion& completion) noexcept {
+uct::Status OfiChannel::read(const uct::RemoteBuffer& source, const uct::Region& target,
+                             std::size_t offset, uct::Completion& completion) noexcept {
     if (!usable())
         return UCS_ERR_UNSUPPORTED;
     const WindowWords window = WindowWords::of(source);
@@ -84,7 +83,7 @@ void OfiChannel::forsake_windows() noexcept {
     port_.copier.recall(copies_);
 }
 
-std::optional<uct::DeviceAccess::Grant> OfiChannel::open(ucs::Bytes key) const noexcept {
+std::optional<uct::RemoteAccess::Grant> OfiChannel::open(ucs::Bytes key) const noexcept {
     const std::optional<RegionKey> region = ucs::read_as<RegionKey>(key);
     if (!region || region->domain != remote_.domain || region->region == 0)
         return std::nullopt;

@@ -10,6 +10,7 @@ namespace weft::ofi {
 OfiChannel::OfiChannel(OfiPort& port, Remote remote, std::uint64_t serial) noexcept
     : port_(port), remote_(std::move(remote)), attributes_(port.fabric.attributes()),
       serial_(serial) {
+    capabilities_ = {.connection = this, .transmit_queue = this};
     attributes_.bandwidth = port.fabric.reach(remote_).bandwidth;
 }
 

@@ -72,18 +72,17 @@ Fabric::Fabric(const Offer& offered, Settings settings)
         .on_host = is_on_host()};
     attributes_ = {.transport = "ofi",
                    .device = offer_.domain(),
-                   .on_host = is_on_host(),
-                   .dials = true,
+                   .scope = is_on_host() ? uct::Scope::host : uct::Scope::network,
+                   .setup = uct::Setup::device_handshake,
                    .latency = latency(),
                    .bandwidth = address_.megabits * 1e6 / 8,
                    .max_payload = frame - Frame::overhead,
                    .least_fragment = frame - Frame::overhead,
-                   .buffers = true,
-                   .acknowledges = true,
+                   .durability = uct::Durability::when_acknowledged,
                    .device_atomics = keys_ == quirks::Keys::all && has_atomics()};
     if (keys_ != quirks::Keys::none) {
         attributes_.bulk = "rma";
-        attributes_.bulk_by_device = true;
+        attributes_.copier = uct::Copier::device;
         attributes_.bulk_from = 64 * ucs::KiB;
         attributes_.max_bulk = SIZE_MAX;
     }

@@ -109,11 +109,11 @@ struct Lease {
     State state;
 };
 
-/// What a `uct::Window` says. Closing a key stops no read that has begun, and a provider's own
-/// cache may not close it at all. So the owner counts its recalls, and the reader gives up all
+/// What a `uct::RemoteBuffer` says. Closing a key stops no read that has begun, and a provider's
+/// own cache may not close it at all. So the owner counts its recalls, and the reader gives up all
 /// windows from before the last one.
 struct WindowWords {
-    static WindowWords of(const uct::Window& window) noexcept {
+    static WindowWords of(const uct::RemoteBuffer& window) noexcept {
         return std::bit_cast<WindowWords>(window);
     }
 

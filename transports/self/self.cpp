@@ -14,13 +14,13 @@ namespace {
 constexpr uct::Attributes self_attributes{
     .transport = "self",
     .device = "memory",
-    .on_host = true,
-    .own_worker_only = true,
+    .scope = uct::Scope::worker,
     .latency = 30e-9,
     .bandwidth = 16e9,
     .max_payload = local::max_ring_payload,
     .least_fragment = local::max_ring_payload,
     .bulk = "self",
+    .copier = uct::Copier::cpu,
     .max_bulk = local::CopyState::max_length,
 };
 
@@ -65,7 +65,7 @@ public:
             alarm_.bell->ring();
     }
 
-    uct::BulkCopy* bulk() noexcept override {
+    uct::RemoteAccess* remote_access() noexcept override {
         note_use();
         return &copies_;
     }
@@ -73,8 +73,6 @@ public:
     uct::Status flush(uct::Completion& completion) noexcept override {
         return copies_.flush(completion);
     }
-
-    void cancel(uct::Completion& completion) noexcept override { copies_.cancel(completion); }
 
     bool has_work() const noexcept { return reader_.ready() || !engine_.idle(); }
 

@@ -16,7 +16,9 @@ constexpr std::size_t least_bypassing_payload = 512;
 } // namespace
 
 ShmChannel::ShmChannel(Home& home, const PortAddress& peer) noexcept
-    : home_(home), peer_(peer), attributes_(home.attributes) {}
+    : home_(home), peer_(peer), attributes_(home.attributes) {
+    capabilities_.shared_memory = this;
+}
 
 ShmChannel::~ShmChannel() {
     forget_ring();
@@ -35,7 +37,7 @@ void ShmChannel::attach() {
         home_.doorbell.prepare_to_ring();
     if (card.single_copy == 0) {
         attributes_.bulk = {};
-        attributes_.bulk_assist = false;
+        attributes_.copier = uct::Copier::none;
     }
     queue_ = SharedQueueWriter(segment.queue(), home_.address.token);
     segment_.emplace(std::move(segment));
@@ -154,7 +156,7 @@ bool ShmChannel::take_ring() noexcept {
         short_gauge_ = CacheGauge(ring_, CacheGauge::Payloads::short_ones, home_.bypass_cache);
         long_gauge_ = CacheGauge(ring_, CacheGauge::Payloads::long_ones, home_.bypass_cache);
         in_ring_ = true;
-        lend_cells(peer_wakeable_ ? nullptr : &ring_);
+        capabilities_.cells = peer_wakeable_ ? nullptr : &ring_;
         idle_ticks_ = 0;
         WEFT_LOG(debug, "took ring {} of process {}", index, peer_card().pid);
         return true;
@@ -164,7 +166,7 @@ bool ShmChannel::take_ring() noexcept {
 
 void ShmChannel::forget_ring() noexcept {
     in_ring_ = false;
-    lend_cells(nullptr);
+    capabilities_.cells = nullptr;
     if (home_.last_writer == this)
         home_.last_writer = nullptr;
 }
@@ -200,7 +202,7 @@ void ShmChannel::ring_if_armed() noexcept {
         armed.compare_exchange_strong(sleep, 0, std::memory_order_relaxed);
 }
 
-uct::BulkCopy* ShmChannel::bulk() noexcept {
+uct::RemoteAccess* ShmChannel::remote_access() noexcept {
     if (!single_copy_ && attached() && !attributes_.bulk.empty())
         single_copy_.reset(new (std::nothrow) SingleCopy(home_.copies, *segment_, peer_.token));
     return single_copy_ ? &single_copy_->queue : nullptr;
@@ -216,10 +218,6 @@ uct::RemoteMemory ShmChannel::open_key(ucs::Bytes key, std::uint64_t address, st
 
 uct::Status ShmChannel::flush(uct::Completion& completion) noexcept {
     return single_copy_ ? single_copy_->queue.flush(completion) : uct::done;
-}
-
-void ShmChannel::cancel(uct::Completion& completion) noexcept {
-    single_copy_->queue.cancel(completion);
 }
 
 } // namespace weft::shm

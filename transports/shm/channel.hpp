@@ -39,7 +39,7 @@ struct Home {
 
 /// The sending side of a pair of ports. It starts on the peer's shared queue, takes one of the
 /// peer's rings once it is busy, and gives the ring back when it has been idle for a while.
-class ShmChannel final : public uct::Channel {
+class ShmChannel final : public uct::Channel, private uct::SharedMemory {
 public:
     ShmChannel(Home& home, const PortAddress& peer) noexcept;
     ~ShmChannel();
@@ -77,10 +77,9 @@ public:
     bool favours_messages() noexcept override {
         return in_ring_ && long_gauge_.wants_long_message();
     }
-    uct::BulkCopy* bulk() noexcept override;
+    uct::RemoteAccess* remote_access() noexcept override;
     uct::RemoteMemory open_key(ucs::Bytes key, std::uint64_t address, std::size_t length) override;
     uct::Status flush(uct::Completion& completion) noexcept override;
-    void cancel(uct::Completion& completion) noexcept override;
 
 private:
     struct SingleCopy {

@@ -60,7 +60,7 @@ ShmPort::ShmPort(const Settings& settings, const uct::Attributes& attributes,
     if (home_.wakeable != Wakeable::never)
         home_.doorbell.listen(cookie_);
     if (home_.wakeable == Wakeable::always)
-        lookout_.emplace(cookie_);
+        liveness_.emplace(cookie_);
 }
 
 uct::Channel& ShmPort::connect(ucs::Bytes address) {
@@ -90,8 +90,8 @@ ShmChannel& ShmPort::adopt(std::unique_ptr<ShmChannel> channel) {
     if (channel->attached())
         count_process(channel->peer_card(), +1);
     const SysvId token = channel->peer().token;
-    if (lookout_)
-        lookout_->add(token);
+    if (liveness_)
+        liveness_->add(token);
     return *channels_.emplace(token, std::move(channel)).first->second;
 }
 
@@ -281,8 +281,8 @@ void ShmPort::check_liveness(ShmChannel& channel) {
         // Out of the map first, so that the receiver can't connect to it again.
         const auto departed = channels_.extract(token);
         departures_.erase(departures_.begin());
-        if (lookout_)
-            lookout_->remove(token);
+        if (liveness_)
+            liveness_->remove(token);
         if (channel.attached())
             count_process(channel.peer_card(), -1);
         receiver_->on_failure(channel, UCS_ERR_CONNECTION_RESET);
@@ -293,15 +293,15 @@ void ShmPort::check_liveness(ShmChannel& channel) {
 
 uct::Status ShmPort::arm() noexcept {
     home_.doorbell.clear();
-    if (lookout_ && lookout_->take_alarm())
+    if (liveness_ && liveness_->take_alarm())
         sweep(1);
     sleeps_ = sleeps_ % std::numeric_limits<std::uint32_t>::max() + 1;
     segment_.armed().store(sleeps_, std::memory_order_relaxed);
     std::atomic_thread_fence(std::memory_order_seq_cst);
     // Messages behind an unpublished cell have rung already, and would not ring again.
     queue_.overtake();
-    if (lookout_)
-        lookout_->stand_watch();
+    if (liveness_)
+        liveness_->start();
     const auto ready = [](const OpenRing& ring) { return ring.reader.ready(); };
     return queue_.ready() || has_other_work() || std::ranges::any_of(rings_, ready) ? uct::busy
                                                                                     : uct::done;

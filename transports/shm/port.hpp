@@ -1,7 +1,7 @@
 #pragma once
 
 #include "transports/shm/channel.hpp"
-#include "transports/shm/lookout.hpp"
+#include "transports/shm/liveness_monitor.hpp"
 #include "transports/shm/settings.hpp"
 #include "uct/port.hpp"
 
@@ -77,7 +77,7 @@ private:
     ucs::Time last_tick_{};
     unsigned ticks_ = 0;
     std::uint32_t sleeps_ = 0;
-    std::optional<Lookout> lookout_; ///< only if the owner may sleep
+    std::optional<LivenessMonitor> liveness_; ///< only if the owner may sleep
 };
 
 } // namespace weft::shm

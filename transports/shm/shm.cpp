@@ -13,14 +13,15 @@ public:
         : settings_(settings), attributes_{
                                    .transport = "shm",
                                    .device = "memory",
-                                   .on_host = true,
+                                   .scope = uct::Scope::host,
                                    .latency = 200e-9,
                                    .bandwidth = 10e9,
                                    .max_payload = local::max_ring_payload,
                                    .least_fragment = 4 * ucs::KiB,
                                    .maps_memory = true,
                                    .bulk = single_copy ? "cma" : "",
-                                   .bulk_assist = single_copy,
+                                   .copier =
+                                       single_copy ? uct::Copier::both_cpus : uct::Copier::none,
                                    // Two copies win while source and target fit a core's cache.
                                    .bulk_from = ucs::core_cache_size() / 2,
                                    .max_bulk = local::CopyState::max_length,

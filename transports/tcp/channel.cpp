@@ -30,6 +30,7 @@ TcpChannel::TcpChannel(TcpPort& port, PortId remote, std::uint64_t remote_megabi
                        const std::optional<PortAddress>& address) noexcept
     : port_(port), writer_(port.pusher), remote_(remote), address_(address),
       attributes_(port.device.attributes_with(remote_megabits)) {
+    capabilities_ = {.connection = this, .transmit_queue = this, .gather = this};
     if (address_)
         name_ = port.device.best_route_to(*address_).to;
 }

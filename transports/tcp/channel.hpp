@@ -13,6 +13,9 @@ struct Blocked;
 
 /// One connection. It has no socket until one side first tries to send.
 class TcpChannel final : public uct::Channel,
+                         public uct::ConnectionControl,
+                         public uct::TransmitQueue,
+                         public uct::Gather,
                          public ucs::ListHook<Urgent>,
                          public ucs::ListHook<Blocked> {
 public:
@@ -55,7 +58,6 @@ public:
     void guard() noexcept override;
     bool hang_up() noexcept override;
     uct::Status flush(uct::Completion& completion) noexcept override;
-    void cancel(uct::Completion& /*completion*/) noexcept override {}
 
 private:
     enum class State { connecting, open, hung_up };

@@ -73,13 +73,13 @@ uct::Attributes Device::attributes_with(std::uint64_t remote_megabits) const noe
     return {
         .transport = "tcp",
         .device = interface_.name,
-        .on_host = interface_.loopback,
-        .dials = true,
+        .scope = interface_.loopback ? uct::Scope::host : uct::Scope::network,
+        .setup = uct::Setup::handshake,
         .latency = interface_.loopback ? 5e-6 : 15e-6,
         .bandwidth = static_cast<double>(megabits) * 1e6 / 8,
         .max_payload = Frame::max_payload,
         .least_fragment = Frame::max_payload,
-        .buffers = true,
+        .durability = uct::Durability::when_transmitted,
         .gathers = true,
     };
 }
@@ -142,7 +142,7 @@ uct::Reach Device::judge(const PortAddress& remote, Route& route,
 
     const auto is_target = [&](const SocketAddress& own) { return own.same_ip(route.to); };
     if (std::ranges::any_of(host_addresses_, is_target))
-        return same_host || !known ? uct::Reach{Way::detour}
+        return same_host || !known ? uct::Reach{Way::last_resort}
                                    : refuse("this host has the same address as the peer's");
     // Every link has the link-local subnet, so sharing it says little if the peer has any other.
     const bool doubtful = route.to.is_link_local() && !remote.doors[0].address().is_link_local();
@@ -150,13 +150,13 @@ uct::Reach Device::judge(const PortAddress& remote, Route& route,
         // The peer would keep its answers to an address that it has too.
         if (subnet.contains(route.to) && !has_door_at(remote, subnet.address)) {
             route.from = subnet.address;
-            return {doubtful ? Way::detour : Way::direct};
+            return {doubtful ? Way::last_resort : Way::direct};
         }
     }
     if (evidence == Evidence::addresses)
         return {Way::none};
     const uct::Reach reach = ask_routing_table(route);
-    return {route.to.is_link_local() ? std::min(reach.way, Way::detour) : reach.way, 0,
+    return {route.to.is_link_local() ? std::min(reach.way, Way::last_resort) : reach.way, 0,
             reach.obstacle};
 }
 
@@ -171,7 +171,8 @@ uct::Reach Device::ask_routing_table(Route& route) const noexcept {
     // The usual route leaves by another interface, but there may be one for this source. If a
     // shortage hides the answer, connecting will tell.
     const std::optional<SocketAddress> bound = ucs::net::route_source(route.to, route.from);
-    return !bound || *bound ? uct::Reach{Way::detour} : refuse("there is no route to the peer");
+    return !bound || *bound ? uct::Reach{Way::last_resort}
+                            : refuse("there is no route to the peer");
 }
 
 } // namespace weft::tcp

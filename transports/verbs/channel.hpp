@@ -15,6 +15,8 @@ struct OfPort;
 /// The port's owner and the service thread both work on it. The methods of `uct::Channel` take the
 /// port's lock, and all others need it.
 class VerbsChannel : public uct::Channel,
+                     public uct::ConnectionControl,
+                     public uct::TransmitQueue,
                      public ucs::ListHook<Scheduled>,
                      public ucs::ListHook<OfPort>,
                      private Link::Wire {
@@ -36,7 +38,6 @@ public:
     void guard() noexcept final;
     bool hang_up() noexcept final;
     uct::Status flush(uct::Completion& completion) noexcept final;
-    void cancel(uct::Completion& /*completion*/) noexcept override {}
 
     // For the port.
 

@@ -22,6 +22,7 @@ VerbsChannel::VerbsChannel(VerbsPort& port, const PortAddress& remote)
       link_(*this, std::min(port.shape.datagram_size, bytes_in(port.device.path_mtu(remote))) -
                        sizeof(DatagramHeader)),
       remote_(remote), serial_(port.next_serial()) {
+    capabilities_ = {.connection = this, .transmit_queue = this};
     attributes_.bandwidth = std::min(attributes_.bandwidth, remote.megabits * 1e6 / 8);
 }
 

@@ -6,11 +6,11 @@
 
 namespace weft::verbs {
 
-/// What a `uct::Window` says. A key that has been closed may be given out again, perhaps for the
-/// same buffer. So a channel counts the windows that it has withdrawn by force, every frame
+/// What a `uct::RemoteBuffer` says. A key that has been closed may be given out again, perhaps for
+/// the same buffer. So a channel counts the windows that it has withdrawn by force, every frame
 /// carries that count, and a reader trusts no window from before the last of them.
 struct WindowWords {
-    static WindowWords of(const uct::Window& window) noexcept {
+    static WindowWords of(const uct::RemoteBuffer& window) noexcept {
         return std::bit_cast<WindowWords>(window);
     }
 

@@ -10,14 +10,13 @@ namespace weft::verbs {
 /// A shortage of queues must not fail a connected peer. So the small queue pair that answers the
 /// peer's operations is made while connecting, and an operation for which this side can't make its
 /// own is refused, and goes as messages.
-class RcChannel final : public VerbsChannel, private uct::BulkCopy, private uct::DeviceAccess {
+class RcChannel final : public VerbsChannel, private uct::RemoteAccess {
 public:
     RcChannel(RcCarrier& carrier, const PortAddress& remote);
     ~RcChannel() override { RcChannel::on_end(); }
 
     bool send(uct::Kind kind, std::uint64_t header, ucs::Bytes payload) noexcept override;
-    uct::BulkCopy* bulk() noexcept override { return this; }
-    uct::DeviceAccess* device_access() noexcept override { return this; }
+    uct::RemoteAccess* remote_access() noexcept override { return this; }
     void cancel(uct::Completion& completion) noexcept override;
 
     // For its carrier and its parts, with the lock held.
@@ -69,11 +68,11 @@ private:
     // The capabilities, which take the lock; see rc_rdma.cpp.
 
     bool usable() const noexcept override { return true; }
-    std::optional<uct::Window> expose(const uct::Region& source) noexcept override;
-    void release(const uct::Window& window) noexcept override;
-    void withdraw(const uct::Window& window) noexcept override;
-    uct::Status read(const uct::Window& source, const uct::Region& target, std::size_t offset,
-                     Sharing sharing, uct::Completion& completion) noexcept override;
+    std::optional<uct::RemoteBuffer> expose(const uct::Region& source) noexcept override;
+    void release(const uct::RemoteBuffer& window) noexcept override;
+    void withdraw(const uct::RemoteBuffer& window) noexcept override;
+    uct::Status read(const uct::RemoteBuffer& source, const uct::Region& target, std::size_t offset,
+                     uct::Completion& completion) noexcept override;
 
     std::optional<Grant> open(ucs::Bytes key) const noexcept override;
     uct::Status transfer(uct::Direction direction, const uct::Region& local, std::uint64_t address,

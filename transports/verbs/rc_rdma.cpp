@@ -11,7 +11,7 @@ constexpr ucs::Duration patience_with_copies = std::chrono::milliseconds(250);
 
 } // namespace
 
-std::optional<uct::Window> RcChannel::expose(const uct::Region& source) noexcept {
+std::optional<uct::RemoteBuffer> RcChannel::expose(const uct::Region& source) noexcept {
     uct::RegionWalker walker;
     const std::span<std::byte> bytes = walker.run_at(source, 0);
     if (bytes.size() != source.length)
@@ -27,7 +27,7 @@ std::optional<uct::Window> RcChannel::expose(const uct::Region& source) noexcept
             key = carrier_.exposures.add(std::move(pin));
         }
         if (key)
-            return std::bit_cast<uct::Window>(
+            return std::bit_cast<uct::RemoteBuffer>(
                 WindowWords{ucs::address_of(bytes.data()), *key, withdrawals_});
     } catch (const std::bad_alloc&) {
         // It goes as messages.
@@ -35,12 +35,12 @@ std::optional<uct::Window> RcChannel::expose(const uct::Region& source) noexcept
     return std::nullopt;
 }
 
-void RcChannel::release(const uct::Window& window) noexcept {
+void RcChannel::release(const uct::RemoteBuffer& window) noexcept {
     const std::lock_guard lock(port_.mutex);
     carrier_.exposures.close(static_cast<std::uint32_t>(WindowWords::of(window).key));
 }
 
-void RcChannel::withdraw(const uct::Window& window) noexcept {
+void RcChannel::withdraw(const uct::RemoteBuffer& window) noexcept {
     release(window);
     const std::lock_guard lock(port_.mutex);
     carrier_.exposures.settle();
@@ -79,9 +79,8 @@ uct::Status RcChannel::begin(std::unique_ptr<Operation> operation, std::uint64_t
     return is_done ? uct::done : uct::posted;
 }
 
-uct::Status RcChannel::read(const uct::Window& source, const uct::Region& target,
-                            std::size_t offset, Sharing /*sharing*/,
-                            uct::Completion& completion) noexcept {
+uct::Status RcChannel::read(const uct::RemoteBuffer& source, const uct::Region& target,
+                            std::size_t offset, uct::Completion& completion) noexcept {
     if (!can_begin())
         return uct::busy;
     const WindowWords window = WindowWords::of(source);
@@ -93,7 +92,7 @@ uct::Status RcChannel::read(const uct::Window& source, const uct::Region& target
                  static_cast<std::uint32_t>(window.key), completion);
 }
 
-std::optional<uct::DeviceAccess::Grant> RcChannel::open(ucs::Bytes key) const noexcept {
+std::optional<uct::RemoteAccess::Grant> RcChannel::open(ucs::Bytes key) const noexcept {
     const std::optional<RegionKey> region = ucs::read_as<RegionKey>(key);
     if (!region || region->device != remote().device)
         return std::nullopt;

@@ -119,7 +119,7 @@ WEFT_API ucs_status_ptr_t ucp_atomic_op_nbx(ucp_ep_h ep, ucp_atomic_op_t opcode,
 
     Endpoint& endpoint = Endpoint::from(ep);
     const rma::Target target = target_of(remote_addr, rkey);
-    if (!parameters.has(UCP_OP_ATTR_FLAG_NO_IMM_CMPL) && !weft::ucs::any_detour() &&
+    if (!parameters.has(UCP_OP_ATTR_FLAG_NO_IMM_CMPL) && !weft::ucs::is_slow_path_forced() &&
         word.is_surely_on_host() &&
         done_at_once(endpoint, opcode, AtomicOp::load(buffer, size), size, result, target))
         [[likely]]

@@ -30,7 +30,7 @@ const char* Buffer::why_unserved() const noexcept {
 
 void start_finding_memory_types() noexcept {
     if (uct::find_memory_driver() != nullptr)
-        ucs::set_detour(ucs::Detour::find_memory_type, true);
+        ucs::set_slow_path_reason(ucs::SlowPathReason::find_memory_type, true);
 }
 
 } // namespace weft::ucp

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ucs/detour.hpp"
+#include "ucs/slow_path.hpp"
 #include "uct/accelerator.hpp"
 
 #include <ucp/api/ucp.h>
@@ -26,7 +26,8 @@ struct Buffer {
     /// Whether it is in host memory, with no need to ask a driver.
     [[gnu::always_inline]] bool is_surely_on_host() const noexcept {
         return memory == UCS_MEMORY_TYPE_HOST ||
-               (!names_accelerator() && !ucs::has_detour(ucs::Detour::find_memory_type));
+               (!names_accelerator() &&
+                !ucs::has_slow_path_reason(ucs::SlowPathReason::find_memory_type));
     }
 
     /// Gives the length if the buffer is valid and is plain bytes in host memory.

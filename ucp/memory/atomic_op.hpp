@@ -1,6 +1,6 @@
 #pragma once
 
-#include "uct/device_access.hpp"
+#include "uct/remote_access.hpp"
 
 #include <ucp/api/ucp.h>
 

@@ -27,10 +27,12 @@ RemoteKey::RemoteKey(Peer& peer, const Key& key)
         return;
     if (peer_id == peer.worker().id())
         memory = peer.worker().context().memory().open_own(region);
+    uct::SharedMemory* shared = peer.channel().capabilities().shared_memory;
     for (const envelope::Part& part : key.parts)
-        if (memory.state == nullptr && part.transport == peer.plan().lane.transport)
-            memory = peer.channel().open_key(part.bytes, extent.address, extent.length);
-    if (memory.state == nullptr && peer.plan().lane.dials)
+        if (shared != nullptr && memory.state == nullptr &&
+            part.transport == peer.plan().lane.transport)
+            memory = shared->open_key(part.bytes, extent.address, extent.length);
+    if (memory.state == nullptr && peer.plan().lane.needs_handshake())
         parts = key.parts;
 }
 

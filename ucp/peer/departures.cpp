@@ -7,7 +7,7 @@ namespace weft::ucp {
 bool Departures::settle(Peer& peer) noexcept {
     bool any = false;
     // Twice, since the newer sends may have left too. A callback may add more.
-    for (int round = 0; round < 2 && !empty() && !peer.channel().connecting(); ++round) {
+    for (int round = 0; round < 2 && !empty() && !uct::is_connecting(peer.channel()); ++round) {
         if (marked_.empty()) {
             marked_.splice(unmarked_);
             peer.paths.mark();

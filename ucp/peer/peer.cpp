@@ -70,7 +70,7 @@ bool Peer::try_send_control(wire::Kind kind, ucs::Bytes header) noexcept {
     ucs::copy(room.header, header.data(), header.size());
     channel_->commit(static_cast<uct::Kind>(kind), header.size(), 0);
     if (wire::is_for_target(kind))
-        channel_->wake_peer();
+        wake();
     return true;
 }
 
@@ -172,7 +172,7 @@ void Peer::finish(Request& request, Status status) noexcept {
     request.ucs::ListHook<OfPeer>::unlink();
     transfer.link.unlink();
     if (transfer.posted)
-        channel_->cancel(request);
+        channel_->remote_access()->cancel(request);
     if (transfer.exposed)
         rendezvous::close_window(*channel_, transfer.window, status);
     if (transfer.striped)
@@ -332,7 +332,7 @@ void Peer::report_loss() noexcept {
 
 bool Peer::flush_acknowledgements() noexcept {
     // Without progress, no connection will come about or end.
-    if (ending() || channel_->connecting())
+    if (ending() || uct::is_connecting(*channel_))
         return true;
     while (!control_.empty() && send_queued_control()) {
     }

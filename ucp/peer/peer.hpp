@@ -148,8 +148,8 @@ public:
     static std::size_t send_from(uct::Channel& channel, Traffic& counts, const Header& header,
                                  Cursor& data, std::size_t limit) noexcept {
         ucs::profile::Span profiled(steps::of(Header::kind).sending, 0);
-        const std::size_t size = channel.send_from(static_cast<uct::Kind>(Header::kind),
-                                                   ucs::bytes_of(header), data.next(limit));
+        const std::size_t size = channel.capabilities().gather->send_from(
+            static_cast<uct::Kind>(Header::kind), ucs::bytes_of(header), data.next(limit));
         profiled.set_bytes(size);
         if (size == 0)
             profiled.discard();
@@ -205,7 +205,9 @@ public:
     /// and this process dies before it is repeated. So only those who outlive a death wait for it.
     bool waits_for_departure() const noexcept {
         const uct::Attributes& lane = plan_->lane;
-        return lane.buffers && (!lane.acknowledges || guarded || channel_->connecting());
+        return lane.durability != uct::Durability::at_commit &&
+               (lane.durability != uct::Durability::when_acknowledged || guarded ||
+                uct::is_connecting(*channel_));
     }
 
     void finish_when_departed(Request& request) noexcept;
@@ -220,6 +222,15 @@ public:
 
     /// The request of this peer's that has the name, if any.
     Request* find(ucs::SlotId id, bool sending) const noexcept;
+
+    void wake() noexcept {
+        if (uct::SharedMemory* shared = channel_->capabilities().shared_memory)
+            shared->wake_peer();
+    }
+    void expect_more() noexcept {
+        if (uct::TransmitQueue* queue = channel_->capabilities().transmit_queue)
+            queue->expect_more();
+    }
 
     bool has_queued_messages() const noexcept { return !messages_.empty(); }
     bool has_queued_data() const noexcept { return !data_.empty(); }

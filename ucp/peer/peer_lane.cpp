@@ -32,7 +32,8 @@ void Peer::guard() noexcept {
     if (std::exchange(guarded, true))
         return;
     for (const Paths::Path& path : paths.all())
-        path.channel->guard();
+        if (uct::ConnectionControl* connection = path.channel->capabilities().connection)
+            connection->guard();
     review_endpoints();
 }
 
@@ -47,7 +48,7 @@ bool Peer::greet() noexcept {
     greeted_ = true;
     credit.grant(0, false);
     // Staying on the backlog keeps the race going, and the paths without a request closed.
-    connecting_ = channel_->connecting();
+    connecting_ = uct::is_connecting(*channel_);
     if (connecting_)
         schedule();
     else
@@ -65,10 +66,10 @@ void Peer::connect_now() noexcept {
 void Peer::go_on_connecting() noexcept {
     if (ending() || (!greeted_ && !greet()))
         return;
-    if (channel_->connecting())
+    if (uct::is_connecting(*channel_))
         if (uct::Channel* winner = paths.race())
             change_lane(*winner);
-    connecting_ = channel_->connecting();
+    connecting_ = uct::is_connecting(*channel_);
     if (!connecting_)
         review_endpoints();
 }
@@ -88,9 +89,10 @@ void Peer::change_lane(uct::Channel& channel) noexcept {
 }
 
 void Peer::on_hello(uct::Channel& channel) noexcept {
-    if (ending())
-        channel.hang_up();
-    else if (channel_->connecting())
+    if (uct::ConnectionControl* connection = channel.capabilities().connection;
+        connection && ending())
+        connection->hang_up();
+    else if (!ending() && uct::is_connecting(*channel_))
         change_lane(channel);
 }
 
@@ -103,8 +105,8 @@ std::optional<Status> Peer::lose(uct::Channel& channel, Status status) noexcept 
         rendezvous.offered_on = nullptr;
     std::optional<Status> failure;
     if (!failed_)
-        failure = channel.connecting() && !ending() ? lose_attempt(channel)
-                                                    : lose_connection(channel, status);
+        failure = uct::is_connecting(channel) && !ending() ? lose_attempt(channel)
+                                                           : lose_connection(channel, status);
     // To fail, the peer still needs the channel, to cancel what is posted on it.
     if (!failure)
         do_without(channel);
@@ -118,7 +120,7 @@ void Peer::do_without(uct::Channel& channel) noexcept {
         Request& request = *std::exchange(next, requests_.after(*next));
         Transfer& transfer = request.transfer;
         if (transfer.exposed && channel_ == &channel) {
-            channel.bulk()->withdraw(transfer.window);
+            channel.remote_access()->withdraw(transfer.window);
             transfer.exposed = false;
         }
         if ((transfer.posted && channel_ == &channel) ||
@@ -150,8 +152,9 @@ std::optional<Status> Peer::lose_connection(const uct::Channel& channel, Status 
     if (leaving_ == UCS_OK) {
         leaving_ = status;
         credit.close();
-        if (!channel.failure_reason().empty() && status_ == UCS_OK) {
-            WEFT_LOG(error, "lost {}: {}", name_, channel.failure_reason());
+        const uct::ConnectionControl* connection = channel.capabilities().connection;
+        if (connection != nullptr && !connection->failure_reason().empty() && status_ == UCS_OK) {
+            WEFT_LOG(error, "lost {}: {}", name_, connection->failure_reason());
             loss_reported_ = true;
         }
     }

@@ -35,7 +35,7 @@ Peer& Peers::reach(const Address& address) {
         if (peer.status() != UCS_OK)
             throw ucs::Error(UCS_ERR_UNREACHABLE, "the connection to worker {} has failed: {}",
                              ucs::quoted(address.name), ucs_status_string(peer.status()));
-        if (peer.plan().lane.dials && !peer.paths.has_directions())
+        if (peer.plan().lane.needs_handshake() && !peer.paths.has_directions())
             peer.paths.follow(directions());
         return peer;
     }
@@ -69,7 +69,7 @@ Endpoint& Peers::open(const Address& address, EndpointOptions options) {
     const bool with_another = options.no_loopback && address.worker == worker_.id();
     Endpoint& endpoint = add_endpoint(peer, next_pairing(peer, with_another), std::move(options));
     // Only a connection tells of an idle peer's death.
-    if (peer.guarded && peer.plan().lane.dials)
+    if (peer.guarded && peer.plan().lane.needs_handshake())
         peer.connect_now();
     WEFT_LOG(debug, "endpoint {} to {} over {}", endpoint.ordinal(), peer.describe(),
              peer.plan().lane.label());

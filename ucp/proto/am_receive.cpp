@@ -268,7 +268,7 @@ bool try_deliver(Worker& worker, Peer& peer, const wire::AmEnvelope& envelope,
     State& state = worker.am;
     if (envelope.id >= state.handlers.size() || envelope.header_size > payload.size() ||
         envelope.reply_to != wire::AmEnvelope::no_reply || !peer.active_messages.waiting.empty() ||
-        ucs::any_detour())
+        ucs::is_slow_path_forced())
         return false;
     const Handler& handler = state.handlers[envelope.id];
     if (handler.callback == nullptr || !can_lend(state, handler, payload))

@@ -39,7 +39,7 @@ bool send_envelope(Request& request, const Header& header) noexcept {
 bool send_first(Request& request) noexcept {
     const wire::AmFirst header{envelope_of(request), request.data.length()};
     if (header.length != 0)
-        request.peer->channel().expect_more();
+        request.peer->expect_more();
     if (!send_envelope(request, header))
         return false;
     trace(*request.peer, header.envelope, header.length, "eager");

@@ -49,11 +49,12 @@ bool send_fragment(Request& request, const Header& header, bool& stuck) noexcept
         if constexpr (wire::Divisible<Header>)
             return request.peer->try_send_from(header, data);
         // A first fragment then only announces the rest, and leaves in the same packet.
-        request.peer->channel().expect_more();
+        request.peer->expect_more();
         capacity = 0;
-    } else if (request.transfer.plan->lane.acknowledges && capacity < data.remaining()) {
+    } else if (request.transfer.plan->lane.durability == uct::Durability::when_acknowledged &&
+               capacity < data.remaining()) {
         // A fragment is of no use before the last one, and a device takes several for one call.
-        request.peer->channel().expect_more();
+        request.peer->expect_more();
     }
     if (data.contiguous()) {
         if (!request.peer->try_send_copy(header, data.next_bytes(capacity)))

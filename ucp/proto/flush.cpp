@@ -56,7 +56,7 @@ bool is_drained(Request& request) noexcept {
 /// Waits only for what has been committed so far, which later traffic can't add to.
 bool await_departure(Request& request) noexcept {
     Peer& peer = *request.peer;
-    if (!peer.plan().lane.buffers || is_drained(request))
+    if (peer.plan().lane.durability == uct::Durability::at_commit || is_drained(request))
         return await_confirmation(request);
     request.transfer.advance = [](Request& departed) noexcept {
         is_drained(departed);
@@ -88,7 +88,9 @@ bool flush_channel(Request& request) noexcept {
         return true;
     request.notify = on_channel_flushed;
     const Peer& peer = *request.peer;
-    const Status status = peer.plan().lane.buffers ? uct::done : peer.channel().flush(request);
+    const Status status = peer.plan().lane.durability != uct::Durability::at_commit
+                              ? uct::done
+                              : peer.channel().flush(request);
     if (status == uct::busy)
         return false;
     request.leave_queue();
@@ -225,10 +227,10 @@ void resolve_fence(Peer& peer) noexcept {
 
 bool settle_device(Peer& peer) noexcept {
     OneSidedState& state = peer.one_sided;
-    uct::DeviceAccess* device = state.on_device ? peer.channel().device_access() : nullptr;
+    uct::RemoteAccess* device = state.on_device ? peer.channel().remote_access() : nullptr;
     if (device == nullptr)
         return !state.on_device;
-    if (peer.channel().has_sent(*state.on_device))
+    if (peer.channel().capabilities().transmit_queue->has_sent(*state.on_device))
         state.on_device.reset();
     if (const Status status = device->take_late_error(); status != UCS_OK) {
         rma::explain_device_error(peer, "put", status);

@@ -29,11 +29,12 @@ bool prepare_offer(Request& request, wire::Offer& offer) noexcept;
 void offer_sent(Request& request) noexcept;
 
 /// For a send that ends with `status`.
-inline void close_window(uct::Channel& channel, const uct::Window& window, Status status) noexcept {
+inline void close_window(uct::Channel& channel, const uct::RemoteBuffer& window,
+                         Status status) noexcept {
     if (status == UCS_OK)
-        channel.bulk()->release(window);
+        channel.remote_access()->release(window);
     else
-        channel.bulk()->withdraw(window);
+        channel.remote_access()->withdraw(window);
 }
 
 /// Takes an offer's data into a receive that is not attached yet, and sees it to its end. A

@@ -8,7 +8,7 @@ namespace weft::ucp::rendezvous {
 
 namespace {
 
-using Sharing = uct::BulkCopy::Sharing;
+enum class Sharing : bool { alone, assisted };
 
 // A polling sender answers in about a microsecond. One that is silent for this long is doing
 // something else.
@@ -39,10 +39,12 @@ void on_read_end(uct::Completion& completion, Status status) noexcept {
 bool read(Request& request, Sharing sharing) noexcept {
     Peer& peer = *request.peer;
     Transfer& transfer = request.transfer;
-    uct::BulkCopy& bulk = *peer.channel().bulk();
+    uct::RemoteAccess& bulk = *peer.channel().remote_access();
     const uct::Region& target = request.data.region();
     request.notify = on_read_end;
-    if (bulk.read(transfer.window, target, request.data.offset(), sharing, request) != uct::posted)
+    if ((sharing == Sharing::assisted
+             ? bulk.assistance()->lead_read(transfer.window, target, request)
+             : bulk.read(transfer.window, target, request.data.offset(), request)) != uct::posted)
         return false;
     WEFT_LOG(data, "reading {} bytes from {} by {}{}", request.data.remaining(), peer.describe(),
              peer.plan().lane.bulk, sharing == Sharing::assisted ? ", with its help" : "");
@@ -50,16 +52,16 @@ bool read(Request& request, Sharing sharing) noexcept {
     request.leave_queue();
     peer.unname(request);
     if (sharing == Sharing::assisted)
-        peer.send_control(wire::Invite{transfer.remote_id, bulk.describe(target)});
+        peer.send_control(wire::Invite{transfer.remote_id, bulk.assistance()->describe(target)});
     return true;
 }
 
 bool can_read(Peer& peer, const Cursor& data, const wire::Offer& offer) noexcept {
     // A window means something only on the channel that it came through.
     if ((offer.flags & wire::Offer::has_window) == 0 || !peer.plan().bulk || data.is_packed() ||
-        !peer.paths.has_one_lane() || peer.plan().lane.bulk_by_device)
+        !peer.paths.has_one_lane() || peer.plan().lane.copier == uct::Copier::device)
         return false;
-    const uct::BulkCopy* bulk = peer.channel().bulk();
+    const uct::RemoteAccess* bulk = peer.channel().remote_access();
     return bulk != nullptr && bulk->usable();
 }
 

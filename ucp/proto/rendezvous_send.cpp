@@ -46,14 +46,14 @@ bool push(Request& request) noexcept {
 bool wants_window(const Request& request) noexcept {
     return !request.transfer.exposed && request.transfer.plan->bulk && !request.data.is_packed() &&
            request.data.length() != 0 && !request.peer->ending() &&
-           request.peer->channel().bulk() != nullptr;
+           request.peer->channel().remote_access() != nullptr;
 }
 
 } // namespace
 
 bool can_offer(Request& request) noexcept {
     Peer& peer = *request.peer;
-    if (!request.transfer.plan->lane.dials || !peer.channel().connecting() ||
+    if (!request.transfer.plan->lane.needs_handshake() || !uct::is_connecting(peer.channel()) ||
         !wants_window(request))
         return true;
     peer.connect_now();
@@ -67,7 +67,7 @@ bool prepare_offer(Request& request, wire::Offer& offer) noexcept {
         return false;
     const Cursor& data = request.data;
     if (wants_window(request)) {
-        if (const auto window = peer.channel().bulk()->expose(data.region())) {
+        if (const auto window = peer.channel().remote_access()->expose(data.region())) {
             transfer.window = *window;
             transfer.exposed = true;
         }
@@ -81,9 +81,10 @@ bool prepare_offer(Request& request, wire::Offer& offer) noexcept {
                       (is_scattered(data.region()) ? wire::Offer::scattered : 0);
         if (has_short_pieces(data.region()) ||
             (peer.rendezvous.open_offers == 0 && data.length() >= transfer.plan->lane.bulk_from &&
-             peer.channel().favours_messages()))
+             peer.channel().capabilities().shared_memory != nullptr &&
+             peer.channel().capabilities().shared_memory->favours_messages()))
             offer.flags |= wire::Offer::push_is_faster;
-        if (transfer.plan->lane.bulk_by_device && is_worth_striping(data))
+        if (transfer.plan->lane.copier == uct::Copier::device && is_worth_striping(data))
             if (const Paths::Rails rails = peer.paths.rails_beside(peer.channel());
                 rails.count > 1 || rails.more_to_come)
                 offer.flags |= wire::Offer::has_rails;
@@ -124,8 +125,8 @@ void on_accept(Peer& peer, const wire::Accept& header) noexcept {
 void on_invite(Peer& peer, const wire::Invite& header) noexcept {
     const Request* request = peer.find(header.send, true);
     if (request != nullptr && request->transfer.exposed && request->transfer.plan->assist)
-        peer.channel().bulk()->assist(request->transfer.window, request->data.region(),
-                                      header.target);
+        peer.channel().remote_access()->assistance()->assist_read(
+            request->transfer.window, request->data.region(), header.target);
 }
 
 void on_done(Peer& peer, const wire::Done& header) noexcept {

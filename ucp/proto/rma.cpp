@@ -94,24 +94,27 @@ void start_copy(Request& request) noexcept {
     Transfer& transfer = request.transfer;
     const OneSided& operation = transfer.rma;
     Peer& peer = *request.peer;
-    uct::BulkCopy& bulk = *peer.channel().bulk();
+    uct::RemoteAccess& bulk = *peer.channel().remote_access();
     const uct::Region& local = request.data.region();
     trace(request, peer.plan().lane.bulk);
     request.leave_queue();
     set_out(request);
     if (local.length <= longest_inline_copy) {
-        on_copy_end(request, bulk.copy_now(operation.direction, local, operation.address));
+        on_copy_end(request,
+                    bulk.transfer(operation.direction, local, operation.address, {}, request));
         return;
     }
 
     const bool share =
         transfer.plan->assist && !rendezvous::is_scattered(local) && !peer.worker().crowded();
-    const std::optional<uct::Window> window = share ? bulk.expose(local) : std::nullopt;
+    const std::optional<uct::RemoteBuffer> window = share ? bulk.expose(local) : std::nullopt;
     transfer.exposed = window.has_value();
-    transfer.window = window.value_or(uct::Window{});
+    transfer.window = window.value_or(uct::RemoteBuffer{});
     request.notify = on_copy_end;
     if (const Status status =
-            bulk.copy(operation.direction, local, operation.address, window, request);
+            window ? bulk.assistance()->lead_transfer(operation.direction, local, operation.address,
+                                                      *window, request)
+                   : bulk.transfer(operation.direction, local, operation.address, {}, request);
         status != uct::posted) {
         on_copy_end(request, status);
         return;
@@ -159,8 +162,8 @@ bool is_mapped(const Peer& peer, const RemoteKey& key, const OneSided& operation
 }
 
 bool can_copy(Request& request) noexcept {
-    const uct::BulkCopy* bulk =
-        request.transfer.plan->bulk ? request.peer->channel().bulk() : nullptr;
+    const uct::RemoteAccess* bulk =
+        request.transfer.plan->bulk ? request.peer->channel().remote_access() : nullptr;
     return bulk != nullptr && bulk->usable() && !request.data.is_packed() &&
            request.transfer.rma.remote_type == nullptr;
 }
@@ -288,7 +291,7 @@ Status begin(Endpoint& endpoint, Request& request, OneSided operation, const Tar
 void after_put_fragment(Request& request, bool stuck) noexcept {
     Peer& peer = *request.peer;
     ++peer.one_sided.sent;
-    peer.channel().wake_peer();
+    peer.wake();
     if (stuck) {
         eager::fail_stuck(request);
     } else if (request.data.remaining() == 0) {

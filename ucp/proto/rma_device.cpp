@@ -8,10 +8,10 @@ namespace weft::ucp::rma {
 
 namespace {
 
-using Grant = uct::DeviceAccess::Grant;
+using Grant = uct::RemoteAccess::Grant;
 
 std::optional<Grant> grant_for(const Request& request, const RemoteKey& key) noexcept {
-    const uct::DeviceAccess* device = request.peer->channel().device_access();
+    const uct::RemoteAccess* device = request.peer->channel().remote_access();
     const bool is_atomic = request.transfer.rma.is_atomic;
     if (device == nullptr ||
         (is_atomic && !key.extent.needs_device_for(request.transfer.rma.atomic.size)) ||
@@ -64,13 +64,13 @@ bool advance_on_device(Request& request) noexcept {
     Peer& peer = *request.peer;
     Transfer& transfer = request.transfer;
     OneSided& operation = transfer.rma;
-    if (transfer.posted || peer.channel().connecting())
+    if (transfer.posted || uct::is_connecting(peer.channel()))
         return false;
     const std::optional<Grant> grant = grant_for(request, *operation.key);
     if (!grant)
         return start_by_messages(request);
 
-    uct::DeviceAccess& device = *peer.channel().device_access();
+    uct::RemoteAccess& device = *peer.channel().remote_access();
     request.notify = on_device_end;
     WEFT_PROFILE(protocol, "start RDMA", request.data.length());
     const Status status = operation.is_atomic
@@ -85,7 +85,7 @@ bool advance_on_device(Request& request) noexcept {
     if (status != uct::done && status != uct::posted)
         return status != uct::busy && start_by_messages(request);
     trace(request, peer.plan().lane.bulk);
-    peer.one_sided.on_device = peer.channel().position();
+    peer.one_sided.on_device = peer.channel().capabilities().transmit_queue->position();
     transfer.posted = status == uct::posted;
     if (status == uct::done)
         on_device_end(request, UCS_OK);
@@ -98,7 +98,8 @@ bool advance_on_device(Request& request) noexcept {
 
 bool start_on_device(Request& request, const RemoteKey& key) noexcept {
     Peer& peer = *request.peer;
-    const bool undecided = peer.channel().connecting() && peer.plan().lane.acknowledges;
+    const bool undecided = uct::is_connecting(peer.channel()) &&
+                           peer.plan().lane.setup == uct::Setup::device_handshake;
     if (key.peer_id != peer.id() || (!undecided && !grant_for(request, key)))
         return false;
     if (undecided)

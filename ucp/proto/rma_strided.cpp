@@ -145,7 +145,7 @@ bool ask_for_strided(Request& request) noexcept {
     if (!peer.try_send_copy(
             wire::GetStrided{transfer.rma.region, transfer.rma.address, transfer.id}, encoded))
         return false;
-    peer.channel().wake_peer();
+    peer.wake();
     peer.traffic->add(1, 0);
     request.leave_queue();
     return true;

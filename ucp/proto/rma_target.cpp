@@ -166,9 +166,9 @@ void on_share(Peer& peer, const wire::Share& header) noexcept {
                             .on_host();
     if (memory == nullptr || !peer.plan().assist || peer.guarded || !peer.paths.has_one_lane())
         return;
-    if (uct::BulkCopy* bulk = peer.channel().bulk())
-        bulk->assist_copy(put ? uct::Direction::read : uct::Direction::write,
-                          {memory, 0, header.length}, header.window);
+    if (uct::RemoteAccess* bulk = peer.channel().remote_access())
+        bulk->assistance()->assist_transfer(put ? uct::Direction::read : uct::Direction::write,
+                                            {memory, 0, header.length}, header.window);
 }
 
 void on_get(Peer& peer, const wire::Get& header) {

@@ -9,7 +9,7 @@ struct Stripes {
     struct Part : uct::Completion {
         Request* request;
         uct::Channel* rail;
-        std::optional<uct::Window> window;
+        std::optional<uct::RemoteBuffer> window;
         std::size_t begin; ///< its share of this round, which is empty once that has been read
         std::size_t end;
         bool reading;
@@ -58,9 +58,8 @@ bool start_reading(Part& part) noexcept {
     uct::Region target = part.request->data.region();
     target.length = part.end;
     part.notify = on_part_end;
-    return part.reading =
-               part.rail->bulk()->read(*part.window, target, part.begin,
-                                       uct::BulkCopy::Sharing::alone, part) == uct::posted;
+    return part.reading = part.rail->remote_access()->read(*part.window, target, part.begin,
+                                                           part) == uct::posted;
 }
 
 /// Gives other rails their shares, from the back, and returns where those begin.
@@ -155,9 +154,9 @@ bool read_in_stripes(Request& request, const wire::Offer& offer) noexcept {
     uct::Channel* channel = peer.rendezvous.offered_on;
     const Settings& settings = peer.worker().context().settings();
     if ((offer.flags & wire::Offer::has_window) == 0 || channel == nullptr ||
-        !channel->attributes().bulk_by_device || channel->bulk() == nullptr ||
-        settings.scheme == Scheme::messages || request.data.is_packed() ||
-        is_scattered(request.data.region()))
+        channel->attributes().copier != uct::Copier::device ||
+        channel->remote_access() == nullptr || settings.scheme == Scheme::messages ||
+        request.data.is_packed() || is_scattered(request.data.region()))
         return false;
     if (!peer.name(request))
         return false;
@@ -174,7 +173,7 @@ bool read_in_stripes(Request& request, const wire::Offer& offer) noexcept {
 
 void on_borrow(Peer& peer, uct::Channel& rail, const wire::Borrow& header) noexcept {
     Request* request = peer.find(header.send, true);
-    uct::BulkCopy* bulk = rail.bulk();
+    uct::RemoteAccess* bulk = rail.remote_access();
     if (request == nullptr || !request->transfer.offered || !request->transfer.exposed ||
         bulk == nullptr)
         return;
@@ -202,7 +201,7 @@ void end_stripes(Request& request, Status status) noexcept {
     const std::unique_ptr<Stripes> stripes(request.transfer.stripes);
     for (Part& part : stripes->all()) {
         if (part.reading)
-            part.rail->cancel(part);
+            part.rail->remote_access()->cancel(part);
         else if (request.transfer.sending && part.window)
             close_window(*part.rail, *part.window, status);
     }
@@ -213,7 +212,7 @@ bool do_without(Request& request, uct::Channel& rail) noexcept {
     if (part == nullptr || !request.transfer.sending)
         return part == nullptr;
     if (part->window)
-        rail.bulk()->withdraw(*part->window);
+        rail.remote_access()->withdraw(*part->window);
     *part = {};
     return true;
 }

@@ -82,7 +82,7 @@ void cancel(Worker& worker, Request& request) noexcept;
     const std::int64_t owed = peer.incoming.owed + credit::cost_of(payload.size());
     if (request == nullptr || payload.size() > uct::max_doubled - sizeof tag ||
         !request->data.is_plain_with_room(payload.size()) || owed >= credit::batch ||
-        ucs::any_detour()) [[unlikely]]
+        ucs::is_slow_path_forced()) [[unlikely]]
         return false;
     peer.incoming.owed = owed;
     worker.posted.remove_from_line(*request);

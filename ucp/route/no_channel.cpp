@@ -18,7 +18,6 @@ class NoChannel final : public uct::Channel {
     uct::Reservation reserve(std::size_t, std::size_t) noexcept override { return {}; }
     void commit(uct::Kind, std::size_t, std::size_t) noexcept override {}
     uct::Status flush(uct::Completion&) noexcept override { return uct::busy; }
-    void cancel(uct::Completion&) noexcept override {}
 };
 
 } // namespace

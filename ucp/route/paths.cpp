@@ -25,8 +25,9 @@ Paths::Path& Paths::add(uct::Channel& channel) {
     Path& path =
         paths_.emplace_back(Path{&channel, &peer_.worker().traffic[channel.attributes().label()]});
     channel.user = &peer_;
-    if (peer_.guarded)
-        channel.guard();
+    if (uct::ConnectionControl* connection = channel.capabilities().connection;
+        connection && peer_.guarded)
+        connection->guard();
     if (peer_.worker().context().is_banned(peer_.id()))
         peer_.fail_explained(UCS_ERR_REJECTED);
     return path;
@@ -95,7 +96,8 @@ uct::Channel* Paths::race() noexcept {
         const ucs::Time now = ucs::now();
         const uct::Attributes& lane = peer_.plan().lane;
         search_->began = std::min(search_->began, now);
-        const bool patient = lane.acknowledges && now - search_->began < device_patience;
+        const bool patient =
+            lane.setup == uct::Setup::device_handshake && now - search_->began < device_patience;
         if (now >= search_->next_attempt)
             try_next_route(patient ? lane.latency : any_latency);
         if (now >= search_->next_attempt || search_->next_attempt == ucs::never)
@@ -108,7 +110,9 @@ uct::Channel* Paths::race() noexcept {
 }
 
 ucs::Status Paths::hand_over(uct::Channel& from, uct::Channel& to, bool greeted) noexcept {
-    const ucs::Status status = from.hand_over(to);
+    const ucs::Status status = from.capabilities().connection != nullptr
+                                   ? from.capabilities().connection->hand_over(to)
+                                   : uct::busy;
     for (Path& path : paths_)
         if (status == uct::done && greeted && (path.channel == &from || path.channel == &to))
             path.greeted = path.channel == &to;
@@ -117,8 +121,8 @@ ucs::Status Paths::hand_over(uct::Channel& from, uct::Channel& to, bool greeted)
 
 void Paths::remove(uct::Channel& channel, ucs::Status status) noexcept {
     // What a connecting lane has taken is handed over, unless the peer is ending.
-    if (channel.connecting() ? &channel == &peer_.channel() && peer_.ending()
-                             : !channel.has_sent(channel.position()))
+    if (uct::is_connecting(channel) ? &channel == &peer_.channel() && peer_.ending()
+                                    : !uct::has_sent_all(channel))
         lost_unsent_ = true;
     std::erase_if(paths_, [&](const Path& path) { return path.channel == &channel; });
     if (!search_)
@@ -127,10 +131,10 @@ void Paths::remove(uct::Channel& channel, ucs::Status status) noexcept {
     if (route == search_->channels.end())
         return;
     *route = nullptr;
-    if (!channel.connecting() || peer_.ending())
+    if (!uct::is_connecting(channel) || peer_.ending())
         return;
     try {
-        const std::string_view reason = channel.failure_reason();
+        const std::string_view reason = channel.capabilities().connection->failure_reason();
         give_up_route(route - search_->channels.begin(),
                       reason.empty() ? ucs_status_string(status) : reason);
     } catch (const std::bad_alloc&) {
@@ -156,34 +160,37 @@ std::string Paths::explain_unreachable() const {
 bool Paths::hang_up() noexcept {
     bool reports = false;
     for (const Path& path : paths_)
-        reports = path.channel->hang_up() || reports;
+        if (uct::ConnectionControl* connection = path.channel->capabilities().connection)
+            reports = connection->hang_up() || reports;
     return reports;
 }
 
 bool Paths::flush_rails() noexcept {
     uct::Completion unused{};
     return std::ranges::all_of(paths_, [&](const Path& path) {
-        return path.channel == &peer_.channel() || !path.channel->attributes().buffers ||
-               path.channel->connecting() || path.channel->flush(unused) != uct::busy;
+        return path.channel == &peer_.channel() ||
+               path.channel->capabilities().transmit_queue == nullptr ||
+               uct::is_connecting(*path.channel) || path.channel->flush(unused) != uct::busy;
     });
 }
 
 bool Paths::has_sent_all() noexcept {
-    return !lost_unsent_ && !peer_.channel().connecting() &&
+    return !lost_unsent_ && !uct::is_connecting(peer_.channel()) &&
            std::ranges::all_of(paths_, [](const Path& path) {
-               return path.channel->connecting() ||
-                      path.channel->has_sent(path.channel->position());
+               return uct::is_connecting(*path.channel) || uct::has_sent_all(*path.channel);
            });
 }
 
 void Paths::mark() noexcept {
     for (Path& path : paths_)
-        path.mark = path.channel->position();
+        if (const uct::TransmitQueue* queue = path.channel->capabilities().transmit_queue)
+            path.mark = queue->position();
 }
 
 bool Paths::has_sent_to_marks() noexcept {
     return !lost_unsent_ && std::ranges::all_of(paths_, [](const Path& path) {
-        return path.channel->connecting() || path.channel->has_sent(path.mark);
+        uct::TransmitQueue* queue = path.channel->capabilities().transmit_queue;
+        return queue == nullptr || uct::is_connecting(*path.channel) || queue->has_sent(path.mark);
     });
 }
 

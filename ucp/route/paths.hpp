@@ -30,7 +30,7 @@ public:
     };
 
     static bool is_ready(const Path& path) noexcept {
-        return path.greeted && !path.channel->connecting();
+        return path.greeted && !uct::is_connecting(*path.channel);
     }
 
     /// What one message is striped over. It holds until the paths change.

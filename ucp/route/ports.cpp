@@ -37,7 +37,9 @@ Ports::Ports(const uct::Inventory& inventory, uct::Receiver& receiver,
         }
     }
     if (ports_.empty() || (inventory.self_is_implied &&
-                           std::ranges::all_of(attributes_, &uct::Attributes::own_worker_only)))
+                           std::ranges::all_of(attributes_, [](const uct::Attributes* own) {
+                               return own->scope == uct::Scope::worker;
+                           })))
         throw ucs::Error(status, "no transport could be opened: {}", explain(failures));
     if (!failures.empty())
         ucs::log::warn_once("going on without " + explain(failures));
@@ -48,13 +50,13 @@ Ports::Ports(const uct::Inventory& inventory, uct::Receiver& receiver,
 std::vector<Address::Port> Ports::addresses(bool network_only) const {
     // Open MPI 5 gives the network's address to a job that it spawns, even on this host. So with no
     // network, the ports for this host stand in.
-    const bool has_network =
-        std::ranges::any_of(attributes_, [](const uct::Attributes* own) { return !own->on_host; });
+    const bool has_network = std::ranges::any_of(
+        attributes_, [](const uct::Attributes* own) { return !own->is_on_host(); });
     std::vector<Address::Port> all;
     for (std::size_t i = 0; i < ports_.size(); ++i) {
         const ucs::Bytes bytes = ports_[i]->address();
         const uct::Attributes& own = *attributes_[i];
-        if (!network_only || !(has_network ? own.on_host : own.own_worker_only))
+        if (!network_only || !(has_network ? own.is_on_host() : own.scope == uct::Scope::worker))
             all.push_back({std::string(attributes_[i]->transport), {bytes.begin(), bytes.end()}});
     }
     return all;
@@ -70,7 +72,7 @@ void Ports::review(bool busy) noexcept {
 uct::Channel* Ports::connect_at_once(const Address& peer,
                                      std::vector<uct::Refusal>& refused) const {
     for (std::size_t i = 0; i < ports_.size(); ++i) {
-        if (attributes_[i]->dials)
+        if (attributes_[i]->needs_handshake())
             continue;
         std::string reason = "not in the peer's address, which is for other hosts or was made with "
                              "another WEFT_TLS";
@@ -93,7 +95,7 @@ std::vector<Route> Ports::routes_to(const Address& peer, bool leads,
     std::vector<Route> routes;
     for (std::size_t i = 0; i < ports_.size(); ++i) {
         const uct::Attributes& own = *attributes_[i];
-        if (!own.dials)
+        if (!own.needs_handshake())
             continue;
         const char* obstacle = not_offered;
         const std::size_t before = routes.size();
@@ -114,7 +116,7 @@ std::vector<Route> Ports::routes_to(const Address& peer, bool leads,
     }
     rank_routes(routes, leads);
     // Finding the devices' places takes milliseconds, so it is done only to break a tie.
-    if (routes.size() > 1 && routes[1].way > Route::Way::detour &&
+    if (routes.size() > 1 && routes[1].way > Route::Way::last_resort &&
         routes[0].local != routes[1].local && routes[0].latency == routes[1].latency &&
         routes[0].bandwidth == routes[1].bandwidth) {
         const topology::Topology& host = topology::host(topology::Scope::cpus_and_devices);

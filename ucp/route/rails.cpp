@@ -22,7 +22,7 @@ std::optional<std::size_t> Paths::find_lane_route() {
     const std::string device = peer_.plan().lane.label();
     for (std::size_t i = 0; i < channels.size(); ++i) {
         const Route& route = search_->directions.routes[i];
-        if (route.way > Route::Way::detour &&
+        if (route.way > Route::Way::last_resort &&
             peer_.worker().ports.attributes(route.local).label() == device && try_route(i) &&
             channels[i] == &peer_.channel())
             return i;
@@ -32,7 +32,7 @@ std::optional<std::size_t> Paths::find_lane_route() {
 
 void Paths::open_rails() noexcept {
     const unsigned limit = peer_.worker().context().settings().max_rails;
-    if (limit == 1 || peer_.ending() || peer_.channel().connecting())
+    if (limit == 1 || peer_.ending() || uct::is_connecting(peer_.channel()))
         return;
     try {
         if (search_ && !std::exchange(search_->rails_open, true))
@@ -44,7 +44,7 @@ void Paths::open_rails() noexcept {
         // The lane carries it all.
     }
     for (Path& path : paths_)
-        if (path.channel->attributes().dials)
+        if (path.channel->attributes().needs_handshake())
             greet(path);
 }
 

@@ -7,7 +7,7 @@ namespace weft::ucp {
 
 void rank_routes(std::span<Route> routes, bool leads) {
     std::ranges::sort(routes, {}, [leads](const Route& route) {
-        return std::tuple(route.way == Route::Way::detour, route.latency, -route.bandwidth,
+        return std::tuple(route.way == Route::Way::last_resort, route.latency, -route.bandwidth,
                           route.way != Route::Way::direct, route.distance,
                           leads ? route.local : route.remote, leads ? route.remote : route.local);
     });
@@ -23,7 +23,7 @@ std::vector<std::size_t> choose_rails(std::span<const Route> routes, std::size_t
             const auto overlaps = [&](std::size_t rail) {
                 return routes[rail].local == route.local || routes[rail].remote == route.remote;
             };
-            if (route.way > Route::Way::detour && std::ranges::none_of(rails, overlaps) &&
+            if (route.way > Route::Way::last_resort && std::ranges::none_of(rails, overlaps) &&
                 route.transport == routes[first].transport &&
                 is_useful_rail(route.bandwidth, routes[first].bandwidth) &&
                 (!best || route.bandwidth > routes[*best].bandwidth))

@@ -210,8 +210,8 @@ void Roster::shut_out(Member& member) {
     const OwnedKey its_notices = std::move(member.notices);
     if (its_notices)
         RemovalNotices::post(*its_notices, self_->incarnation);
-    const bool has_rdma =
-        its_notices && peer->status() == UCS_OK && peer->channel().device_access() != nullptr;
+    const bool has_rdma = its_notices && peer->status() == UCS_OK &&
+                          peer->channel().attributes().copier == uct::Copier::device;
     let_go(std::exchange(member.endpoint, nullptr)->close({}));
     // One without keys can do no harm, and may have no other way to hear of its removal.
     if (!its_notices && member.notes_unsent != 0)

@@ -89,7 +89,7 @@ Transfers::Transfers(Team& team) noexcept
 /// The protocol layer's short paths.
 [[gnu::always_inline]] inline bool Transfers::try_at_once(const Order& order,
                                                           const Destination& route) noexcept {
-    if (order.kind == OrderKind::receive || route.member->is_lost() || ucs::any_detour())
+    if (order.kind == OrderKind::receive || route.member->is_lost() || ucs::is_slow_path_forced())
         return false;
     Endpoint& endpoint = *route.member->endpoint;
     const Peer& peer = endpoint.peer();

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ucs/detour.hpp"
+#include "ucs/slow_path.hpp"
 
 #include <atomic>
 #include <cstddef>
@@ -35,7 +35,7 @@ struct Step {
 };
 
 inline bool enabled() noexcept {
-    return has_detour(Detour::profile);
+    return has_slow_path_reason(SlowPathReason::profile);
 }
 
 /// Times a step until the end of its scope.

@@ -110,7 +110,7 @@ void configure(const config::Source& source) {
         forget_totals(*inherited);
     current_record = &session->record;
     current_session = session.release();
-    set_detour(Detour::profile, true);
+    set_slow_path_reason(SlowPathReason::profile, true);
 }
 
 void save() noexcept {

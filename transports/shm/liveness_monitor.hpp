@@ -11,17 +11,17 @@ namespace weft::shm {
 
 /// A peer that dies rings no doorbell. So while a port's owner sleeps, the service thread looks at
 /// its peers' tokens, and rings when one is gone. The owner's descriptor stays quiet until then.
-class Lookout final : private ucs::Service::Client {
+class LivenessMonitor final : private ucs::Service::Client {
 public:
     /// Throws `ucs::Error`.
-    explicit Lookout(std::uint64_t port_cookie) : cookie_(port_cookie) {}
+    explicit LivenessMonitor(std::uint64_t port_cookie) : cookie_(port_cookie) {}
 
     /// Throws `std::bad_alloc`.
     void add(SysvId peer);
     void remove(SysvId peer) noexcept;
 
     /// The owner is about to sleep.
-    void stand_watch() noexcept;
+    void start() noexcept;
 
     /// Whether it has rung since the last call.
     bool take_alarm() noexcept { return alarm_.exchange(false); }

@@ -1,4 +1,4 @@
-#include "transports/shm/lookout.hpp"
+#include "transports/shm/liveness_monitor.hpp"
 
 #include <algorithm>
 
@@ -8,25 +8,25 @@ namespace {
 constexpr ucs::Duration look_interval = std::chrono::milliseconds(300);
 } // namespace
 
-void Lookout::add(SysvId peer) {
+void LivenessMonitor::add(SysvId peer) {
     const std::lock_guard lock(mutex_);
     peers_.insert(peer);
     // Another thread may have armed the port already.
     service_.call_by(ucs::coarse_now() + look_interval);
 }
 
-void Lookout::remove(SysvId peer) noexcept {
+void LivenessMonitor::remove(SysvId peer) noexcept {
     const std::lock_guard lock(mutex_);
     peers_.erase(peer);
 }
 
-void Lookout::stand_watch() noexcept {
+void LivenessMonitor::start() noexcept {
     const std::lock_guard lock(mutex_);
     if (!peers_.empty())
         service_.call_by(ucs::coarse_now() + look_interval);
 }
 
-void Lookout::on_time(ucs::Time now) noexcept {
+void LivenessMonitor::on_time(ucs::Time now) noexcept {
     const std::lock_guard lock(mutex_);
     if (!std::ranges::all_of(peers_, SysvMapping::exists)) {
         alarm_ = true;

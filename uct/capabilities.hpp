@@ -1,0 +1,103 @@
+#pragma once
+
+#include "uct/cell.hpp"
+#include "uct/memory.hpp"
+#include "uct/region.hpp"
+#include "uct/result.hpp"
+
+#include <string_view>
+
+/// What only some channels can do, but for `RemoteAccess`. A channel derives from the interfaces
+/// that it has, and lists them in its `Capabilities`.
+namespace weft::uct {
+
+class Channel;
+
+/// For a channel that has to be connected, and can be disconnected.
+class ConnectionControl {
+public:
+    /// True until the channel has connected. It has room for a few messages meanwhile, and sends
+    /// them as soon as it can, without progress.
+    virtual bool connecting() const noexcept = 0;
+
+    /// Moves those messages to another channel, also while the failure to connect is reported.
+    /// Gives done, busy if they have left after all, or an error if the other has no room.
+    virtual Status hand_over(Channel& successor) noexcept = 0;
+
+    /// Somebody handles the peer's failure, and wants to hear of it soon.
+    virtual void guard() noexcept = 0;
+
+    /// Begins to end the channel, for both sides. True if a failure will be reported, after
+    /// whatever the peer has sent by the time that it notices.
+    virtual bool hang_up() noexcept = 0;
+
+    /// While the channel's failure is being reported: the cause, if the status doesn't say it all.
+    virtual std::string_view failure_reason() const noexcept = 0;
+
+protected:
+    ~ConnectionControl() = default;
+};
+
+/// For a channel whose messages are not durable at commit; see `Durability`. They become so without
+/// progress, as soon as the peer has room.
+class TransmitQueue {
+public:
+    /// How far the channel has got in committing. With `Durability::when_acknowledged`, the
+    /// position covers the operations of `RemoteAccess` too.
+    virtual std::uint64_t position() const noexcept = 0;
+
+    /// Whether everything before that position is durable.
+    virtual bool has_sent(std::uint64_t position) noexcept = 0;
+
+    /// Promises that the next message is followed at once by an attempt to send another.
+    virtual void expect_more() noexcept {}
+
+protected:
+    ~TransmitQueue() = default;
+};
+
+/// For a channel that sends a long payload from where it lies.
+class Gather {
+public:
+    /// Sends the first bytes of `payload`, as a message that is locally complete on return. Gives
+    /// their number, or zero when busy.
+    ///
+    /// The header ends in a 64-bit position. The message may arrive cut into several, each with
+    /// that position advanced to its own first byte, and see `Receiver::place`.
+    virtual std::size_t send_from(Kind kind, ucs::Bytes header, const Slice& payload) noexcept = 0;
+
+protected:
+    ~Gather() = default;
+};
+
+/// For a channel to a process that this one shares memory with.
+class SharedMemory {
+public:
+    /// Opens what the peer has registered with this transport, `length` bytes at its `address`. A
+    /// key that is of no use here gives no access. Throws `std::bad_alloc`.
+    virtual RemoteMemory open_key(ucs::Bytes key, std::uint64_t address, std::size_t length) = 0;
+
+    /// Wakes a port that sleeps with `PortOptions::wakeup_on_request`, for what has been committed.
+    /// It can miss one that is just being armed, or is out of a wake-up's reach.
+    virtual void wake_peer() noexcept = 0;
+
+    /// Asked once for each lone transfer of `Attributes::bulk_from` or more: whether it should go
+    /// as messages after all.
+    virtual bool favours_messages() noexcept = 0;
+
+protected:
+    ~SharedMemory() = default;
+};
+
+/// Each is null in a channel that lacks it.
+struct Capabilities {
+    /// A shorter way to `Channel::send`. It comes and goes, but only in calls on the channel or its
+    /// port. The others never change.
+    CellWriter* cells = nullptr;
+    ConnectionControl* connection = nullptr;
+    TransmitQueue* transmit_queue = nullptr;
+    Gather* gather = nullptr;
+    SharedMemory* shared_memory = nullptr;
+};
+
+} // namespace weft::uct
