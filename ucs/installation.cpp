@@ -1,6 +1,7 @@
 #include "ucs/installation.hpp"
 
 #include "ucs/error.hpp"
+#include "ucs/shared_library.hpp"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -83,10 +84,12 @@ std::string module_path(std::string_view built_as) {
 }
 
 void* load_symbol(const std::string& path, const char* symbol, const char* advice) {
-    void* module = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-    void* found = module != nullptr ? ::dlsym(module, symbol) : nullptr;
+    SharedLibrary module(path.c_str());
+    void* found = module.find<void>(symbol);
     if (found == nullptr)
-        throw Error(UCS_ERR_UNSUPPORTED, "a module can't be loaded ({}); {}", ::dlerror(), advice);
+        throw Error(UCS_ERR_UNSUPPORTED, "a module can't be loaded ({}); {}",
+                    SharedLibrary::last_error(), advice);
+    module.keep_loaded();
     return found;
 }
 

@@ -41,6 +41,7 @@ ucs_sources = files(
   'rows.cpp',
   'seccomp.cpp',
   'service.cpp',
+  'shared_library.cpp',
   'thread.cpp',
   'topology/cpu_set.cpp',
   'topology/discover.cpp',

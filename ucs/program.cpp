@@ -1,6 +1,7 @@
 #include "ucs/program.hpp"
 
-#include <dlfcn.h>
+#include "ucs/shared_library.hpp"
+
 #include <link.h>
 
 #include <algorithm>
@@ -14,22 +15,18 @@ namespace {
 
 using namespace std::string_view_literals;
 
-/// By the start of their names. The C library defines `dlopen`.
+/// Libraries whose use of `dlopen` does not count, by the start of their names.
 constexpr std::array passed_over{"libc.so"sv,   "libdl.so"sv,    "ld-linux"sv,    "libmpi"sv,
                                  "liboshmem"sv, "libopen-pal"sv, "libopen-rte"sv, "libucp.so"sv,
                                  "libucs.so"sv, "libuct.so"sv,   "libucm.so"sv};
 
-/// Of the executable, or of a library that it needs and so keeps loaded. Null if there is none.
+/// The record of the executable, or of a library that it needs and so keeps loaded. Null if there
+/// is none.
 const link_map* loaded_object(const char* name) noexcept {
-    link_map* object = nullptr;
-    if (void* handle = ::dlopen(name, RTLD_LAZY | RTLD_NOLOAD)) {
-        ::dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&object));
-        ::dlclose(handle);
-    }
-    return object;
+    return SharedLibrary(name, SharedLibrary::Load::if_loaded).record();
 }
 
-/// The names of its dynamic symbols and of the libraries that it needs, each ending in a null.
+/// The object's string table: its dynamic symbols and needed libraries, each ending in a null.
 std::string_view strings_of(const link_map& object) noexcept {
     ElfW(Addr) address = 0;
     std::size_t size = 0;

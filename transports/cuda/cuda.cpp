@@ -2,8 +2,8 @@
 
 #include "transports/cuda/gpu.hpp"
 #include "ucs/log.hpp"
+#include "ucs/shared_library.hpp"
 
-#include <dlfcn.h>
 #include <link.h>
 
 #include <map>
@@ -77,19 +77,20 @@ bool is_loaded() noexcept {
 
 /// Never destroyed, as the driver may have shut down before a static destructor runs.
 Driver* open_driver() noexcept {
-    void* library = ::dlopen(soname, RTLD_LAZY | RTLD_NOLOAD);
-    if (library == nullptr)
+    ucs::SharedLibrary library(soname, ucs::SharedLibrary::Load::if_loaded);
+    if (!library)
         return nullptr;
+    library.keep_loaded();
     Calls calls{};
     const char* missing = nullptr;
     const auto find = [&]<class Function>(Function*& call, const char* symbol) {
-        call = reinterpret_cast<Function*>(::dlsym(library, symbol));
+        call = library.find<Function>(symbol);
         missing = call == nullptr ? symbol : missing;
     };
 #define WEFT_CUDA_FIND(name, symbol, ...) find(calls.name, #symbol);
     WEFT_CUDA_CALLS(WEFT_CUDA_FIND)
 #undef WEFT_CUDA_FIND
-    calls.set_context_flags = reinterpret_cast<Call<unsigned>>(::dlsym(library, "cuCtxSetFlags"));
+    calls.set_context_flags = library.find<std::remove_pointer_t<Call<unsigned>>>("cuCtxSetFlags");
     if (missing == nullptr)
         return new (std::nothrow) Driver(calls);
     WEFT_LOG(warn,
@@ -112,7 +113,11 @@ uct::MemoryDriver* find_driver() noexcept {
 }
 
 uct::MemoryDriver* load_driver() noexcept {
-    [[maybe_unused]] static const void* const library = ::dlopen(soname, RTLD_LAZY);
+    // A missing driver costs a search of the library path, so there is only one attempt.
+    [[maybe_unused]] static const bool tried = [] {
+        ucs::SharedLibrary(soname, ucs::SharedLibrary::Load::lazily).keep_loaded();
+        return true;
+    }();
     return find_driver();
 }
 

@@ -4,8 +4,7 @@
 #include "ucs/bytes.hpp"
 #include "ucs/host.hpp"
 #include "ucs/installation.hpp"
-
-#include <dlfcn.h>
+#include "ucs/shared_library.hpp"
 
 #include <clocale>
 #include <cstdlib>
@@ -46,18 +45,19 @@ void load_library() {
         defaults.emplace();
     const KeptSignals kept;
     const std::string path = ucs::installation::module_path("transports/libweft_ofi.so");
-    void* module = needs_copy ? ::dlmopen(LM_ID_NEWLM, path.c_str(), RTLD_NOW)
-                              : ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-    const auto* calls =
-        static_cast<const weft_ofi*>(module != nullptr ? ::dlsym(module, WEFT_OFI_TABLE) : nullptr);
+    using Load = ucs::SharedLibrary::Load;
+    ucs::SharedLibrary module(path.c_str(), needs_copy ? Load::private_copy : Load::now);
+    module.keep_loaded();
+    const auto* calls = module.find<const weft_ofi>(WEFT_OFI_TABLE);
     if (calls == nullptr || calls->version() < api_version)
         throw ucs::Error(UCS_ERR_NO_DEVICE,
                          "the libfabric module can't be loaded ({}); install libfabric {}.{} or "
                          "later",
-                         calls == nullptr ? ::dlerror() : "this release is too old",
+                         calls == nullptr ? ucs::SharedLibrary::last_error()
+                                          : "this release is too old",
                          FI_MAJOR(api_version), FI_MINOR(api_version));
     if (needs_copy)
-        uselocale_of_copy = reinterpret_cast<decltype(&::uselocale)>(::dlsym(module, "uselocale"));
+        uselocale_of_copy = module.find<decltype(::uselocale)>("uselocale");
     loaded_calls = calls;
     loaded_in = ucs::process_id();
 

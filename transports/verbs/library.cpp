@@ -5,7 +5,6 @@
 #include "ucs/installation.hpp"
 #include "ucs/log.hpp"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 
 #include <mutex>
@@ -23,14 +22,8 @@ void load_library() {
     const std::lock_guard lock(mutex);
     if (loaded_table != nullptr)
         return;
-    const std::string path = ucs::installation::module_path("transports/libweft_verbs.so");
-    void* module = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-    loaded_table = static_cast<const weft_verbs*>(
-        module != nullptr ? ::dlsym(module, WEFT_VERBS_TABLE) : nullptr);
-    if (loaded_table == nullptr)
-        throw ucs::Error(UCS_ERR_NO_DEVICE,
-                         "the verbs module can't be loaded ({}); install rdma-core 35 or later",
-                         ::dlerror());
+    loaded_table = static_cast<const weft_verbs*>(ucs::installation::load_module(
+        "transports/libweft_verbs.so", WEFT_VERBS_TABLE, "install rdma-core 35 or later"));
     // Since Linux 5.12 a child gets copies of pinned pages. Before, the parent might get them.
     if (ibv().is_fork_initialized() == IBV_FORK_DISABLED && ibv().fork_init() != 0)
         ucs::log::warn_once("libibverbs is in use already, without protection from fork; set "

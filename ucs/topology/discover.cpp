@@ -1,20 +1,15 @@
 #include "ucs/installation.hpp"
+#include "ucs/shared_library.hpp"
 #include "ucs/topology/topology.hpp"
 
 extern "C" {
 #include "ucs/topology/module.h"
 }
 
-#include <dlfcn.h>
-
-#include <memory>
+#include <new>
 
 namespace weft::ucs::topology {
 namespace {
-
-struct ModuleCloser {
-    void operator()(void* module) const { ::dlclose(module); }
-};
 
 void add(Topology& topology, const weft_hwloc_object& object) {
     const CpuSet cpus(std::vector(object.cpus, object.cpus + object.cpu_count));
@@ -41,14 +36,12 @@ bool visit(void* topology, const weft_hwloc_object* object) noexcept {
 } // namespace
 
 Topology discover(Scope scope, const std::string& module_path) {
-    const std::unique_ptr<void, ModuleCloser> module(
-        ::dlopen(module_path.c_str(), RTLD_NOW | RTLD_LOCAL));
-    void* const entry = module ? ::dlsym(module.get(), WEFT_HWLOC_WALK) : nullptr;
-    if (!entry)
-        return {.problem = std::string("cannot load the hwloc module: ") + ::dlerror()};
+    const SharedLibrary module(module_path.c_str());
+    const auto walk = module.find<weft_hwloc_walk_fn>(WEFT_HWLOC_WALK);
+    if (walk == nullptr)
+        return {.problem = "cannot load the hwloc module: " + SharedLibrary::last_error()};
 
     Topology topology;
-    const auto walk = reinterpret_cast<weft_hwloc_walk_fn*>(entry);
     if (const char* problem = walk(scope == Scope::cpus_and_devices, visit, &topology))
         return {.problem = problem};
     return topology;
