@@ -52,9 +52,9 @@ need_packages() {
 
 # What it takes to build Weft and run an MPI job on it, and the packages named.
 need_build_packages() {
-    need_packages g++ meson ninja-build pkg-config libspdlog-dev libhwloc-dev libcli11-dev \
-        nlohmann-json3-dev libibverbs-dev libfabric-dev libpmix-dev libsodium-dev openmpi-bin \
-        libopenmpi-dev iproute2 "$@"
+    need_packages g++ meson ninja-build pkg-config libspdlog-dev libinih-dev libhwloc-dev \
+        libcli11-dev nlohmann-json3-dev libibverbs-dev libfabric-dev libpmix-dev libsodium-dev \
+        openmpi-bin libopenmpi-dev iproute2 "$@"
 }
 
 # The same for a build with tests, and for linting it.

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <new>
+#include <string>
 #include <string_view>
 
 namespace weft::ucs::config {
@@ -11,7 +12,8 @@ class Source;
 class TableBase;
 } // namespace weft::ucs::config
 
-/// Usable at any time: before `configure`, from any thread, after `fork` and during exit.
+/// Logging, on spdlog. It is usable at any time: before `configure`, from any thread, after `fork`
+/// and during exit.
 namespace weft::ucs::log {
 
 enum class Level : unsigned char { fatal, error, warn, diag, info, debug, trace, req, data };
@@ -36,6 +38,9 @@ void report(std::string_view text) noexcept;
 
 /// Writes a warning, unless this process has written the same one before.
 [[gnu::cold]] void warn_once(std::string_view text) noexcept;
+
+/// Sends later lines to `stderr`, `stdout` or the end of a file. Returns 0 or an `errno` value.
+int redirect(const std::string& name);
 
 /// Applies LOG_LEVEL and LOG_FILE to the whole process. If it throws, nothing has changed.
 void configure(const config::Source& source);

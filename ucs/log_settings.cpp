@@ -2,7 +2,6 @@
 #include "ucs/error.hpp"
 #include "ucs/host.hpp"
 #include "ucs/log.hpp"
-#include "ucs/log_output.hpp"
 #include "ucs/slow_path.hpp"
 
 #include <sys/auxv.h>
@@ -50,12 +49,12 @@ void configure(const config::Source& source) {
     // A setuid program must not write to a file of its caller's choice.
     const std::string path =
         ::getauxval(AT_SECURE) != 0 ? "stderr" : fill_in_process(settings.file);
-    if (const int error = output::open(path)) {
+    if (const int error = redirect(path)) {
         const config::Entry& entry = *source.find_trusted("LOG_FILE");
         const std::string problem = ucs::format(
             "{}: cannot open {}: {}; expected stderr, stdout or a file that can be written",
             entry.cite(), ucs::quoted(path), errno_text(error));
-        // The user can't mend the site's file.
+        // The user can't edit the site's file, so a bad value there must not fail the job.
         if (entry.author != config::Author::site)
             throw Error(UCS_ERR_INVALID_PARAM, "{}", problem);
         warn_once(problem);

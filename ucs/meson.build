@@ -4,6 +4,16 @@ fmt_headers = dependency('fmt', version: '>=9', include_type: 'system').partial_
   kwargs: only_headers)
 spdlog_headers = dependency('spdlog', version: '>=1.10', include_type: 'system').partial_dependency(
   kwargs: only_headers)
+
+# inih is linked statically, for the same reason. Its options can be set at run time only in Debian's
+# build, so any other system gets the wrap, which has them compiled in.
+inih = cpp.find_library('inih', static: true, required: false)
+if inih.found() and cpp.has_header_symbol('ini.h', 'ini_max_line')
+  inih = declare_dependency(dependencies: inih, compile_args: '-DWEFT_INIH_HAS_VARIABLES')
+else
+  inih = subproject('inih').get_variable('inih_dep')
+endif
+
 dl = cpp.find_library('dl', required: false)
 
 ucs_sources = files(
@@ -14,8 +24,7 @@ ucs_sources = files(
   'config/number.cpp',
   'config/print.cpp',
   'config/source.cpp',
-  'config/syntax_numbers.cpp',
-  'config/syntax_words.cpp',
+  'config/syntax.cpp',
   'config/table_base.cpp',
   'config/text.cpp',
   'config/ucx_names.cpp',
@@ -26,7 +35,6 @@ ucs_sources = files(
   'fd.cpp',
   'host.cpp',
   'installation.cpp',
-  'log_output.cpp',
   'log_settings.cpp',
   'memory_map.cpp',
   'net/interfaces.cpp',
@@ -66,7 +74,7 @@ ucs_library = static_library('weft_ucs', ucs_sources,
     '-DWEFT_LIBDIR="@0@"'.format(private_libdir),
     '-DWEFT_SYSCONFDIR="@0@"'.format(get_option('sysconfdir')),
   ],
-  dependencies: [fmt_headers, threads, dl],
+  dependencies: [fmt_headers, inih, threads, dl],
   gnu_symbol_visibility: 'inlineshidden',
   pic: true,
 )

@@ -89,10 +89,41 @@ TEST_CASE_METHOD(Sandbox, "a file is read as people write it", "[config]") {
     CHECK(value_of(Source::load("OSHMEM"), "F") == "theirs");
 }
 
-TEST_CASE_METHOD(Sandbox, "a file may be in UTF-16", "[config]") {
-    const std::u16string_view text = u"\ufeffUCX_LABEL=\u00e9\u20ac\U0001F9F5\r\n";
-    write("weft.conf", utf16(text.substr(GENERATE(0, 1)), GENERATE(false, true)));
-    CHECK(value_of(Source::load(), "LABEL") == "\u00e9\u20ac\U0001F9F5");
+TEST_CASE_METHOD(Sandbox, "no line of a file is cut short or joined to another", "[config]") {
+    const std::string longest(ucs::config::max_file_size - 2, 'x');
+    write("weft.conf", "A=" + longest);
+    CHECK((value_of(Source::load(), "A") == longest));
+
+    write("weft.conf", "# " + std::string(300, '-') +
+                           " A=comment\n"
+                           "B='quoted ; text'\n"
+                           "    C=mlx5_0:1\n"
+                           "D=a;b\n"
+                           "\ufeffE=\u00e9\u20ac\U0001F9F5\n"
+                           "F=#name\n"
+                           "[other]\n"
+                           "free text\n"
+                           "  [ucx]\n"
+                           "G=last\n");
+    const Source source = Source::load();
+    CHECK(value_of(source, "A") == "(default)");
+    CHECK(value_of(source, "B") == "quoted ; text");
+    CHECK(value_of(source, "C") == "mlx5_0:1");
+    CHECK(value_of(source, "D") == "a;b");
+    CHECK(value_of(source, "E") == "\u00e9\u20ac\U0001F9F5");
+    CHECK(value_of(source, "F") == "#name");
+    CHECK(value_of(source, "G") == "last");
+}
+
+TEST_CASE_METHOD(Sandbox, "a file that is not UTF-8 is refused as such", "[config]") {
+    const std::u16string_view text = u"\ufeffUCX_TLS=tcp\r\n";
+    for (const std::string& bytes :
+         {utf16(text, false), utf16(text, true), utf16(text.substr(1), false),
+          utf16(text.substr(1), true), std::string("UCX_LOG_FILE=caf\xe9.log\n")}) {
+        write("weft.conf", bytes);
+        CHECK_THROWS_WITH(Source::load(), "./weft.conf: cannot read settings: the file is not "
+                                          "UTF-8; save it as UTF-8, or convert it with iconv");
+    }
 }
 
 TEST_CASE_METHOD(Sandbox, "only regular files are picked up", "[config]") {
@@ -107,6 +138,8 @@ TEST_CASE_METHOD(Sandbox, "a bad file is refused with the place", "[config]") {
     write("weft.conf", "\nUCX_TLS sm\n");
     CHECK_THROWS_WITH(Source::load(), "./weft.conf:2: cannot read \"UCX_TLS sm\": expected "
                                       "NAME=value, [section] or # comment");
+    write("weft.conf", "A=1\n[weft\nB=2\n");
+    CHECK_THROWS_WITH(Source::load(), Catch::StartsWith("./weft.conf:2: cannot read \"[weft\""));
     write("weft.conf", std::string(ucs::config::max_file_size + 1, '#'));
     CHECK_THROWS_WITH(Source::load(), "./weft.conf: a settings file can be 1M at most");
 }

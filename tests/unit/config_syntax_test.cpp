@@ -53,10 +53,11 @@ TEST_CASE("lists", "[config]") {
              {"^ib,^cuda", {true, {"ib", "cuda"}}},
              {"rc_x,ud:aux", {false, {"rc_x", "ud:aux"}}},
              {"\\rc,rocm*", {false, {"rc", "rocm*"}}},
-             {"\u201csm,tcp\u201d\u00a0", {false, {"sm", "tcp"}}},
+             {"sm,tcp\u00a0", {false, {"sm", "tcp"}}},
              {"tcp,all", {}}});
     CHECK(read("TLS", R"("sm","tcp")").transports.to_string() == "sm,tcp");
-    refuses("TLS", {"^", ",", "sm,^tcp", "\"sm,tcp", "TLS=sm", "mlx5_[0", "$TLS"});
+    refuses("TLS",
+            {"^", ",", "sm,^tcp", "\"sm,tcp", "TLS=sm", "mlx5_[0", "$TLS", "\u201csm\u201d"});
 }
 
 TEST_CASE("a list of devices allows what it matches", "[config]") {

@@ -4,10 +4,16 @@
 #include "ucs/error.hpp"
 #include "ucs/log.hpp"
 
+#include <iconv.h>
+#include <ini.h>
+
 #include <algorithm>
+#include <cassert>
 #include <cerrno>
+#include <cstdint>
 #include <cstdio>
 #include <memory>
+#include <span>
 
 namespace weft::ucs::config {
 namespace {
@@ -31,60 +37,44 @@ std::string read_bytes(const std::string& path) {
     return bytes;
 }
 
-void append_utf8(std::string& out, char32_t code) {
-    constexpr unsigned lead[] = {0x00, 0xc0, 0xe0, 0xf0};
-    int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    out += static_cast<char>(lead[more] | code >> (6 * more));
-    while (more-- > 0)
-        out += static_cast<char>(0x80 | (code >> (6 * more) & 0x3f));
+/// A null byte counts as invalid: UTF-16 is full of them, and inih would end a line at one.
+bool is_utf8(std::string text) {
+    std::string copy(text.size(), '\0');
+    const iconv_t converter = ::iconv_open("UTF-8", "UTF-8");
+    if (reinterpret_cast<std::intptr_t>(converter) == -1)
+        throw std::bad_alloc();
+    char* from = text.data();
+    char* to = copy.data();
+    std::size_t unread = text.size();
+    std::size_t room = copy.size();
+    ::iconv(converter, &from, &unread, &to, &room);
+    ::iconv_close(converter);
+    return unread == 0 && text.find('\0') == text.npos;
 }
 
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-    const auto unit = [&](std::size_t at) -> char32_t {
-        return static_cast<unsigned char>(bytes[at + !big_endian]) << 8 |
-               static_cast<unsigned char>(bytes[at + big_endian]);
-    };
-    std::string out;
-    for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
-        char32_t code = unit(at);
-        if ((code & 0xfc00) == 0xd800 && at + 3 < bytes.size()) {
-            at += 2;
-            code = 0x10000 + ((code & 0x3ff) << 10 | (unit(at) & 0x3ff));
-        }
-        append_utf8(out, code);
+/// The lines, trimmed, whether they end in LF, CRLF or CR.
+std::vector<std::string_view> split_lines(std::string_view text) {
+    std::vector<std::string_view> lines;
+    while (!text.empty()) {
+        const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+        text.remove_prefix(line.size());
+        text.remove_prefix(text.starts_with("\r\n") ? 2 : !text.empty());
+        lines.push_back(trimmed(line));
     }
-    return out;
+    return lines;
 }
 
-/// Settings start with ASCII, so a zero in the first two bytes marks UTF-16 as a BOM does.
-std::string decode(std::string bytes) {
-    if (bytes.size() < 2)
-        return bytes;
-    if (bytes.starts_with("\xfe\xff") || bytes[0] == '\0')
-        return from_utf16(bytes, true);
-    if (bytes.starts_with("\xff\xfe") || bytes[1] == '\0')
-        return from_utf16(bytes, false);
-    return bytes;
+/// A comment after a value starts with `#` or `;`, and follows a blank.
+bool is_comment_at(std::string_view text, std::size_t at) {
+    return at > 0 && at < text.size() && (text[at] == '#' || text[at] == ';') &&
+           (text[at - 1] == ' ' || text[at - 1] == '\t');
 }
 
-std::string_view take_line(std::string_view& text) {
-    const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
-    text.remove_prefix(line.size());
-    text.remove_prefix(text.starts_with("\r\n") ? 2 : !text.empty());
-    return line;
-}
-
-bool opens_comment(char c) {
-    return c == '#' || c == ';';
-}
-
-/// A comment follows a blank, and not inside the quotes that a value starts with.
+/// No comment starts inside the quotes that a value opens with.
 std::string_view without_comment(std::string_view value) {
-    std::size_t at = value.find_first_not_of(" \t");
-    if (at != value.npos && (value[at] == '"' || value[at] == '\''))
-        at = value.find(value[at], at + 1);
-    for (; at < value.size(); ++at)
-        if (at > 0 && opens_comment(value[at]) && (value[at - 1] == ' ' || value[at - 1] == '\t'))
+    const bool is_quoted = value.starts_with('"') || value.starts_with('\'');
+    for (std::size_t at = is_quoted ? value.find(value.front(), 1) : 0; at < value.size(); ++at)
+        if (is_comment_at(value, at))
             return value.substr(0, at);
     return value;
 }
@@ -95,42 +85,108 @@ bool is_variable(std::string_view text) {
     });
 }
 
+/// By default inih splits lines at 200 bytes, cuts a quoted value at ` ;`, and does not show its
+/// handler the lines that lack `=`. Debian's build takes the options that prevent this as
+/// variables. The wrap's build has the same ones compiled in.
+void set_inih_options() {
+#ifdef WEFT_INIH_HAS_VARIABLES
+    [[maybe_unused]] static const bool done = [] {
+        ini_use_stack = false;
+        ini_initial_alloc = ini_max_line = max_file_size + 3;
+        ini_allow_inline_comments = false;
+        ini_allow_no_value = true;
+        return true;
+    }();
+#endif
+}
+
+/// One run of inih over a file's lines, which it borrows. They must be trimmed, or inih would take
+/// an indented one as the continuation of a value. Problems are collected and not thrown, since no
+/// exception may pass through inih.
+class IniParser {
+public:
+    explicit IniParser(std::span<const std::string_view> lines) : lines_(lines) {
+        set_inih_options();
+        const int first_error = ::ini_parse_stream(read_line, this, on_line, this);
+        if (first_error < 0 || out_of_memory_)
+            throw std::bad_alloc();
+        if (first_error > 0) // a section's name without its `]`
+            bad_lines.push_back(static_cast<unsigned>(first_error));
+    }
+
+    std::vector<Assignment> assignments;
+    std::vector<unsigned> bad_lines;
+
+private:
+    static char* read_line(char* buffer, int size, void* parser) noexcept {
+        IniParser& self = *static_cast<IniParser*>(parser);
+        if (self.line_number_ == self.lines_.size())
+            return nullptr;
+        const std::string_view line = self.lines_[self.line_number_++];
+        assert(std::ssize(line) < size);
+        buffer[line.copy(buffer, static_cast<std::size_t>(size) - 1)] = '\0';
+        return buffer;
+    }
+
+    static int on_line(void* parser, const char* section, const char* name,
+                       const char* value) noexcept {
+        IniParser& self = *static_cast<IniParser*>(parser);
+        try {
+            self.add(lower_case(trimmed(section)), name, value);
+        } catch (const std::bad_alloc&) {
+            self.out_of_memory_ = true;
+        }
+        return 1;
+    }
+
+    void add(const std::string& section, std::string_view variable, const char* value) {
+        if (!section.empty() && section != "weft" && section != "ucx")
+            return;
+        if (!take_prefix(variable, "export "))
+            take_prefix(variable, "export\t");
+        variable = trimmed(variable);
+        if (value == nullptr || !is_variable(variable))
+            return bad_lines.push_back(line_number_);
+        assignments.push_back({std::string(variable), value_of(value), line_number_});
+    }
+
+    /// inih drops the blank that tells the comment in `A= #b` from the value in `A=#b`, so the
+    /// line is asked for it.
+    std::string value_of(std::string_view text) const {
+        const std::string_view line = lines_[line_number_ - 1];
+        if (is_comment_at(line, line.size() - text.size()))
+            return {};
+        return std::string(trimmed(without_comment(text)));
+    }
+
+    std::span<const std::string_view> lines_;
+    unsigned line_number_ = 0;
+    bool out_of_memory_ = false;
+};
+
+void report(const std::string& problem, BadLines bad_lines) {
+    if (bad_lines == BadLines::refuse)
+        throw Error(UCS_ERR_INVALID_PARAM, "{}", problem);
+    log::warn_once(problem);
+}
+
 } // namespace
 
 std::vector<Assignment> read_file(const std::string& path, BadLines bad_lines) {
-    const std::string content = decode(read_bytes(path));
-    std::vector<Assignment> assignments;
-    bool skipping = false;
-    unsigned number = 0;
-    for (std::string_view rest = content; !rest.empty();) {
-        const std::string_view line = trimmed(take_line(rest));
-        ++number;
-        if (line.starts_with('[') && line.find(']') != line.npos) {
-            const std::string section = lower_case(trimmed(line.substr(1, line.find(']') - 1)));
-            skipping = section != "weft" && section != "ucx";
-            continue;
-        }
-        if (skipping || line.empty() || opens_comment(line.front()))
-            continue;
-
-        const std::size_t separator = line.find_first_of("=:");
-        std::string_view variable = trimmed(line.substr(0, separator));
-        if (take_prefix(variable, "export ") || take_prefix(variable, "export\t"))
-            variable = trimmed(variable);
-        if (separator == line.npos || !is_variable(variable)) {
-            const std::string problem =
-                ucs::format("{}:{}: cannot read {}: expected NAME=value, [section] or # comment",
-                            path, number, ucs::quoted(line.substr(0, 80)));
-            if (bad_lines == BadLines::refuse)
-                throw Error(UCS_ERR_INVALID_PARAM, "{}", problem);
-            log::warn_once(problem);
-            continue;
-        }
-        assignments.push_back({std::string(variable),
-                               std::string(trimmed(without_comment(line.substr(separator + 1)))),
-                               number});
+    const std::string text = read_bytes(path);
+    if (!is_utf8(text)) {
+        report(path + ": cannot read settings: the file is not UTF-8; save it as UTF-8, or "
+                      "convert it with iconv",
+               bad_lines);
+        return {};
     }
-    return assignments;
+    const std::vector<std::string_view> lines = split_lines(text);
+    IniParser parser(lines);
+    for (const unsigned number : parser.bad_lines)
+        report(ucs::format("{}:{}: cannot read {}: expected NAME=value, [section] or # comment",
+                           path, number, ucs::quoted(lines[number - 1].substr(0, 80))),
+               bad_lines);
+    return std::move(parser.assignments);
 }
 
 std::string spell_for_file(std::string_view value) {

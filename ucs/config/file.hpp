@@ -5,10 +5,11 @@
 #include <string_view>
 #include <vector>
 
-/// The format of `weft.conf`.
+/// Reads settings files, with inih.
 namespace weft::ucs::config {
 
-/// A larger file is refused. Every setting of UCX with its help text takes a fifth of it.
+/// A larger file is refused. All of UCX's settings with their help text take a fifth of this.
+/// subprojects/packagefiles/inih sizes inih's line buffer to match.
 inline constexpr std::size_t max_file_size = 1 << 20;
 
 struct Assignment {
@@ -17,7 +18,7 @@ struct Assignment {
     unsigned line;
 };
 
-/// What becomes of a line that makes no sense: an exception, or a warning.
+/// Whether a malformed line, or text that is not UTF-8, gets an exception or a warning.
 enum class BadLines : unsigned char { refuse, skip };
 
 /// The file's `NAME=value` lines, less those in sections other than `[weft]` and `[ucx]`.

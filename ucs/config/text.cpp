@@ -1,16 +1,12 @@
 #include "ucs/config/text.hpp"
 
 #include <algorithm>
-#include <utility>
 
 namespace weft::ucs::config {
 namespace {
 
 // The last two, a no-break space and a byte-order mark, come with text that was pasted or joined.
 constexpr std::string_view blanks[] = {" ", "\t", "\r", "\n", "\f", "\u00a0", "\ufeff"};
-
-constexpr std::pair<std::string_view, std::string_view> quotes[] = {
-    {"\"", "\""}, {"'", "'"}, {"\u201c", "\u201d"}, {"\u2018", "\u2019"}};
 
 char lower(char c) {
     return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
@@ -37,12 +33,10 @@ std::string_view trimmed(std::string_view text) {
 
 std::string_view unquoted(std::string_view text) {
     text = trimmed(text);
-    for (const auto& [open, close] : quotes) {
-        // The first closing quote must be the end: `"sm","tcp"` is two quoted words.
-        const std::size_t end = text.starts_with(open) ? text.find(close, open.size()) : text.npos;
-        if (end != text.npos && end + close.size() == text.size())
-            return unquoted(text.substr(open.size(), end - open.size()));
-    }
+    // The first closing quote must be the end: `"sm","tcp"` is two quoted words.
+    if ((text.starts_with('"') || text.starts_with('\'')) &&
+        text.find(text.front(), 1) == text.size() - 1)
+        return unquoted(text.substr(1, text.size() - 2));
     return text;
 }
 

@@ -9,7 +9,7 @@ namespace weft::ucs::config {
 /// Without surrounding blanks and line ends.
 std::string_view trimmed(std::string_view text);
 
-/// Trimmed, and without quotes around the whole that a script or a word processor left in.
+/// Trimmed, and without quotes around the whole that a script left in.
 std::string_view unquoted(std::string_view text);
 
 /// Removes and returns what precedes the first `separator`, or everything if there is none.
