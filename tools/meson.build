@@ -28,7 +28,7 @@ foreach folder : get_option('bindir').split('/')
   to_libraries += '..'
 endforeach
 
-weft_perftest = executable('weft_perftest', 'perftest/control.cpp', 'perftest/drill.cpp',
+weft_perftest = executable('weft_perftest', 'perftest/benchmark.cpp', 'perftest/control.cpp',
   'perftest/job.cpp', 'perftest/main.cpp', 'perftest/operations.cpp', 'perftest/payload.cpp',
   'perftest/roles.cpp', 'perftest/session.cpp', 'perftest/table.cpp',
   include_directories: includes,

@@ -20,11 +20,11 @@ public:
 
     // For the owner, which may be any one thread at a time.
 
-    /// Sections that need no count, as neither occurs inside itself. A `leaf` holds no other use of
-    /// the lock.
+    /// The two kinds of critical section that need no nesting count, as neither occurs inside
+    /// itself. The lock is not taken again inside a `leaf`.
     enum class Section { leaf, outer };
 
-    /// Has the lock for its lifetime, unless the lock is wanted. It costs two stores and a load.
+    /// Holds the lock for its lifetime, unless a borrower wants it. It costs two stores and a load.
     template <Section Kind>
     class Attempt {
     public:
@@ -62,7 +62,8 @@ public:
 
     // For the borrower.
 
-    /// False if the owner has yet to get its turn, or stays inside for long.
+    /// Takes the lock for the other thread. Fails if the owner is still waiting for its turn, or
+    /// stays inside for long.
     bool try_borrow() noexcept;
     void give_back() noexcept;
     bool owner_waits() const noexcept { return owner_waits_.load(std::memory_order_relaxed); }
@@ -79,7 +80,7 @@ private:
     std::atomic<bool> wanted_ = false;
     std::atomic<bool> owner_waits_ = false;
     bool registered_ = false; ///< for `membarrier`; only the borrower uses it
-    std::mutex mutex_;        ///< for the sleeps of both
+    std::mutex mutex_;        ///< guards the waits on `changed_`
     std::condition_variable changed_;
 };
 

@@ -31,7 +31,8 @@ namespace {
 } // namespace
 
 void copy_long(std::byte* to, const std::byte* from, std::size_t size) noexcept {
-    // Anything longer is not a fragment, and libc knows best when to bypass the cache.
+    // A longer copy is not a ring's fragment, so it goes to libc, which knows when to bypass the
+    // cache.
     constexpr std::size_t longest_fragment = 64 << 10;
     if (size <= longest_fragment && __builtin_cpu_supports("avx2"))
         copy_avx2(to, from, size);

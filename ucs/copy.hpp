@@ -88,8 +88,8 @@ inline void prefetch_for_write(const std::byte* line) noexcept {
 #endif
 }
 
-/// Takes a cache line from the cores that share it, and may spoil a byte of it. A prefetch is
-/// better where it works, as later stores don't wait for it.
+/// Gets exclusive ownership of a cache line by storing to it, which may overwrite one byte. A
+/// prefetch is better where it works, as later stores don't wait for it.
 inline void take_line(std::byte* line) noexcept {
     if (processor::prefetch_takes_shared_lines())
         prefetch_for_write(line);

@@ -49,7 +49,7 @@ Timer::Timer()
                              ::timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC))) {}
 
 void Timer::set(Time time) const noexcept {
-    // To the kernel, zero means never.
+    // A time of zero disarms a timerfd, so a real deadline is at least 1 ns.
     const std::int64_t nanoseconds =
         time == never ? 0 : std::max<std::int64_t>(time.time_since_epoch().count(), 1);
     const itimerspec once{{}, {nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000}};

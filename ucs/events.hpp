@@ -22,10 +22,10 @@ public:
     /// Adds a descriptor, or changes what is asked of it. False, with `errno` set, on failure.
     bool watch(int fd, std::uint32_t events, epoll_data_t data) const noexcept;
 
-    /// Closing a descriptor is not enough, as a forked child may hold it open.
+    /// Removes a descriptor. Closing it is not enough, as a forked child may hold it open.
     void unwatch(int fd) const noexcept;
 
-    /// The part of `room` that now holds ready events.
+    /// Fills `room` with ready events, and returns the part that it filled.
     std::span<epoll_event> poll(std::span<epoll_event> room) const noexcept;
     std::span<epoll_event> wait(std::span<epoll_event> room) const noexcept;
 
@@ -33,7 +33,7 @@ private:
     Fd fd_;
 };
 
-/// Readable from `ring`, which any thread may call, until `clear`.
+/// An eventfd. It is readable from `ring`, which any thread may call, until `clear`.
 class Bell {
 public:
     Bell();
@@ -48,7 +48,7 @@ private:
     Fd fd_;
 };
 
-/// Readable from the time that it is set to, until it is set again.
+/// A timerfd. It is readable from the time that it is set to, until it is set again.
 class Timer {
 public:
     Timer();

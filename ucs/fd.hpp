@@ -33,10 +33,10 @@ private:
 /// The error for a call that failed to make a descriptor, naming the limit if that was the cause.
 Error descriptor_error(const char* call, int error);
 
-/// Takes what such a call has just returned, or throws that error.
+/// Wraps the result of a call that makes a descriptor. Throws `descriptor_error` if it is negative.
 Fd checked_descriptor(const char* call, int fd);
 
-/// Gives zero, or the `errno` that stopped it.
+/// Writes all of the text. Returns zero, or the `errno` that stopped it.
 int write_all(int fd, std::string_view text) noexcept;
 
 } // namespace weft::ucs

@@ -31,8 +31,8 @@ bool read_urandom(std::uint64_t& word) noexcept {
            TEMP_FAILURE_RETRY(::read(device.get(), &word, sizeof word)) == sizeof word;
 }
 
-/// The kernel gives every program 16 random bytes, which need neither a call nor a descriptor. They
-/// are the secret. The rest only keeps the inputs apart, in forked children too.
+/// A random number that needs no system call or descriptor. The key is the 16 random bytes that the
+/// kernel gives every program. The other inputs only keep draws distinct, in forked children too.
 std::uint64_t derive_from_exec_seed() noexcept {
     static constinit std::atomic<std::uint64_t> draws{0};
     std::array<std::uint64_t, 2> key{};

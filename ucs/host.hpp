@@ -16,13 +16,13 @@ std::uint64_t random_id() noexcept;
 /// Tells this process from every other, also from a forked child or across PID namespaces.
 std::uint64_t process_id();
 
-/// The same in every process under one running kernel; zero if unknown.
+/// An id that is the same in every process under one running kernel; zero if unknown.
 std::uint64_t boot_id();
 
-/// Without its domain.
+/// The host's name without its domain.
 std::string short_host_name();
 
-/// A file's name, with the host for `%h` and the process id for `%p`.
+/// Replaces `%h` in a file's name with the host, and `%p` with the process id.
 std::string fill_in_process(std::string_view pattern);
 
 /// Identifies this thread's namespace of a kind such as "ipc" or "net"; zero if unknown.

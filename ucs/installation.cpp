@@ -45,7 +45,8 @@ std::optional<std::string> install_prefix() {
     return std::nullopt;
 }
 
-/// The owners must match, or anyone could pass off `/tmp` as the build tree of a copy below it.
+/// The top of the build tree that holds this code, if any. Its marker file must have the same owner
+/// as the code's folder, or anyone could pass off `/tmp` as the build tree of a copy below it.
 std::optional<std::string> build_root() {
     struct stat own {};
     struct stat marker {};

@@ -63,7 +63,7 @@ public:
     T* after(const Hook& item) const noexcept { return item_at(item.next_); }
     T* before(const Hook& item) const noexcept { return item_at(item.previous_); }
 
-    /// Both take the item off whichever list it was on.
+    /// `push_back` and `push_front` first take the item off whichever list it is on.
     void push_back(Hook& item) noexcept {
         item.unlink();
         insert_before(head_, item);
@@ -73,7 +73,7 @@ public:
         insert_before(*head_.next_, item);
     }
 
-    /// For an item that is on no list.
+    /// A cheaper `push_back`, for an item that is on no list.
     void push_new(Hook& item) noexcept { insert_before(head_, item); }
 
     /// Moves all of `other` to the end of this list.

@@ -1,7 +1,6 @@
 #pragma once
 
-/// How this processor's caches behave, where no table of sizes says so. Each answer is for the
-/// makers that it was measured on.
+/// Cache behaviour that the processor does not report. Each answer goes by the vendor, as measured.
 namespace weft::ucs::processor {
 
 /// Whether a prefetch for writing takes a line from the other cores that share it. AMD's doesn't.

@@ -14,14 +14,14 @@ namespace {
 
 enum class Way : bool { gather, scatter };
 
-/// How many rows ahead to prefetch into the second cache. The processor overlaps misses by itself,
-/// except where the pitch puts them all in a few sets of the first; but the fewer the sets, the
-/// sooner lines that come early evict one another.
+/// How many rows ahead to prefetch into L2. The processor overlaps misses by itself, unless the
+/// pitch maps all rows to a few L1 sets. The fewer the sets, the sooner prefetched lines evict one
+/// another, so the distance is shorter then.
 std::size_t rows_ahead(std::ptrdiff_t pitch) noexcept {
     return pitch % 4096 == 0 ? 4 : pitch % 1024 == 0 ? 16 : 0;
 }
 
-/// `Width` is zero if it is not a constant.
+/// Copies row by row. `Width` is the rows' width, or zero if that is not known at compile time.
 template <Way way, std::size_t Width>
 void move_each(std::byte* packed, Rows rows) noexcept {
     const std::size_t width = Width != 0 ? Width : rows.width;
@@ -56,7 +56,7 @@ struct Lanes {
     std::uint64_t sparse = 0;
 };
 
-// Both move whole vectors of rows, and count the rows.
+// The next two functions move as many rows as fill whole vectors, and return their number.
 
 template <Way way>
 [[gnu::target("avx512f")]] std::size_t move_words(std::byte* packed, Rows rows) noexcept {
@@ -101,7 +101,8 @@ template <Way way>
 
 template <Way way>
 std::size_t move_by_vector(std::byte* packed, const Rows& rows) noexcept {
-    // A vector has to take five rows to beat single moves, and the masks have to be paid for.
+    // Vectors beat single moves only with five rows or more in each, and with enough rows to pay
+    // for computing the masks.
     constexpr std::ptrdiff_t widest_pitch = 12;
     constexpr std::size_t fewest_rows = 128;
     if (rows.pitch > widest_pitch || rows.pitch <= static_cast<std::ptrdiff_t>(rows.width) ||
@@ -121,8 +122,9 @@ bool has_fast_strings() noexcept {
            (features & fast_short_rep_mov) != 0;
 }
 
-/// Intel's string copy fills whole lines without fetching them first, and rows that lie apart are
-/// seldom in the cache. False if that wouldn't pay.
+/// Scatters with Intel's string copy, which fills whole lines without fetching them first; rows
+/// that lie apart are seldom in the cache. Returns false, having copied nothing, where that would
+/// not be faster.
 bool scatter_as_strings(const std::byte* packed, const Rows& rows) noexcept {
     static const bool fast = has_fast_strings();
     if (rows.width < KiB || !fast)

@@ -35,7 +35,7 @@ bool kills_child(std::span<const long> calls) noexcept {
            WIFSIGNALED(status) && WTERMSIG(status) == SIGSYS;
 }
 
-/// Padded with zeros.
+/// The optional system calls that the filter kills for. Unused entries are zero.
 std::array<long, optional_calls.size()> find_fatal_calls() noexcept {
     std::array<long, optional_calls.size()> fatal{};
     if (kills_child(optional_calls))

@@ -15,7 +15,7 @@ namespace weft::ucs {
 
 namespace {
 
-/// True if `time` was the earlier.
+/// Sets `due` to `time` if that is earlier, and returns whether it was.
 bool bring_forward(std::atomic<Time>& due, Time time) noexcept {
     Time seen = due.load();
     while (time < seen && !due.compare_exchange_weak(seen, time)) {
@@ -25,8 +25,9 @@ bool bring_forward(std::atomic<Time>& due, Time time) noexcept {
 
 } // namespace
 
-/// `services_mutex_` is taken before a client's own lock. Asking for a time takes none, since that
-/// is on the data path of all workers.
+/// The process's one service thread, which all `Service` objects own together. It owns the epoll
+/// set and the timers, and calls the clients. `services_mutex_` is taken before a client's own
+/// lock. `call_by` takes no lock, since it is on the data path of all workers.
 class ServiceThread {
 public:
     static std::shared_ptr<ServiceThread> get() {
@@ -40,7 +41,7 @@ public:
     }
 
     ServiceThread() {
-        if (!watch(own, stop_.fd(), EPOLLIN) || !watch(own, timer_.fd(), EPOLLIN))
+        if (!watch(no_service, stop_.fd(), EPOLLIN) || !watch(no_service, timer_.fd(), EPOLLIN))
             throw descriptor_error("epoll_ctl", errno);
         thread_ = start_thread("weft-service", [this] { run(); });
     }
@@ -48,13 +49,13 @@ public:
     ~ServiceThread() {
         stop_.ring();
         thread_.join();
-        if (deputy_.joinable())
-            deputy_.join();
+        if (backup_.joinable())
+            backup_.join();
     }
 
     std::uint32_t add(Service& service) {
         const std::lock_guard lock(services_mutex_);
-        while (++last_number_ == own || !services_.emplace(last_number_, &service).second) {
+        while (++last_number_ == no_service || !services_.emplace(last_number_, &service).second) {
         }
         return last_number_;
     }
@@ -77,27 +78,27 @@ public:
             set_timers();
     }
 
-    /// A scheduler may leave a waking thread behind a computing one until its next tick, which can
-    /// be 10 ms away. That happens to a few wake-ups in a hundred. So a deputy is set to wake
-    /// shortly after, and hardly ever does.
-    void appoint_deputy() noexcept {
-        if (deputy_wanted_ || deputy_wanted_.exchange(true))
+    /// Starts a second thread, whose timer fires shortly after the first one's and is hardly ever
+    /// reached. The scheduler leaves a few wake-ups in a hundred behind a computing thread until
+    /// its next tick, which can be 10 ms away.
+    void start_backup() noexcept {
+        if (backup_wanted_ || backup_wanted_.exchange(true))
             return;
         try {
-            deputy_timer_.emplace();
-            deputy_ = start_thread("weft-deputy", [this] { run_deputy(); });
-            has_deputy_ = true;
+            backup_timer_.emplace();
+            backup_ = start_thread("weft-backup", [this] { run_backup(); });
+            has_backup_ = true;
         } catch (const std::exception&) {
-            deputy_timer_.reset();
+            backup_timer_.reset();
         }
     }
 
 private:
-    static constexpr std::uint32_t own = 0;
-    static constexpr Duration deputy_delay = std::chrono::microseconds(250);
+    static constexpr std::uint32_t no_service = 0;
+    static constexpr Duration backup_delay = std::chrono::microseconds(250);
 
-    /// A forked child has this object but not the thread. It starts its own, and never destroys
-    /// this.
+    /// Whether this object came through `fork`, without its thread. The child then starts another,
+    /// and never destroys this one.
     bool inherited() const noexcept { return process_ != process_id(); }
 
     void run() noexcept {
@@ -106,10 +107,10 @@ private:
             for (const epoll_event& event : events_.wait(room)) {
                 const auto number = static_cast<std::uint32_t>(event.data.u64 >> 32);
                 const auto fd = static_cast<int>(event.data.u64);
-                if (number == own && fd == stop_.fd())
+                if (number == no_service && fd == stop_.fd())
                     return;
                 const std::lock_guard lock(services_mutex_);
-                if (number == own)
+                if (number == no_service)
                     serve_timer();
                 else if (const auto found = services_.find(number); found != services_.end())
                     found->second->client_.on_ready(fd);
@@ -117,22 +118,23 @@ private:
         }
     }
 
-    void run_deputy() noexcept {
+    void run_backup() noexcept {
         prefer_short_turns();
-        std::array<pollfd, 2> watched{{{stop_.fd(), POLLIN}, {deputy_timer_->fd(), POLLIN}}};
+        std::array<pollfd, 2> watched{{{stop_.fd(), POLLIN}, {backup_timer_->fd(), POLLIN}}};
         while (::poll(watched.data(), watched.size(), -1) < 0 || watched[0].revents == 0) {
             const std::lock_guard lock(services_mutex_);
             serve_timer();
         }
     }
 
-    /// Of several threads in here, the last to set them sees whether its time is out of date.
+    /// Sets the timers to `timer_due_`. Threads may race here, so each repeats until the time that
+    /// it set is still current.
     void set_timers() noexcept {
         Time time;
         do {
             timer_.set(time = timer_due_);
-            if (has_deputy_)
-                deputy_timer_->set(later(time, deputy_delay));
+            if (has_backup_)
+                backup_timer_->set(later(time, backup_delay));
         } while (time != timer_due_.load());
     }
 
@@ -144,7 +146,8 @@ private:
             service->due_ = never;
             service->client_.on_time(time);
         }
-        // Cleared first, so that a time which the loop misses is set by whoever asked for it.
+        // `timer_due_` is cleared before the loop, so that a request which the loop misses sets the
+        // timer itself.
         timer_due_ = never;
         for (const auto& [number, service] : services_)
             bring_forward(timer_due_, service->due_);
@@ -157,16 +160,16 @@ private:
 
     Timer timer_;
     std::atomic<Time> timer_due_ = never;
-    std::atomic<bool> deputy_wanted_ = false;
-    std::atomic<bool> has_deputy_ = false;
-    std::optional<Timer> deputy_timer_;
+    std::atomic<bool> backup_wanted_ = false;
+    std::atomic<bool> has_backup_ = false;
+    std::optional<Timer> backup_timer_;
 
     std::mutex services_mutex_; ///< held while a client runs
     std::unordered_map<std::uint32_t, Service*> services_;
-    std::uint32_t last_number_ = own;
+    std::uint32_t last_number_ = no_service;
 
     std::thread thread_;
-    std::thread deputy_;
+    std::thread backup_;
 };
 
 Service::Service(Client& client)
@@ -187,7 +190,7 @@ void Service::unwatch(int fd) const noexcept {
 void Service::call_promptly_by(Time time) noexcept {
     if (time >= due_.load())
         return;
-    thread_->appoint_deputy();
+    thread_->start_backup();
     thread_->call_by(*this, time);
 }
 

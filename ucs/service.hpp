@@ -10,16 +10,16 @@ namespace weft::ucs {
 
 class ServiceThread;
 
-/// A client's share of the service thread: the thread in a process that acts for transports
-/// while their owners are silent. It sleeps unless a descriptor or a time is due, and lives as
-/// long as any `Service` does.
+/// A client's registration with the service thread: the one thread in a process that acts for
+/// transports while the program makes no calls. The thread sleeps until a descriptor is ready or a
+/// time is due, and lives as long as any `Service` does.
 ///
 /// Make it the client's last member, so that the calls end before the rest is destroyed. Its
 /// methods may be called from any thread, and with the client's own lock held.
 class Service {
 public:
-    /// Called on the service thread, so never running an application's code or blocking. Either
-    /// call may come without cause.
+    /// The callbacks. They run on the service thread, so they must not block or run the
+    /// application's code. Either may be called spuriously.
     class Client {
     public:
         virtual void on_ready(int /*fd*/) noexcept {}
@@ -29,15 +29,17 @@ public:
         ~Client() = default;
     };
 
-    /// Throws `ucs::Error`. Neither is called on the service thread or with the client's lock held.
+    /// Throws `ucs::Error`. Don't construct or destroy a `Service` on the service thread, or with
+    /// the client's lock held.
     explicit Service(Client& client);
     ~Service();
 
-    /// As in `EventSet`.
+    /// Asks for `on_ready` when the descriptor has these events. False, with `errno` set, on
+    /// failure.
     bool watch(int fd, std::uint32_t events) const noexcept;
     void unwatch(int fd) const noexcept;
 
-    /// Asks for `on_time` no later than this. That call clears all such requests.
+    /// Asks for `on_time` no later than this. A call of `on_time` clears all earlier requests.
     void call_by(Time time) noexcept;
 
     /// The same for a time that must be kept to a fraction of a millisecond, though every CPU is

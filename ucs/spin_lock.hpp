@@ -6,8 +6,8 @@
 
 namespace weft::ucs {
 
-/// A lock for a polling thread that another seldom wants: one atomic exchange to take, and a plain
-/// store to release. Nobody is woken, so a waiter naps in between its tries.
+/// A lock that a polling thread takes often and another thread seldom: one atomic exchange to take,
+/// and a plain store to release. Releasing wakes nobody, so a waiter sleeps briefly between tries.
 class SpinLock {
 public:
     void lock() noexcept {

@@ -13,7 +13,7 @@ namespace weft::ucs {
 
 namespace {
 
-/// A thread inherits the mask of the one that starts it.
+/// Blocks signals for its lifetime, so that a thread started meanwhile inherits that mask.
 class SignalsBlocked {
 public:
     SignalsBlocked() noexcept {

@@ -22,7 +22,7 @@ constexpr ucs::Duration time_per_trial = std::chrono::seconds(60);
 constexpr rlim_t ample_pinned_memory = ucs::GiB;
 constexpr rlim_t ample_descriptors = 1024;
 
-/// The log then says why anything takes a slower path.
+/// Raises the log level to `diag`, at which the library says why it takes a slower path.
 void log_diagnostics(ucs::config::Source source) {
     source.set("LOG_FILE", "stderr");
     if (!ucs::log::enabled(ucs::log::Level::diag))
@@ -47,7 +47,8 @@ void add_once(Json& list, const Json& item) {
         list.push_back(item);
 }
 
-/// The two are siblings, as the ranks of a job are: Yama tells those from a parent and its child.
+/// Runs a trial between two child processes. They are siblings, as a job's ranks are, because Yama
+/// treats a parent and its child differently.
 Json try_domain(const ucs::config::Source& source, const std::string& label) {
     std::array<int, 2> pair{};
     if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair.data()) != 0)

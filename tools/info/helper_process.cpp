@@ -28,7 +28,7 @@ std::string contents_of(const ucs::Fd& file) {
     return all;
 }
 
-/// Without the process and the level, which start each of the library's lines.
+/// The log's messages, without the process id and the level that start each line.
 Json messages_in(const std::string& log) {
     Json messages = Json::array();
     std::istringstream lines(log);

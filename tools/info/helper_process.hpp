@@ -20,7 +20,8 @@ public:
     HelperProcess(const HelperProcess&) = delete;
     HelperProcess& operator=(const HelperProcess&) = delete;
 
-    /// Waits for its end. Gives what it logged as `log`, and either `result` or `error`.
+    /// Waits for the process to end. Returns what it logged as `log`, and either `result` or
+    /// `error`.
     Json finish(ucs::Time deadline);
 
 private:

@@ -10,7 +10,7 @@ namespace weft::info {
 
 namespace {
 
-/// Without the events, which may not fit in memory.
+/// Reads a profile's summary and skips its events, which may not fit in memory.
 Json read_summary(const std::string& path) {
     std::ifstream file(path);
     if (!file)

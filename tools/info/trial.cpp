@@ -77,7 +77,7 @@ private:
     }
 
     void poll() noexcept {
-        // The two may share a CPU.
+        // The two processes may share a CPU.
         if (worker_.progress() == 0 && ++idle_polls_ % 256 == 0)
             ::sched_yield();
     }
@@ -95,7 +95,8 @@ private:
                              ucs_status_string(status < 0 ? status : endpoint_.status()));
     }
 
-    /// The first word says whether another round trip follows. The first one is not timed.
+    /// Times a ping-pong. A message's first word says whether another round trip follows. The first
+    /// round trip is not timed.
     double seconds_per_message(std::size_t words) {
         const ucp_request_param_t plain{};
         const std::size_t size = words * sizeof(std::uint64_t);

@@ -16,8 +16,9 @@ namespace {
 constexpr std::uint32_t longest_message = 1 << 20;
 constexpr int control_version = 1;
 
-// For a server that was started at the same moment as its client, and for a stranger to speak.
-constexpr std::chrono::seconds patience{5};
+// How long a client retries a server that is still starting, and how long a server waits for a
+// greeting.
+constexpr std::chrono::seconds handshake_timeout{5};
 
 using Addresses = std::unique_ptr<addrinfo, decltype(&::freeaddrinfo)>;
 
@@ -75,17 +76,17 @@ bool is_ready(const ucs::Fd& socket, short events) noexcept {
 
 } // namespace
 
-Control Control::call(const std::string& host, int port) {
+Control Control::connect(const std::string& host, int port) {
     const Addresses addresses = resolve(host, port, 0);
-    const auto deadline = std::chrono::steady_clock::now() + patience;
+    const auto deadline = std::chrono::steady_clock::now() + handshake_timeout;
     int error = 0;
     do {
         for (const addrinfo* at = addresses.get(); at != nullptr; at = at->ai_next) {
             ucs::Fd socket = open_socket(*at);
-            limit_waits(socket, 4 * patience);
+            limit_waits(socket, 4 * handshake_timeout);
             if (::connect(socket.get(), at->ai_addr, at->ai_addrlen) == 0) {
                 Control control(std::move(socket));
-                control.shake_hands();
+                control.handshake();
                 return control;
             }
             error = errno == EINPROGRESS ? ETIMEDOUT : errno;
@@ -96,7 +97,7 @@ Control Control::call(const std::string& host, int port) {
                              std::strerror(error) + "; start `weft_perftest --server` there");
 }
 
-Control Control::await_client(const std::string& address, int port) {
+Control Control::accept_client(const std::string& address, int port) {
     const ucs::Fd listener = listen_at(address, port);
     std::fprintf(stderr, "Waiting for a client on port %d\n", port);
     for (;;) {
@@ -104,8 +105,8 @@ Control Control::await_client(const std::string& address, int port) {
         if (!control.socket_ && errno != ECONNABORTED && errno != EINTR)
             throw std::runtime_error(std::string("accept failed: ") + std::strerror(errno));
         try {
-            limit_waits(control.socket_, patience);
-            control.shake_hands();
+            limit_waits(control.socket_, handshake_timeout);
+            control.handshake();
             return control;
         } catch (const std::runtime_error& error) {
             std::fprintf(stderr, "Passed over a connection: %s\n", error.what());
@@ -113,34 +114,34 @@ Control Control::await_client(const std::string& address, int port) {
     }
 }
 
-void Control::shake_hands() const {
+void Control::handshake() const {
     const Json greeting{{"weft_perftest", control_version}};
     Json answer;
     try {
-        tell(greeting);
-        answer = hear();
+        send(greeting);
+        answer = receive();
     } catch (const std::exception&) {
-        // As for a wrong answer.
+        // A failed read is reported below, as a wrong greeting is.
     }
     if (answer != greeting)
         throw std::runtime_error("the other side is not this version of weft_perftest");
     limit_waits(socket_, {});
 }
 
-void Control::tell(const Json& message) const {
+void Control::send(const Json& message) const {
     std::vector<std::uint8_t> bytes(sizeof(std::uint32_t));
     Json::to_cbor(message, bytes);
     const auto size = static_cast<std::uint32_t>(bytes.size() - sizeof(std::uint32_t));
     std::memcpy(bytes.data(), &size, sizeof size);
-    // If the other side has gone, the next `hear` gives its reason.
+    // If the other side has gone, the next `receive` gives its reason.
     ::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
 }
 
-void Control::tell_error(const std::string& what) const noexcept {
+void Control::send_error(const std::string& what) const noexcept {
     try {
-        tell({{"error", what}});
+        send({{"error", what}});
     } catch (const std::bad_alloc&) {
-        // It still learns of the end.
+        // The other side still sees the socket close.
     }
     ::shutdown(socket_.get(), SHUT_WR);
 }
@@ -155,13 +156,13 @@ void Control::read(void* bytes, std::size_t size) const {
     }
 }
 
-Json Control::hear() const {
+Json Control::receive() const {
     std::uint32_t size = 0;
     read(&size, sizeof size);
     std::vector<std::uint8_t> bytes(std::min(size, longest_message));
     if (size <= longest_message)
         read(bytes.data(), size);
-    // Our messages are shallow, and the parser's stack is not endless.
+    // The parser recurses, so deep nesting is refused before it can overflow the stack.
     struct Shallow : nlohmann::detail::json_sax_acceptor<Json> {
         bool start_object(std::size_t /*count*/) { return ++containers < 8; }
         bool start_array(std::size_t /*count*/) { return false; }
@@ -175,7 +176,7 @@ Json Control::hear() const {
     return message;
 }
 
-bool Control::has_news() const noexcept {
+bool Control::is_readable() const noexcept {
     return is_ready(socket_, POLLIN);
 }
 

@@ -10,24 +10,26 @@ class Control {
 public:
     explicit Control(ucs::Fd socket) noexcept : socket_(std::move(socket)) {}
 
-    /// Both shake hands. A server waits for one client, and passes over whatever else connects.
-    static Control call(const std::string& host, int port);
-    static Control await_client(const std::string& address, int port);
+    /// Both functions exchange a greeting. A server waits for one client, and drops any other
+    /// program that connects.
+    static Control connect(const std::string& host, int port);
+    static Control accept_client(const std::string& address, int port);
 
-    void tell(const Json& message) const;
+    void send(const Json& message) const;
 
-    /// For a side that is giving up. The other's `hear` throws it.
-    void tell_error(const std::string& what) const noexcept;
+    /// Reports that this side has failed. The other side's `receive` throws the text.
+    void send_error(const std::string& what) const noexcept;
 
-    Json hear() const;
+    Json receive() const;
 
-    /// Whether `hear` would end at once, and whether it would throw.
-    bool has_news() const noexcept;
+    /// Whether `receive` would return without waiting.
+    bool is_readable() const noexcept;
+    /// Whether the other side has closed the socket, so that `receive` will throw.
     bool has_ended() const noexcept;
 
 private:
     void read(void* bytes, std::size_t size) const;
-    void shake_hands() const;
+    void handshake() const;
 
     ucs::Fd socket_;
 };

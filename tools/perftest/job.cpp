@@ -25,12 +25,12 @@ std::string in_plain_spelling(std::string name) {
 std::size_t parse_size(const std::string& text) {
     std::string bytes = text;
     try {
-        // It would wrap a negative number around.
+        // CLI11 would wrap a negative number around.
         if (text.find('-') == std::string::npos && CLI::AsSizeValue(false)(bytes).empty() &&
             std::stoull(bytes) <= largest_size)
             return std::stoull(bytes);
     } catch (const CLI::Error&) {
-        // As below.
+        // The error is reported below, in our own words.
     }
     throw std::runtime_error(in_quotes(text) + " is no size from 0 to 4G; write 8, 64K or 1:4M");
 }

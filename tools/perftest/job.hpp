@@ -18,7 +18,7 @@ constexpr std::size_t largest_size = std::size_t{4} << 30;
 constexpr std::size_t largest_window = 65536;
 
 struct Test {
-    /// `ucx_perftest`'s names are taken too.
+    /// Also accepts `ucx_perftest`'s names for the tests.
     static Test named(const std::string& name);
     static std::vector<Test> all();
 
@@ -38,7 +38,7 @@ std::string name_of(Datatype datatype);
 /// the sizes halfway.
 std::vector<std::size_t> parse_sizes(const std::string& text, bool between);
 
-/// What holds for all rows, on both sides.
+/// The options that both sides use for every row. The leader sends them to the follower.
 struct Job {
     static Job from(const Json& json);
     Json to_json() const;

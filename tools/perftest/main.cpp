@@ -17,7 +17,7 @@ namespace {
 constexpr int exit_usage = 2;
 
 struct Options {
-    Programme programme;
+    Plan plan;
     std::vector<std::string> tests{"tag_lat", "tag_bw"};
     std::string sizes;
     bool between = false;
@@ -32,8 +32,8 @@ struct Options {
 };
 
 void declare(CLI::App& app, Options& options) {
-    Programme& programme = options.programme;
-    Job& job = programme.job;
+    Plan& plan = options.plan;
+    Job& job = plan.job;
     const CLI::Range iterations(std::uint64_t{1}, std::uint64_t{1} << 40);
     CLI::Option* host = app.add_option("host", options.host, "Be the client of the server there");
     CLI::Option* server =
@@ -64,12 +64,11 @@ void declare(CLI::App& app, Options& options) {
     to_measure(app.add_option("-s,--size", options.sizes,
                               "Sizes, and ranges that double: 8,1K:4M. By default 8 with -t"));
     to_measure(app.add_flag("--between", options.between, "Add the sizes halfway to a range"));
-    to_measure(
-        app.add_option("-n,--iterations", programme.iterations, "By default, to fill --time"))
+    to_measure(app.add_option("-n,--iterations", plan.iterations, "By default, to fill --time"))
         ->check(iterations);
-    to_measure(app.add_option("-w,--warm-up", programme.warm_up, "Iterations that don't count"))
+    to_measure(app.add_option("-w,--warm-up", plan.warm_up, "Iterations that don't count"))
         ->check(CLI::Range(std::uint64_t{0}, std::uint64_t{1} << 40));
-    to_measure(app.add_option("--time", programme.seconds, "Seconds for each row"))
+    to_measure(app.add_option("--time", plan.seconds, "Seconds for each row"))
         ->check(CLI::Range(1e-6, 86400.0))
         ->capture_default_str();
     to_measure(app.add_option("-O,--window", job.window, "Operations in flight, for _bw"))
@@ -86,7 +85,7 @@ void declare(CLI::App& app, Options& options) {
     to_measure(app.add_flag("--check", job.check, "Check all data, which is timed too"));
     to_measure(app.add_flag("-e,--error-handling", job.guarded, "Use UCP_ERR_HANDLING_MODE_PEER"));
     to_measure(app.add_flag_callback(
-        "--heap", [&] { programme.library_memory = false; },
+        "--heap", [&] { plan.library_memory = false; },
         "One-sided operations go to malloc's memory, not the library's"));
     CLI::Option* csv = to_measure(app.add_flag_callback(
         "-v,--csv", [&] { options.format = Table::Format::csv; }, "Print CSV"));
@@ -95,13 +94,13 @@ void declare(CLI::App& app, Options& options) {
         ->excludes(csv);
 }
 
-/// A test passes over the sizes that it can't take, but must be left with one.
+/// Pairs each test with the sizes that it supports. A test that supports none of them is an error.
 void plan_rows(Options& options) {
-    options.programme.job.datatype = datatype_named(options.datatype);
+    options.plan.job.datatype = datatype_named(options.datatype);
     const std::vector<std::size_t> sizes = parse_sizes(options.sizes, options.between);
     for (const std::string& name : options.tests) {
         const bool is_all = CLI::detail::to_lower(name) == "all";
-        auto& rows = options.programme.rows;
+        auto& rows = options.plan.rows;
         const std::size_t before = rows.size();
         for (const Test& test : is_all ? Test::all() : std::vector{Test::named(name)})
             for (const std::size_t size : sizes)
@@ -123,7 +122,7 @@ void pin_to(std::span<const int> cpus) {
                                  "; check -c");
 }
 
-/// Those that are given, and then the first others that this process may use.
+/// The two CPUs to bind to: those given, and then the first others that this process may use.
 std::array<int, 2> cpus_of_pair(std::vector<int> cpus) {
     if (cpus.size() > 2)
         throw std::runtime_error("a pair on this host has two processes; give -c at most two CPUs");
@@ -153,7 +152,7 @@ int run_pair(const Options& options) {
         return follow(control, options.devices, true);
     }
     pin_to(std::span(cpus).first(1));
-    int status = lead(control, options.programme, options.devices, Table(options.format));
+    int status = lead(control, options.plan, options.devices, Table(options.format));
     if (status == 0 && ::waitpid(child, &status, 0) == child && status != 0)
         throw std::runtime_error("the second process has failed at its end");
     return status;
@@ -181,8 +180,8 @@ int run(int argc, char** argv) {
         return run_pair(options);
     pin_to(options.cpus);
     if (options.host.empty())
-        return follow(Control::await_client(options.bind, options.port), options.devices, false);
-    return lead(Control::call(options.host, options.port), options.programme, options.devices,
+        return follow(Control::accept_client(options.bind, options.port), options.devices, false);
+    return lead(Control::connect(options.host, options.port), options.plan, options.devices,
                 Table(options.format));
 }
 

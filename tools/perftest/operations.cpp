@@ -1,6 +1,6 @@
-// How a drill starts each operation, and sees to its end.
+// How a benchmark posts each kind of operation, and handles its completion.
 
-#include "tools/perftest/drill.hpp"
+#include "tools/perftest/benchmark.hpp"
 
 namespace weft::perftest {
 
@@ -8,14 +8,14 @@ namespace {
 
 constexpr unsigned message_id = 0;
 
-/// Whether the call has ended the operation. If not, its callback will.
+/// Whether the operation completed in the call. If not, its callback will report it.
 bool has_ended(ucs_status_ptr_t result) noexcept {
     return !UCS_PTR_IS_PTR(result);
 }
 
 } // namespace
 
-Drill::Slot& Drill::Flow::take() noexcept {
+Benchmark::Slot& Benchmark::Flow::take() noexcept {
     Slot& slot = slots[turn];
     turn = turn + 1 == slots.size() ? 0 : turn + 1;
     slot.number = begun++;
@@ -23,14 +23,15 @@ Drill::Slot& Drill::Flow::take() noexcept {
     return slot;
 }
 
-ucp_request_param_t Drill::parameters(Slot& slot) noexcept {
+ucp_request_param_t Benchmark::parameters(Slot& slot) noexcept {
     return {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
                             UCP_OP_ATTR_FIELD_DATATYPE,
             .datatype = slot.payload->type,
             .user_data = &slot};
 }
 
-void Drill::note_end(Flow& flow, Slot& slot, ucs_status_t status, bool is_right) noexcept {
+void Benchmark::record_completion(Flow& flow, Slot& slot, ucs_status_t status,
+                                  bool is_right) noexcept {
     slot.busy = false;
     ++flow.ended;
     if (status != UCS_OK) [[unlikely]]
@@ -41,8 +42,9 @@ void Drill::note_end(Flow& flow, Slot& slot, ucs_status_t status, bool is_right)
 
 // Outgoing.
 
-ucs_status_ptr_t Drill::post_atomic(Slot& slot, ucp_request_param_t& param) const noexcept {
-    // Each leaves the word at the number of operations so far.
+ucs_status_ptr_t Benchmark::post_atomic(Slot& slot, ucp_request_param_t& param) const noexcept {
+    // The operands are chosen so that the target word always equals the number of operations so
+    // far.
     ucp_atomic_op_t opcode = UCP_ATOMIC_OP_ADD;
     slot.operand = 1;
     slot.word = 0;
@@ -61,14 +63,14 @@ ucs_status_ptr_t Drill::post_atomic(Slot& slot, ucp_request_param_t& param) cons
                              target_->key(), &param);
 }
 
-void Drill::start_outgoing() noexcept {
+void Benchmark::start_outgoing() noexcept {
     Slot& slot = out_.take();
     Payload& data = *slot.payload;
     if (job_.check)
         data.fill(test_.operation == Operation::put ? 0 : slot.number + 1);
     ucp_request_param_t param = parameters(slot);
     param.cb.send = [](void* request, ucs_status_t status, void* ended) {
-        static_cast<Slot*>(ended)->drill->end_outgoing(*static_cast<Slot*>(ended), status);
+        static_cast<Slot*>(ended)->benchmark->complete_outgoing(*static_cast<Slot*>(ended), status);
         ucp_request_free(request);
     };
     ucp_ep_h to = session_.endpoint();
@@ -90,21 +92,21 @@ void Drill::start_outgoing() noexcept {
         }
     };
     if (ucs_status_ptr_t result = post(); has_ended(result))
-        end_outgoing(slot, UCS_PTR_STATUS(result));
+        complete_outgoing(slot, UCS_PTR_STATUS(result));
 }
 
-void Drill::end_outgoing(Slot& slot, ucs_status_t status) noexcept {
+void Benchmark::complete_outgoing(Slot& slot, ucs_status_t status) noexcept {
     bool is_right = true;
     if (job_.check && test_.operation == Operation::get)
         is_right = slot.payload->holds(0);
     else if (job_.check && test_.operation > Operation::add && test_.is_latency)
         is_right = static_cast<std::uint32_t>(slot.word) == static_cast<std::uint32_t>(slot.number);
-    note_end(out_, slot, status, is_right);
+    record_completion(out_, slot, status, is_right);
 }
 
 // Incoming.
 
-void Drill::start_receive() noexcept {
+void Benchmark::start_receive() noexcept {
     Slot& slot = in_.take();
     const Payload& data = *slot.payload;
     ucp_request_param_t param = parameters(slot);
@@ -121,21 +123,21 @@ void Drill::start_receive() noexcept {
         result = ucp_tag_recv_nbx(session_.worker(), data.buffer, data.count, 0, ~0UL, &param);
     }
     if (has_ended(result))
-        end_receive(slot, UCS_PTR_STATUS(result));
+        complete_receive(slot, UCS_PTR_STATUS(result));
 }
 
-void Drill::on_received(void* request, ucs_status_t status, std::size_t /*length*/,
-                        void* slot) noexcept {
-    static_cast<Slot*>(slot)->drill->end_receive(*static_cast<Slot*>(slot), status);
+void Benchmark::on_received(void* request, ucs_status_t status, std::size_t /*length*/,
+                            void* slot) noexcept {
+    static_cast<Slot*>(slot)->benchmark->complete_receive(*static_cast<Slot*>(slot), status);
     ucp_request_free(request);
 }
 
-void Drill::end_receive(Slot& slot, ucs_status_t status) noexcept {
-    note_end(in_, slot, status, !job_.check || slot.payload->holds(slot.number + 1));
+void Benchmark::complete_receive(Slot& slot, ucs_status_t status) noexcept {
+    record_completion(in_, slot, status, !job_.check || slot.payload->holds(slot.number + 1));
 }
 
-ucs_status_t Drill::on_active_message(void* data, std::size_t length,
-                                      std::uint64_t attributes) noexcept {
+ucs_status_t Benchmark::on_active_message(void* data, std::size_t length,
+                                          std::uint64_t attributes) noexcept {
     Slot& slot = in_.take();
     if (length != size_) {
         wrong_data_ = true;
@@ -143,7 +145,7 @@ ucs_status_t Drill::on_active_message(void* data, std::size_t length,
     }
     if ((attributes & UCP_AM_RECV_ATTR_FLAG_RNDV) == 0) {
         slot.payload->unpack(0, data, length);
-        end_receive(slot, UCS_OK);
+        complete_receive(slot, UCS_OK);
         return UCS_OK;
     }
     ucp_request_param_t param = parameters(slot);
@@ -151,17 +153,17 @@ ucs_status_t Drill::on_active_message(void* data, std::size_t length,
     ucs_status_ptr_t result = ucp_am_recv_data_nbx(session_.worker(), data, slot.payload->buffer,
                                                    slot.payload->count, &param);
     if (has_ended(result))
-        end_receive(slot, UCS_PTR_STATUS(result));
+        complete_receive(slot, UCS_PTR_STATUS(result));
     return UCS_INPROGRESS;
 }
 
-void Drill::set_handler(bool wanted) noexcept {
+void Benchmark::set_handler(bool wanted) noexcept {
     if (test_.operation != Operation::am)
         return;
     const ucp_am_recv_callback_t handler = [](void* self, const void* /*header*/, size_t /*size*/,
                                               void* data, size_t length,
                                               const ucp_am_recv_param_t* given) {
-        return static_cast<Drill*>(self)->on_active_message(data, length, given->recv_attr);
+        return static_cast<Benchmark*>(self)->on_active_message(data, length, given->recv_attr);
     };
     const ucp_am_handler_param_t param{
         .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |

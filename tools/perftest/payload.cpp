@@ -7,7 +7,7 @@
 #include <cstring>
 #include <numeric>
 
-// So that the program loads on UCX.
+// Weak, so that the program also loads on UCX, which lacks this function.
 #pragma weak weft_dt_create_strided
 
 namespace weft::perftest {

@@ -12,7 +12,8 @@ namespace weft::perftest {
 using Pages = std::unique_ptr<std::byte, decltype(&std::free)>;
 Pages allocate_pages(std::size_t size);
 
-/// One message's buffer in some datatype. All but a contiguous one have blocks with gaps as long.
+/// Owns one message's buffer. Any datatype but the contiguous one has blocks, each followed by a
+/// gap of the same length.
 class Payload {
 public:
     Payload(Datatype datatype, std::size_t size, std::size_t block);
@@ -20,7 +21,7 @@ public:
     Payload(const Payload&) = delete;
     Payload& operator=(const Payload&) = delete;
 
-    // As a call takes it.
+    // The buffer, count and datatype to pass to a UCP call.
     void* buffer = nullptr;
     std::size_t count = 0;
     ucp_datatype_t type = ucp_dt_make_contig(1);

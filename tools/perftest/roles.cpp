@@ -1,36 +1,34 @@
 #include "tools/perftest/roles.hpp"
 
-#include "tools/perftest/drill.hpp"
+#include "tools/perftest/benchmark.hpp"
 
 namespace weft::perftest {
 
 namespace {
 
-/// Operations may be in flight after an error, so then these are never destroyed.
-struct Equipment {
+/// What one side holds. After an error it is never destroyed, since operations may be in flight.
+struct Resources {
     std::optional<Session> session;
-    std::optional<Drill> drill;
+    std::optional<Benchmark> benchmark;
 };
 
-Drill::Timing run_on_both(Equipment& own, std::uint64_t count) {
-    own.session->control.tell({{"count", count}});
-    return own.drill->run(count);
+Benchmark::Timing run_on_both(Resources& own, std::uint64_t count) {
+    own.session->control.send({{"count", count}});
+    return own.benchmark->run(count);
 }
 
-/// Warms up, and gives the iterations of the run that counts.
-std::uint64_t prepare(Equipment& own, const Programme& programme) {
-    if (programme.warm_up.value_or(0) != 0)
-        run_on_both(own, *programme.warm_up);
-    if (programme.iterations && programme.warm_up)
-        return *programme.iterations;
-    // The first run connects, and says nothing of the pace.
+/// Warms up, and returns the number of iterations for the measured run.
+std::uint64_t prepare(Resources& own, const Plan& plan) {
+    if (plan.warm_up.value_or(0) != 0)
+        run_on_both(own, *plan.warm_up);
+    if (plan.iterations && plan.warm_up)
+        return *plan.iterations;
+    // The first run includes connecting, so its time is not used.
     run_on_both(own, 1);
     for (std::uint64_t count = 1;; count *= 2)
-        if (const double seconds = run_on_both(own, count).seconds;
-            seconds >= programme.seconds / 10)
-            return programme.iterations.value_or(
-                static_cast<std::uint64_t>(static_cast<double>(count) * programme.seconds /
-                                           seconds) +
+        if (const double seconds = run_on_both(own, count).seconds; seconds >= plan.seconds / 10)
+            return plan.iterations.value_or(
+                static_cast<std::uint64_t>(static_cast<double>(count) * plan.seconds / seconds) +
                 1);
 }
 
@@ -42,20 +40,21 @@ Json microseconds_at(const std::vector<float>& sorted, double fraction) {
     return sorted[std::max<std::size_t>(rank, 1) - 1] * 1e6;
 }
 
-Json measure(Equipment& own, const Programme& programme, Test test, std::size_t size) {
+Json measure(Resources& own, const Plan& plan, Test test, std::size_t size) {
     Session& session = *own.session;
-    session.control.tell(
-        {{"test", test.name()}, {"size", size}, {"library_memory", programme.library_memory}});
-    const Drill& drill = own.drill.emplace(session, test, size, true, programme.library_memory);
-    const std::uint64_t count = prepare(own, programme);
-    Drill::Timing timing = run_on_both(own, count);
+    session.control.send(
+        {{"test", test.name()}, {"size", size}, {"library_memory", plan.library_memory}});
+    const Benchmark& benchmark =
+        own.benchmark.emplace(session, test, size, true, plan.library_memory);
+    const std::uint64_t count = prepare(own, plan);
+    Benchmark::Timing timing = run_on_both(own, count);
     std::ranges::sort(timing.latencies);
     const double step_time = timing.seconds / static_cast<double>(count);
-    const double rate = drill.operations_per_step() / step_time;
+    const double rate = benchmark.operations_per_step() / step_time;
     return {{"test", test.name()},
             {"bytes", size},
             {"iterations", count},
-            {"mean_us", step_time / drill.legs_per_step() * 1e6},
+            {"mean_us", step_time / benchmark.legs_per_step() * 1e6},
             {"p50_us", microseconds_at(timing.latencies, 0.5)},
             {"p99_us", microseconds_at(timing.latencies, 0.99)},
             {"p999_us", microseconds_at(timing.latencies, 0.999)},
@@ -64,19 +63,19 @@ Json measure(Equipment& own, const Programme& programme, Test test, std::size_t 
             {"transports", session.transports()}};
 }
 
-template <class Play>
-int play_role(const Control& control, bool silent, Play&& play) {
-    static Equipment* own = nullptr;
+template <class Role>
+int run_role(const Control& control, bool silent, Role&& role) {
+    static Resources* own = nullptr;
     try {
-        play(*(own = new Equipment));
-        own->drill.reset();
+        role(*(own = new Resources));
+        own->benchmark.reset();
         own->session->close();
         delete std::exchange(own, nullptr);
         return 0;
     } catch (const std::exception& error) {
         if (!silent)
             print_error(error.what());
-        control.tell_error(error.what());
+        control.send_error(error.what());
         return 1;
     }
 }
@@ -90,28 +89,27 @@ void print_error(const std::string& what) {
     std::fprintf(stderr, "weft_perftest: %s\n", text.c_str());
 }
 
-int lead(const Control& control, const Programme& programme, const std::string& devices,
-         Table table) {
-    const int status = play_role(control, false, [&](Equipment& own) {
-        control.tell(programme.job.to_json());
-        own.session.emplace(control, programme.job, devices);
-        for (const auto& [test, size] : programme.rows)
-            table.print(measure(own, programme, test, size));
-        control.tell(Json::object());
+int lead(const Control& control, const Plan& plan, const std::string& devices, Table table) {
+    const int status = run_role(control, false, [&](Resources& own) {
+        control.send(plan.job.to_json());
+        own.session.emplace(control, plan.job, devices);
+        for (const auto& [test, size] : plan.rows)
+            table.print(measure(own, plan, test, size));
+        control.send(Json::object());
     });
     table.end();
     return status;
 }
 
 int follow(const Control& control, const std::string& devices, bool silent) {
-    return play_role(control, silent, [&](Equipment& own) {
-        Session& session = own.session.emplace(control, Job::from(control.hear()), devices);
-        for (Json order = session.hear(); !order.empty(); order = session.hear()) {
-            if (order.contains("count") && own.drill)
-                own.drill->run(order["count"]);
+    return run_role(control, silent, [&](Resources& own) {
+        Session& session = own.session.emplace(control, Job::from(control.receive()), devices);
+        for (Json order = session.receive(); !order.empty(); order = session.receive()) {
+            if (order.contains("count") && own.benchmark)
+                own.benchmark->run(order["count"]);
             else
-                own.drill.emplace(session, Test::named(order.at("test")), order.at("size"), false,
-                                  order.at("library_memory"));
+                own.benchmark.emplace(session, Test::named(order.at("test")), order.at("size"),
+                                      false, order.at("library_memory"));
         }
     });
 }

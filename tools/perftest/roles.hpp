@@ -7,7 +7,7 @@
 /// give an exit status, and after an error leave their workers for the process's end.
 namespace weft::perftest {
 
-struct Programme {
+struct Plan {
     Job job;
     std::vector<std::pair<Test, std::size_t>> rows; ///< with their sizes
     std::optional<std::uint64_t> iterations;
@@ -16,8 +16,7 @@ struct Programme {
     bool library_memory = true;
 };
 
-int lead(const Control& control, const Programme& programme, const std::string& devices,
-         Table table);
+int lead(const Control& control, const Plan& plan, const std::string& devices, Table table);
 
 /// A follower that is `silent` leaves its errors to the leader.
 int follow(const Control& control, const std::string& devices, bool silent);

@@ -8,7 +8,8 @@ namespace weft::perftest {
 
 namespace {
 
-// Addresses and keys are read without a length, so there must be all that one could claim.
+// UCP reads addresses and keys without a length, so a damaged one is padded with as many bytes as
+// it could claim.
 constexpr std::size_t padding = 1 << 16;
 
 Json as_binary(const void* data, std::size_t size) {
@@ -79,9 +80,9 @@ std::string Session::transports() const {
     return names;
 }
 
-void Session::look_around() const {
+void Session::check_peer_and_yield() const {
     while (control.has_ended())
-        control.hear();
+        control.receive();
     ::sched_yield(); // The other side may be waiting for this CPU.
 }
 
@@ -93,29 +94,30 @@ void Session::finish(ucs_status_ptr_t request, const char* what) {
     require_ok(ucp_request_check_status(request), what);
 }
 
-Json Session::hear() {
-    // The target of one-sided operations waits here, so it asks the kernel only in a pause.
-    constexpr unsigned idle_polls_per_question = 1 << 10;
+Json Session::receive() {
+    // The target of one-sided operations waits here, so the socket is polled only when the worker
+    // has been idle for a while.
+    constexpr unsigned idle_polls_per_check_of_socket = 1 << 10;
     for (unsigned idle = 0;;) {
         idle = ucp_worker_progress(worker()) == 0 ? idle + 1 : 0;
-        if (idle % idle_polls_per_question != 0 || idle == 0)
+        if (idle % idle_polls_per_check_of_socket != 0 || idle == 0)
             continue;
-        if (control.has_news())
-            return control.hear();
+        if (control.is_readable())
+            return control.receive();
         ::sched_yield();
     }
 }
 
 Json Session::exchange(const Json& ours) {
-    control.tell(ours);
-    return hear();
+    control.send(ours);
+    return receive();
 }
 
-void Session::line_up() {
-    control.tell(Json::object());
-    while (!control.has_news())
+void Session::barrier() {
+    control.send(Json::object());
+    while (!control.is_readable())
         ::sched_yield();
-    control.hear();
+    control.receive();
 }
 
 void Session::close() {

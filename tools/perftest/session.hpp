@@ -17,40 +17,41 @@ public:
     ucp_worker_h worker() const noexcept { return worker_.get(); }
     ucp_ep_h endpoint() const noexcept { return endpoint_; }
 
-    /// As the library names them. Empty if it doesn't.
+    /// The endpoint's transports, as the library names them. Empty if the library doesn't report
+    /// them.
     std::string transports() const;
 
-    /// Throws if the other side ends meanwhile.
+    /// Progresses the worker until the condition holds. Throws if the other side ends meanwhile.
     template <class Condition>
     void poll_until(Condition&& condition) {
         while (!condition())
-            if (ucp_worker_progress(worker()) == 0 && ++idle_polls_ % idle_polls_per_look == 0)
-                look_around();
+            if (ucp_worker_progress(worker()) == 0 && ++idle_polls_ % idle_polls_per_check == 0)
+                check_peer_and_yield();
     }
 
     /// Waits for whatever a call has returned, and frees it.
     void finish(ucs_status_ptr_t request, const char* what);
 
-    /// `Control::hear`, with progress meanwhile.
-    Json hear();
+    /// `Control::receive`, with progress meanwhile.
+    Json receive();
 
-    /// Each side gets what the other has given.
+    /// Sends a message and returns the other side's.
     Json exchange(const Json& ours);
 
-    /// Waits for the other side, with nothing in flight. It makes no progress, which would take
-    /// the messages of a side that has started as unexpected ones.
-    void line_up();
+    /// Waits for the other side; nothing may be in flight. It does not progress the worker, or the
+    /// first messages of a side that has started already would be queued as unexpected.
+    void barrier();
 
-    /// Both sides call it, once they have nothing in flight.
+    /// Closes the endpoint. Both sides call it once they have nothing in flight.
     void close();
 
     const Control& control;
     const Job job;
 
 private:
-    static constexpr unsigned idle_polls_per_look = 1 << 14;
+    static constexpr unsigned idle_polls_per_check = 1 << 14;
 
-    void look_around() const;
+    void check_peer_and_yield() const;
 
     std::unique_ptr<ucp_context, decltype(&ucp_cleanup)> context_{nullptr, ucp_cleanup};
     std::unique_ptr<ucp_worker, decltype(&ucp_worker_destroy)> worker_{nullptr, ucp_worker_destroy};
@@ -58,8 +59,8 @@ private:
     unsigned idle_polls_ = 0;
 };
 
-/// Memory that the other side accesses, and the key to the other side's. Both sides make one at
-/// once.
+/// Owns the mapping that the other side accesses, and the key to the other side's. Both sides
+/// construct one at the same time.
 class Target {
 public:
     /// Without `memory`, the library allocates it.

@@ -13,7 +13,7 @@ public:
 
     void print(const Json& row);
 
-    /// Leaves whole JSON behind, even after an error.
+    /// Closes the table, so that JSON output is valid even after an error.
     void end() noexcept;
 
 private:

@@ -10,7 +10,7 @@
 
 namespace weft::run {
 
-/// One line each, about settings of the user's that are kept although they work against Weft.
+/// Warnings, one line each, about user settings that are kept although they work against Weft.
 using Warnings = std::vector<std::string>;
 
 /// A program and its arguments.

@@ -32,8 +32,9 @@ std::vector<std::string> names_to_forward() {
     return names;
 }
 
-/// Given only a name, Open MPI takes an `=` in the value for the end of another name. Given the
-/// value too, it puts that on the remote shell's command line.
+/// The entries for Open MPI 4's list of variables. A value that holds `=` must be spelled out, or
+/// Open MPI takes its first part for a name. A value that is spelled out passes through the remote
+/// shell, so it must hold no special character.
 std::vector<std::string> list_entries(const std::vector<std::string>& names, Warnings& warnings) {
     const std::string harmless = std::string(name_characters) + "=:,./%^+-";
     std::vector<std::string> entries;
@@ -54,8 +55,9 @@ std::vector<std::string> list_entries(const std::vector<std::string>& names, War
 
 void forward_by_open_mpi_4(const std::vector<std::string>& names, Command& command,
                            Warnings& warnings) {
-    // It refuses to mix its three ways of naming variables, so the user's way is extended. Without
-    // one, the list that a tuning file would fill is used, which goes together with -x.
+    // Open MPI 4 refuses to mix its three ways of naming variables, so the way that the user chose
+    // is extended. If the user chose none, its internal list for tuning files is used, which it
+    // does accept together with -x.
     const std::string variable = "OMPI_MCA_mca_base_env_list";
     const auto extend = [&](std::string& list) {
         list = extended(list, list_entries(names, warnings), list_separator());
@@ -79,11 +81,11 @@ void forward_by_open_mpi_4(const std::vector<std::string>& names, Command& comma
     }
 }
 
-/// Open MPI 5 leaves it to PMIx, which takes patterns.
+/// Open MPI 5 has PMIx forward variables, and PMIx accepts patterns.
 void forward_by_pmix(std::vector<std::string> names, const Command& command) {
     const std::string variable = "PMIX_MCA_pmdl_ompi_include_envars";
     const std::string chosen = get_variable(variable);
-    // What PMIx passes would replace a value in the user's list.
+    // A variable that the user's list assigns is left out, or PMIx would overwrite that value.
     const std::optional<Choice> list = find_choice(command, "OMPI_MCA_mca_base_env_list");
     std::erase_if(names, [&](const std::string& name) {
         return name.starts_with("WEFT_") || name.starts_with("UCX_") ||
@@ -94,7 +96,8 @@ void forward_by_pmix(std::vector<std::string> names, const Command& command) {
     set_variable(variable, extended(chosen.empty() ? "OMPI_*,OPAL_*" : chosen, names, ","));
 }
 
-/// UCX's settings are left out: without Weft, the ranks of such a job would not get them either.
+/// Adds Weft's variables to the options that filter the ranks' environment. UCX's settings are left
+/// out, since without Weft the ranks would not get them either.
 void pass_filters(std::vector<std::string> names, Command& command) {
     std::erase_if(names, [](const std::string& name) { return name.find("UCX_") != name.npos; });
     for (const char* name : client_variables)

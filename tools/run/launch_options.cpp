@@ -15,14 +15,15 @@ constexpr std::string_view launchers =
 /// Commands that go on to run another.
 constexpr std::string_view wrappers =
     "salloc time timeout nice nohup setsid stdbuf taskset numactl unshare weft_run";
-/// Any other option is taken to have one value, unless an option or a program follows it.
+/// Launcher options that take no value. Any other is assumed to take one, unless an option or a
+/// program follows it.
 constexpr std::string_view options_without_value =
     "allow-run-as-root oversubscribe use-hwthread-cpus tag-output timestamp-output "
     "merge-stderr-to-stdout report-bindings display-map nolocal quiet verbose q v l prepend-rank "
     "print-all-exitcodes genvall envall label exclusive exact overlap overcommit unbuffered pty "
     "enable-recovery kill-on-bad-exit no-kill parsable wait requeue no-requeue contiguous hold";
 constexpr std::string_view slurm_letters_without_value = "EHKklOQsuvWXZ";
-/// The value of one of these may be the path of an executable file.
+/// Options whose value may be an executable's path, which must not be taken for the job's program.
 constexpr std::string_view options_with_program =
     "launch-agent launcher-exec bootstrap-exec prolog epilog task-prolog task-epilog debugger "
     "configfile app tune hostfile machinefile rankfile f";
@@ -33,12 +34,13 @@ bool is_among(std::string_view word, std::string_view words) {
     return std::ranges::find(all, word) != all.end();
 }
 
-/// Debian has `mpirun.openmpi`.
+/// The name without folder or extension, since Debian has `mpirun.openmpi`.
 std::string program_name(const std::string& word) {
     return std::filesystem::path(word).stem();
 }
 
-/// A bare name is not looked up: `--map-by node` has a value, whatever is installed.
+/// Only a path counts, and PATH is not searched: in `--map-by node`, `node` is a value even where a
+/// program has that name.
 bool is_surely_program(const std::string& word) {
     std::error_code ignored;
     return word == "env" ||
@@ -61,8 +63,10 @@ std::string file_with(const std::string& text) {
     return "/proc/self/fd/" + std::to_string(file);
 }
 
-/// One pass over all that a launcher is told. It changes only what its members ask for.
-class Walk {
+/// One pass over a launcher's command line, its option files and its environment lists. It calls
+/// `on_assignment`, which may edit the value, wherever `variable` is assigned, and adds
+/// `to_let_through` to every list that filters the ranks' environment. It changes nothing else.
+class OptionScanner {
 public:
     std::string variable;
     std::function<void(std::string& value, const std::string& as_typed)> on_assignment;
@@ -71,17 +75,17 @@ public:
     bool found_in_slurm_list = false;
     std::optional<size_t> tune_option;
 
-    void over(Command& command) {
-        in_variable(std::string(open_mpi_variable_list), &Walk::open_mpi_list);
+    void scan(Command& command) {
+        scan_variable(std::string(open_mpi_variable_list), &OptionScanner::scan_open_mpi_list);
         for (const char* name : {"SLURM_EXPORT_ENV", "SRUN_EXPORT_ENV", "SBATCH_EXPORT"})
-            in_variable(name, &Walk::slurm_list);
-        program(command, 0, command.size());
+            scan_variable(name, &OptionScanner::scan_slurm_list);
+        scan_program(command, 0, command.size());
     }
 
 private:
     using Words = std::vector<std::string>;
 
-    void in_variable(const std::string& name, void (Walk::*read)(std::string&)) {
+    void scan_variable(const std::string& name, void (OptionScanner::*read)(std::string&)) {
         std::string value = get_variable(name);
         if (value.empty())
             return;
@@ -89,40 +93,40 @@ private:
         set_variable(name, value);
     }
 
-    void assignment(const std::string& name, std::string& value, const std::string& as_typed) {
+    void scan_assignment(const std::string& name, std::string& value, const std::string& as_typed) {
         if (name == variable)
             on_assignment(value, as_typed);
         else if (name == open_mpi_variable_list)
-            open_mpi_list(value);
+            scan_open_mpi_list(value);
     }
 
-    /// False if the word is not `NAME=value`.
-    bool pair(std::string& word, const std::string& typed_before) {
+    /// Handles a `NAME=value` word. Returns false for any other word.
+    bool scan_pair(std::string& word, const std::string& typed_before) {
         const size_t equals = word.find('=');
         if (equals == std::string::npos)
             return false;
         std::string value = word.substr(equals + 1);
-        assignment(word.substr(0, equals), value, typed_before + word);
+        scan_assignment(word.substr(0, equals), value, typed_before + word);
         word.replace(equals + 1, std::string::npos, value);
         return true;
     }
 
-    /// Whether the list assigns `variable`.
-    bool pairs(std::string& list, const std::string& separator) {
+    /// Handles each `NAME=value` in a list. Returns whether one of them assigns `variable`.
+    bool scan_pairs(std::string& list, const std::string& separator) {
         const Words before = split(list, separator);
         Words items = before;
         for (std::string& item : items)
-            pair(item, "");
+            scan_pair(item, "");
         if (items != before)
             list = joined(items, separator);
         return std::ranges::any_of(
             items, [&](const std::string& item) { return item.starts_with(variable + '='); });
     }
 
-    void open_mpi_list(std::string& list) { pairs(list, list_separator()); }
+    void scan_open_mpi_list(std::string& list) { scan_pairs(list, list_separator()); }
 
-    void slurm_list(std::string& list) {
-        found_in_slurm_list |= pairs(list, ",");
+    void scan_slurm_list(std::string& list) {
+        found_in_slurm_list |= scan_pairs(list, ",");
         const std::string first = list.substr(0, list.find(','));
         if (to_let_through.empty() || is_among(first, "ALL all"))
             return;
@@ -130,44 +134,44 @@ private:
     }
 
     /// The words from `at` to `end` are a program and its arguments. Only a launcher may add words.
-    void program(Words& words, size_t at, size_t end) {
+    void scan_program(Words& words, size_t at, size_t end) {
         if (at >= end)
             return;
         const std::string name = program_name(words[at]);
         if (is_among(name, launchers)) {
             in_slurm_ = is_among(name, "srun sbatch");
             if (end == words.size())
-                contexts(words, at + 1);
+                scan_app_contexts(words, at + 1);
         } else if (name == "env") {
-            for (++at; at < end && (words[at].starts_with('-') || pair(words[at], "env "));)
+            for (++at; at < end && (words[at].starts_with('-') || scan_pair(words[at], "env "));)
                 at += is_among(words[at], "-u --unset -C --chdir") ? 2 : 1;
-            program(words, at, end);
+            scan_program(words, at, end);
         } else if (is_among(name, wrappers)) {
             do
                 ++at;
             while (at < end && program_name(words[at]) != "env" &&
                    !is_among(program_name(words[at]), launchers));
-            program(words, at, end);
+            scan_program(words, at, end);
         }
     }
 
-    /// Options and a program, and more of the same after each colon.
-    void contexts(Words& words, size_t at) {
+    /// Scans a launcher's arguments: options and a program, and the same again after each colon.
+    void scan_app_contexts(Words& words, size_t at) {
         while (at < words.size()) {
             while (at < words.size() && words[at].starts_with('-') && words[at] != "--")
-                at = option(words, at);
+                at = scan_option(words, at);
             at += at < words.size() && words[at] == "--" ? 1 : 0;
             size_t end = at;
             while (end < words.size() && words[end] != ":")
                 ++end;
             const bool last = end == words.size();
-            program(words, at, end);
+            scan_program(words, at, end);
             at = last ? words.size() : end + 1;
         }
     }
 
     /// Returns the position after the option and its values.
-    size_t option(Words& words, size_t at) {
+    size_t scan_option(Words& words, size_t at) {
         const std::string word = words[at];
         const size_t dashes = word.starts_with("--") ? 2 : 1;
         const size_t equals = word.find('=');
@@ -197,27 +201,27 @@ private:
         size_t next = place + 1;
         const auto second_value = [&](const std::string& assigned) {
             if (next < words.size())
-                assignment(assigned, words[next], word + ' ' + value + ' ' + words[next]);
+                scan_assignment(assigned, words[next], word + ' ' + value + ' ' + words[next]);
             ++next;
         };
 
         if (name == "x") {
-            pair(value, "-x ");
+            scan_pair(value, "-x ");
         } else if (is_among(name, "env genv")) {
-            if (!pair(value, '-' + name + ' '))
+            if (!scan_pair(value, '-' + name + ' '))
                 second_value(value);
         } else if (name.ends_with("mca")) {
             second_value((is_among(name, "mca gmca omca gomca") ? "OMPI_MCA_" : "--") + value);
         } else if (is_among(name, "envlist genvlist")) {
             value = extended(value, to_let_through, ",");
         } else if (name == "export") {
-            slurm_list(value);
+            scan_slurm_list(value);
         } else if (is_among(name, "configfile app")) {
-            options_file(value);
+            scan_options_file(value);
         } else if (name == "tune") {
             if (!inside_file_)
                 tune_option = at;
-            const Words overrides = tuning_files(value);
+            const Words overrides = scan_tuning_files(value);
             insert(words, next, overrides);
             next += overrides.size();
         }
@@ -225,15 +229,16 @@ private:
         return std::min(next, words.size());
     }
 
-    /// A line of a file holds what the command line could.
+    /// One line of an option file, with its words before and after scanning.
     struct Line {
         std::string text;
         Words before;
         Words after;
     };
 
-    /// None of a pipe, which only the launcher may drain, or of a file that another one names.
-    std::vector<Line> walk_file(const std::string& path) {
+    /// Returns no lines for a pipe, which only the launcher may drain, or for a file named in
+    /// another file.
+    std::vector<Line> scan_file(const std::string& path) {
         std::vector<Line> lines;
         std::error_code ignored;
         if (inside_file_ || !std::filesystem::is_regular_file(path, ignored))
@@ -242,17 +247,17 @@ private:
         std::ifstream file(path);
         for (std::string text; std::getline(file, text);) {
             const Words words = split(text.substr(0, text.find('#')), " \t\r");
-            contexts(lines.emplace_back(Line{text, words, words}).after, 0);
+            scan_app_contexts(lines.emplace_back(Line{text, words, words}).after, 0);
         }
         inside_file_ = false;
         return lines;
     }
 
-    /// The launcher gets a copy if any line must change.
-    void options_file(std::string& path) {
+    /// If any line must change, `path` is replaced by that of an edited copy.
+    void scan_options_file(std::string& path) {
         std::string copy;
         bool changed = false;
-        for (const Line& line : walk_file(path)) {
+        for (const Line& line : scan_file(path)) {
             changed |= line.after != line.before;
             copy += (line.after != line.before ? joined(line.after, " ") : line.text) + '\n';
         }
@@ -260,11 +265,12 @@ private:
             path = file_with(copy);
     }
 
-    /// Ranks read these files too, so a change is returned as options that override them.
-    Words tuning_files(const std::string& paths) {
+    /// Ranks read tuning files too, so a copy won't do. Changes are returned as `-x` options that
+    /// override the files.
+    Words scan_tuning_files(const std::string& paths) {
         Words overrides;
         for (const std::string& path : split(paths, ","))
-            for (const auto& [text, before, after] : walk_file(path))
+            for (const auto& [text, before, after] : scan_file(path))
                 for (size_t i = 1; i < before.size(); ++i)
                     if (before[i - 1] == "-x" && after[i] != before[i])
                         overrides.insert(overrides.end(), {"-x", after[i]});
@@ -279,16 +285,17 @@ private:
     bool in_slurm_ = false;
 };
 
-/// Looks without changing the command.
-Walk survey(Command command, const std::string& variable, std::optional<Choice>* found = nullptr) {
-    Walk walk;
-    walk.variable = variable;
-    walk.on_assignment = [found](const std::string& value, const std::string& as_typed) {
+/// Scans a copy of the command, for queries that must not change it.
+OptionScanner scan_copy(Command command, const std::string& variable,
+                        std::optional<Choice>* found = nullptr) {
+    OptionScanner scanner;
+    scanner.variable = variable;
+    scanner.on_assignment = [found](const std::string& value, const std::string& as_typed) {
         if (found != nullptr)
             *found = Choice{value, as_typed};
     };
-    walk.over(command);
-    return walk;
+    scanner.scan(command);
+    return scanner;
 }
 
 } // namespace
@@ -297,32 +304,32 @@ std::optional<Choice> find_choice(const Command& command, const std::string& var
     std::optional<Choice> found;
     if (const char* value = std::getenv(variable.c_str()))
         found = Choice{value, variable + '=' + value};
-    survey(command, variable, &found);
+    scan_copy(command, variable, &found);
     return found;
 }
 
 bool edit_assignments(Command& command, const std::string& variable,
                       const std::function<void(std::string& value)>& edit) {
     bool found = false;
-    Walk walk;
-    walk.variable = variable;
-    walk.on_assignment = [&](std::string& value, const std::string& /*as_typed*/) {
+    OptionScanner scanner;
+    scanner.variable = variable;
+    scanner.on_assignment = [&](std::string& value, const std::string& /*as_typed*/) {
         edit(value);
         found = true;
     };
-    walk.over(command);
+    scanner.scan(command);
     return found;
 }
 
 void let_through(Command& command, const std::vector<std::string>& variables) {
-    Walk walk;
-    walk.on_assignment = [](std::string& /*value*/, const std::string& /*as_typed*/) {};
-    walk.to_let_through = variables;
-    walk.over(command);
+    OptionScanner scanner;
+    scanner.on_assignment = [](std::string& /*value*/, const std::string& /*as_typed*/) {};
+    scanner.to_let_through = variables;
+    scanner.scan(command);
 }
 
 bool is_exported_by_slurm(const Command& command, const std::string& variable) {
-    return survey(command, variable).found_in_slurm_list;
+    return scan_copy(command, variable).found_in_slurm_list;
 }
 
 std::string list_separator() {
@@ -331,7 +338,7 @@ std::string list_separator() {
 }
 
 std::optional<size_t> find_tune_option(const Command& command) {
-    return survey(command, "").tune_option;
+    return scan_copy(command, "").tune_option;
 }
 
 } // namespace weft::run

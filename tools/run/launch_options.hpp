@@ -26,13 +26,15 @@ std::optional<Choice> find_choice(const Command& command, const std::string& var
 bool edit_assignments(Command& command, const std::string& variable,
                       const std::function<void(std::string& value)>& edit);
 
-/// Where the launcher is told to pass on only some variables, or none, adds these.
+/// Adds the variables to each option that tells the launcher to pass on only some variables, or
+/// none.
 void let_through(Command& command, const std::vector<std::string>& variables);
 
-/// Whether Slurm is told to give the variable a value. Its own environment would win over that.
+/// Whether Slurm's export list assigns the variable. If so, it must not also be set in Slurm's own
+/// environment, which would win.
 bool is_exported_by_slurm(const Command& command, const std::string& variable);
 
-/// What stands between the items of Open MPI's `mca_base_env_list`.
+/// The separator of Open MPI's `mca_base_env_list`.
 std::string list_separator();
 
 /// The position of Open MPI's `--tune`, if the launcher has it.

@@ -11,7 +11,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// All four, or a program that links one of the lower ones itself would get the system's copy.
+/// All four are preloaded, or a program that links a lower one itself would get UCX's copy of it.
 constexpr std::array libraries{"libucm.so.0", "libucs.so.0", "libuct.so.0", "libucp.so.0"};
 
 bool same_file(const fs::path& a, const fs::path& b) {
@@ -37,7 +37,8 @@ fs::path preloadable_name(const fs::path& folder) {
     const size_t hash = std::hash<std::string>{}(folder.native());
     fs::path link = cache / "weft" / ("lib-" + std::to_string(hash));
     if (loader_accepts(link)) {
-        // Many ranks may race here, so only the outcome counts.
+        // Many ranks may make the link at once, so errors are ignored and the link is checked
+        // afterwards.
         std::error_code ignored;
         fs::create_directories(link.parent_path(), ignored);
         fs::create_directory_symlink(folder, link, ignored);
@@ -62,7 +63,7 @@ void add_libraries(std::string& preload, const fs::path& folder, Warnings& warni
     for (const std::string& entry : entries) {
         if (fs::path(entry).filename().native().starts_with("libucp.so") &&
             !same_file(entry, folder / "libucp.so.0")) {
-            // Loading ours behind it would only mix the two.
+            // Preloading Weft behind another libucp would mix the two libraries.
             warnings.push_back("keeping " + entry + " in LD_PRELOAD, so it and not this Weft " +
                                "will carry the traffic; remove it to use Weft");
             return;

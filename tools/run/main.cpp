@@ -1,4 +1,4 @@
-// weft_run: becomes a command, with Weft in the place of UCX.
+// weft_run: executes a command with Weft preloaded in place of UCX.
 
 #include "tools/run/clients.hpp"
 #include "tools/run/forwarding.hpp"
@@ -15,7 +15,7 @@
 namespace weft::run {
 namespace {
 
-// As in env(1) and the shells.
+// The exit statuses of env(1) and the shells.
 constexpr int exit_own_failure = 125;
 constexpr int exit_cannot_run = 126;
 constexpr int exit_not_found = 127;

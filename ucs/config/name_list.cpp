@@ -9,7 +9,8 @@
 namespace weft::ucs::config {
 namespace {
 
-/// The comma in `mlx5_[0,2]` is part of the glob.
+/// Removes and returns the list's first item. A comma in brackets, as in `mlx5_[0,2]`, is part of a
+/// glob.
 std::string_view take_item(std::string_view& text) {
     std::size_t end = 0;
     for (bool in_brackets = false; end < text.size(); ++end) {

@@ -16,7 +16,8 @@ struct NameList {
 
     bool is_all() const { return negated && names.empty(); }
 
-    /// In any case. A device stands for its ports: `mlx5_0` matches `mlx5_0:1`.
+    /// Whether the list allows a name, ignoring case. A device stands for its ports: `mlx5_0`
+    /// matches `mlx5_0:1`.
     bool allows(std::string_view name) const;
 
     std::string to_string() const;

@@ -55,7 +55,8 @@ private:
     std::vector<Entry> by_strength_[4];
 };
 
-/// Such as `OSHMEM_UCX_TLS`, in a file that MPI reads too.
+/// Whether the variable has another client's prefix, as `OSHMEM_UCX_TLS` has when MPI reads the
+/// file.
 bool is_for_other_client(std::string_view variable) {
     return !has_family(variable) &&
            (variable.find("_UCX_") != variable.npos || variable.find("_WEFT_") != variable.npos);
@@ -122,7 +123,7 @@ const char* objection_to(const std::string& path, Author author) {
     return nullptr;
 }
 
-/// Opening a stray FIFO would hang the program.
+/// Only regular files are read, since opening a stray FIFO would hang the program.
 bool is_regular_file(const std::string& path) {
     struct stat status {};
     return ::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);

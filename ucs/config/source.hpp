@@ -7,11 +7,11 @@
 
 namespace weft::ucs::config {
 
-/// Who wrote an entry, as far as its place tells.
+/// Who wrote an entry, judged by where it was found. This decides how far it is trusted.
 enum class Author : unsigned char {
     user,
-    site,    ///< for UCX, perhaps in a way that Weft does not accept, and the user can't mend it
-    unknown, ///< whoever filled the current folder
+    site,    ///< /etc/ucx: the user can't edit it, so a bad entry gets a warning and no error
+    unknown, ///< the current folder, which anyone may have filled, so it may name no file
 };
 
 /// One thing that the user set.
@@ -46,10 +46,10 @@ public:
     /// none or its value is empty: both mean the default.
     const Entry* find(std::string_view name) const;
 
-    /// The same, less the entries whose author is unknown.
+    /// As `find`, but ignores the entries whose author is unknown.
     const Entry* find_trusted(std::string_view name) const;
 
-    /// Weakest first.
+    /// All entries, the weakest first.
     std::span<const Entry> entries() const { return entries_; }
 
 private:

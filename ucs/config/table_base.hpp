@@ -40,7 +40,7 @@ class TableBase {
 public:
     std::string_view title() const { return title_; }
 
-    /// Their names include the table's prefix.
+    /// The settings, whose names include the table's prefix.
     std::span<const Setting> settings() const { return settings_; }
 
     /// Throws on a bad value.

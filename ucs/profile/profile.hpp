@@ -56,7 +56,7 @@ public:
     void discard() noexcept { kept_ = false; }
     void set_bytes(std::size_t bytes) noexcept { bytes_ = bytes; }
 
-    /// The same for the call that this thread is in, if it is in nothing further.
+    /// Sets the bytes of this thread's innermost span, if that span is an API call.
     static void set_bytes_of_call(std::size_t bytes) noexcept;
 
 private:

@@ -38,7 +38,8 @@ const config::Table<ProfileSettings>& profile_table() {
     return table;
 }
 
-/// Never destroyed, since threads may still be recording while the process ends.
+/// The process's record and its file. It is never destroyed, since threads may still be recording
+/// during exit.
 struct Session {
     explicit Session(std::size_t events) : record(events) {}
 
@@ -57,7 +58,7 @@ Session* own_session() {
     return session != nullptr && session->process == process_id() ? session : nullptr;
 }
 
-/// False if another process is profiling to that file.
+/// Opens, locks and empties the file. Returns false if another process is profiling to it.
 bool claim_file(Session& session, const config::Source& source) {
     session.file =
         Fd(::open(session.path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY, 0666));
@@ -74,7 +75,7 @@ bool claim_file(Session& session, const config::Source& source) {
     return ::ftruncate(session.file.get(), 0) == 0;
 }
 
-/// A forked child starts from nothing.
+/// Zeroes the totals that a forked child has inherited.
 void forget_totals(Record& inherited) noexcept {
     for (Step* step = inherited.steps; step != nullptr; step = step->next)
         step->count = step->bytes = step->nanoseconds = step->own_nanoseconds = 0;

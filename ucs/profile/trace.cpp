@@ -15,7 +15,7 @@ namespace {
 class TraceFile {
 public:
     explicit TraceFile(int fd) noexcept : fd_(fd) {
-        // Neither works on a pipe, which needs neither.
+        // Seeking and truncating fail on a pipe, where they are not needed.
         if (::lseek(fd, 0, SEEK_SET) == 0 && ::ftruncate(fd, 0) != 0 && errno != EINVAL)
             error_ = errno;
     }
@@ -104,7 +104,7 @@ void add_sizes(TraceFile& file, const Record& record) {
 
 } // namespace
 
-// The events come first, since some viewers know the format only by that.
+// The events come first, since some viewers recognise the format only by that.
 int write_trace(const Record& record, int fd) {
     const std::uint64_t end = record.count;
     const std::uint64_t first = end - std::min<std::uint64_t>(end, record.events.size());

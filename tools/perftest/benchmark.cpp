@@ -1,6 +1,6 @@
-// What a drill does, and when.
+// A benchmark's loops and timing.
 
-#include "tools/perftest/drill.hpp"
+#include "tools/perftest/benchmark.hpp"
 
 #include <cstring>
 
@@ -17,17 +17,18 @@ constexpr std::size_t most_checked_bytes = 256 << 20;
 
 } // namespace
 
-Drill::Drill(Session& session, Test test, std::size_t size, bool leads, bool library_memory)
+Benchmark::Benchmark(Session& session, Test test, std::size_t size, bool leads, bool library_memory)
     : session_(session), job_(session.job), test_(test), size_(size), leads_(leads) {
     if (size > largest_size || !test.takes(size))
         throw std::runtime_error(test.name() + " can't take " + std::to_string(size) + " bytes");
     std::size_t window = test.is_latency ? 1 : job_.window;
     if (job_.check)
         window = std::clamp<std::size_t>(most_checked_bytes / (size + 4096), 1, window);
-    equip(out_, window);
+    allocate_slots(out_, window);
     if (!test.is_one_sided()) {
-        // An active message takes its place unasked, perhaps before the last one there has ended.
-        equip(in_, test.operation == Operation::am ? 2 * window : window);
+        // An active message takes a slot when it arrives, which can be before an earlier rendezvous
+        // in that slot has completed. Twice the slots prevent that.
+        allocate_slots(in_, test.operation == Operation::am ? 2 * window : window);
         set_handler(true);
         return;
     }
@@ -40,11 +41,11 @@ Drill::Drill(Session& session, Test test, std::size_t size, bool leads, bool lib
         Payload::fill({target_->data, size}, 0);
 }
 
-Drill::~Drill() {
+Benchmark::~Benchmark() {
     set_handler(false);
 }
 
-void Drill::equip(Flow& flow, std::size_t slots) {
+void Benchmark::allocate_slots(Flow& flow, std::size_t slots) {
     while (flow.slots.size() < slots) {
         if (flow.payloads.empty() || job_.check)
             flow.payloads.emplace_back(test_.is_atomic() ? Datatype::contig : job_.datatype, size_,
@@ -54,7 +55,7 @@ void Drill::equip(Flow& flow, std::size_t slots) {
 }
 
 template <class Condition>
-void Drill::await(Condition&& condition) {
+void Benchmark::await(Condition&& condition) {
     session_.poll_until([&] { return condition() || error_ != UCS_OK || wrong_data_; });
     if (error_ != UCS_OK) [[unlikely]]
         require_ok(error_, test_.name().c_str());
@@ -63,12 +64,12 @@ void Drill::await(Condition&& condition) {
                                  " bytes");
 }
 
-void Drill::flush() {
+void Benchmark::flush() {
     const ucp_request_param_t plain{};
     session_.finish(ucp_ep_flush_nbx(session_.endpoint(), &plain), "a flush");
 }
 
-void Drill::take_step() {
+void Benchmark::run_step() {
     const auto all_sent = [&] { return out_.ended == out_.begun; };
     if (test_.is_one_sided()) {
         start_outgoing();
@@ -87,13 +88,14 @@ void Drill::take_step() {
     await([&] { return has_come() && all_sent(); });
 }
 
-void Drill::pour(std::uint64_t count) {
+void Benchmark::run_windowed(std::uint64_t count) {
     const bool receives = !test_.is_one_sided() && (!leads_ || job_.both_ways);
     const bool posts_receives = receives && test_.operation != Operation::am;
     const std::uint64_t last = out_.begun + (originates() ? count : 0);
     awaited_ += receives ? count : 0;
     await([&] {
-        // A window's worth at most, so that the other direction and progress get their turns.
+        // Post at most one window per poll, so that the other direction and progress get their
+        // turns.
         for (std::size_t i = 0;
              posts_receives && i < in_.slots.size() && in_.begun < awaited_ && !in_.next().busy;
              ++i)
@@ -105,7 +107,8 @@ void Drill::pour(std::uint64_t count) {
     });
     if (test_.is_one_sided())
         return flush();
-    // A send may be complete long before it has been received.
+    // A send may complete long before it is received, so the clock runs until the receiver
+    // confirms.
     const ucp_request_param_t plain{};
     constexpr ucp_tag_t receipt = 1;
     session_.finish(leads_ ? ucp_tag_recv_nbx(session_.worker(), nullptr, 0, receipt, ~0UL, &plain)
@@ -113,18 +116,18 @@ void Drill::pour(std::uint64_t count) {
                     "the receipt");
 }
 
-Drill::Timing Drill::run(std::uint64_t count) {
+Benchmark::Timing Benchmark::run(std::uint64_t count) {
     Timing timing;
     const std::uint64_t spacing = count / most_latencies + 1;
     const bool samples = test_.is_latency && leads_;
     timing.latencies.resize(samples ? (count + spacing - 1) / spacing : 0);
-    session_.line_up();
+    session_.barrier();
 
     const Clock::time_point start = Clock::now();
     if (samples) {
         Clock::time_point before = start;
         for (std::uint64_t step = 0; step < count; ++step) {
-            take_step();
+            run_step();
             const Clock::time_point after = Clock::now();
             timing.latencies[spacing == 1 ? step : step / spacing] =
                 std::chrono::duration<float>(after - std::exchange(before, after)).count() /
@@ -132,13 +135,13 @@ Drill::Timing Drill::run(std::uint64_t count) {
         }
     } else if (test_.is_latency && (originates() || !test_.is_one_sided())) {
         for (std::uint64_t step = 0; step < count; ++step)
-            take_step();
+            run_step();
     } else if (!test_.is_latency) {
-        pour(count);
+        run_windowed(count);
     }
     const double own_seconds = std::chrono::duration<double>(Clock::now() - start).count();
 
-    // Each side's one-sided operations end by themselves, so it takes both to be done.
+    // When both sides make one-sided operations, the run lasts until the slower one is done.
     const double other_seconds = session_.exchange({{"seconds", own_seconds}}).at("seconds");
     timing.seconds =
         job_.both_ways && test_.is_one_sided() ? std::max(own_seconds, other_seconds) : own_seconds;
@@ -148,7 +151,7 @@ Drill::Timing Drill::run(std::uint64_t count) {
     return timing;
 }
 
-void Drill::check_target() const {
+void Benchmark::check_target() const {
     std::uint64_t word = 0;
     std::memcpy(&word, target_->data, sizeof word);
     // Swaps that are in flight together may take effect in any order.

@@ -7,30 +7,33 @@
 
 namespace weft::perftest {
 
-/// One side's part in one test at one size. The two sides make it together, and run it together.
-/// After an exception it has operations in flight, so the process must end without destroying it.
-class Drill {
+/// One process's half of one test at one message size. It owns the buffers and the operations in
+/// flight, and borrows the session. Both processes construct it, and call `run`, at the same time.
+/// After an exception operations are still in flight, so the process must end without destroying
+/// it.
+class Benchmark {
 public:
     struct Timing {
         double seconds = 0;
         std::vector<float> latencies; ///< in seconds, of evenly spaced steps
     };
 
-    Drill(Session& session, Test test, std::size_t size, bool leads, bool library_memory);
-    ~Drill();
+    Benchmark(Session& session, Test test, std::size_t size, bool leads, bool library_memory);
+    ~Benchmark();
 
     Timing run(std::uint64_t count);
 
-    /// The messages or accesses in one step, both sides' together, and how many follow each other.
+    /// The messages or accesses that both sides together make in one step.
     unsigned operations_per_step() const noexcept {
         return job_.both_ways || is_ping_pong() ? 2 : 1;
     }
+    /// The one-way trips in one step, by which its time is divided to give a latency.
     unsigned legs_per_step() const noexcept { return is_ping_pong() ? 2 : 1; }
 
 private:
-    /// The place of one operation in flight.
+    /// The state of one operation in flight.
     struct Slot {
-        Drill* drill;
+        Benchmark* benchmark;
         Payload* payload;
         std::uint64_t number = 0;
         std::uint64_t word = 0; ///< what an atomic has fetched, or a stream's length
@@ -38,12 +41,12 @@ private:
         bool busy = false;
     };
 
-    /// Operations of one direction. Their numbers go on from run to run.
+    /// The window of operations in one direction. Their sequence numbers continue across runs.
     struct Flow {
         Slot& next() noexcept { return slots[turn]; }
         Slot& take() noexcept;
 
-        std::deque<Payload> payloads; ///< one for all, unless data is checked
+        std::deque<Payload> payloads; ///< one per slot if data is checked, and otherwise one
         std::vector<Slot> slots;
         std::size_t turn = 0;
         std::uint64_t begun = 0;
@@ -55,17 +58,17 @@ private:
     }
     bool originates() const noexcept { return leads_ || job_.both_ways; }
 
-    void equip(Flow& flow, std::size_t slots);
+    void allocate_slots(Flow& flow, std::size_t slots);
     void set_handler(bool wanted) noexcept;
-    void take_step();
-    void pour(std::uint64_t count);
+    void run_step();
+    void run_windowed(std::uint64_t count);
     void flush();
     void check_target() const;
 
     template <class Condition>
     void await(Condition&& condition);
 
-    // Starting operations, and their ends.
+    // Posting and completing operations, in operations.cpp.
     void start_outgoing() noexcept;
     void start_receive() noexcept;
     ucs_status_ptr_t post_atomic(Slot& slot, ucp_request_param_t& param) const noexcept;
@@ -74,9 +77,9 @@ private:
     static ucp_request_param_t parameters(Slot& slot) noexcept;
     static void on_received(void* request, ucs_status_t status, std::size_t length,
                             void* slot) noexcept;
-    void end_outgoing(Slot& slot, ucs_status_t status) noexcept;
-    void end_receive(Slot& slot, ucs_status_t status) noexcept;
-    void note_end(Flow& flow, Slot& slot, ucs_status_t status, bool is_right) noexcept;
+    void complete_outgoing(Slot& slot, ucs_status_t status) noexcept;
+    void complete_receive(Slot& slot, ucs_status_t status) noexcept;
+    void record_completion(Flow& flow, Slot& slot, ucs_status_t status, bool is_right) noexcept;
 
     Session& session_;
     const Job& job_;
