@@ -24,6 +24,7 @@ public_headers = [
   'uct/api/uct.h',
   'uct/api/version.h',
   'weft/datatype.h',
+  'weft/runtime.h',
   'weft/team.h',
   'weft/transport.h',
 ]

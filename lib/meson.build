@@ -21,6 +21,9 @@ libucm = shared_library('ucm', 'ucm/events.c', 'ucm/open_mpi_4.c',
 # This makes an RPATH, which unlike a RUNPATH wins over an LD_LIBRARY_PATH that leads to UCX.
 beside_itself = ['-Wl,--disable-new-dtags']
 
+# Teams call this library's own UCP functions directly, even if another libucp is loaded too.
+own_calls = ['-Wl,-Bsymbolic-functions']
+
 # The C++ runtime is linked in and hidden, so that Weft displaces no library of its host. Its unwinder
 # aborts at a foreign frame that has a clean-up, so nothing may throw through `std::call_once` or out
 # of a callback that another library runs.
@@ -33,6 +36,6 @@ libucp = shared_library('ucp',
   kwargs: stand_in + {
     # It stays loaded, since the thread that watches unmaps lasts as long as the process.
     'link_args': exports_link_args + ['-static-libstdc++', '-static-libgcc', '-Wl,--gc-sections',
-                                      '-Wl,-z,nodelete'] + beside_itself,
+                                      '-Wl,-z,nodelete'] + beside_itself + own_calls,
   },
 )

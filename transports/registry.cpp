@@ -164,16 +164,6 @@ Inventory take_inventory(const config::Source& source) {
     return inventory;
 }
 
-void narrow_selection(config::Source& source, std::string_view transport, std::string_view provider,
-                      std::string_view device) {
-    if (!provider.empty())
-        source.set("OFI_PROVIDER", provider);
-    if (!device.empty())
-        source.set(provider.empty() ? "NET_DEVICES" : "OFI_DOMAIN", device);
-    if (!transport.empty() || !provider.empty())
-        source.set("TLS", transport.empty() ? "ofi" : transport);
-}
-
 std::vector<Alternative> list_alternatives() {
     return ofi::list_alternatives();
 }

@@ -62,44 +62,6 @@ ucp_library = static_library('weft_ucp',
 )
 ucp_dep = declare_dependency(link_with: ucp_library, dependencies: transports_dep)
 
-team_library = static_library('weft_team',
-  'team/batches.cpp',
-  'team/collectives.cpp',
-  'team/completion_thread.cpp',
-  'team/formation.cpp',
-  'team/handshake.cpp',
-  'team/launcher.cpp',
-  'team/meeting.cpp',
-  'team/regions.cpp',
-  'team/removal_notices.cpp',
-  'team/roster.cpp',
-  'team/table.cpp',
-  'team/team.cpp',
-  'team/transfers.cpp',
-  'abi/team.cpp',
-  'abi/team_transfers.cpp',
-  dependencies: ucs_dep,
-  cpp_args: data_path_args,
-  gnu_symbol_visibility: 'inlineshidden',
-  pic: true,
-)
-
-# A team reaches each of these through a module that alone links it.
-pmix = dependency('pmix', required: get_option('pmix'), include_type: 'system')
-sodium = dependency('libsodium', required: get_option('sodium'))
-team_modules = []
-foreach name, library : {'pmix': pmix, 'sodium': sodium}
-  if library.found()
-    team_modules += shared_module('weft_' + name, 'team' / name + '_module.c',
-      include_directories: includes,
-      dependencies: library,
-      gnu_symbol_visibility: 'hidden',
-      install: true,
-      install_dir: private_libdir,
-    )
-  endif
-endforeach
-
 abi_library = static_library('weft_abi',
   'abi/am.cpp',
   'abi/atomic.cpp',
@@ -112,6 +74,7 @@ abi_library = static_library('weft_abi',
   'abi/memory.cpp',
   'abi/request.cpp',
   'abi/rma.cpp',
+  'abi/runtime.cpp',
   'abi/stream.cpp',
   'abi/tag.cpp',
   'abi/translate.cpp',

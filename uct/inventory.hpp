@@ -42,11 +42,6 @@ struct Alternative {
 /// Opens no port. Throws `ucs::Error` on a bad setting.
 Inventory take_inventory(const ucs::config::Source& source);
 
-/// Sets the settings that choose a transport, a provider of libfabric, and a device or domain. Each
-/// may be empty.
-void narrow_selection(ucs::config::Source& source, std::string_view transport,
-                      std::string_view provider, std::string_view device);
-
 /// For people: it loads whatever it takes to find them.
 std::vector<Alternative> list_alternatives();
 

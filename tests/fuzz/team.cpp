@@ -1,9 +1,9 @@
 // A team's table, both ends of its handshake, and the notes of a member that says anything at all.
 
-#include "ucp/team/team.hpp"
+#include "team/team.hpp"
+#include "team/handshake.hpp"
+#include "team/table.hpp"
 #include "tests/fuzz/input.hpp"
-#include "ucp/team/handshake.hpp"
-#include "ucp/team/table.hpp"
 
 #include <sys/socket.h>
 
@@ -12,8 +12,6 @@
 namespace weft::fuzz {
 
 namespace {
-
-namespace team = ucp::team;
 
 void read_table(Input& input) {
     try {
@@ -84,24 +82,33 @@ std::vector<std::byte> make_payload(Input& input, std::span<const std::uint64_t>
 }
 
 void take_notes(Input& input) {
-    const ucs::config::Source source = on_loopback("self,posix");
-    static auto* context = new ucp::Context(
-        {.features = UCP_FEATURE_AM}, ucp::Settings::read(source), uct::take_inventory(source));
-    ucp::Worker rogue(*context, {});
-    const std::vector<std::byte> address = rogue.address(false).pack();
-    team::Team victim(source, {});
+    ucp_config_t* handle_of_config = nullptr;
+    team::check(ucp_config_read(nullptr, nullptr, &handle_of_config));
+    const team::OwnedConfig config(handle_of_config);
+    team::check(ucp_config_modify(config.get(), "TLS", "self,posix"));
+    // Only its worker is used, and never polled.
+    team::Team rogue(config.get(), {});
+    const std::vector<std::byte>& address = rogue.roster.self().address;
+    const team::Incarnation rogue_id = rogue.roster.self().incarnation;
+    team::Team victim(config.get(), {});
+    const team::Incarnation victim_id = victim.roster.self().incarnation;
     auto* handle = reinterpret_cast<weft_team_h>(&victim);
     victim.roster.admit(
         std::vector<team::Roster::Entry>{{0, victim.roster.self().address}, {1, address}});
-    ucp_ep_h endpoint = rogue.peers.open(victim.worker().address(false), {}).handle();
-    ucp::Endpoint::from(endpoint).peer().connect_now();
+    team::PaddedAddress victim_address(victim.roster.self().address);
+    const ucp_ep_params_t to_victim{.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
+                                    .address = victim_address.get()};
+    ucp_ep_h endpoint = nullptr;
+    team::check(ucp_ep_create(rogue.worker(), &to_victim, &endpoint));
 
-    const std::array<std::uint64_t, 5> likely{0, rogue.id(), victim.worker().id(),
+    const std::array<std::uint64_t, 5> likely{0, rogue_id, victim_id,
                                               victim.collectives.group(nullptr, 0)->id, 4096};
     const auto tell = [&](const team::Note& note, ucs::Bytes payload) {
-        const ucp_request_param_t at_once{.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL};
-        return ucp_am_send_nbx(endpoint, 0, &note, sizeof note, payload.data(), payload.size(),
-                               &at_once) == nullptr;
+        const ucp_request_param_t eager{.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
+                                        .flags = UCP_AM_SEND_FLAG_EAGER};
+        ucs_status_ptr_t posted = ucp_am_send_nbx(endpoint, 0, &note, sizeof note, payload.data(),
+                                                  payload.size(), &eager);
+        insist(posted == nullptr, "room for a note");
     };
     for (int i = 0; i < 20 && !input.empty(); ++i)
         tell({input.word(likely), input.word(likely), input.word(likely), input.below(4),
@@ -110,11 +117,7 @@ void take_notes(Input& input) {
               -static_cast<std::int32_t>(input.below(3))},
              make_payload(input, likely, address));
     // This ends whatever waits for it.
-    insist(tell({.sender = rogue.id(),
-                 .subject = victim.worker().id(),
-                 .kind = team::Note::Kind::dropped},
-                {}),
-           "room for the last note");
+    tell({.sender = rogue_id, .subject = victim_id, .kind = team::Note::Kind::dropped}, {});
 
     void* region = nullptr;
     if (input.ConsumeBool())

@@ -67,13 +67,13 @@ std::function<ucs_status_t()> creating(const weft_team_options_t& options) {
     };
 }
 
-// The handshake's records, as ucp/team/handshake.hpp lays them out.
+// The handshake's records, as team/handshake.hpp lays them out.
 constexpr std::size_t greeting_size = 40;
 constexpr std::size_t salt_offset = 8 + 4096 + 16;
 constexpr std::size_t sealed_size = salt_offset + 16 + 8;
 
 std::string greeting(bool has_secret) {
-    std::string record("WTEM\2\0\0\0", 8);
+    std::string record("WTEM\3\0\0\0", 8);
     record += static_cast<char>(has_secret);
     record.resize(greeting_size);
     return record;

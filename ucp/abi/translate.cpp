@@ -4,11 +4,6 @@
 
 namespace weft::ucp::abi {
 
-void require(const void* pointer, const char* name) {
-    if (pointer == nullptr)
-        throw ucs::Error(UCS_ERR_INVALID_PARAM, "{} is a null pointer", name);
-}
-
 ucs::net::SocketAddress socket_address(const ucs_sock_addr_t& given, const char* name) {
     // Some clients give the length of a `sockaddr` for every family.
     const std::size_t size =

@@ -2,15 +2,12 @@
 
 #include "ucp/proto/rma.hpp"
 #include "ucp/worker.hpp"
-#include "ucs/log.hpp"
+#include "ucs/c_api.hpp"
 
 #include <cstdio>
 
 /// What the `extern "C"` functions share. They check, translate and call, and hold no logic.
 /// They read only the fields that a mask names, and ignore bits that they don't know.
-
-/// Marks a definition for export.
-#define WEFT_API extern "C" [[gnu::visibility("default")]]
 
 struct ucp_config {
     weft::ucs::config::Source source;
@@ -23,26 +20,7 @@ inline Context& context_of(ucp_context_h handle) noexcept {
     return *reinterpret_cast<Context*>(handle);
 }
 
-/// Runs `body`, and turns what it throws into one message and a status.
-template <class Body>
-Status catching(const char* function, Body&& body) noexcept {
-    try {
-        body();
-        return UCS_OK;
-    } catch (const ucs::Error& error) {
-        WEFT_LOG(error, "{}: {}", function, error.what());
-        return error.status();
-    } catch (const std::bad_alloc&) {
-        WEFT_LOG(error, "{}: out of memory", function);
-        return UCS_ERR_NO_MEMORY;
-    } catch (const std::exception& error) {
-        WEFT_LOG(error, "{}: {}", function, error.what());
-        return UCS_ERR_IO_ERROR;
-    }
-}
-
-/// Throws if a pointer that the caller must give is null.
-void require(const void* pointer, const char* name);
+using ucs::catching, ucs::require;
 
 /// Throws unless the caller has given an IPv4 or IPv6 address.
 ucs::net::SocketAddress socket_address(const ucs_sock_addr_t& given, const char* name);

@@ -1,0 +1,112 @@
+#pragma once
+
+#include "team/member.hpp"
+#include "team/removal_notices.hpp"
+#include "ucs/clock.hpp"
+
+#include <deque>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+
+namespace weft::team {
+
+/// Who is in the team, as this member sees it, and the notes that pass between them. Every call
+/// needs the team's lock, and all but `lose` and `tell` throw `ucs::Error`.
+class Roster {
+public:
+    /// A member as a table, a launcher or another member describes it.
+    struct Entry {
+        weft_member_t id;
+        std::vector<std::byte> address;
+        bool lost = false;
+    };
+
+    explicit Roster(Team& team);
+
+    /// In ascending order of id.
+    const Members& members() const noexcept { return members_; }
+    Member& self() const noexcept { return *self_; }
+
+    /// Null if there is none.
+    [[gnu::always_inline]] const std::shared_ptr<Member>* find(weft_member_t id) const noexcept {
+        return id < members_.size() && members_[id]->id == id ? &members_[id] : search(id);
+    }
+
+    [[gnu::always_inline]] const std::shared_ptr<Member>& get(weft_member_t id) const {
+        const std::shared_ptr<Member>* member = find(id);
+        return member != nullptr ? *member : throw_unknown(id);
+    }
+
+    /// Some member that is lost, or null.
+    const Member* any_lost() const noexcept;
+
+    /// Admits those that are not here yet. One that can't be reached is lost from the start.
+    void admit(std::span<const Entry> entries);
+
+    /// How an addition has ended, once the member that called the newcomer has said. On success it
+    /// is admitted. In case that member has died before saying so, a hello may count `instead`.
+    std::optional<Status> take_admission(weft_member_t id, bool instead);
+    void announce_admission(weft_member_t id, Status status);
+
+    /// Once it returns, the member begins no access to our regions. It may give up the lock.
+    void remove(weft_member_t id);
+    void lose(Member& member, Status status) noexcept;
+
+    /// Loses the members on this host that have removed this one. It comes before every operation
+    /// and every poll.
+    void heed_notices() noexcept {
+        if (notices.has_unread()) [[unlikely]]
+            read_notices();
+    }
+
+    /// Comes before an operation that may go by RDMA, and polls if no such call has done so lately.
+    void catch_up() noexcept;
+
+    RemovalNotices notices;
+
+    /// For a member that forms the team or brings a newcomer in, and for the others.
+    void send_roster(std::span<const Entry> newcomers);
+    std::optional<std::vector<Entry>> take_roster() { return std::exchange(received_, {}); }
+    void say_hello();
+
+    /// Never waits. A member that a note can't reach is lost.
+    void tell(Member& member, Note note, ucs::Bytes payload = {}) noexcept;
+
+private:
+    /// A note that UCP is sending, with the bytes that it needs until then.
+    struct Outgoing : ucs::ListHook<> {
+        std::shared_ptr<Member> to;
+        std::vector<std::byte> payload;
+    };
+
+    static Status on_message(void* roster, const void* header, std::size_t header_size, void* data,
+                             std::size_t size, const ucp_am_recv_param_t* param) noexcept;
+    static void on_sent(void* request, Status status, void* outgoing) noexcept;
+
+    const std::shared_ptr<Member>* search(weft_member_t id) const noexcept;
+    [[noreturn, gnu::cold]] static const std::shared_ptr<Member>& throw_unknown(weft_member_t id);
+    const std::shared_ptr<Member>& record_of(Incarnation incarnation);
+    void connect(Member& member);
+    [[gnu::cold]] void read_notices() noexcept;
+    void drain() noexcept;
+    void shut_out(Member& member);
+    void on_note(const Note& note, ucs::Bytes payload);
+    void correct_beliefs(Member& newcomer) noexcept;
+    void on_hello(Member& sender, ucs::Bytes payload);
+
+    Team& team_;
+    Members members_;
+    Member* self_ = nullptr;
+    std::size_t lost_count_ = 0;
+    ucs::Time caught_up_at_{};
+    std::unordered_map<Incarnation, std::shared_ptr<Member>> known_;
+    std::unordered_set<Incarnation> removed_;
+    std::map<weft_member_t, Incarnation> greeters_;
+    std::multimap<weft_member_t, std::pair<Status, std::vector<std::byte>>> admissions_;
+    std::optional<std::vector<Entry>> received_;
+    std::deque<Outgoing> outgoing_;
+    ucs::List<Outgoing> spare_outgoing_;
+};
+
+} // namespace weft::team

@@ -1,0 +1,122 @@
+#pragma once
+
+#include "team/handshake.hpp"
+#include "team/regions.hpp"
+#include "team/roster.hpp"
+#include "team/transfers.hpp"
+#include "ucs/host.hpp"
+#include "ucs/spin_lock.hpp"
+
+namespace weft::team {
+
+class CompletionThread;
+
+struct TeamOptions {
+    std::size_t processes_on_host = 1;
+    bool completion_thread = false;
+    ucs::Duration time_limit{};
+    std::string secret;
+    bool needs_no_secret = false;
+};
+
+/// One member's side of a team: a worker of its own, and the parts below, which are functions over
+/// it. It is its own lock. A thread that waits keeps that and polls, until another wants it.
+class Team {
+public:
+    /// It has no members yet, not even itself. Throws `ucs::Error`.
+    Team(const ucp_config_t* config, TeamOptions options);
+    ~Team();
+
+    static Team& from(weft_team_h handle) noexcept { return *reinterpret_cast<Team*>(handle); }
+
+    /// Whether this process is a forked child of the one that made the team.
+    bool is_inherited() const { return process_ != ucs::process_id(); }
+
+    ucp_context_h context() const noexcept { return context_.get(); }
+    ucp_worker_h worker() const noexcept { return worker_.get(); }
+    const TeamOptions& options() const noexcept { return options_; }
+    bool has_thread() const noexcept { return options_.completion_thread; }
+    void start_thread();
+
+    void lock() noexcept {
+        if (!mutex_.try_lock()) [[unlikely]]
+            wait_for_lock();
+    }
+
+    void unlock() noexcept { mutex_.unlock(); }
+
+    // The rest needs the lock.
+
+    /// The key with which this member calls all its guests. The first call derives it, and may
+    /// throw `ucs::Error`.
+    const SecretKey& callers_key();
+
+    unsigned poll() noexcept {
+        polled_ = true;
+        wake_thread();
+        roster.heed_notices();
+        return ucp_worker_progress(worker());
+    }
+
+    void wake_thread() noexcept {
+        if (thread_asleep_) [[unlikely]] {
+            thread_asleep_ = false;
+            ucp_worker_signal(worker());
+        }
+    }
+
+    /// For a thread that would otherwise take the lock again at once.
+    void admit_contenders() noexcept {
+        if (contenders_.load(std::memory_order_relaxed) != 0) [[unlikely]]
+            step_aside();
+    }
+
+    /// Polls until `done`. False if the deadline comes first. Other threads get turns meanwhile.
+    template <class Done>
+    bool wait_until(ucs::Time deadline, Done&& done) {
+        for (unsigned idle = 0; !done(); idle = poll() != 0 ? 0 : idle + 1) {
+            if (idle != 0 && deadline != ucs::never && ucs::now() >= deadline)
+                return false;
+            if (idle >= polls_before_yielding) [[unlikely]]
+                step_aside();
+            admit_contenders();
+        }
+        return true;
+    }
+
+    /// For a wait that has no hurry: polls, and sleeps a little without the lock.
+    void nap(int descriptor = -1, short events = 0) noexcept;
+
+    /// Flushes, and then has the barrier. Throws `ucs::Error`.
+    void barrier(Group& group);
+
+private:
+    friend class CompletionThread;
+
+    // Some tens of microseconds. The member that is awaited may need this CPU.
+    static constexpr unsigned polls_before_yielding = 4096;
+
+    void close_endpoints() noexcept;
+    void wait_for_lock() noexcept;
+    void step_aside() noexcept;
+
+    TeamOptions options_;
+    std::optional<SecretKey> callers_key_;
+    std::uint64_t process_ = ucs::process_id();
+    OwnedContext context_;
+    OwnedWorker worker_;
+    ucs::SpinLock mutex_;
+    std::atomic<unsigned> contenders_ = 0;
+    bool polled_ = false;        ///< by the program, since the completion thread last looked
+    bool thread_asleep_ = false; ///< on the armed worker
+    std::unique_ptr<CompletionThread> thread_;
+
+public:
+    Batches batches{*this};
+    Transfers transfers{*this};
+    Collectives collectives{*this};
+    Regions regions{*this};
+    Roster roster{*this};
+};
+
+} // namespace weft::team
