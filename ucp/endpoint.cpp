@@ -1,6 +1,6 @@
 #include "ucp/endpoint.hpp"
 
-#include "ucp/connect/switchboard.hpp"
+#include "ucp/connect/connection_manager.hpp"
 #include "ucp/proto/flush.hpp"
 #include "ucp/proto/joint.hpp"
 #include "ucp/proto/stream.hpp"
@@ -32,9 +32,10 @@ void queue_hangup(Peer& peer, std::uint32_t partner) noexcept {
 }
 
 void call_off_introduction(Peer& stand_in) noexcept {
-    Switchboard* board = stand_in.worker().switchboard_if_any();
-    if (Line* line = board != nullptr ? board->find(stand_in.line) : nullptr)
-        line->close();
+    ConnectionManager* manager = stand_in.worker().connection_manager_if_any();
+    if (SocketHandler* handler =
+            manager != nullptr ? manager->find(stand_in.socket_handler) : nullptr)
+        handler->close();
     stand_in.fail_explained(UCS_ERR_CANCELED);
     stand_in.retire();
 }
@@ -200,13 +201,13 @@ void Endpoint::report_failure(Status status) noexcept {
 }
 
 std::vector<std::string> Endpoint::describe() const {
-    std::vector<std::string> lines = plan_->describe();
-    lines.insert(lines.begin(),
-                 ucs::format("endpoint {} to {}", ucs::quoted(options_.name), peer_->describe()));
+    std::vector<std::string> handlers = plan_->describe();
+    handlers.insert(handlers.begin(), ucs::format("endpoint {} to {}", ucs::quoted(options_.name),
+                                                  peer_->describe()));
     for (const Paths::Path& path : peer_->paths.all())
         if (Paths::is_ready(path) && path.channel != &peer_->channel())
-            lines.push_back("  rail: " + path.channel->attributes().label());
-    return lines;
+            handlers.push_back("  rail: " + path.channel->attributes().label());
+    return handlers;
 }
 
 } // namespace weft::ucp

@@ -1,6 +1,6 @@
 #include "ucp/worker.hpp"
 
-#include "ucp/connect/switchboard.hpp"
+#include "ucp/connect/connection_manager.hpp"
 #include "ucs/host.hpp"
 #include "ucs/log.hpp"
 
@@ -96,7 +96,7 @@ Worker::~Worker() {
     reentry_.blocks_progress = true; // the callbacks below must not drive progress
     send_last_acknowledgements();
     peers.shut_down();
-    switchboard_.reset();
+    connection_manager_.reset();
     posted.disown_all();
     for (Request& request : postponed_)
         request.disown();
@@ -205,8 +205,8 @@ unsigned Worker::keep_up() noexcept {
     events += am.has_turn == nullptr ? 0 : am::next_turn(*this);
     if (!throttled.empty())
         credit::lift_throttles(*this);
-    if (switchboard_ && switchboard_->has_work())
-        events += switchboard_->progress();
+    if (connection_manager_ && connection_manager_->has_work())
+        events += connection_manager_->progress();
     ports.review(idle_upkeeps_ < upkeeps_until_idle);
     return events;
 }
@@ -222,15 +222,15 @@ unsigned Worker::run_postponed() noexcept {
     return count;
 }
 
-Switchboard& Worker::switchboard() {
-    if (!switchboard_) {
-        auto board = std::make_unique<Switchboard>(
+ConnectionManager& Worker::connection_manager() {
+    if (!connection_manager_) {
+        auto manager = std::make_unique<ConnectionManager>(
             *this, uct::PortOptions{.wakeup = wakeup_.has_value(), .attention = &attention_});
         if (wakeup_)
-            wakeup_->watch(board->event_fd());
-        switchboard_ = std::move(board);
+            wakeup_->watch(manager->event_fd());
+        connection_manager_ = std::move(manager);
     }
-    return *switchboard_;
+    return *connection_manager_;
 }
 
 void Worker::tick_if_due() noexcept {
@@ -301,7 +301,7 @@ Status Worker::arm() noexcept {
     polls_until_upkeep_ = 0;
     if (wakeup_->take_signal() || !watched.empty() || !postponed_.empty() ||
         !am.awaiting_turn.empty() || (thread_ && thread_->has_set_aside()) ||
-        (switchboard_ && switchboard_->has_work()))
+        (connection_manager_ && connection_manager_->has_work()))
         return UCS_ERR_BUSY;
     for (const auto& port : ports.all())
         if (port->arm() != uct::done)

@@ -18,7 +18,7 @@
 
 namespace weft::ucp {
 
-class Switchboard;
+class ConnectionManager;
 
 struct WorkerOptions {
     ucs_thread_mode_t thread_mode = UCS_THREAD_MODE_SINGLE;
@@ -126,8 +126,10 @@ public:
     bool in_datatype() const noexcept { return reentry_.in_datatype; }
 
     /// Made at its first use, which throws `ucs::Error` if that fails.
-    Switchboard& switchboard();
-    Switchboard* switchboard_if_any() const noexcept { return switchboard_.get(); }
+    ConnectionManager& connection_manager();
+    ConnectionManager* connection_manager_if_any() const noexcept {
+        return connection_manager_.get();
+    }
 
     std::vector<std::string> describe() const;
 
@@ -168,7 +170,7 @@ private:
     WorkerOptions options_;
     std::optional<Wakeup> wakeup_;
     std::unique_ptr<ProgressThread> thread_;
-    std::unique_ptr<Switchboard> switchboard_;
+    std::unique_ptr<ConnectionManager> connection_manager_;
     ucs::List<Request, InQueue> postponed_;
 
 public:

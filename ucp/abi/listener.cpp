@@ -27,7 +27,7 @@ WEFT_API ucs_status_t ucp_listener_create(ucp_worker_h worker, const ucp_listene
             abi::field(*params, UCP_LISTENER_PARAM_FIELD_SOCK_ADDR, params->sockaddr), "sockaddr");
         const Worker::Guard guard(Worker::from(worker));
         *listener_p = Worker::from(worker)
-                          .switchboard()
+                          .connection_manager()
                           .add<Listener>(address, handlers_from(*params))
                           .handle();
     });

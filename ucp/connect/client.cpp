@@ -1,7 +1,7 @@
 #include "ucp/connect/client.hpp"
 
+#include "ucp/connect/connection_manager.hpp"
 #include "ucp/connect/introduction.hpp"
-#include "ucp/connect/switchboard.hpp"
 #include "ucp/worker.hpp"
 #include "ucs/log.hpp"
 #include "ucs/net/socket.hpp"
@@ -19,11 +19,12 @@ constexpr ucs::Duration time_to_connect = std::chrono::seconds(30);
 constexpr ucs::Duration look_while_joining = std::chrono::milliseconds(100);
 
 /// The client's side of an introduction.
-class Call final : public Line {
+class Call final : public SocketHandler {
 public:
-    Call(Switchboard& board, ucs::Fd socket, Endpoint& endpoint, std::uint64_t client_id)
-        : Line(board, std::move(socket), EPOLLOUT), peer_(endpoint.peer().shared_from_this()),
-          server_(peer_->describe()), ordinal_(endpoint.ordinal()), client_id_(client_id) {}
+    Call(ConnectionManager& manager, ucs::Fd socket, Endpoint& endpoint, std::uint64_t client_id)
+        : SocketHandler(manager, std::move(socket), EPOLLOUT),
+          peer_(endpoint.peer().shared_from_this()), server_(peer_->describe()),
+          ordinal_(endpoint.ordinal()), client_id_(client_id) {}
 
     /// `error` is from an attempt that failed at once. That too is reported from progress.
     void start(int error) {
@@ -176,15 +177,15 @@ private:
 
 Endpoint& call_server(Worker& worker, const SocketEnds& ends, std::uint64_t client_id,
                       EndpointOptions options) {
-    Switchboard& board = worker.switchboard();
+    ConnectionManager& manager = worker.connection_manager();
     int error = 0;
     ucs::Fd socket = ucs::net::start_connecting(ends.local, ends.remote, error);
     Endpoint& endpoint = worker.peers.open_unintroduced(
         "the server at " + ends.remote.to_string(),
         {ucs::net::SocketAddress::local_of(socket.get()), ends.remote}, std::move(options));
     try {
-        Call& call = board.add<Call>(std::move(socket), endpoint, client_id);
-        endpoint.peer().line = Switchboard::number_of(call);
+        Call& call = manager.add<Call>(std::move(socket), endpoint, client_id);
+        endpoint.peer().socket_handler = ConnectionManager::number_of(call);
         call.start(error);
     } catch (...) {
         endpoint.force_close({});

@@ -34,10 +34,10 @@ std::unique_ptr<ConnectionRequest> ConnectionRequest::take(ucp_conn_request_h ha
 }
 
 /// Someone who has connected, and not knocked yet.
-class Listener::Visitor final : public Line, public ucs::ListHook<> {
+class Listener::Visitor final : public SocketHandler, public ucs::ListHook<> {
 public:
-    Visitor(Switchboard& board, Listener& listener, ucs::Fd socket) noexcept
-        : Line(board, std::move(socket), EPOLLIN), listener_(listener) {
+    Visitor(ConnectionManager& manager, Listener& listener, ucs::Fd socket) noexcept
+        : SocketHandler(manager, std::move(socket), EPOLLIN), listener_(listener) {
         listener_.visitors_.push_new(*this);
         ++listener_.visitor_count_;
     }
@@ -88,9 +88,9 @@ private:
     bool greeted_ = false;
 };
 
-Listener::Listener(Switchboard& board, const ucs::net::SocketAddress& address,
+Listener::Listener(ConnectionManager& manager, const ucs::net::SocketAddress& address,
                    const Handlers& handlers)
-    : Line(board, ucs::net::listen_on(address), EPOLLIN), handlers_(handlers) {}
+    : SocketHandler(manager, ucs::net::listen_on(address), EPOLLIN), handlers_(handlers) {}
 
 Listener::~Listener() {
     while (Visitor* visitor = visitors_.first())
@@ -98,16 +98,17 @@ Listener::~Listener() {
 }
 
 void Listener::on_ready() {
-    Switchboard& board = board_;
-    const std::uint64_t number = Switchboard::number_of(*this);
-    for (unsigned count = 0; count < visitors_per_turn && board.find(number) != nullptr; ++count) {
+    ConnectionManager& manager = manager_;
+    const std::uint64_t number = ConnectionManager::number_of(*this);
+    for (unsigned count = 0; count < visitors_per_turn && manager.find(number) != nullptr;
+         ++count) {
         ucs::Fd socket = ucs::net::accept_from(fd());
         if (!socket)
             return;
         if (visitor_count_ == most_visitors)
             visitors_.front().close();
         ucs::net::keep_alive(socket.get(), introduction::keepalive);
-        board.serve(board.add<Visitor>(*this, std::move(socket)));
+        manager.serve(manager.add<Visitor>(*this, std::move(socket)));
     }
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "ucp/connect/connection_manager.hpp"
 #include "ucp/connect/introduction.hpp"
-#include "ucp/connect/switchboard.hpp"
 #include "ucp/endpoint.hpp"
 
 #include <mutex>
@@ -29,7 +29,7 @@ struct ConnectionRequest {
 };
 
 /// A socket that anyone may knock at. Until they have, they cost little and are few.
-class Listener final : public Line {
+class Listener final : public SocketHandler {
 public:
     /// One of the two is set.
     struct Handlers {
@@ -38,7 +38,8 @@ public:
     };
 
     /// Throws `ucs::Error`.
-    Listener(Switchboard& board, const ucs::net::SocketAddress& address, const Handlers& handlers);
+    Listener(ConnectionManager& manager, const ucs::net::SocketAddress& address,
+             const Handlers& handlers);
 
     /// Rejects the requests that are undecided.
     ~Listener() override;

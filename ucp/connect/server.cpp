@@ -13,14 +13,14 @@ constexpr unsigned turns_of_grace = 10;
 constexpr ucs::Duration turn_of_grace = std::chrono::milliseconds(50);
 
 /// An accepted client that has not joined yet. The socket tells if it goes away instead.
-class Invitation final : public Line {
+class Invitation final : public SocketHandler {
 public:
-    Invitation(Switchboard& board, ucs::Fd socket, std::shared_ptr<Peer> stand_in) noexcept
-        : Line(board, std::move(socket), EPOLLIN), stand_in_(std::move(stand_in)) {}
+    Invitation(ConnectionManager& manager, ucs::Fd socket, std::shared_ptr<Peer> stand_in) noexcept
+        : SocketHandler(manager, std::move(socket), EPOLLIN), stand_in_(std::move(stand_in)) {}
 
     void send(std::uint32_t ordinal, ucs::Bytes address) const {
         const introduction::Record<introduction::Reply> reply{
-            .body = {UCS_OK, Switchboard::number_of(*this), ordinal,
+            .body = {UCS_OK, ConnectionManager::number_of(*this), ordinal,
                      static_cast<std::uint32_t>(address.size())}};
         std::vector<std::byte> bytes(sizeof reply + address.size());
         std::ranges::copy(address, std::ranges::copy(ucs::bytes_of(reply), bytes.begin()).out);
@@ -63,14 +63,14 @@ private:
 Endpoint& accept_client(Worker& worker, std::unique_ptr<ConnectionRequest> request,
                         EndpointOptions options) {
     const std::vector<std::byte> address = worker.address(false).pack();
-    Switchboard& board = worker.switchboard();
+    ConnectionManager& manager = worker.connection_manager();
     Endpoint& endpoint = worker.peers.open_unintroduced(
         "the client at " + request->ends.remote.to_string(), request->ends, std::move(options));
     try {
         ucs::net::keep_alive(request->socket.get(), introduction::keepalive);
         Invitation& invitation =
-            board.add<Invitation>(std::move(request->socket), endpoint.peer().shared_from_this());
-        endpoint.peer().line = Switchboard::number_of(invitation);
+            manager.add<Invitation>(std::move(request->socket), endpoint.peer().shared_from_this());
+        endpoint.peer().socket_handler = ConnectionManager::number_of(invitation);
         invitation.send(endpoint.ordinal(), address);
     } catch (...) {
         endpoint.force_close({});
@@ -80,9 +80,9 @@ Endpoint& accept_client(Worker& worker, std::unique_ptr<ConnectionRequest> reque
 }
 
 void on_join(Peer& peer, const wire::Join& join) {
-    Switchboard* board = peer.worker().switchboard_if_any();
+    ConnectionManager* manager = peer.worker().connection_manager_if_any();
     auto* invitation =
-        dynamic_cast<Invitation*>(board != nullptr ? board->find(join.ticket) : nullptr);
+        dynamic_cast<Invitation*>(manager != nullptr ? manager->find(join.ticket) : nullptr);
     if (invitation == nullptr) {
         peer.send_control(wire::Hangup{join.endpoint});
         return;

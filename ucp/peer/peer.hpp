@@ -298,7 +298,7 @@ public:
     Paths paths{*this};
     Departures departures;
     Streams streams;
-    std::uint64_t line = 0; ///< a stand-in's, in the switchboard
+    std::uint64_t socket_handler = 0; ///< a stand-in's, in the connection manager
 
 private:
     ucs::Arbiter::Step serve() noexcept override;

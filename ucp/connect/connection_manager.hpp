@@ -9,14 +9,14 @@
 namespace weft::ucp {
 
 class Peer;
-class Switchboard;
+class ConnectionManager;
 class Worker;
 
-/// A socket of the switchboard's, and what is done with it. Its steps run inside the worker's
-/// progress, and may call the client.
-class Line {
+/// A socket of the connection manager's, and what is done with it. Its steps run inside the
+/// worker's progress, and may call the client.
+class SocketHandler {
 public:
-    virtual ~Line() = default;
+    virtual ~SocketHandler() = default;
 
     /// Destroys it, and closes the socket unless that has been taken.
     void close() noexcept;
@@ -24,8 +24,8 @@ public:
     Worker& worker() const noexcept;
 
 protected:
-    Line(Switchboard& board, ucs::Fd socket, std::uint32_t events) noexcept
-        : board_(board), socket_(std::move(socket)), events_(events) {}
+    SocketHandler(ConnectionManager& manager, ucs::Fd socket, std::uint32_t events) noexcept
+        : manager_(manager), socket_(std::move(socket)), events_(events) {}
 
     /// Both may throw `std::bad_alloc` or `ucs::Error`, which goes to `on_trouble`. The socket may
     /// turn out not to be ready.
@@ -33,7 +33,7 @@ protected:
     virtual void on_deadline() = 0;
     virtual void on_trouble(ucs::Status /*status*/, const char* /*what*/) noexcept { close(); }
 
-    /// The peer whose endpoint waits for this line, if any.
+    /// The peer whose endpoint waits for this handler, if any.
     virtual Peer* waiting_peer() const noexcept { return nullptr; }
 
     void wait_for(std::uint32_t events) noexcept;
@@ -43,26 +43,26 @@ protected:
     ucs::Fd take_socket() noexcept;
     int fd() const noexcept { return socket_.get(); }
 
-    Switchboard& board_;
+    ConnectionManager& manager_;
 
 private:
-    friend class Switchboard;
+    friend class ConnectionManager;
 
     ucs::Fd socket_;
     std::uint32_t events_;
     std::uint64_t number_ = 0;
-    std::optional<std::multimap<ucs::Time, Line*>::iterator> deadline_;
+    std::optional<std::multimap<ucs::Time, SocketHandler*>::iterator> deadline_;
 };
 
 /// A worker's listeners, and the sockets of its connections that are still being introduced. They
 /// cost its progress nothing until the service thread sees that one is ready.
-class Switchboard {
+class ConnectionManager {
 public:
     /// Throws `ucs::Error`.
-    Switchboard(Worker& worker, const uct::PortOptions& options);
+    ConnectionManager(Worker& worker, const uct::PortOptions& options);
 
     /// Cancels what waits for an introduction.
-    ~Switchboard();
+    ~ConnectionManager();
 
     Worker& worker() const noexcept { return worker_; }
 
@@ -78,27 +78,29 @@ public:
             adopt(std::make_unique<Kind>(*this, std::forward<Args>(args)...)));
     }
 
-    /// Lines are numbered at random, so a number can serve as a ticket.
-    static std::uint64_t number_of(const Line& line) noexcept { return line.number_; }
-    Line* find(std::uint64_t number) const noexcept;
+    /// Handlers are numbered at random, so a number can serve as a ticket.
+    static std::uint64_t number_of(const SocketHandler& handler) noexcept {
+        return handler.number_;
+    }
+    SocketHandler* find(std::uint64_t number) const noexcept;
 
-    /// As if its socket were ready. The line itself sees to any trouble.
-    void serve(Line& line) noexcept { run(line, &Line::on_ready); }
+    /// As if its socket were ready. The handler itself sees to any trouble.
+    void serve(SocketHandler& handler) noexcept { run(handler, &SocketHandler::on_ready); }
 
 private:
-    friend class Line;
+    friend class SocketHandler;
 
-    Line& adopt(std::unique_ptr<Line> line);
-    void watch(Line& line) noexcept;
-    void run(Line& line, void (Line::*step)()) noexcept;
+    SocketHandler& adopt(std::unique_ptr<SocketHandler> handler);
+    void watch(SocketHandler& handler) noexcept;
+    void run(SocketHandler& handler, void (SocketHandler::*step)()) noexcept;
     void set_timer() noexcept;
 
     Worker& worker_;
     ucs::EventSet sockets_;
     ucs::Timer timer_;
     ucs::Time watch_again_at_ = ucs::never; ///< after the set has refused a socket
-    std::multimap<ucs::Time, Line*> deadlines_;
-    std::unordered_map<std::uint64_t, std::unique_ptr<Line>> lines_;
+    std::multimap<ucs::Time, SocketHandler*> deadlines_;
+    std::unordered_map<std::uint64_t, std::unique_ptr<SocketHandler>> handlers_;
     uct::Alert alert_;
 };
 
