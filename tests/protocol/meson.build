@@ -35,6 +35,7 @@ protocol_topics = [
   'query',
   'reentry',
   'request',
+  'runtime',
   'shutdown',
   'single_copy',
   'stream',
