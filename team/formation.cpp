@@ -1,8 +1,8 @@
 #include "team/formation.hpp"
 
-#include "team/handshake.hpp"
+#include "team/address_exchange.hpp"
+#include "team/bootstrap.hpp"
 #include "team/launcher.hpp"
-#include "team/meeting.hpp"
 #include "ucs/config/text.hpp"
 
 #include <mutex>
@@ -155,7 +155,7 @@ std::unique_ptr<Team> create_team(const weft_team_options_t& given) {
     TeamOptions options = read_options(given);
     const ucs::Time deadline = ucs::later(ucs::now(), options.time_limit);
     const OwnedConfig config = read_config(given);
-    Handshake::prepare(options.secret);
+    AddressExchange::prepare(options.secret);
     const bool joins = (given.flags & WEFT_TEAM_JOIN) != 0;
     const Table table =
         joins || !text_of(given.table).empty() ? read_table(given, options) : Table();

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "team/handshake.hpp"
+#include "team/address_exchange.hpp"
 #include "team/regions.hpp"
 #include "team/roster.hpp"
 #include "team/transfers.hpp"

@@ -37,6 +37,8 @@ ucs_sources = files(
   'installation.cpp',
   'log_settings.cpp',
   'memory_map.cpp',
+  'net/acceptor.cpp',
+  'net/handshake.cpp',
   'net/interfaces.cpp',
   'net/peer_user.cpp',
   'net/socket.cpp',

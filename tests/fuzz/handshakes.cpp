@@ -47,22 +47,22 @@ public:
     }
 
     void call_worker(Input& input) {
-        const tcp::Greeting greeting{.word = static_cast<std::uint64_t>(own_.id)};
         const tcp::Credentials credentials{own_.secret, tcp::PortId{++serial_}, 1000};
-        say(connect_to(own_.doors[0].address()), input, joined(greeting, credentials, hello()));
+        say(connect_to(own_.listeners[0].address()), input,
+            joined(tcp::preamble, own_.id, credentials, hello()));
     }
 
     void answer_worker(Input& input) {
-        const ucs::Fd door = ucs::net::listen_on(any_loopback_port());
+        const ucs::Fd listener = ucs::net::listen_on(any_loopback_port());
         tcp::PortAddress port = own_;
         port.id = tcp::PortId{++serial_};
-        port.doors = {tcp::Door::at(SocketAddress::local_of(door.get()))};
+        port.listeners = {tcp::ListenAddress::at(SocketAddress::local_of(listener.get()))};
         const std::vector<std::byte> address =
             ucp::Address{serial_, "fuzzer", {{"tcp", joined(port)}}}.pack();
-        answer(door, input,
+        answer(listener, input,
                {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
                 .address = reinterpret_cast<const ucp_address_t*>(address.data())},
-               joined(tcp::Greeting{.word = port.countersign}, tcp::Verdict::admitted, hello()));
+               joined(tcp::preamble, port.response, tcp::Verdict::admitted, hello()));
     }
 
     void call_listener(Input& input) {
@@ -74,13 +74,13 @@ public:
     }
 
     void answer_client(Input& input) {
-        const ucs::Fd door = ucs::net::listen_on(any_loopback_port());
-        const SocketAddress where = SocketAddress::local_of(door.get());
+        const ucs::Fd listener = ucs::net::listen_on(any_loopback_port());
+        const SocketAddress where = SocketAddress::local_of(listener.get());
         const std::vector<std::byte> address = worker_.address(false).pack();
         std::vector<std::byte> reply = joined(introduction::Record<introduction::Reply>{
             .body = {.address_size = static_cast<std::uint32_t>(address.size())}});
         reply.insert(reply.end(), address.begin(), address.end());
-        answer(door, input,
+        answer(listener, input,
                {.field_mask = UCP_EP_PARAM_FIELD_SOCK_ADDR | UCP_EP_PARAM_FIELD_FLAGS,
                 .flags = UCP_EP_PARAMS_FLAGS_CLIENT_SERVER,
                 .sockaddr = {where.get(), where.size()}},
@@ -129,14 +129,14 @@ private:
         }
     }
 
-    void answer(const ucs::Fd& door, Input& input, const ucp_ep_params_t& params,
+    void answer(const ucs::Fd& listener, Input& input, const ucp_ep_params_t& params,
                 ucs::Bytes valid) {
         ucp_ep_h endpoint = nullptr;
         if (ucp_ep_create(worker_.handle(), &params, &endpoint) != UCS_OK)
             return;
         void* request = ucp_tag_send_sync_nbx(endpoint, nullptr, 0, 0, &plain);
-        if (await(door, POLLIN, std::chrono::milliseconds(100)))
-            say(ucs::net::accept_from(door.get()), input, valid);
+        if (await(listener, POLLIN, std::chrono::milliseconds(100)))
+            say(ucs::Fd(::accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK)), input, valid);
         ucp_ep_close_nb(endpoint, UCP_EP_CLOSE_MODE_FORCE);
         if (UCS_PTR_IS_PTR(request)) {
             insist(ucp_request_check_status(request) != UCS_INPROGRESS, "the send to have ended");

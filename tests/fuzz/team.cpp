@@ -1,7 +1,7 @@
 // A team's table, both ends of its handshake, and the notes of a member that says anything at all.
 
 #include "team/team.hpp"
-#include "team/handshake.hpp"
+#include "team/address_exchange.hpp"
 #include "team/table.hpp"
 #include "tests/fuzz/input.hpp"
 
@@ -37,13 +37,15 @@ void shake_hands(Input& input) {
     const auto secret = [&] { return input.PickValueInArray({"", "one", "other"}); };
     const std::string_view secrets[] = {secret(), secret()};
     const std::vector<std::byte> address(100, std::byte{7});
-    std::vector<team::Handshake> ends;
+    std::vector<team::AddressExchange> ends;
+    std::vector<ucs::Fd> sockets;
+    std::vector<ucs::net::Handshake> handshakes;
     std::vector<ucs::Fd> wire;
     for (const bool is_guest : {false, true}) {
         std::array<int, 2> pair{};
         insist(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair.data()) == 0, "sockets");
-        ends.emplace_back(ucs::Fd(pair[0]),
-                          secrets[is_guest].empty() ? team::Proof::none : team::Proof::secret, 1,
+        handshakes.emplace_back(sockets.emplace_back(pair[0]).get(), team::team_preamble);
+        ends.emplace_back(secrets[is_guest].empty() ? team::Proof::none : team::Proof::secret, 1,
                           is_guest ? address : ucs::Bytes());
         wire.emplace_back(pair[1]);
         ends.back().set_key(key_of(secrets[is_guest]));
@@ -51,7 +53,8 @@ void shake_hands(Input& input) {
     for (int turn = 0; turn < 8; ++turn) {
         const int side = turn % 2;
         try {
-            if (ends[side].step() == team::Handshake::Progress::done && side == 0) {
+            if (ends[side].step(handshakes[side]) == team::AddressExchange::Progress::done &&
+                side == 0) {
                 const std::vector<std::byte> got = ends[0].guest_address();
                 insist(secrets[0].empty() || (secrets[0] == secrets[1] && got == address),
                        "a secret to keep forgeries out");

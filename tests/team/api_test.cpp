@@ -67,7 +67,7 @@ std::function<ucs_status_t()> creating(const weft_team_options_t& options) {
     };
 }
 
-// The handshake's records, as team/handshake.hpp lays them out.
+// The handshake's records, as team/address_exchange.hpp lays them out.
 constexpr std::size_t greeting_size = 40;
 constexpr std::size_t salt_offset = 8 + 4096 + 16;
 constexpr std::size_t sealed_size = salt_offset + 16 + 8;

@@ -7,13 +7,14 @@
 #include <netinet/tcp.h>
 
 #include <algorithm>
+#include <cassert>
 #include <climits>
 
 namespace weft::tcp {
 
 namespace {
 
-// Any one frame fits, and all fit the buffer of a new socket.
+// Frames that are committed while connecting: any one fits, and all fit a new socket's buffer.
 constexpr std::size_t most_early_bytes = Frame::max_payload + 4 * ucs::KiB;
 
 Head head_for(Frame::Form form, uct::Kind kind, ucs::Bytes header,
@@ -28,7 +29,7 @@ Head head_for(Frame::Form form, uct::Kind kind, ucs::Bytes header,
 
 TcpChannel::TcpChannel(TcpPort& port, PortId remote, std::uint64_t remote_megabits,
                        const std::optional<PortAddress>& address) noexcept
-    : port_(port), writer_(port.pusher), remote_(remote), address_(address),
+    : port_(port), writer_(port.flusher), remote_(remote), address_(address),
       attributes_(port.device.attributes_with(remote_megabits)) {
     capabilities_ = {.connection = this, .transmit_queue = this, .gather = this};
     if (address_)
@@ -42,7 +43,7 @@ TcpChannel::~TcpChannel() {
     if (!socket_)
         return;
     port_.remove_connection(*this, read_socket());
-    port_.sentry.remove(watch_);
+    port_.dead_host_detector.remove(watch_);
     if (!far_end_ && !watch_.silent)
         port_.lingerer.close(std::move(socket_), std::move(rest));
 }
@@ -51,12 +52,20 @@ std::string TcpChannel::describe_peer() const {
     return "the worker at " + (address_ ? name_ : name_.with_port(0)).to_string();
 }
 
-void TcpChannel::settle(Connector::Outcome& outcome) noexcept {
-    if (socket_ || (failure_ && failure_ != UCS_ERR_UNREACHABLE))
+void TcpChannel::set_state(State next) noexcept {
+    assert(next != State::connecting || can_connect());
+    assert(next != State::unreachable || can_connect());
+    assert(next != State::open || (state_ == State::connecting && socket_));
+    assert(next != State::closing || state_ == State::open);
+    state_ = next;
+}
+
+void TcpChannel::take_outcome(Connector::Outcome& outcome) noexcept {
+    if (!can_connect())
         return;
     if (!outcome.socket)
         return end(UCS_ERR_UNREACHABLE, outcome.reason);
-    failure_.reset(); // The peer's call makes up for ours.
+    set_state(State::connecting); // The peer's attempt makes up for one of ours that failed.
     reason_.clear();
     const bool to_itself = remote_ == port_.id();
     if (to_itself && !far_end_) {
@@ -68,11 +77,11 @@ void TcpChannel::settle(Connector::Outcome& outcome) noexcept {
         name_ = ucs::net::SocketAddress::peer_of(socket_.get());
     port_.add_connection(*this);
     watch_socket();
-    // A site's default for this would end writes while the buffer has room.
+    // A host's default for this limit could refuse writes while the buffer has room.
     ucs::net::set_option(socket_.get(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, INT_MAX);
     writer_.start(socket_.get(), std::exchange(early_, {}), outcome.early_sent);
-    port_.sentry.add(watch_, socket_.get());
-    state_ = State::open;
+    port_.dead_host_detector.add(watch_, socket_.get());
+    set_state(State::open);
     WEFT_LOG(debug, "connected to {} over {}", describe_peer(), attributes_.label());
 }
 
@@ -80,7 +89,7 @@ void TcpChannel::settle(Connector::Outcome& outcome) noexcept {
 void TcpChannel::watch_socket() noexcept {
     watched_ = port_.sockets().watch(read_socket(), EPOLLIN, {.ptr = this});
     if (!watched_)
-        port_.look_at(*this);
+        port_.schedule_poll(*this);
 }
 
 void TcpChannel::guard() noexcept {
@@ -89,7 +98,7 @@ void TcpChannel::guard() noexcept {
 }
 
 unsigned TcpChannel::poll(uct::Receiver& receiver) noexcept {
-    if (failure_ || !socket_)
+    if (state_ != State::open && state_ != State::closing)
         return 0;
     if (!watched_) [[unlikely]]
         watch_socket();
@@ -98,7 +107,7 @@ unsigned TcpChannel::poll(uct::Receiver& receiver) noexcept {
     if (const std::optional<int> error = reader_.end()) [[unlikely]]
         end_after(watch_.silent ? ETIMEDOUT : *error != 0 ? *error : writer_.error());
     else if (reader_.refused()) [[unlikely]]
-        port_.look_at(*this);
+        port_.schedule_poll(*this);
     return events;
 }
 
@@ -119,9 +128,9 @@ void TcpChannel::end_after(int error) noexcept {
 
 void TcpChannel::end(uct::Status status, std::string_view reason) noexcept {
     failure_ = status;
-    state_ = State::hung_up;
+    set_state(status == UCS_ERR_UNREACHABLE ? State::unreachable : State::failed);
     writer_.stop();
-    port_.look_at(*this);
+    port_.schedule_poll(*this);
     try {
         reason_ = reason;
     } catch (const std::bad_alloc&) {
@@ -132,10 +141,10 @@ void TcpChannel::end(uct::Status status, std::string_view reason) noexcept {
 bool TcpChannel::hang_up() noexcept {
     if (state_ == State::open) {
         // Reading goes on until the peer has seen this and closed its side.
-        state_ = State::hung_up;
+        set_state(State::closing);
         writer_.stop();
         ::shutdown(socket_.get(), SHUT_WR);
-    } else if (!socket_ && failure_.value_or(UCS_ERR_UNREACHABLE) == UCS_ERR_UNREACHABLE) {
+    } else if (can_connect()) {
         end(UCS_ERR_CONNECTION_RESET);
     }
     return true;
@@ -184,9 +193,9 @@ bool TcpChannel::has_sent(std::uint64_t position) noexcept {
     }
 }
 
-void TcpChannel::dial(ucs::Bytes early) noexcept {
+void TcpChannel::connect(ucs::Bytes early) noexcept {
     try {
-        if (!port_.connector.dial(*address_, early, guarded_))
+        if (!port_.connector.connect(*address_, early, guarded_))
             port_.take_connections();
     } catch (const std::bad_alloc&) {
         end_after(ENOMEM);
@@ -203,19 +212,19 @@ uct::Status TcpChannel::take_early(ucs::Bytes frames) noexcept {
     }
     note_send();
     if (state_ == State::connecting && address_)
-        dial(early_);
+        connect(early_);
     return uct::done;
 }
 
 uct::Status TcpChannel::hand_over(uct::Channel& successor) noexcept {
     if (state_ == State::connecting && !early_.empty())
-        dial({});
+        connect({});
     if (socket_)
         return uct::busy;
     const std::vector<std::byte> frames = std::move(early_);
     unflushed_ = false;
-    // One that has not connected takes them all, past its limit, and even if it has failed: then
-    // it hands them on in turn.
+    // A TCP successor that has not connected takes all the frames, even past its limit. If it has
+    // failed too, it hands them on in turn.
     if (auto* sibling = dynamic_cast<TcpChannel*>(&successor);
         sibling != nullptr && sibling->connecting())
         return sibling->take_early(frames);
@@ -273,7 +282,7 @@ void TcpChannel::write_whole(uct::Kind kind, ucs::Bytes header, ucs::Bytes paylo
         early_.insert(early_.end(), part.begin(), part.end());
     early_.resize(ucs::align_up(early_.size(), Frame::word));
     writer_.give_up_expecting();
-    dial(early_);
+    connect(early_);
 }
 
 std::size_t TcpChannel::send_from(uct::Kind kind, ucs::Bytes header,
@@ -301,7 +310,7 @@ void TcpChannel::note_send() noexcept {
 }
 
 uct::Status TcpChannel::flush(uct::Completion& /*completion*/) noexcept {
-    port_.pusher.on_poll();
+    port_.flusher.on_poll();
     unflushed_ = unflushed_ && !has_sent(position());
     return unflushed_ ? uct::busy : uct::done;
 }

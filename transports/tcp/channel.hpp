@@ -1,8 +1,8 @@
 #pragma once
 
 #include "transports/tcp/connector.hpp"
+#include "transports/tcp/dead_host_detector.hpp"
 #include "transports/tcp/reader.hpp"
-#include "transports/tcp/sentry.hpp"
 #include "transports/tcp/writer.hpp"
 
 namespace weft::tcp {
@@ -11,7 +11,8 @@ class TcpPort;
 struct Urgent;
 struct Blocked;
 
-/// One connection. It has no socket until one side first tries to send.
+/// One connection. It has no socket until one side first tries to send. It owns the socket, its
+/// reader and its writer, and only the port's owner touches it.
 class TcpChannel final : public uct::Channel,
                          public uct::ConnectionControl,
                          public uct::TransmitQueue,
@@ -19,7 +20,7 @@ class TcpChannel final : public uct::Channel,
                          public ucs::ListHook<Urgent>,
                          public ucs::ListHook<Blocked> {
 public:
-    /// Without an address, the other side has called.
+    /// There is no address if the other side has connected to us.
     TcpChannel(TcpPort& port, PortId remote, std::uint64_t remote_megabits,
                const std::optional<PortAddress>& address) noexcept;
     ~TcpChannel();
@@ -27,13 +28,16 @@ public:
     PortId remote() const noexcept { return remote_; }
 
     /// Takes a connection, or the failure to make one.
-    void settle(Connector::Outcome& outcome) noexcept;
+    void take_outcome(Connector::Outcome& outcome) noexcept;
 
     /// Delivers what has come, and counts it.
     unsigned poll(uct::Receiver& receiver) noexcept;
 
-    /// Once it is time to report a failure: its status.
-    std::optional<uct::Status> failure() const noexcept { return failure_; }
+    /// The status of a failure that the port should now report, if there is one.
+    std::optional<uct::Status> failure() const noexcept {
+        const bool failed = state_ == State::unreachable || state_ == State::failed;
+        return failed ? std::optional(failure_) : std::nullopt;
+    }
 
     /// The port's owner is about to sleep: has the socket wake it when what the last send or
     /// `has_sent` waited for is there. That lasts until `stop_waking`, or the next send.
@@ -60,14 +64,26 @@ public:
     uct::Status flush(uct::Completion& completion) noexcept override;
 
 private:
-    enum class State { connecting, open, hung_up };
+    enum class State {
+        connecting,  ///< to `open`, `unreachable` or `failed`
+        unreachable, ///< Our attempt failed. To `connecting` if the peer's succeeds, or to
+                     ///< `failed`.
+        open,        ///< to `closing` or `failed`
+        closing,     ///< We have hung up, and still read. To `failed`.
+        failed,
+    };
+
+    void set_state(State next) noexcept;
+    bool can_connect() const noexcept {
+        return state_ == State::connecting || state_ == State::unreachable;
+    }
 
     int read_socket() const noexcept { return (far_end_ ? far_end_ : socket_).get(); }
     void watch_socket() noexcept;
     bool has_room(std::size_t payload_size) noexcept;
     bool has_early_room(std::size_t size) noexcept;
     uct::Status take_early(ucs::Bytes frames) noexcept;
-    void dial(ucs::Bytes early) noexcept;
+    void connect(ucs::Bytes early) noexcept;
     void on_no_room() noexcept;
     void note_send() noexcept;
     void write_whole(uct::Kind kind, ucs::Bytes header, ucs::Bytes payload) noexcept;
@@ -76,23 +92,23 @@ private:
 
     TcpPort& port_;
     State state_ = State::connecting;
-    bool unflushed_ = false;
-    bool wants_room_ = false; ///< and not just the sending of what is in the socket
-    bool waking_ = false;
-    bool guarded_ = false;
-    bool watched_ = false; ///< the socket is in the port's set; until then, every poll reads it
+    bool unflushed_ = false;  ///< The owner has been told that a flush has work here.
+    bool wants_room_ = false; ///< The last send found no room in the socket.
+    bool waking_ = false;     ///< The socket is watched for writing too.
+    bool guarded_ = false;    ///< Somebody handles the peer's failure.
+    bool watched_ = false;    ///< The socket is in the port's set. Until then, every poll reads it.
     ucs::Fd socket_;
-    ucs::Fd far_end_; ///< of a port's connection to itself, which is the one to read
+    ucs::Fd far_end_; ///< A port's connection to itself is read from this other end.
     Writer writer_;
     Reader reader_;
-    Sentry::Watch watch_;
+    DeadHostDetector::Watch watch_;
 
     std::vector<std::byte> early_; ///< the frames that were committed while connecting
     PortId remote_;
     std::optional<PortAddress> address_;
     ucs::net::SocketAddress name_;
     uct::Attributes attributes_;
-    std::optional<uct::Status> failure_;
+    uct::Status failure_ = UCS_OK;
     std::string reason_;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "transports/tcp/dial.hpp"
+#include "transports/tcp/connect_attempt.hpp"
+#include "ucs/net/acceptor.hpp"
 
 #include <functional>
 #include <list>
@@ -12,15 +13,16 @@
 namespace weft::tcp {
 
 /// Makes a port's connections, both ways, on the service thread, so that neither owner has to be
-/// polling. It gives the port at most one connection to each remote port.
-class Connector final : private ucs::Service::Client {
+/// polling. It owns the sockets until their handshakes end, and gives the port at most one
+/// connection to each remote port. One mutex guards all of it.
+class Connector final : private ucs::Service::Client, private ucs::net::Acceptor::Owner {
 public:
     /// A handshake that has ended.
     struct Outcome {
         PortId remote;
         std::uint64_t megabits = 0;
-        ucs::Fd socket;     ///< none if our call failed
-        std::string reason; ///< why it did
+        ucs::Fd socket;     ///< none if our attempt failed
+        std::string reason; ///< why the attempt failed
         std::size_t early_sent = 0;
     };
 
@@ -31,65 +33,48 @@ public:
 
     const PortAddress& address() const noexcept { return address_; }
 
-    /// Calls a port, unless there is a connection or a call already. `early` is all that is to be
+    /// Begins to connect to a port, unless an attempt is under way. `early` is all that is to be
     /// written as soon as there is a connection, and replaces what was given before. False if
     /// there is an outcome to take instead. Throws `std::bad_alloc`.
-    bool dial(const PortAddress& remote, ucs::Bytes early, bool guarded);
+    bool connect(const PortAddress& remote, ucs::Bytes early, bool guarded);
 
-    /// Sets `Dial::guarded` for a call that is under way.
+    /// Sets `ConnectAttempt::guarded` for an attempt that is under way.
     void guard(PortId remote) noexcept;
 
-    /// Stops calling that port, and allows a new connection with it.
+    /// Stops connecting to that port, and allows a new connection with it.
     void forget(PortId remote) noexcept;
 
-    /// A call to the port itself has two outcomes, one for each end.
+    /// A connection of the port to itself has two outcomes, one for each end.
     std::list<Outcome> take_outcomes() noexcept;
 
 private:
-    /// Someone who has connected to us, and not passed the handshake yet.
-    struct Caller {
-        ucs::Fd socket;
-        ucs::Time deadline;
-        bool knew_id = false;
-        std::size_t filled = 0;
-        Greeting greeting;
-        Credentials credentials{};
-    };
-    using Callers = std::list<Caller>;
+    class Responder;
 
     void on_ready(int fd) noexcept override;
     void on_time(ucs::Time now) noexcept override;
 
-    void listen();
-    void watch_listeners(std::uint32_t events) const noexcept;
-    void watch_caller(int socket) const;
-    void accept_callers(int listener);
-    void pause_accepting(const char* cause) noexcept;
-    void resume_accepting() noexcept;
-    void hear(Callers::iterator caller);
-    bool answer_greeting(Caller& caller) noexcept;
-    void admit(Caller& caller);
-    void drop(Callers::iterator caller) noexcept;
+    std::unique_ptr<ucs::net::Acceptor::Responder> make_responder() override;
+    bool watch(int fd, std::uint32_t events) noexcept override {
+        return service_.watch(fd, events);
+    }
+    void unwatch(int fd) noexcept override { service_.unwatch(fd); }
 
+    void listen();
+    void admit(ucs::Fd socket, const Credentials& credentials);
     void advance(PortId remote, ucs::Time now) noexcept;
-    void end_dial(PortId remote) noexcept;
+    void end_attempt(PortId remote) noexcept;
 
     const Device& device_;
     const Settings& settings_;
     std::function<void()> notify_;
     PortAddress address_;
-    std::vector<ucs::Fd> listeners_;
 
     std::mutex mutex_;
-    bool closing_ = false;
-    bool dial_is_stuck_ = false;          ///< for lack of memory, so its socket may go unheard
-    ucs::Time paused_until_ = ucs::never; ///< while accepting fails
-    ucs::Duration short_for_{};           ///< the pauses since a caller was last taken on
-    Callers strangers_;                   ///< the oldest first
-    Callers acquaintances_;               ///< those who knew the port's id
-    std::unordered_map<int, Callers::iterator> callers_by_fd_;
-    std::map<PortId, Dial> dials_;
-    std::unordered_map<int, PortId> dials_by_fd_;
+    ucs::net::Acceptor acceptor_;
+    std::map<PortId, ConnectAttempt> attempts_;
+    std::unordered_map<int, PortId> attempts_by_fd_;
+    /// Memory ran out in some attempt, which `attempts_by_fd_` may therefore lack.
+    bool must_advance_all_ = false;
     std::unordered_set<PortId> connected_;
     std::list<Outcome> outcomes_;
 

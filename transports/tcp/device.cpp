@@ -46,9 +46,10 @@ std::vector<SocketAddress> choose_addresses(std::vector<ucs::net::Subnet> subnet
     return chosen;
 }
 
-bool has_door_at(const PortAddress& port, const SocketAddress& address) noexcept {
-    return std::ranges::any_of(port.open_doors(),
-                               [&](const Door& door) { return door.address().same_ip(address); });
+bool listens_at(const PortAddress& port, const SocketAddress& address) noexcept {
+    return std::ranges::any_of(port.open_listeners(), [&](const ListenAddress& listener) {
+        return listener.address().same_ip(address);
+    });
 }
 
 uct::Reach refuse(const char* obstacle) noexcept {
@@ -58,10 +59,11 @@ uct::Reach refuse(const char* obstacle) noexcept {
 } // namespace
 
 Device::Device(ucs::net::Interface interface, std::span<const ucs::net::Interface> all,
-               std::size_t doors)
+               std::size_t listeners)
     : interface_(std::move(interface)),
-      own_addresses_(choose_addresses(interface_.subnets, doors)), stack_{ucs::boot_id(),
-                                                                          ucs::namespace_id("net")},
+      own_addresses_(choose_addresses(interface_.subnets, listeners)), stack_{ucs::boot_id(),
+                                                                              ucs::namespace_id(
+                                                                                  "net")},
       megabits_(speed_of(interface_)), attributes_(attributes_with(megabits_)) {
     for (const ucs::net::Interface& other : all)
         for (const ucs::net::Subnet& subnet : other.subnets)
@@ -86,7 +88,7 @@ uct::Attributes Device::attributes_with(std::uint64_t remote_megabits) const noe
 
 PortAddress Device::make_address() const noexcept {
     return {.id = PortId{ucs::random_id()},
-            .countersign = ucs::random_id(),
+            .response = ucs::random_id(),
             .secret = {ucs::random_id(), ucs::random_id()},
             .stack = stack_,
             .megabits = megabits_,
@@ -109,9 +111,9 @@ Routes Device::rank_routes(const PortAddress& remote, Evidence evidence) const n
     Routes routes;
     routes.fill({.reach = refuse("its TCP address is malformed")});
     auto* end = routes.begin();
-    for (const Door& door : remote.open_doors()) {
+    for (const ListenAddress& listener : remote.open_listeners()) {
         Route& route = *end;
-        route.to = door.address();
+        route.to = listener.address();
         if (const auto own =
                 std::ranges::find(own_addresses_, route.to.family(), &SocketAddress::family);
             own != own_addresses_.end())
@@ -145,10 +147,11 @@ uct::Reach Device::judge(const PortAddress& remote, Route& route,
         return same_host || !known ? uct::Reach{Way::last_resort}
                                    : refuse("this host has the same address as the peer's");
     // Every link has the link-local subnet, so sharing it says little if the peer has any other.
-    const bool doubtful = route.to.is_link_local() && !remote.doors[0].address().is_link_local();
+    const bool doubtful =
+        route.to.is_link_local() && !remote.listeners[0].address().is_link_local();
     for (const ucs::net::Subnet& subnet : interface_.subnets) {
         // The peer would keep its answers to an address that it has too.
-        if (subnet.contains(route.to) && !has_door_at(remote, subnet.address)) {
+        if (subnet.contains(route.to) && !listens_at(remote, subnet.address)) {
             route.from = subnet.address;
             return {doubtful ? Way::last_resort : Way::direct};
         }

@@ -13,32 +13,32 @@ struct Route {
     uct::Reach reach;
 };
 
-using Routes = std::array<Route, most_doors>;
+using Routes = std::array<Route, most_listeners>;
 
 /// A network interface, and what it can reach. It is immutable.
 class Device {
 public:
     /// `all` is every interface of this network namespace, in use or not. It listens on up to
-    /// `doors` of the interface's addresses, which is between 2 and `most_doors`.
+    /// `listeners` of the interface's addresses, which is between 2 and `most_listeners`.
     Device(ucs::net::Interface interface, std::span<const ucs::net::Interface> all,
-           std::size_t doors);
+           std::size_t listeners);
     Device(const Device&) = delete;
     Device& operator=(const Device&) = delete;
 
     const uct::Attributes& attributes() const noexcept { return attributes_; }
 
-    /// Those that its ports listen on, the most promising first.
+    /// The addresses that its ports listen on, the most promising first.
     std::span<const ucs::net::SocketAddress> own_addresses() const noexcept {
         return own_addresses_;
     }
 
-    /// A port's address, with new random parts and no doors yet.
+    /// A port's address, with new random parts and no listeners yet.
     PortAddress make_address() const noexcept;
 
-    /// The route to each of a port's doors, the best first. Those that are no way come last.
+    /// The route to each of a port's listeners, the best first. Unusable ones come last.
     Routes routes_to(const PortAddress& remote) const noexcept;
 
-    /// The first of those. Where the two share a subnet, it takes no system call.
+    /// The first of `routes_to`. Where the two share a subnet, it takes no system call.
     Route best_route_to(const PortAddress& remote) const noexcept;
 
     /// The attributes of a channel to a device of that speed.
@@ -54,7 +54,7 @@ private:
     ucs::net::Interface interface_;
     std::vector<ucs::net::SocketAddress> own_addresses_;
     std::vector<ucs::net::SocketAddress> host_addresses_;
-    Stack stack_;
+    NetStack stack_;
     std::uint32_t megabits_;
     uct::Attributes attributes_;
 };

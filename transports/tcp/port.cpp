@@ -11,15 +11,15 @@ namespace {
 constexpr unsigned streak_to_read_directly = 4;
 constexpr unsigned direct_polls_per_round = 8;
 
-// After this many empty polls, a port that is in other ports' way leaves watching to the service
-// thread.
+// After this many empty polls, a port stops being polled if other ports are busy. The service
+// thread then watches its sockets.
 constexpr unsigned quiet_polls_before_rest = 256;
 
 } // namespace
 
 TcpPort::TcpPort(const Device& interface, const Settings& settings, Lingerer& closer,
                  uct::Receiver& receiver, const uct::PortOptions& options)
-    : device(interface), lingerer(closer), owner(receiver), sentry(settings.keepalive),
+    : device(interface), lingerer(closer), owner(receiver), dead_host_detector(settings.keepalive),
       alert_(options), connector(interface, settings, [this] { alert_.raise(); }) {
     if (alert_.fd() >= 0 && !sockets_.watch(alert_.fd(), EPOLLIN, {}))
         throw ucs::descriptor_error("epoll_ctl", errno);
@@ -58,7 +58,7 @@ void TcpPort::remove_connection(const TcpChannel& channel, int socket) noexcept 
     sockets_.unwatch(socket);
 }
 
-void TcpPort::look_at(TcpChannel& channel) noexcept {
+void TcpPort::schedule_poll(TcpChannel& channel) noexcept {
     urgent_.push_back(channel);
     alert_.raise();
 }
@@ -72,7 +72,7 @@ unsigned TcpPort::progress() noexcept {
 }
 
 unsigned TcpPort::deliver(uct::Receiver& receiver) noexcept {
-    pusher.on_poll();
+    flusher.on_poll();
     unsigned events = 0;
     if (alert_.raised()) [[unlikely]] {
         alert_.take();
@@ -95,7 +95,7 @@ unsigned TcpPort::deliver(uct::Receiver& receiver) noexcept {
         return 0;
     }
     quiet_polls_ = 0;
-    pusher.on_poll(); // for the answers
+    flusher.on_poll(); // for the answers
     return events;
 }
 
@@ -109,7 +109,7 @@ unsigned TcpPort::take_connections() noexcept {
                 channels_
                     .try_emplace(outcome.remote, *this, outcome.remote, outcome.megabits,
                                  std::nullopt)
-                    .first->second.settle(outcome);
+                    .first->second.take_outcome(outcome);
         }
     } catch (const std::bad_alloc&) {
         alert_.raise();
@@ -148,7 +148,7 @@ unsigned TcpPort::poll(TcpChannel& channel, uct::Receiver& receiver) noexcept {
 }
 
 [[gnu::noinline]] unsigned TcpPort::report_failures() noexcept {
-    // A peer that we could not reach may have called meanwhile.
+    // A peer that we could not reach may have connected to us meanwhile.
     unsigned count = take_connections();
     ucs::List<TcpChannel, Urgent> round;
     round.splice(urgent_);
@@ -176,7 +176,7 @@ bool TcpPort::needs_polling(bool others_busy) noexcept {
 }
 
 uct::Status TcpPort::arm() noexcept {
-    pusher.on_poll();
+    flusher.on_poll();
     // The next poll must look at everything, and not rest first.
     quiet_polls_ = 0;
     direct_polls_ = direct_polls_per_round;
@@ -190,7 +190,7 @@ uct::Status TcpPort::arm() noexcept {
     std::array<epoll_event, 1> room{};
     if (sockets_.poll(room).empty())
         return uct::done;
-    // If that is room, the channel asks again when it next finds none.
+    // The event may be room to write. The channel asks to be woken again when it next finds none.
     if (auto* channel = static_cast<TcpChannel*>(room[0].data.ptr))
         channel->stop_waking();
     return uct::busy;

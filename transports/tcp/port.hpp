@@ -9,8 +9,8 @@
 namespace weft::tcp {
 
 /// One worker's sockets on one interface. Only the owner reads them and touches the channels; the
-/// service thread works in the connector, the pusher, the sentry and the alert, each behind its own
-/// lock.
+/// service thread works in the connector, the flusher, the dead host detector and the alert, each
+/// behind its own lock.
 class TcpPort final : public uct::Port {
 public:
     TcpPort(const Device& interface, const Settings& settings, Lingerer& closer,
@@ -41,10 +41,10 @@ public:
     void remove_connection(const TcpChannel& channel, int socket) noexcept;
 
     /// The channel has something for the next poll, which no socket will announce.
-    void look_at(TcpChannel& channel) noexcept;
+    void schedule_poll(TcpChannel& channel) noexcept;
     void note_blocked(TcpChannel& channel) noexcept { blocked_.push_back(channel); }
 
-    /// An answer is likely to follow.
+    /// Keeps the port polled, since an answer is likely to follow.
     void on_send() noexcept {
         quiet_polls_ = 0;
         if (resting_) [[unlikely]]
@@ -54,8 +54,8 @@ public:
     const Device& device;
     Lingerer& lingerer;
     uct::Receiver& owner;
-    Pusher pusher;
-    Sentry sentry;
+    Flusher flusher;
+    DeadHostDetector dead_host_detector;
 
 private:
     unsigned poll_sockets(uct::Receiver& receiver) noexcept;
@@ -67,13 +67,13 @@ private:
     uct::Alert alert_;
 
     std::size_t connections_ = 0;
-    TcpChannel* latest_ = nullptr; ///< the last one that had something
-    unsigned streak_ = 0;          ///< how often in a row
+    TcpChannel* latest_ = nullptr; ///< the last channel that had input
+    unsigned streak_ = 0;          ///< how many times in a row it was that channel
     unsigned direct_polls_ = 0;    ///< since the set was last asked
     ucs::Time set_polled_at_{};
     unsigned quiet_polls_ = 0;
-    bool resting_ = false;
-    bool alert_set_ = false; ///< the service thread is watching the sockets
+    bool resting_ = false;   ///< The worker has stopped polling this port.
+    bool alert_set_ = false; ///< The service thread is watching the sockets.
 
     ucs::List<TcpChannel, Urgent> urgent_;
     ucs::List<TcpChannel, Blocked> blocked_;

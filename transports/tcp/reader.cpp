@@ -29,50 +29,50 @@ void Reader::Long::advance(std::size_t size) noexcept {
     remaining -= size;
 }
 
-unsigned Reader::poll(const Scene& scene) noexcept {
-    if (kept_.capacity() < buffer_size && !scene.spare.is_ready()) [[unlikely]]
+unsigned Reader::poll(const PollContext& context) noexcept {
+    if (kept_.capacity() < buffer_size && !context.spare.is_ready()) [[unlikely]]
         return 0;
     unsigned events = 0;
     std::size_t held = kept_.size();
-    std::ranges::copy(kept_, scene.buffer);
+    std::ranges::copy(kept_, context.buffer);
     if (std::exchange(refused_, false))
-        deliver_held(scene, held, events);
+        deliver_held(context, held, events);
     for (unsigned reads = 0; reads < reads_per_poll && !refused_ && !end_; ++reads) {
         const std::size_t before = held;
-        const bool more = fill(scene, held, events);
+        const bool more = fill(context, held, events);
         if (held != before)
-            deliver_held(scene, held, events);
+            deliver_held(context, held, events);
         if (!more)
             break;
     }
-    scene.spare.make_room(kept_, held);
+    context.spare.make_room(kept_, held);
     if (held != 0)
-        kept_.assign(scene.buffer, scene.buffer + held);
+        kept_.assign(context.buffer, context.buffer + held);
     else if (!kept_.empty())
         kept_ = std::vector<std::byte>();
     return events;
 }
 
 /// One system call. True if the socket may have more.
-bool Reader::fill(const Scene& scene, std::size_t& held, unsigned& events) noexcept {
+bool Reader::fill(const PollContext& context, std::size_t& held, unsigned& events) noexcept {
     std::array<iovec, pieces_per_read + 1> parts;
     std::size_t count = 0;
     std::size_t direct = 0;
     if (long_.remaining != 0 && held == 0) {
         direct = long_.remaining;
-        count = scene.receiver.place(scene.channel, long_.kind, long_.header(), long_.remaining)
+        count = context.receiver.place(context.channel, long_.kind, long_.header(), long_.remaining)
                     .list(std::span(parts).first(pieces_per_read), direct);
     }
     const bool between_frames = held == 0 && direct == long_.remaining;
     std::size_t buffered = bulky_ && between_frames ? look_ahead : buffer_size - held;
     if (direct != 0 && !between_frames)
         buffered = 0;
-    parts[count++] = {scene.buffer + held, buffered};
+    parts[count++] = {context.buffer + held, buffered};
 
     msghdr message{.msg_iov = parts.data(), .msg_iovlen = count};
     const ssize_t result =
-        count == 1 ? ucs::net::receive_some(scene.socket, {scene.buffer + held, buffered})
-                   : ::recvmsg(scene.socket, &message, 0);
+        count == 1 ? ucs::net::receive_some(context.socket, {context.buffer + held, buffered})
+                   : ::recvmsg(context.socket, &message, 0);
     if (result <= 0) {
         if (result == 0 ||
             (errno != EAGAIN && errno != EINTR && errno != ENOBUFS && errno != ENOMEM))
@@ -82,7 +82,7 @@ bool Reader::fill(const Scene& scene, std::size_t& held, unsigned& events) noexc
     ++events;
     const auto size = static_cast<std::size_t>(result);
     if (const std::size_t placed = std::min(size, direct); placed != 0) {
-        scene.receiver.on_placed(scene.channel, long_.kind, long_.header(), placed);
+        context.receiver.on_placed(context.channel, long_.kind, long_.header(), placed);
         long_.advance(placed);
     }
     held += size - std::min(size, direct);
@@ -90,25 +90,26 @@ bool Reader::fill(const Scene& scene, std::size_t& held, unsigned& events) noexc
 }
 
 /// Leaves what it can't deliver at the start of the buffer.
-void Reader::deliver_held(const Scene& scene, std::size_t& held, unsigned& events) noexcept {
+void Reader::deliver_held(const PollContext& context, std::size_t& held,
+                          unsigned& events) noexcept {
     std::size_t start = 0;
     for (std::size_t used = 1; used != 0 && held != 0; events += used != 0 ? 1 : 0) {
-        for (; long_.remaining == 0 && held != 0 && scene.buffer[start] == std::byte{0}; --held)
+        for (; long_.remaining == 0 && held != 0 && context.buffer[start] == std::byte{0}; --held)
             ++start;
         // Receivers get aligned bytes. Only a divisible frame can lead off a word's boundary.
         if (long_.remaining == 0 && start % Frame::word != 0) {
-            std::memmove(scene.buffer, scene.buffer + start, held);
+            std::memmove(context.buffer, context.buffer + start, held);
             start = 0;
         }
-        const ucs::Bytes bytes(scene.buffer + start, held);
-        used = long_.remaining != 0 ? deliver_part(scene, bytes) : deliver_frame(scene, bytes);
+        const ucs::Bytes bytes(context.buffer + start, held);
+        used = long_.remaining != 0 ? deliver_part(context, bytes) : deliver_frame(context, bytes);
         start += used;
         held -= used;
     }
-    std::memmove(scene.buffer, scene.buffer + start, held);
+    std::memmove(context.buffer, context.buffer + start, held);
 }
 
-std::size_t Reader::deliver_frame(const Scene& scene, ucs::Bytes bytes) noexcept {
+std::size_t Reader::deliver_frame(const PollContext& context, ucs::Bytes bytes) noexcept {
     if (bytes.size() < sizeof(Frame))
         return 0;
     const Frame frame = *ucs::read_as<Frame>(bytes.first(sizeof(Frame)));
@@ -128,21 +129,21 @@ std::size_t Reader::deliver_frame(const Scene& scene, ucs::Bytes bytes) noexcept
         return size;
     }
     const ucs::Bytes payload = bytes.subspan(frame.payload_offset(), frame.payload_size);
-    refused_ = !scene.receiver.on_message(scene.channel, {frame.kind, header, payload});
+    refused_ = !context.receiver.on_message(context.channel, {frame.kind, header, payload});
     return refused_ ? 0 : size;
 }
 
-std::size_t Reader::deliver_part(const Scene& scene, ucs::Bytes bytes) noexcept {
+std::size_t Reader::deliver_part(const PollContext& context, ucs::Bytes bytes) noexcept {
     std::size_t size = std::min(bytes.size(), long_.remaining);
     // With a place for the rest, the buffer must be emptied before reading can go there.
     if (size < long_.remaining &&
-        scene.receiver.place(scene.channel, long_.kind, long_.header(), long_.remaining).length ==
-            0)
+        context.receiver.place(context.channel, long_.kind, long_.header(), long_.remaining)
+                .length == 0)
         size -= size % Frame::grain;
     if (size == 0)
         return 0;
-    refused_ =
-        !scene.receiver.on_message(scene.channel, {long_.kind, long_.header(), bytes.first(size)});
+    refused_ = !context.receiver.on_message(context.channel,
+                                            {long_.kind, long_.header(), bytes.first(size)});
     if (refused_)
         return 0;
     long_.advance(size);

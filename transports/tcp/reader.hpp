@@ -17,7 +17,7 @@ public:
     static constexpr std::size_t buffer_size = 64 * ucs::KiB;
 
     /// What one poll works with.
-    struct Scene {
+    struct PollContext {
         int socket;
         std::byte* buffer;  ///< of `buffer_size` bytes, aligned to a word
         SpareBuffer& spare; ///< of the same size
@@ -26,7 +26,7 @@ public:
     };
 
     /// Delivers a bounded amount, and counts it. Bytes that arrive count too.
-    unsigned poll(const Scene& scene) noexcept;
+    unsigned poll(const PollContext& context) noexcept;
 
     /// Whether the receiver has refused a message, which the socket will not announce again.
     bool refused() const noexcept { return refused_; }
@@ -46,10 +46,10 @@ private:
         alignas(Frame::word) std::array<std::byte, uct::max_header> bytes{};
     };
 
-    bool fill(const Scene& scene, std::size_t& held, unsigned& events) noexcept;
-    void deliver_held(const Scene& scene, std::size_t& held, unsigned& events) noexcept;
-    std::size_t deliver_frame(const Scene& scene, ucs::Bytes bytes) noexcept;
-    std::size_t deliver_part(const Scene& scene, ucs::Bytes bytes) noexcept;
+    bool fill(const PollContext& context, std::size_t& held, unsigned& events) noexcept;
+    void deliver_held(const PollContext& context, std::size_t& held, unsigned& events) noexcept;
+    std::size_t deliver_frame(const PollContext& context, ucs::Bytes bytes) noexcept;
+    std::size_t deliver_part(const PollContext& context, ucs::Bytes bytes) noexcept;
 
     std::vector<std::byte> kept_; ///< between polls
     Long long_;

@@ -11,8 +11,8 @@ namespace {
 constexpr std::size_t most_devices = 24;
 
 // Each device may listen on two addresses. These are for all that have more, at 20 bytes each.
-constexpr std::size_t own_doors = 2;
-constexpr std::size_t shared_doors = 24;
+constexpr std::size_t own_listeners = 2;
+constexpr std::size_t shared_listeners = 24;
 
 /// Hosts that route to each other by BGP keep their addresses on the loopback interface. Those are
 /// a device of their own, which other hosts can reach. Its name is no label of `lo`, so that
@@ -37,8 +37,8 @@ void split_loopback(std::vector<ucs::net::Interface>& all) {
 class TcpDomain final : public uct::Domain {
 public:
     TcpDomain(const ucs::net::Interface& interface, std::span<const ucs::net::Interface> all,
-              std::size_t doors, const Settings& settings)
-        : device_(interface, all, doors), settings_(settings), lingerer_(settings.linger) {}
+              std::size_t listeners, const Settings& settings)
+        : device_(interface, all, listeners), settings_(settings), lingerer_(settings.linger) {}
 
     const uct::Attributes& attributes() const noexcept override { return device_.attributes(); }
 
@@ -72,7 +72,7 @@ void add_domains(uct::Inventory& inventory, const Settings& settings,
     }
     split_loopback(all);
     std::size_t added = 0;
-    std::size_t spare_doors = shared_doors;
+    std::size_t spare_listeners = shared_listeners;
     for (ucs::net::Interface interface : all) {
         const bool has_address = !interface.subnets.empty();
         std::erase_if(interface.subnets, [&](const ucs::net::Subnet& subnet) {
@@ -92,10 +92,12 @@ void add_domains(uct::Inventory& inventory, const Settings& settings,
             inventory.refusals.push_back({"tcp/" + interface.name, obstacle});
             continue;
         }
-        const std::size_t doors = std::clamp(interface.subnets.size(), own_doors,
-                                             std::min(most_doors, own_doors + spare_doors));
-        spare_doors -= doors - own_doors;
-        inventory.domains.push_back(std::make_unique<TcpDomain>(interface, all, doors, settings));
+        const std::size_t listeners =
+            std::clamp(interface.subnets.size(), own_listeners,
+                       std::min(most_listeners, own_listeners + spare_listeners));
+        spare_listeners -= listeners - own_listeners;
+        inventory.domains.push_back(
+            std::make_unique<TcpDomain>(interface, all, listeners, settings));
     }
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ucs/net/socket_address.hpp"
+#include "ucs/net/handshake.hpp"
 #include "uct/channel.hpp"
 
 #include <array>
@@ -11,18 +11,18 @@ namespace weft::tcp {
 
 constexpr std::uint32_t version = 1;
 
-/// Names a port. It is random, and of two ports that dial each other the lower one's call stands.
+/// Names a port. It is random, and if two ports connect to each other, the lower id wins.
 enum class PortId : std::uint64_t {};
 
 using Secret = std::array<std::uint64_t, 2>;
 
 /// One listening socket.
-struct Door {
-    static Door at(const ucs::net::SocketAddress& address) noexcept {
-        Door door{.port = address.port(),
-                  .ip_size = static_cast<std::uint16_t>(address.ip().size())};
-        std::ranges::copy(address.ip(), door.ip.begin());
-        return door;
+struct ListenAddress {
+    static ListenAddress at(const ucs::net::SocketAddress& address) noexcept {
+        ListenAddress listener{.port = address.port(),
+                               .ip_size = static_cast<std::uint16_t>(address.ip().size())};
+        std::ranges::copy(address.ip(), listener.ip.begin());
+        return listener;
     }
 
     /// None if there is no such socket.
@@ -38,22 +38,22 @@ struct Door {
 };
 
 /// A network namespace of a running kernel: the reach of a loopback address.
-struct Stack {
+struct NetStack {
     std::uint64_t boot;
     std::uint64_t net_namespace;
 
-    bool operator==(const Stack&) const = default;
+    bool operator==(const NetStack&) const = default;
 };
 
-constexpr std::size_t most_doors = 8;
+constexpr std::size_t most_listeners = 8;
 
 /// A worker's address has only as much of it as is in use.
 struct PortAddress {
     /// Nothing if the size is wrong.
     static std::optional<PortAddress> unpack(ucs::Bytes packed) noexcept {
-        constexpr std::size_t head = offsetof(PortAddress, doors);
+        constexpr std::size_t head = offsetof(PortAddress, listeners);
         if (packed.size() <= head || packed.size() > sizeof(PortAddress) ||
-            (packed.size() - head) % sizeof(Door) != 0)
+            (packed.size() - head) % sizeof(ListenAddress) != 0)
             return std::nullopt;
         PortAddress address{};
         std::memcpy(&address, packed.data(), packed.size());
@@ -61,43 +61,43 @@ struct PortAddress {
     }
 
     ucs::Bytes packed() const noexcept {
-        return ucs::bytes_of(*this).first(offsetof(PortAddress, doors) + open_doors().size_bytes());
+        return ucs::bytes_of(*this).first(offsetof(PortAddress, listeners) +
+                                          open_listeners().size_bytes());
     }
 
-    std::span<const Door> open_doors() const noexcept {
-        return {doors.begin(), std::ranges::find(doors, 0, &Door::ip_size)};
+    std::span<const ListenAddress> open_listeners() const noexcept {
+        return {listeners.begin(), std::ranges::find(listeners, 0, &ListenAddress::ip_size)};
     }
 
     PortId id;
-    std::uint64_t countersign; ///< what the port answers to its id
-    Secret secret;             ///< what lets a caller in
-    Stack stack;
+    std::uint64_t response; ///< The port proves itself by answering its id with this.
+    Secret secret;          ///< A peer must present this to be admitted.
+    NetStack stack;
     std::uint32_t megabits;
     std::uint32_t loopback;
-    std::array<Door, most_doors> doors; ///< the most promising first, and zeros after the last
+    std::array<ListenAddress, most_listeners>
+        listeners; ///< the most promising first, and zeros after the last
 };
 
 // The handshake is four records, in turn. A stranger learns nothing from it, and the secret goes
 // only to a socket that has shown itself to be the intended port.
 
-/// The first record in each direction. Its layout holds for every version.
-struct Greeting {
-    static constexpr std::array<char, 4> expected_magic{'W', 'T', 'C', 'P'};
+constexpr ucs::net::Preamble preamble{{'W', 'T', 'C', 'P'}, version};
 
-    std::array<char, 4> magic = expected_magic;
-    std::uint32_t version = tcp::version;
-    std::uint64_t word = 0; ///< the caller gives the id; the answer is the countersign, or zero
-};
+// 1. The connecting side's greeting has the `PortId` that it wants.
+// 2. The listening side's has its `PortAddress::response`, or zero if the id is not its own.
+// 3. The connecting side sends `Credentials`.
+// 4. The listening side sends a `Verdict`.
 
 struct Credentials {
     Secret secret;
-    PortId caller;
-    std::uint64_t megabits; ///< of the caller's device
+    PortId id;
+    std::uint64_t megabits; ///< of the connecting side's device
 };
 
 enum class Verdict : std::uint64_t {
     admitted = 1,
-    crossed, ///< the two called each other, and the other call stands
+    crossed, ///< Both sides have connected, and the other connection is kept.
 };
 
 // Then frames follow, with any number of zero bytes between them.

@@ -44,7 +44,7 @@ std::size_t zeros_before(const Head& head, std::uint64_t position, const void* s
 } // namespace
 
 void Writer::start(int socket, std::vector<std::byte> early, std::size_t written) noexcept {
-    const std::lock_guard lock(pusher_.mutex_);
+    const std::lock_guard lock(flusher_.mutex_);
     socket_ = socket;
     open_ = true;
     taken_ = early.size();
@@ -53,11 +53,11 @@ void Writer::start(int socket, std::vector<std::byte> early, std::size_t written
     held_.erase(held_.begin(), held_.begin() + static_cast<std::ptrdiff_t>(written));
     last_write_ = ucs::now() - burst_gap;
     if (!push())
-        pusher_.add(*this);
+        flusher_.add(*this);
 }
 
 std::vector<std::byte> Writer::stop() noexcept {
-    const std::lock_guard lock(pusher_.mutex_);
+    const std::lock_guard lock(flusher_.mutex_);
     if (linked())
         push();
     unlink();
@@ -89,20 +89,20 @@ std::size_t Writer::room_for_payload(std::size_t wanted) noexcept {
 bool Writer::should_hold(const Frame& frame) const noexcept {
     if (frame.form != Frame::Form::whole || held_.size() + frame.payload_size > most_held)
         return false;
-    return more_expected_ || (round_ == pusher_.round_ && ucs::now() - last_write_ < burst_gap);
+    return more_expected_ || (round_ == flusher_.round_ && ucs::now() - last_write_ < burst_gap);
 }
 
 void Writer::give_up_expecting() noexcept {
-    const std::lock_guard lock(pusher_.mutex_);
+    const std::lock_guard lock(flusher_.mutex_);
     more_expected_ = false;
     if (held_.empty() || linked())
         return;
     last_write_ = ucs::now();
-    pusher_.add(*this);
+    flusher_.add(*this);
 }
 
 void Writer::write(const Head& head, std::span<iovec> payload) noexcept {
-    const std::lock_guard lock(pusher_.mutex_);
+    const std::lock_guard lock(flusher_.mutex_);
     if (error_ != 0) {
         taken_ += sizeof head; // It will never be sent.
         return;
@@ -124,15 +124,15 @@ void Writer::write(const Head& head, std::span<iovec> payload) noexcept {
     // A frame that only announces the next neither starts a burst nor needs a timer.
     if (std::exchange(more_expected_, false))
         return;
-    round_ = pusher_.round_;
+    round_ = flusher_.round_;
     last_write_ = ucs::now();
     if (!held_.empty())
-        pusher_.add(*this);
+        flusher_.add(*this);
 }
 
 /// For `size` more bytes, and the zeros around them.
 void Writer::make_room(std::size_t size) noexcept {
-    pusher_.spare_.make_room(held_, held_.size() + size + 2 * ucs::cache_line);
+    flusher_.spare_.make_room(held_, held_.size() + size + 2 * ucs::cache_line);
 }
 
 void Writer::take(ucs::Bytes bytes, std::size_t zeros) {
@@ -201,7 +201,7 @@ void Writer::fail(int error) noexcept {
 bool Writer::has_sent(std::uint64_t position) noexcept {
     if (position <= known_sent_)
         return true;
-    const std::lock_guard lock(pusher_.mutex_);
+    const std::lock_guard lock(flusher_.mutex_);
     int unsent = 0;
     if (position > written_ || ::ioctl(socket_, SIOCOUTQNSD, &unsent) != 0)
         return position <= written_;
@@ -210,16 +210,16 @@ bool Writer::has_sent(std::uint64_t position) noexcept {
 }
 
 // A writer takes a frame while it holds a burst, or what came before its connection.
-Pusher::Pusher() : spare_(longest_divisible_payload + 4 * most_held) {}
+Flusher::Flusher() : spare_(longest_divisible_payload + 4 * most_held) {}
 
-void Pusher::add(Writer& writer) noexcept {
+void Flusher::add(Writer& writer) noexcept {
     if (!writer.linked())
         writers_.push_new(writer);
     pending_.store(true, std::memory_order_relaxed);
     service_.call_promptly_by(writer.last_write_ + longest_hold);
 }
 
-void Pusher::push_all() noexcept {
+void Flusher::push_all() noexcept {
     const std::lock_guard lock(mutex_);
     for (Writer* next = writers_.first(); next != nullptr;) {
         Writer& writer = *std::exchange(next, writers_.after(*next));

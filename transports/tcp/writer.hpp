@@ -10,12 +10,12 @@
 
 namespace weft::tcp {
 
-class Pusher;
+class Flusher;
 
 /// Puts frames into one socket.
 ///
 /// It takes a frame whole or not at all. What doesn't go into the socket at once is copied and held
-/// for the `Pusher`: the short frames of a burst, on purpose, and whatever the socket refuses. A
+/// for the `Flusher`: the short frames of a burst, on purpose, and whatever the socket refuses. A
 /// long frame is sized to the room in the socket, so that it is hardly ever copied.
 ///
 /// The kernel copies successive writes into its pages back to back, and on some processors half as
@@ -23,7 +23,7 @@ class Pusher;
 /// a whole number of lines, and put each long payload at the place that it has in memory.
 class Writer : public ucs::ListHook<> {
 public:
-    explicit Writer(Pusher& pusher) noexcept : pusher_(pusher) {}
+    explicit Writer(Flusher& flusher) noexcept : flusher_(flusher) {}
     ~Writer() { stop(); }
 
     /// `early` was for this socket, and its first bytes have been written.
@@ -52,9 +52,9 @@ public:
     int error() const noexcept { return error_; }
 
 private:
-    friend class Pusher;
+    friend class Flusher;
 
-    // With the pusher's lock.
+    // With the flusher's lock.
     bool should_hold(const Frame& frame) const noexcept;
     void make_room(std::size_t size) noexcept;
     void take(ucs::Bytes bytes, std::size_t zeros); ///< the zeros come first
@@ -63,7 +63,7 @@ private:
     bool push() noexcept;
     void fail(int error) noexcept;
 
-    Pusher& pusher_;
+    Flusher& flusher_;
     int socket_ = -1;
     bool open_ = false;
     bool more_expected_ = false;
@@ -72,7 +72,7 @@ private:
     ucs::Time last_write_{};
     std::uint64_t known_sent_ = 0;
 
-    // The service thread changes these too, with the pusher's lock.
+    // The service thread changes these too, with the flusher's lock.
     std::vector<std::byte> held_;
     std::uint64_t written_ = 0;
     std::atomic<std::uint64_t> taken_ = 0; ///< what is written and what is held
@@ -82,9 +82,9 @@ private:
 
 /// Writes what a port's writers hold: at the owner's next poll or, if the owner has gone off to
 /// compute, from the service thread a moment later.
-class Pusher final : private ucs::Service::Client {
+class Flusher final : private ucs::Service::Client {
 public:
-    Pusher();
+    Flusher();
 
     /// The owner's part. It also ends every burst.
     void on_poll() noexcept {
@@ -109,7 +109,7 @@ private:
 };
 
 inline bool Writer::has_room() noexcept {
-    return open_ && !backed_up_.load(std::memory_order_relaxed) && pusher_.spare_.is_ready();
+    return open_ && !backed_up_.load(std::memory_order_relaxed) && flusher_.spare_.is_ready();
 }
 
 } // namespace weft::tcp

@@ -1,63 +1,72 @@
 #include "ucp/connect/client.hpp"
 
-#include "ucp/connect/connection_manager.hpp"
-#include "ucp/connect/introduction.hpp"
+#include "ucp/connect/listener.hpp"
 #include "ucp/worker.hpp"
 #include "ucs/log.hpp"
 #include "ucs/net/socket.hpp"
+
+#include <cassert>
 
 namespace weft::ucp {
 
 namespace {
 
-using ucs::net::Reading;
+using Read = ucs::net::Handshake::Read;
 
-// For the server's host. Its application may take as long as it likes to decide.
+// How long the server's host may take to answer. Its application has no limit for deciding.
 constexpr ucs::Duration time_to_connect = std::chrono::seconds(30);
 
-// The server learns that we can't reach it from our closing the socket.
-constexpr ucs::Duration look_while_joining = std::chrono::milliseconds(100);
+// How often a joining client checks that it can reach the server's worker. If it can't, it closes
+// the socket, which tells the server.
+constexpr ucs::Duration join_check_interval = std::chrono::milliseconds(100);
 
 /// The client's side of an introduction.
-class Call final : public SocketHandler {
+class ClientHandshake final : public SocketHandler {
 public:
-    Call(ConnectionManager& manager, ucs::Fd socket, Endpoint& endpoint, std::uint64_t client_id)
+    ClientHandshake(ConnectionManager& manager, ucs::Fd socket, Endpoint& endpoint,
+                    std::uint64_t client_id)
         : SocketHandler(manager, std::move(socket), EPOLLOUT),
           peer_(endpoint.peer().shared_from_this()), server_(peer_->describe()),
-          ordinal_(endpoint.ordinal()), client_id_(client_id) {}
+          ordinal_(endpoint.ordinal()), client_id_(client_id),
+          handshake_(fd(), introduction_preamble) {}
 
-    /// `error` is from an attempt that failed at once. That too is reported from progress.
+    /// `error` is the `errno` of a connect that failed at once. Progress reports it, as any other.
     void start(int error) {
         early_error_ = error;
         set_deadline(ucs::now() + time_to_connect);
         if (error == 0)
-            knock();
+            send_greeting();
         else
             set_deadline(ucs::now());
     }
 
 private:
-    enum class Stage { connecting, preamble, reply, address, joining };
+    /// Each state leads only to the next. A failure in any of them closes the handler.
+    enum class State { connecting, awaiting_reply, awaiting_address, joining };
 
-    Peer* waiting_peer() const noexcept override {
-        return stage_ != Stage::joining ? peer_.get() : nullptr;
+    void set_state(State next) noexcept {
+        assert(static_cast<int>(next) == static_cast<int>(state_) + 1);
+        state_ = next;
     }
 
-    /// Where nothing listens, the kernel may give a socket the very port that it calls.
-    bool has_called_itself() const {
+    Peer* waiting_peer() const noexcept override {
+        return state_ != State::joining ? peer_.get() : nullptr;
+    }
+
+    /// Where nothing listens, the kernel may give a socket the very port that it connects to.
+    bool is_connected_to_itself() const {
         const auto own = ucs::net::SocketAddress::local_of(fd());
         const auto other = ucs::net::SocketAddress::peer_of(fd());
         return own && own.port() == other.port() && own.same_ip(other);
     }
 
-    void knock() {
-        const introduction::Record<introduction::Knock> record{.body = {client_id_}};
-        if (ucs::net::send_record(fd(), ucs::bytes_of(record))) {
-            if (has_called_itself()) {
+    void send_greeting() {
+        if (handshake_.send_greeting(introduction::Knock{client_id_})) {
+            if (is_connected_to_itself()) {
                 early_error_ = ECONNREFUSED;
                 return set_deadline(ucs::now());
             }
-            stage_ = Stage::preamble;
+            set_state(State::awaiting_reply);
             ucs::net::keep_alive(fd(), introduction::keepalive);
             wait_for(EPOLLIN);
             set_deadline(ucs::never);
@@ -67,79 +76,66 @@ private:
         }
     }
 
-    /// True once the record is whole.
-    bool read(std::span<std::byte> record) {
-        const Reading reading = ucs::net::read_record(fd(), record, filled_);
-        if (reading == Reading::ended &&
+    /// Throws `ucs::Error` if the read has failed.
+    bool is_whole(Read read) const {
+        if (read == Read::ended &&
             (errno == ETIMEDOUT || errno == EHOSTUNREACH || errno == ENETUNREACH))
             throw ucs::Error(UCS_ERR_UNREACHABLE,
                              "its host no longer answers; check it and the network");
-        if (reading == Reading::ended)
+        if (read == Read::ended)
             throw ucs::Error(UCS_ERR_CONNECTION_RESET,
                              "it closed the connection without an answer; check that it is a Weft "
                              "listener, and is still running");
-        return reading == Reading::whole;
-    }
-
-    template <ucs::Plain T>
-    bool read(T& record) {
-        return read(std::as_writable_bytes(std::span(&record, 1)));
-    }
-
-    void on_ready() override {
-        if (stage_ == Stage::connecting && early_error_ == 0)
-            knock();
-        if (stage_ == Stage::joining)
-            return close();
-        if (stage_ == Stage::preamble && read(answer_.preamble))
-            check_preamble();
-        if (stage_ == Stage::reply && read(answer_.body))
-            check_reply();
-        if (stage_ == Stage::address && read(std::span(address_)))
-            join();
-    }
-
-    void check_preamble() {
-        const introduction::Preamble& preamble = answer_.preamble;
-        if (preamble.magic != introduction::Preamble::expected_magic)
+        if (read == Read::foreign)
             throw ucs::Error(UCS_ERR_UNREACHABLE, "it is not a Weft listener; check the port, and "
                                                   "run the server on Weft too");
-        if (preamble.version != wire::version)
+        if (read == Read::other_version)
             throw ucs::Error(UCS_ERR_UNSUPPORTED,
                              "it speaks wire version {}, and Weft " WEFT_VERSION " speaks {}; run "
                              "the same version of Weft in every process",
-                             preamble.version, wire::version);
-        stage_ = Stage::reply;
+                             handshake_.peer_version(), wire::version);
+        return read == Read::whole;
+    }
+
+    void on_ready() override {
+        if (state_ == State::connecting && early_error_ == 0)
+            send_greeting();
+        if (state_ == State::joining)
+            return close();
+        if (state_ == State::awaiting_reply && is_whole(handshake_.read_greeting(reply_)))
+            check_reply();
+        if (state_ == State::awaiting_address && is_whole(handshake_.read_bytes(address_)))
+            join();
     }
 
     void check_reply() {
-        if (answer_.body.status != UCS_OK)
+        if (reply_.status != UCS_OK)
             throw ucs::Error(UCS_ERR_REJECTED, "it rejected the connection");
-        if (answer_.body.address_size == 0 || answer_.body.address_size > Address::max_size)
+        if (reply_.address_size == 0 || reply_.address_size > Address::max_size)
             throw ucs::Error(UCS_ERR_IO_ERROR, "its answer is malformed");
-        address_.resize(answer_.body.address_size);
-        stage_ = Stage::address;
+        address_.resize(reply_.address_size);
+        set_state(State::awaiting_address);
     }
 
     void join() {
-        set_deadline(ucs::now() + look_while_joining);
+        set_deadline(ucs::now() + join_check_interval);
         Peer& server = worker().peers.reach(Address::unpack(ucs::Bytes(address_)));
-        server.take_over(*peer_, answer_.body.endpoint);
+        server.take_over(*peer_, reply_.endpoint);
         // Ahead of the endpoint's operations, which go only in the next round of progress.
-        server.send_control(wire::Join{answer_.body.ticket, ordinal_});
+        server.send_control(wire::Join{reply_.ticket, ordinal_});
         peer_ = server.shared_from_this();
-        stage_ = Stage::joining;
+        set_state(State::joining);
         address_ = std::vector<std::byte>();
     }
 
     void on_deadline() override {
-        if (stage_ == Stage::joining)
-            return peer_->status() == UCS_OK ? set_deadline(ucs::now() + look_while_joining)
+        if (state_ == State::joining)
+            return peer_->status() == UCS_OK ? set_deadline(ucs::now() + join_check_interval)
                                              : close();
         // The deadline may have passed while this process was stopped, or didn't poll.
         if (early_error_ == 0)
-            knock();
-        if (stage_ != Stage::connecting)
+            send_greeting();
+        if (state_ != State::connecting)
             return;
         if (early_error_ == ECONNREFUSED)
             throw ucs::Error(UCS_ERR_NOT_CONNECTED,
@@ -148,8 +144,8 @@ private:
                          ucs::errno_text(early_error_ != 0 ? early_error_ : ETIMEDOUT));
     }
 
-    void on_trouble(Status status, const char* what) noexcept override {
-        if (stage_ == Stage::joining)
+    void on_error(Status status, const char* what) noexcept override {
+        if (state_ == State::joining)
             return close();
         const std::shared_ptr<Peer> peer = peer_;
         // A client that handles failures may well be retrying until the server is up.
@@ -166,11 +162,11 @@ private:
     std::string server_;
     std::uint32_t ordinal_;
     std::uint64_t client_id_;
-    Stage stage_ = Stage::connecting;
+    State state_ = State::connecting;
     int early_error_ = 0;
-    introduction::Record<introduction::Reply> answer_;
+    ucs::net::Handshake handshake_;
+    introduction::Reply reply_;
     std::vector<std::byte> address_;
-    std::size_t filled_ = 0;
 };
 
 } // namespace
@@ -184,9 +180,10 @@ Endpoint& call_server(Worker& worker, const SocketEnds& ends, std::uint64_t clie
         "the server at " + ends.remote.to_string(),
         {ucs::net::SocketAddress::local_of(socket.get()), ends.remote}, std::move(options));
     try {
-        Call& call = manager.add<Call>(std::move(socket), endpoint, client_id);
-        endpoint.peer().socket_handler = ConnectionManager::number_of(call);
-        call.start(error);
+        ClientHandshake& handshake =
+            manager.add<ClientHandshake>(std::move(socket), endpoint, client_id);
+        endpoint.peer().socket_handler = ConnectionManager::number_of(handshake);
+        handshake.start(error);
     } catch (...) {
         endpoint.force_close({});
         throw;

@@ -14,12 +14,12 @@ Worker& SocketHandler::worker() const noexcept {
 }
 
 void SocketHandler::close() noexcept {
-    if (const ucs::Fd socket = take_socket())
-        ::shutdown(socket.get(), SHUT_RDWR); // A forked child may have it too.
-    if (deadline_)
-        manager_.deadlines_.erase(*deadline_);
-    // Out of the map first, as its destructor may close others.
-    const auto self = manager_.handlers_.extract(number_);
+    if (event_fd() >= 0)
+        manager_.sockets_.unwatch(event_fd());
+    if (socket_)
+        ::shutdown(fd(), SHUT_RDWR); // A forked child may have it too.
+    manager_.deadlines_.erase(deadline_);
+    manager_.handlers_.erase(std::uint64_t{number_});
 }
 
 void SocketHandler::wait_for(std::uint32_t events) noexcept {
@@ -27,12 +27,8 @@ void SocketHandler::wait_for(std::uint32_t events) noexcept {
     manager_.watch(*this);
 }
 
-void SocketHandler::set_deadline(ucs::Time time) {
-    const auto previous = deadline_;
-    deadline_ =
-        time == ucs::never ? std::nullopt : std::optional(manager_.deadlines_.emplace(time, this));
-    if (previous)
-        manager_.deadlines_.erase(*previous);
+void SocketHandler::set_deadline(ucs::Time time) noexcept {
+    manager_.reschedule(*this, time);
     manager_.set_timer();
 }
 
@@ -66,14 +62,18 @@ SocketHandler& ConnectionManager::adopt(std::unique_ptr<SocketHandler> handler) 
         handler->number_ = ucs::random_id();
     while (handlers_.contains(handler->number_));
     const std::uint64_t number = handler->number_;
+    // The deadline's entry is made first, so that nothing can fail once the handler is in the map.
+    auto deadline = deadlines_.extract(deadlines_.emplace(ucs::never, handler.get()));
     SocketHandler& added = *handlers_.emplace(number, std::move(handler)).first->second;
+    added.deadline_ = deadlines_.insert(std::move(deadline));
     watch(added);
     return added;
 }
 
 // The set refuses a socket only for lack of memory or watches.
 void ConnectionManager::watch(SocketHandler& handler) noexcept {
-    if (!handler.socket_ || sockets_.watch(handler.fd(), handler.events_, {.u64 = handler.number_}))
+    if (handler.event_fd() < 0 ||
+        sockets_.watch(handler.event_fd(), handler.events_, {.u64 = handler.number_}))
         return;
     try {
         ucs::net::check_for_shortage("epoll_ctl", errno);
@@ -101,14 +101,14 @@ unsigned ConnectionManager::progress() noexcept {
     // By number, as a step may close any handler.
     for (const epoll_event& event : sockets_.poll(room)) {
         if (SocketHandler* handler = find(event.data.u64)) {
-            serve(*handler);
+            run(*handler, &SocketHandler::on_ready);
             ++count;
         }
     }
     for (const ucs::Time now = ucs::now();
          !deadlines_.empty() && deadlines_.begin()->first <= now;) {
         SocketHandler& handler = *deadlines_.begin()->second;
-        deadlines_.erase(*std::exchange(handler.deadline_, std::nullopt));
+        reschedule(handler, ucs::never);
         run(handler, &SocketHandler::on_deadline);
     }
     set_timer();
@@ -117,20 +117,19 @@ unsigned ConnectionManager::progress() noexcept {
 }
 
 void ConnectionManager::run(SocketHandler& handler, void (SocketHandler::*step)()) noexcept {
-    const std::uint64_t number = handler.number_;
-    const auto report = [&](Status status, const char* what) {
-        if (find(number) != nullptr)
-            handler.on_trouble(status, what);
-        else
-            WEFT_LOG(error, "can't accept a client: {}", what);
-    };
     try {
         (handler.*step)();
     } catch (const ucs::Error& error) {
-        report(error.status(), error.what());
+        handler.on_error(error.status(), error.what());
     } catch (const std::bad_alloc&) {
-        report(UCS_ERR_NO_MEMORY, "out of memory");
+        handler.on_error(UCS_ERR_NO_MEMORY, "out of memory");
     }
+}
+
+void ConnectionManager::reschedule(SocketHandler& handler, ucs::Time time) noexcept {
+    auto entry = deadlines_.extract(handler.deadline_);
+    entry.key() = time;
+    handler.deadline_ = deadlines_.insert(std::move(entry));
 }
 
 void ConnectionManager::set_timer() noexcept {

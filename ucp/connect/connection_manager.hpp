@@ -12,8 +12,8 @@ class Peer;
 class ConnectionManager;
 class Worker;
 
-/// A socket of the connection manager's, and what is done with it. Its steps run inside the
-/// worker's progress, and may call the client.
+/// A listener, or one side of an introduction. It owns its socket, and the connection manager owns
+/// it. Its steps run inside the worker's progress, and may call the client.
 class SocketHandler {
 public:
     virtual ~SocketHandler() = default;
@@ -27,19 +27,20 @@ protected:
     SocketHandler(ConnectionManager& manager, ucs::Fd socket, std::uint32_t events) noexcept
         : manager_(manager), socket_(std::move(socket)), events_(events) {}
 
-    /// Both may throw `std::bad_alloc` or `ucs::Error`, which goes to `on_trouble`. The socket may
-    /// turn out not to be ready.
+    /// Both may throw `std::bad_alloc` or `ucs::Error`, which goes to `on_error`, but not after a
+    /// `close`. The socket may turn out not to be ready.
     virtual void on_ready() = 0;
     virtual void on_deadline() = 0;
-    virtual void on_trouble(ucs::Status /*status*/, const char* /*what*/) noexcept { close(); }
+    virtual void on_error(ucs::Status /*status*/, const char* /*what*/) noexcept { close(); }
 
     /// The peer whose endpoint waits for this handler, if any.
     virtual Peer* waiting_peer() const noexcept { return nullptr; }
 
-    void wait_for(std::uint32_t events) noexcept;
+    /// What `on_ready` waits for. It is negative if there is nothing.
+    virtual int event_fd() const noexcept { return fd(); }
 
-    /// Throws `std::bad_alloc`.
-    void set_deadline(ucs::Time time);
+    void wait_for(std::uint32_t events) noexcept;
+    void set_deadline(ucs::Time time) noexcept;
     ucs::Fd take_socket() noexcept;
     int fd() const noexcept { return socket_.get(); }
 
@@ -51,7 +52,7 @@ private:
     ucs::Fd socket_;
     std::uint32_t events_;
     std::uint64_t number_ = 0;
-    std::optional<std::multimap<ucs::Time, SocketHandler*>::iterator> deadline_;
+    std::multimap<ucs::Time, SocketHandler*>::iterator deadline_;
 };
 
 /// A worker's listeners, and the sockets of its connections that are still being introduced. They
@@ -78,14 +79,11 @@ public:
             adopt(std::make_unique<Kind>(*this, std::forward<Args>(args)...)));
     }
 
-    /// Handlers are numbered at random, so a number can serve as a ticket.
+    /// Handlers are numbered at random, so a number can serve as a client's ticket.
     static std::uint64_t number_of(const SocketHandler& handler) noexcept {
         return handler.number_;
     }
     SocketHandler* find(std::uint64_t number) const noexcept;
-
-    /// As if its socket were ready. The handler itself sees to any trouble.
-    void serve(SocketHandler& handler) noexcept { run(handler, &SocketHandler::on_ready); }
 
 private:
     friend class SocketHandler;
@@ -93,13 +91,15 @@ private:
     SocketHandler& adopt(std::unique_ptr<SocketHandler> handler);
     void watch(SocketHandler& handler) noexcept;
     void run(SocketHandler& handler, void (SocketHandler::*step)()) noexcept;
+    void reschedule(SocketHandler& handler, ucs::Time time) noexcept;
     void set_timer() noexcept;
 
     Worker& worker_;
     ucs::EventSet sockets_;
     ucs::Timer timer_;
     ucs::Time watch_again_at_ = ucs::never; ///< after the set has refused a socket
-    std::multimap<ucs::Time, SocketHandler*> deadlines_;
+    std::multimap<ucs::Time, SocketHandler*>
+        deadlines_; ///< It has every handler, if only at `never`.
     std::unordered_map<std::uint64_t, std::unique_ptr<SocketHandler>> handlers_;
     uct::Alert alert_;
 };

@@ -9,13 +9,12 @@ namespace weft::ucp {
 
 namespace {
 
-// Past this many that have not knocked, the oldest is dropped. None is dropped for being slow: a
-// client knocks from its progress, and may be computing or stopped.
-constexpr std::size_t most_visitors = 256;
+// Past this many connections without a greeting, the oldest is dropped. None is dropped for being
+// slow: a client greets from its progress, and may be computing or stopped.
+constexpr ucs::net::Acceptor::Limits listener_limits{.most_strangers = 256,
+                                                     .keepalive = introduction::keepalive};
 
-constexpr unsigned visitors_per_turn = 32;
-
-void turn_away(int socket) noexcept {
+void send_rejection(int socket) noexcept {
     const introduction::Record<introduction::Reply> reply{.body = {UCS_ERR_REJECTED}};
     ucs::net::send_record(socket, ucs::bytes_of(reply));
 }
@@ -24,7 +23,7 @@ void turn_away(int socket) noexcept {
 
 ConnectionRequest::~ConnectionRequest() {
     if (socket)
-        turn_away(socket.get());
+        send_rejection(socket.get());
 }
 
 std::unique_ptr<ConnectionRequest> ConnectionRequest::take(ucp_conn_request_h handle) noexcept {
@@ -33,108 +32,92 @@ std::unique_ptr<ConnectionRequest> ConnectionRequest::take(ucp_conn_request_h ha
     return std::move(listener.undecided_.extract(&from(handle)).mapped());
 }
 
-/// Someone who has connected, and not knocked yet.
-class Listener::Visitor final : public SocketHandler, public ucs::ListHook<> {
+/// Reads the greeting of one client.
+class Listener::Responder final : public ucs::net::Acceptor::Responder {
 public:
-    Visitor(ConnectionManager& manager, Listener& listener, ucs::Fd socket) noexcept
-        : SocketHandler(manager, std::move(socket), EPOLLIN), listener_(listener) {
-        listener_.visitors_.push_new(*this);
-        ++listener_.visitor_count_;
+    explicit Responder(Listener& listener) noexcept : listener_(listener) {}
+
+    Step advance(ucs::net::Handshake& handshake) noexcept override {
+        using Read = ucs::net::Handshake::Read;
+        const Read read = handshake.read_greeting(knock_);
+        if (read == Read::partial)
+            return Step::waiting;
+        // The rejection tells the client our version.
+        if (read == Read::other_version)
+            send_rejection(handshake.fd());
+        return read == Read::whole ? Step::passed : Step::refused;
     }
 
-    ~Visitor() override {
-        unlink();
-        --listener_.visitor_count_;
-    }
-
-    void on_ready() override {
-        using ucs::net::Reading;
-        if (!greeted_) {
-            const Reading reading = ucs::net::read_record(fd(), preamble_, filled_);
-            if (reading == Reading::partial)
-                return;
-            if (reading == Reading::ended ||
-                preamble_.magic != introduction::Preamble::expected_magic)
-                return close();
-            if (preamble_.version != wire::version) {
-                turn_away(fd()); // which tells it our version
-                return close();
-            }
-            greeted_ = true;
-        }
-        const Reading reading = ucs::net::read_record(fd(), knock_, filled_);
-        if (reading == Reading::ended)
-            return close();
-        if (reading == Reading::partial)
-            return;
+    void on_passed(ucs::Fd socket) override {
         auto request = std::make_unique<ConnectionRequest>();
-        request->ends = {ucs::net::SocketAddress::local_of(fd()),
-                         ucs::net::SocketAddress::peer_of(fd())};
+        request->ends = {ucs::net::SocketAddress::local_of(socket.get()),
+                         ucs::net::SocketAddress::peer_of(socket.get())};
         request->knock = knock_;
         request->listener = &listener_;
-        request->socket = take_socket();
-        Listener& listener = listener_;
-        close();
-        listener.announce(std::move(request));
+        request->socket = std::move(socket);
+        listener_.unannounced_.push_back(std::move(request));
     }
 
 private:
-    void on_deadline() override { close(); }
-
     Listener& listener_;
-    introduction::Preamble preamble_;
     introduction::Knock knock_;
-    std::size_t filled_ = 0;
-    bool greeted_ = false;
 };
 
 Listener::Listener(ConnectionManager& manager, const ucs::net::SocketAddress& address,
                    const Handlers& handlers)
-    : SocketHandler(manager, ucs::net::listen_on(address), EPOLLIN), handlers_(handlers) {}
+    : SocketHandler(manager, {}, EPOLLIN), handlers_(handlers),
+      acceptor_(*this, introduction_preamble, listener_limits) {
+    ucs::Fd socket = ucs::net::listen_on(address);
+    address_ = ucs::net::SocketAddress::local_of(socket.get());
+    acceptor_.add_listener(std::move(socket));
+}
 
 Listener::~Listener() {
-    while (Visitor* visitor = visitors_.first())
-        visitor->close();
+    acceptor_.stop();
 }
 
-void Listener::on_ready() {
-    ConnectionManager& manager = manager_;
+std::unique_ptr<ucs::net::Acceptor::Responder> Listener::make_responder() {
+    return std::make_unique<Responder>(*this);
+}
+
+void Listener::on_ready() noexcept {
+    std::array<epoll_event, 32> room{};
+    for (const epoll_event& event : sockets_.poll(room))
+        acceptor_.on_ready(event.data.fd);
+    set_deadline(acceptor_.deadline());
+
+    const ConnectionManager& manager = manager_;
     const std::uint64_t number = ConnectionManager::number_of(*this);
-    for (unsigned count = 0; count < visitors_per_turn && manager.find(number) != nullptr;
-         ++count) {
-        ucs::Fd socket = ucs::net::accept_from(fd());
-        if (!socket)
-            return;
-        if (visitor_count_ == most_visitors)
-            visitors_.front().close();
-        ucs::net::keep_alive(socket.get(), introduction::keepalive);
-        manager.serve(manager.add<Visitor>(*this, std::move(socket)));
+    while (manager.find(number) != nullptr && !unannounced_.empty()) {
+        std::unique_ptr<ConnectionRequest> request = std::move(unannounced_.front());
+        unannounced_.pop_front();
+        announce(std::move(request));
     }
 }
 
-void Listener::on_trouble(Status /*status*/, const char* what) noexcept {
-    // Clients stay in the kernel's queue meanwhile.
-    ucs::net::warn_of_shortage(what);
-    try {
-        set_deadline(ucs::now() + ucs::net::Shortage::pause);
-        wait_for(0);
-    } catch (const std::bad_alloc&) {
-        // Then it tries again at once.
-    }
+void Listener::on_deadline() noexcept {
+    acceptor_.on_time(ucs::now());
+    set_deadline(acceptor_.deadline());
 }
 
-void Listener::announce(std::unique_ptr<ConnectionRequest> request) {
+void Listener::announce(std::unique_ptr<ConnectionRequest> request) noexcept {
     WEFT_LOG(debug, "connection request from {}", request->ends.remote.to_string());
-    if (handlers_.accepted.cb != nullptr) {
-        Endpoint& endpoint = accept_client(worker(), std::move(request), {});
-        return handlers_.accepted.cb(endpoint.handle(), handlers_.accepted.arg);
+    try {
+        if (handlers_.accepted.cb != nullptr) {
+            Endpoint& endpoint = accept_client(worker(), std::move(request), {});
+            return handlers_.accepted.cb(endpoint.handle(), handlers_.accepted.arg);
+        }
+        ConnectionRequest* handle = request.get();
+        {
+            const std::lock_guard lock(mutex_);
+            undecided_.emplace(handle, std::move(request));
+        }
+        handlers_.request.cb(reinterpret_cast<ucp_conn_request_h>(handle), handlers_.request.arg);
+    } catch (const ucs::Error& error) {
+        WEFT_LOG(error, "can't accept a client: {}", error.what());
+    } catch (const std::bad_alloc&) {
+        WEFT_LOG(error, "can't accept a client: out of memory");
     }
-    ConnectionRequest* handle = request.get();
-    {
-        const std::lock_guard lock(mutex_);
-        undecided_.emplace(handle, std::move(request));
-    }
-    handlers_.request.cb(reinterpret_cast<ucp_conn_request_h>(handle), handlers_.request.arg);
 }
 
 } // namespace weft::ucp

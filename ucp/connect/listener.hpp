@@ -3,6 +3,7 @@
 #include "ucp/connect/connection_manager.hpp"
 #include "ucp/connect/introduction.hpp"
 #include "ucp/endpoint.hpp"
+#include "ucs/net/acceptor.hpp"
 
 #include <mutex>
 
@@ -10,8 +11,11 @@ namespace weft::ucp {
 
 class Listener;
 
-/// A client that has knocked, and waits for the application's decision. Any worker may accept it,
-/// on any thread. Destroying it with the socket still in it rejects the client.
+constexpr ucs::net::Preamble introduction_preamble{introduction::Preamble::expected_magic,
+                                                   wire::version};
+
+/// A client that has sent its greeting, and waits for the application's decision. Any worker may
+/// accept it, on any thread. Destroying it with the socket still in it rejects the client.
 struct ConnectionRequest {
     ~ConnectionRequest();
 
@@ -28,8 +32,9 @@ struct ConnectionRequest {
     Listener* listener = nullptr;
 };
 
-/// A socket that anyone may knock at. Until they have, they cost little and are few.
-class Listener final : public SocketHandler {
+/// A listening socket, which turns clients' greetings into connection requests. It owns each
+/// request until the application decides on it. The worker's lock guards all but `undecided_`.
+class Listener final : public SocketHandler, private ucs::net::Acceptor::Owner {
 public:
     /// One of the two is set.
     struct Handlers {
@@ -49,24 +54,30 @@ public:
     }
     ucp_listener_h handle() noexcept { return reinterpret_cast<ucp_listener_h>(this); }
 
-    ucs::net::SocketAddress address() const noexcept {
-        return ucs::net::SocketAddress::local_of(fd());
-    }
+    const ucs::net::SocketAddress& address() const noexcept { return address_; }
 
 private:
     friend struct ConnectionRequest;
-    class Visitor;
+    class Responder;
 
-    void on_ready() override;
-    void on_deadline() override { wait_for(EPOLLIN); }
-    void on_trouble(Status status, const char* what) noexcept override;
+    int event_fd() const noexcept override { return sockets_.fd(); }
+    void on_ready() noexcept override;
+    void on_deadline() noexcept override;
 
-    /// The application may destroy the listener inside it.
-    void announce(std::unique_ptr<ConnectionRequest> request);
+    std::unique_ptr<ucs::net::Acceptor::Responder> make_responder() override;
+    bool watch(int fd, std::uint32_t events) noexcept override {
+        return sockets_.watch(fd, events, {.fd = fd});
+    }
+    void unwatch(int fd) noexcept override { sockets_.unwatch(fd); }
+
+    /// Gives a request to the application, which may destroy the listener meanwhile.
+    void announce(std::unique_ptr<ConnectionRequest> request) noexcept;
 
     Handlers handlers_;
-    ucs::List<Visitor> visitors_; ///< the oldest first
-    std::size_t visitor_count_ = 0;
+    ucs::net::SocketAddress address_;
+    ucs::EventSet sockets_; ///< the acceptor's
+    ucs::net::Acceptor acceptor_;
+    std::list<std::unique_ptr<ConnectionRequest>> unannounced_;
 
     std::mutex mutex_;
     std::unordered_map<ConnectionRequest*, std::unique_ptr<ConnectionRequest>> undecided_;

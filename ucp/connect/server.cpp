@@ -12,10 +12,12 @@ namespace {
 constexpr unsigned turns_of_grace = 10;
 constexpr ucs::Duration turn_of_grace = std::chrono::milliseconds(50);
 
-/// An accepted client that has not joined yet. The socket tells if it goes away instead.
-class Invitation final : public SocketHandler {
+/// The server's side of an introduction, until the client has joined. It keeps the socket in order
+/// to notice a client that goes away instead.
+class ServerHandshake final : public SocketHandler {
 public:
-    Invitation(ConnectionManager& manager, ucs::Fd socket, std::shared_ptr<Peer> stand_in) noexcept
+    ServerHandshake(ConnectionManager& manager, ucs::Fd socket,
+                    std::shared_ptr<Peer> stand_in) noexcept
         : SocketHandler(manager, std::move(socket), EPOLLIN), stand_in_(std::move(stand_in)) {}
 
     void send(std::uint32_t ordinal, ucs::Bytes address) const {
@@ -24,7 +26,7 @@ public:
                      static_cast<std::uint32_t>(address.size())}};
         std::vector<std::byte> bytes(sizeof reply + address.size());
         std::ranges::copy(address, std::ranges::copy(ucs::bytes_of(reply), bytes.begin()).out);
-        // If this fails, the socket has ended, and says so.
+        // If the send fails, the connection has ended, and `on_ready` finds that.
         ucs::net::send_record(fd(), bytes);
     }
 
@@ -32,9 +34,7 @@ public:
 
 private:
     void on_ready() override {
-        std::byte unexpected{};
-        std::size_t filled = 0;
-        if (ucs::net::read_record(fd(), {&unexpected, 1}, filled) == ucs::net::Reading::partial)
+        if (!ucs::net::has_input_or_ended(fd()))
             return;
         take_socket();
         on_deadline();
@@ -44,10 +44,10 @@ private:
         if (turns_++ < turns_of_grace)
             set_deadline(ucs::now() + turn_of_grace);
         else
-            on_trouble(UCS_ERR_CONNECTION_RESET, "");
+            on_error(UCS_ERR_CONNECTION_RESET, "");
     }
 
-    void on_trouble(Status status, const char* /*what*/) noexcept override {
+    void on_error(Status status, const char* /*what*/) noexcept override {
         const std::shared_ptr<Peer> peer = stand_in_;
         close();
         peer->fail(status);
@@ -67,11 +67,10 @@ Endpoint& accept_client(Worker& worker, std::unique_ptr<ConnectionRequest> reque
     Endpoint& endpoint = worker.peers.open_unintroduced(
         "the client at " + request->ends.remote.to_string(), request->ends, std::move(options));
     try {
-        ucs::net::keep_alive(request->socket.get(), introduction::keepalive);
-        Invitation& invitation =
-            manager.add<Invitation>(std::move(request->socket), endpoint.peer().shared_from_this());
-        endpoint.peer().socket_handler = ConnectionManager::number_of(invitation);
-        invitation.send(endpoint.ordinal(), address);
+        ServerHandshake& handshake = manager.add<ServerHandshake>(
+            std::move(request->socket), endpoint.peer().shared_from_this());
+        endpoint.peer().socket_handler = ConnectionManager::number_of(handshake);
+        handshake.send(endpoint.ordinal(), address);
     } catch (...) {
         endpoint.force_close({});
         throw;
@@ -81,14 +80,14 @@ Endpoint& accept_client(Worker& worker, std::unique_ptr<ConnectionRequest> reque
 
 void on_join(Peer& peer, const wire::Join& join) {
     ConnectionManager* manager = peer.worker().connection_manager_if_any();
-    auto* invitation =
-        dynamic_cast<Invitation*>(manager != nullptr ? manager->find(join.ticket) : nullptr);
-    if (invitation == nullptr) {
+    auto* handshake =
+        dynamic_cast<ServerHandshake*>(manager != nullptr ? manager->find(join.ticket) : nullptr);
+    if (handshake == nullptr) {
         peer.send_control(wire::Hangup{join.endpoint});
         return;
     }
-    peer.take_over(*invitation->waiting_peer(), static_cast<std::uint32_t>(join.endpoint));
-    invitation->close();
+    peer.take_over(*handshake->waiting_peer(), static_cast<std::uint32_t>(join.endpoint));
+    handshake->close();
 }
 
 } // namespace weft::ucp

@@ -12,11 +12,9 @@ namespace weft::ucs::net {
 
 namespace {
 
-constexpr int socket_flags = SOCK_NONBLOCK | SOCK_CLOEXEC;
-
 /// Accepted sockets inherit the options.
 Fd open_socket(const SocketAddress& address) {
-    Fd socket(::socket(address.family(), SOCK_STREAM | socket_flags, 0));
+    Fd socket(::socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     if (const int error = errno; !socket) {
         check_for_shortage("socket", error);
         throw descriptor_error("socket", error);
@@ -77,22 +75,6 @@ Fd listen_on(const SocketAddress& address) {
     return socket;
 }
 
-Fd accept_from(int listener) {
-    Fd socket(::accept4(listener, nullptr, nullptr, socket_flags));
-    // Any other error belongs to that one connection, which is gone.
-    if (!socket)
-        check_for_shortage("accepting a connection", errno);
-    return socket;
-}
-
-void reset_waiting_connections(int listener) noexcept {
-    const SocketAddress address = SocketAddress::local_of(listener);
-    ::shutdown(listener, SHUT_RDWR);
-    // A port that the kernel chose is given up by the shutdown. Any other is still bound.
-    if (::bind(listener, address.get(), address.size()) == 0 || errno == EINVAL)
-        ::listen(listener, SOMAXCONN);
-}
-
 Fd start_connecting(const SocketAddress& from, const SocketAddress& to, int& error) {
     Fd socket = open_socket(to);
     if (from) {
@@ -137,13 +119,9 @@ bool send_record(int socket, Bytes record) noexcept {
     return ::send(socket, record.data(), record.size(), MSG_NOSIGNAL) == std::ssize(record);
 }
 
-Reading read_record(int socket, std::span<std::byte> record, std::size_t& filled) noexcept {
-    errno = 0;
-    const ssize_t count = ::recv(socket, record.data() + filled, record.size() - filled, 0);
-    if (count <= 0)
-        return count < 0 && (errno == EAGAIN || errno == EINTR) ? Reading::partial : Reading::ended;
-    filled = (filled + count) % record.size();
-    return filled == 0 ? Reading::whole : Reading::partial;
+bool has_input_or_ended(int socket) noexcept {
+    std::byte unexpected{};
+    return ::recv(socket, &unexpected, 1, 0) >= 0 || (errno != EAGAIN && errno != EINTR);
 }
 
 } // namespace weft::ucs::net

@@ -31,12 +31,6 @@ void warn_of_shortage(const char* cause) noexcept;
 /// address is not this host's.
 Fd listen_on(const SocketAddress& address);
 
-/// The next connection, if there is one. Throws `Shortage` if it can't be taken now.
-Fd accept_from(int listener);
-
-/// Resets the connections that wait to be accepted, and goes on listening. It needs no descriptor.
-void reset_waiting_connections(int listener) noexcept;
-
 /// Begins to connect, from `from` if that is given. The socket becomes writable when the attempt
 /// has ended. Throws `Shortage`, or `ucs::Error` if there is no such socket to be had; `error` gets
 /// the `errno` of an attempt that failed at once, or zero.
@@ -62,15 +56,8 @@ inline ssize_t receive_some(int socket, std::span<std::byte> room) noexcept {
 /// For handshakes, whose records always fit the buffer of a new socket.
 bool send_record(int socket, Bytes record) noexcept;
 
-enum class Reading { whole, partial, ended };
-
-/// Reads more of a record, and nothing beyond it. `filled` counts its bytes between calls, and is
-/// zero again once it is whole. After `ended`, `errno` is the cause, or zero for an orderly end.
-Reading read_record(int socket, std::span<std::byte> record, std::size_t& filled) noexcept;
-
-template <Plain T>
-Reading read_record(int socket, T& record, std::size_t& filled) noexcept {
-    return read_record(socket, std::as_writable_bytes(std::span(&record, 1)), filled);
-}
+/// For a socket on which nothing more is expected: whether the peer has sent something all the
+/// same, or the connection has ended.
+bool has_input_or_ended(int socket) noexcept;
 
 } // namespace weft::ucs::net

@@ -2,7 +2,7 @@
 
 #include "team/sodium_module.h"
 #include "team/wire.hpp"
-#include "ucs/fd.hpp"
+#include "ucs/net/handshake.hpp"
 
 #include <weft/runtime.h>
 
@@ -26,7 +26,9 @@ struct SecretKey {
 /// What each side of a handshake demands of the other.
 enum class Proof { none, same_user, secret };
 
-/// One end of a socket over which a **caller** gets the worker address of a **guest**, a member
+constexpr ucs::net::Preamble team_preamble{{'W', 'T', 'E', 'M'}, team_version};
+
+/// One side of the handshake by which a **caller** gets the worker address of a **guest**, a member
 /// that is waiting to be let in. Whoever has that address can reach the guest's memory.
 ///
 /// 1. Each sends a greeting with a fresh challenge.
@@ -36,15 +38,13 @@ enum class Proof { none, same_user, secret };
 /// With a secret, the last two are encrypted and bound to both challenges, so they prove that
 /// their sender knows it, and can't be replayed. The caller chooses the salt: it is the first to
 /// send something that guesses can be tried against, so no impostor may prepare for that.
-class Handshake {
+class AddressExchange {
 public:
     /// Throws `ucs::Error` if a secret can't be used.
     static void prepare(std::string_view secret);
 
     /// A guest has an `address`, which outlives this, and `id` is its own.
-    Handshake(ucs::Fd socket, Proof proof, weft_member_t id, ucs::Bytes address = {});
-
-    int fd() const noexcept { return socket_.get(); }
+    AddressExchange(Proof proof, weft_member_t id, ucs::Bytes address = {});
 
     /// With a secret, a caller has its key before the first step. A guest gets it on `needs_key`,
     /// for the caller's salt.
@@ -54,17 +54,13 @@ public:
     enum class Progress { waiting, needs_key, done, hung_up };
 
     /// Goes as far as it can without waiting. Throws `ucs::Error` if one side refuses the other.
-    Progress step();
+    Progress step(ucs::net::Handshake& handshake);
 
     /// For a caller that is done.
     std::vector<std::byte> guest_address() const;
 
 private:
     struct Greeting {
-        static constexpr std::array<char, 4> expected_magic{'W', 'T', 'E', 'M'};
-
-        std::array<char, 4> magic = expected_magic;
-        std::uint32_t version = team_version; ///< the layout up to here holds for every version
         std::uint64_t has_secret = 0;
         std::array<std::byte, WEFT_SEAL_NONCE_SIZE> challenge{};
     };
@@ -82,26 +78,24 @@ private:
         std::uint64_t refusal;
     };
 
-    enum class Stage { connecting, greeting, sealed, heard };
+    /// Each state leads only to the next.
+    enum class State { connecting, awaiting_greeting, awaiting_sealed, has_sealed };
 
     bool is_guest() const noexcept { return !address_.empty(); }
-    void check_greeting() const;
-    std::optional<bool> is_same_user() const;
-    bool send_sealed(Sealed::Refusal refusal);
+    Progress read_greeting(ucs::net::Handshake& handshake);
+    bool send_sealed(const ucs::net::Handshake& handshake, Sealed::Refusal refusal);
     bool open_sealed();
-    Progress answer_caller();
-    Progress hear_guest();
+    Progress answer_caller(const ucs::net::Handshake& handshake);
+    Progress check_answer();
 
-    ucs::Fd socket_;
     Proof proof_;
     std::optional<SecretKey> key_;
     weft_member_t id_;
     ucs::Bytes address_;
-    Stage stage_ = Stage::connecting;
+    State state_ = State::connecting;
     Greeting ours_;
     Greeting theirs_;
     Sealed received_{};
-    std::size_t filled_ = 0;
 };
 
 } // namespace weft::team

@@ -1,17 +1,19 @@
-#include "transports/tcp/dial.hpp"
+#include "transports/tcp/connect_attempt.hpp"
 
 #include "ucs/log.hpp"
 #include "ucs/net/socket.hpp"
 
 #include <sys/epoll.h>
 
+#include <cassert>
+
 namespace weft::tcp {
 
 namespace {
 
-using ucs::net::Reading;
+using Read = ucs::net::Handshake::Read;
 
-// A port drops a caller that is slow, or that strangers have crowded out. It is worth calling
+// A port drops a connection that is slow, or that strangers have crowded out. It is worth trying
 // again, but not for ever: some other program on that port may drop everyone.
 constexpr unsigned most_attempts = 4;
 constexpr ucs::Duration pause_per_attempt = std::chrono::milliseconds(50);
@@ -26,51 +28,61 @@ constexpr ucs::Duration lateness_of_a_stop = std::chrono::seconds(1);
 
 } // namespace
 
-Dial::Dial(const Device& device, const Settings& settings, const ucs::Service& service,
-           const PortAddress& own, const PortAddress& remote) noexcept
+ConnectAttempt::ConnectAttempt(const Device& device, const Settings& settings,
+                               const ucs::Service& service, const PortAddress& own,
+                               const PortAddress& remote) noexcept
     : device_(device), settings_(settings), service_(service), own_(own), remote_(remote) {
     find_routes();
 }
 
-void Dial::find_routes() noexcept {
+void ConnectAttempt::set_state(State next) noexcept {
+    // A wait for an answer may be renewed, and so keeps its state.
+    assert(!has_ended());
+    assert(next == State::pausing || next == state_ ||
+           static_cast<int>(next) == static_cast<int>(state_) + 1 ||
+           (next == State::failed && state_ == State::pausing));
+    state_ = next;
+}
+
+void ConnectAttempt::find_routes() noexcept {
     routes_ = device_.routes_to(remote_);
-    // Without any way, the first says why.
+    // If no route is usable, the first one is kept for its obstacle.
     route_count_ = std::max<std::size_t>(1, std::ranges::count_if(routes_, [](const Route& route) {
                                              return route.reach.way != uct::Reach::Way::none;
                                          }));
 }
 
-ucs::Fd Dial::release_socket() noexcept {
+ucs::Fd ConnectAttempt::release_socket() noexcept {
     if (socket_)
         service_.unwatch(socket_.get());
     return std::move(socket_);
 }
 
-void Dial::advance(ucs::Time now) {
+void ConnectAttempt::advance(ucs::Time now) {
     try {
         // The socket comes first: a deadline may have passed because this process was stopped.
-        if (stage_ == Stage::connecting)
-            greet(now);
-        else if (stage_ == Stage::greeted)
-            present(now);
-        else if (stage_ == Stage::presented)
-            hear_verdict(now);
+        if (state_ == State::connecting)
+            send_greeting(now);
+        else if (state_ == State::awaiting_response)
+            send_credentials(now);
+        else if (state_ == State::awaiting_verdict)
+            read_verdict(now);
 
-        while (now >= deadline_ && stage_ != Stage::established && stage_ != Stage::failed) {
-            if (stage_ == Stage::pausing)
+        while (now >= deadline_ && !has_ended()) {
+            if (state_ == State::pausing)
                 connect(now);
-            else if (stage_ == Stage::connecting)
+            else if (state_ == State::connecting)
                 on_no_connection(now);
             else
                 on_no_answer(now);
         }
     } catch (const ucs::net::Shortage& shortage) {
         ucs::net::warn_of_shortage(shortage.what());
-        wait_out(now, shortage.what());
+        wait_for_shortage(now, shortage.what());
     }
 }
 
-void Dial::connect(ucs::Time now) {
+void ConnectAttempt::connect(ucs::Time now) {
     // The shortage may have kept the routing table from being asked.
     if (short_for_ != ucs::Duration() && reason_.empty() && postponed_ + unanswered_ == 0)
         find_routes();
@@ -92,16 +104,15 @@ void Dial::connect(ucs::Time now) {
     if (error != 0)
         return give_up_route(now, ucs::errno_text(error));
     ++attempts_;
-    filled_ = 0;
-    stage_ = Stage::connecting;
+    handshake_ = {fd(), preamble};
+    set_state(State::connecting);
     const ucs::Duration share = settings_.connect_timeout / static_cast<int>(route_count_);
     deadline_ = ucs::later(
         now, route_count_ > 1 && postponed_ < route_count_ ? std::min(share, first_try) : share);
 }
 
-void Dial::greet(ucs::Time now) {
-    const Greeting greeting{.word = static_cast<std::uint64_t>(remote_.id)};
-    if (!ucs::net::send_record(fd(), ucs::bytes_of(greeting))) {
+void ConnectAttempt::send_greeting(ucs::Time now) {
+    if (!handshake_.send_greeting(remote_.id)) {
         ucs::net::check_for_shortage("send", errno);
         if (errno == ECONNRESET || errno == EPIPE)
             on_dropped(now);
@@ -115,55 +126,55 @@ void Dial::greet(ucs::Time now) {
     }
     ucs::net::keep_alive(fd(), settings_.keepalive);
     service_.watch(fd(), EPOLLIN);
-    await_answer(Stage::greeted, now);
+    await_answer(State::awaiting_response, now);
 }
 
-void Dial::await_answer(Stage stage, ucs::Time now) noexcept {
-    stage_ = stage;
+void ConnectAttempt::await_answer(State state, ucs::Time now) noexcept {
+    set_state(state);
     deadline_ = ucs::later(now, settings_.long_timeout());
 }
 
-void Dial::present(ucs::Time now) {
-    const Reading reading = ucs::net::read_record(fd(), answer_, filled_);
-    if (reading == Reading::partial)
+void ConnectAttempt::send_credentials(ucs::Time now) {
+    const Read read = handshake_.read_greeting(response_);
+    if (read == Read::partial)
         return;
-    if (reading == Reading::ended)
+    if (read == Read::ended)
         return on_dropped(now);
-    if (answer_.magic != Greeting::expected_magic)
+    if (read == Read::foreign)
         return give_up_route(now, "a program that is not Weft answered");
-    if (answer_.version != version)
+    if (read == Read::other_version)
         return give_up_route(now, ucs::format("it speaks TCP version {}, and Weft " WEFT_VERSION
                                               " speaks {}; run one version of Weft everywhere",
-                                              answer_.version, version));
-    if (answer_.word != remote_.countersign)
+                                              handshake_.peer_version(), version));
+    if (response_ != remote_.response)
         return give_up_route(now, "another worker answered; the peer is gone, or this address "
                                   "leads to another host");
     const Credentials credentials{remote_.secret, own_.id, own_.megabits};
-    await_answer(Stage::presented, now);
-    if (!ucs::net::send_record(fd(), ucs::bytes_of(credentials)))
+    await_answer(State::awaiting_verdict, now);
+    if (!handshake_.send(credentials))
         on_dropped(now);
 }
 
-void Dial::hear_verdict(ucs::Time now) {
-    const Reading reading = ucs::net::read_record(fd(), verdict_, filled_);
-    if (reading == Reading::ended) {
+void ConnectAttempt::read_verdict(ucs::Time now) {
+    const Read read = handshake_.read(verdict_);
+    if (read == Read::ended) {
         on_dropped(now);
-    } else if (reading == Reading::whole && verdict_ == Verdict::admitted) {
-        stage_ = Stage::established;
-    } else if (reading == Reading::whole) {
+    } else if (read == Read::whole && verdict_ == Verdict::admitted) {
+        set_state(State::established);
+    } else if (read == Read::whole) {
         on_crossed(now);
     }
 }
 
-void Dial::pause(ucs::Time until) noexcept {
+void ConnectAttempt::pause(ucs::Time until) noexcept {
     release_socket();
-    stage_ = Stage::pausing;
+    set_state(State::pausing);
     deadline_ = until;
 }
 
-// The peer's call is on the way, and will end ours. Or else the peer has yet to poll, and notice
-// that an earlier connection has ended.
-void Dial::on_crossed(ucs::Time now) {
+// The peer's own attempt is on the way, and will end ours. Or else the peer has yet to poll, and
+// notice that an earlier connection has ended.
+void ConnectAttempt::on_crossed(ucs::Time now) {
     if (guarded && crossed_for_ >= settings_.connect_timeout)
         return give_up_route(now, "it still has an earlier connection from this worker");
     crossed_for_ += pause_when_crossed;
@@ -171,17 +182,17 @@ void Dial::on_crossed(ucs::Time now) {
     pause(now + pause_when_crossed);
 }
 
-void Dial::on_dropped(ucs::Time now) {
+void ConnectAttempt::on_dropped(ucs::Time now) {
     constexpr const char* why = "it closed the connection during the handshake; see its log";
     // The right port has answered. It drops us only if it is short of memory, or we were stopped.
-    if (stage_ == Stage::presented)
-        return wait_out(now, why);
+    if (state_ == State::awaiting_verdict)
+        return wait_for_shortage(now, why);
     if (attempts_ >= most_attempts)
         return give_up_route(now, why);
     pause(now + attempts_ * pause_per_attempt);
 }
 
-void Dial::on_no_connection(ucs::Time now) {
+void ConnectAttempt::on_no_connection(ucs::Time now) {
     if (route_count_ == 1 || postponed_ >= route_count_)
         return give_up_route(now, "no answer within WEFT_TCP_CONNECT_TIMEOUT; check firewalls");
     ++postponed_;
@@ -189,21 +200,21 @@ void Dial::on_no_connection(ucs::Time now) {
 }
 
 // The peer's host is alive, or the keepalive would have ended the connection.
-void Dial::on_no_answer(ucs::Time now) {
+void ConnectAttempt::on_no_answer(ucs::Time now) {
     if (now - deadline_ > lateness_of_a_stop)
-        return await_answer(stage_, now); // The peer may have been stopped along with us.
+        return await_answer(state_, now); // The peer may have been stopped along with us.
     if (guarded)
         return give_up_route(now, "it took the connection, but never answered");
-    // Something else may have taken it, such as a proxy, so each other route gets one turn.
-    if (stage_ == Stage::greeted && route_count_ > 1 && unanswered_++ < route_count_)
+    // A proxy may have taken the connection, so each other route gets one turn.
+    if (state_ == State::awaiting_response && route_count_ > 1 && unanswered_++ < route_count_)
         return postpone_route(now);
     ucs::log::warn_once(ucs::format("{} has taken a connection but doesn't answer; waiting for it. "
                                     "Resume the peer if it is stopped, or else check for a proxy",
                                     routes_.front().to.to_string()));
-    await_answer(stage_, now);
+    await_answer(state_, now);
 }
 
-void Dial::wait_out(ucs::Time now, std::string_view shortage) {
+void ConnectAttempt::wait_for_shortage(ucs::Time now, std::string_view shortage) {
     if (short_for_ >= settings_.long_timeout()) {
         route_count_ = 1; // No other route would do better.
         return give_up_route(now, shortage);
@@ -213,18 +224,18 @@ void Dial::wait_out(ucs::Time now, std::string_view shortage) {
     pause(now + ucs::net::Shortage::pause);
 }
 
-void Dial::postpone_route(ucs::Time now) noexcept {
+void ConnectAttempt::postpone_route(ucs::Time now) noexcept {
     std::rotate(routes_.begin(), routes_.begin() + 1, routes_.begin() + route_count_);
     attempts_ = 0;
     pause(now);
 }
 
-void Dial::give_up_route(ucs::Time now, std::string_view why) {
+void ConnectAttempt::give_up_route(ucs::Time now, std::string_view why) {
     reason_ += ucs::format("{}{}: {}", reason_.empty() ? "" : ", and ",
                            routes_.front().to.to_string(), why);
     postpone_route(now);
     if (--route_count_ == 0)
-        stage_ = Stage::failed;
+        set_state(State::failed);
 }
 
 } // namespace weft::tcp

@@ -10,7 +10,7 @@ namespace weft::tcp {
 /// Finds the connections whose far host has gone silent while bytes are outstanding. The kernel's
 /// keepalive covers only idle ones, and `TCP_USER_TIMEOUT` would also end the connection of a peer
 /// that has merely stopped reading.
-class Sentry final : private ucs::Service::Client {
+class DeadHostDetector final : private ucs::Service::Client {
 public:
     struct Watch : ucs::ListHook<> {
         int socket = -1;
@@ -19,7 +19,7 @@ public:
     };
 
     /// It gives up after about twice `interval`, as the keepalive does. Throws `ucs::Error`.
-    explicit Sentry(ucs::Duration interval) : interval_(interval) {}
+    explicit DeadHostDetector(ucs::Duration interval) : interval_(interval) {}
 
     /// The socket stays open until the watch is removed.
     void add(Watch& watch, int socket) noexcept;

@@ -1,18 +1,20 @@
-#include "team/handshake.hpp"
+#include "team/address_exchange.hpp"
 
 #include "ucs/host.hpp"
 #include "ucs/installation.hpp"
 #include "ucs/net/peer_user.hpp"
-#include "ucs/net/socket.hpp"
 
 #include <poll.h>
 
 #include <algorithm>
 #include <bit>
+#include <cassert>
 
 namespace weft::team {
 
 namespace {
+
+using Read = ucs::net::Handshake::Read;
 
 const weft_sodium& sodium() {
     return *static_cast<const weft_sodium*>(
@@ -33,6 +35,17 @@ ucs::Error other_secret() {
 ucs::Error other_user() {
     return {UCS_ERR_REJECTED, "it belongs to another user; choose another port, or give every "
                               "member a secret to let users share a team"};
+}
+
+/// Nothing if the other side has hung up, since a closed socket has no owner.
+std::optional<bool> is_same_user(int socket) {
+    if (const std::optional<uid_t> user = ucs::net::peer_user(socket))
+        return *user == ::geteuid();
+    if (pollfd ended{socket, POLLRDHUP, 0}; ::poll(&ended, 1, 0) != 0)
+        return std::nullopt;
+    throw ucs::Error(
+        UCS_ERR_REJECTED,
+        "the kernel doesn't tell which user it belongs to; give every member a secret");
 }
 
 template <std::size_t Size>
@@ -56,78 +69,65 @@ SecretKey SecretKey::with_new_salt(std::string_view secret) {
     return derive(secret, random_bytes<WEFT_SEAL_SALT_SIZE>());
 }
 
-void Handshake::prepare(std::string_view secret) {
+void AddressExchange::prepare(std::string_view secret) {
     if (!secret.empty())
         sodium();
 }
 
-Handshake::Handshake(ucs::Fd socket, Proof proof, weft_member_t id, ucs::Bytes address)
-    : socket_(std::move(socket)), proof_(proof), id_(id),
+AddressExchange::AddressExchange(Proof proof, weft_member_t id, ucs::Bytes address)
+    : proof_(proof), id_(id),
       address_(address), ours_{.has_secret = proof == Proof::secret ? 1U : 0U,
                                .challenge = random_bytes<WEFT_SEAL_NONCE_SIZE>()} {}
 
-Handshake::Progress Handshake::step() {
-    using ucs::net::Reading;
-    const auto stopped = [](Reading reading) {
-        return reading == Reading::ended ? Progress::hung_up : Progress::waiting;
-    };
-    if (stage_ == Stage::connecting) {
-        if (!ucs::net::send_record(fd(), ucs::bytes_of(ours_)))
+AddressExchange::Progress AddressExchange::step(ucs::net::Handshake& handshake) {
+    if (state_ == State::connecting) {
+        if (!handshake.send_greeting(ours_))
             return errno == EAGAIN ? Progress::waiting : Progress::hung_up;
-        stage_ = Stage::greeting;
+        state_ = State::awaiting_greeting;
     }
-    if (stage_ == Stage::greeting) {
-        const Reading reading = ucs::net::read_record(fd(), theirs_, filled_);
-        if (theirs_.magic != Greeting::expected_magic)
-            throw ucs::Error(UCS_ERR_UNREACHABLE, "it is no member of a team; check the port");
-        if (reading != Reading::whole)
-            return stopped(reading);
-        // A call to a free port of one's own host now and then connects to itself.
-        if (theirs_.challenge == ours_.challenge)
+    if (state_ == State::awaiting_greeting) {
+        if (const Progress progress = read_greeting(handshake); progress != Progress::done)
+            return progress;
+        if (!is_guest() && !send_sealed(handshake, Sealed::none))
             return Progress::hung_up;
-        check_greeting();
-        if (!is_guest() && proof_ == Proof::same_user) {
-            const std::optional<bool> same = is_same_user();
-            if (!same)
-                return Progress::hung_up;
-            if (!*same)
-                throw other_user();
-        }
-        if (!is_guest() && !send_sealed(Sealed::none))
-            return Progress::hung_up;
-        stage_ = Stage::sealed;
+        state_ = State::awaiting_sealed;
     }
-    if (stage_ == Stage::sealed) {
-        if (const Reading reading = ucs::net::read_record(fd(), received_, filled_);
-            reading != Reading::whole)
-            return stopped(reading);
-        stage_ = Stage::heard;
+    if (state_ == State::awaiting_sealed) {
+        if (const Read read = handshake.read(received_); read != Read::whole)
+            return read == Read::partial ? Progress::waiting : Progress::hung_up;
+        state_ = State::has_sealed;
     }
-    return is_guest() ? answer_caller() : hear_guest();
+    return is_guest() ? answer_caller(handshake) : check_answer();
 }
 
-/// Nothing if the other side has hung up, since a closed socket has no owner.
-std::optional<bool> Handshake::is_same_user() const {
-    if (const std::optional<uid_t> user = ucs::net::peer_user(fd()))
-        return *user == ::geteuid();
-    if (pollfd ended{fd(), POLLRDHUP, 0}; ::poll(&ended, 1, 0) != 0)
-        return std::nullopt;
-    throw ucs::Error(
-        UCS_ERR_REJECTED,
-        "the kernel doesn't tell which user it belongs to; give every member a secret");
-}
-
-void Handshake::check_greeting() const {
-    if (theirs_.version != team_version)
+/// Gives `done` once the greeting is whole and acceptable.
+AddressExchange::Progress AddressExchange::read_greeting(ucs::net::Handshake& handshake) {
+    switch (handshake.read_greeting(theirs_)) {
+    case Read::partial: return Progress::waiting;
+    case Read::ended: return Progress::hung_up;
+    case Read::foreign:
+        throw ucs::Error(UCS_ERR_UNREACHABLE, "it is no member of a team; check the port");
+    case Read::other_version:
         throw ucs::Error(UCS_ERR_UNSUPPORTED,
                          "it speaks team version {}, and Weft " WEFT_VERSION " speaks {}; run the "
                          "same version of Weft in every process",
-                         theirs_.version, team_version);
+                         handshake.peer_version(), team_version);
+    case Read::whole: break;
+    }
+    // A socket that connects to a free port of its own host now and then reaches itself.
+    if (theirs_.challenge == ours_.challenge)
+        return Progress::hung_up;
     if (theirs_.has_secret != ours_.has_secret)
         throw other_secret();
+    if (is_guest() || proof_ != Proof::same_user)
+        return Progress::done;
+    const std::optional<bool> same = is_same_user(handshake.fd());
+    if (same && !*same)
+        throw other_user();
+    return same ? Progress::done : Progress::hung_up;
 }
 
-bool Handshake::send_sealed(Sealed::Refusal refusal) {
+bool AddressExchange::send_sealed(const ucs::net::Handshake& handshake, Sealed::Refusal refusal) {
     Sealed record{.refusal = refusal};
     if (refusal == Sealed::none) {
         record.text = {id_, static_cast<std::uint32_t>(address_.size()), {}};
@@ -140,10 +140,10 @@ bool Handshake::send_sealed(Sealed::Refusal refusal) {
         if (!sodium().seal(&seal, &record.text, sizeof record.text, &record.tag))
             throw ucs::Error(UCS_ERR_IO_ERROR, "libsodium failed to encrypt");
     }
-    return ucs::net::send_record(fd(), ucs::bytes_of(record));
+    return handshake.send(record);
 }
 
-bool Handshake::open_sealed() {
+bool AddressExchange::open_sealed() {
     if (proof_ != Proof::secret)
         return true;
     const SealContext context{ours_.challenge, !is_guest()};
@@ -151,29 +151,30 @@ bool Handshake::open_sealed() {
     return sodium().open(&seal, &received_.text, sizeof received_.text, &received_.tag);
 }
 
-Handshake::Progress Handshake::answer_caller() {
+AddressExchange::Progress AddressExchange::answer_caller(const ucs::net::Handshake& handshake) {
     if (proof_ == Proof::secret && !key_)
         return Progress::needs_key;
-    const std::optional<bool> same = proof_ == Proof::same_user ? is_same_user() : true;
+    const std::optional<bool> same =
+        proof_ == Proof::same_user ? is_same_user(handshake.fd()) : true;
     if (!same)
         return Progress::hung_up;
     if (!*same) {
-        send_sealed(Sealed::other_user);
+        send_sealed(handshake, Sealed::other_user);
         throw other_user();
     }
     if (!open_sealed()) {
-        send_sealed(Sealed::other_secret);
+        send_sealed(handshake, Sealed::other_secret);
         throw other_secret();
     }
     if (received_.text.id != id_) {
-        send_sealed(Sealed::other_id);
+        send_sealed(handshake, Sealed::other_id);
         throw ucs::Error(UCS_ERR_REJECTED, "it wants member {} here; give all the same table",
                          received_.text.id);
     }
-    return send_sealed(Sealed::none) ? Progress::done : Progress::hung_up;
+    return send_sealed(handshake, Sealed::none) ? Progress::done : Progress::hung_up;
 }
 
-Handshake::Progress Handshake::hear_guest() {
+AddressExchange::Progress AddressExchange::check_answer() {
     if (received_.refusal == Sealed::other_id)
         throw ucs::Error(UCS_ERR_REJECTED, "it has another id; give all the same table");
     if (received_.refusal == Sealed::other_user)
@@ -183,7 +184,8 @@ Handshake::Progress Handshake::hear_guest() {
     return Progress::done;
 }
 
-std::vector<std::byte> Handshake::guest_address() const {
+std::vector<std::byte> AddressExchange::guest_address() const {
+    assert(!is_guest() && state_ == State::has_sealed);
     const auto& address = received_.text.address;
     return {address.begin(),
             address.begin() + std::min<std::size_t>(received_.text.address_size, address.size())};

@@ -1,4 +1,4 @@
-#include "transports/tcp/sentry.hpp"
+#include "transports/tcp/dead_host_detector.hpp"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -15,24 +15,24 @@ constexpr ucs::Duration shortest_interval = std::chrono::seconds(1);
 
 } // namespace
 
-void Sentry::add(Watch& watch, int socket) noexcept {
+void DeadHostDetector::add(Watch& watch, int socket) noexcept {
     const std::lock_guard lock(mutex_);
     watch.socket = socket;
     watches_.push_back(watch);
     plan_round(ucs::now());
 }
 
-void Sentry::remove(Watch& watch) noexcept {
+void DeadHostDetector::remove(Watch& watch) noexcept {
     const std::lock_guard lock(mutex_);
     watch.unlink();
 }
 
-void Sentry::plan_round(ucs::Time now) noexcept {
+void DeadHostDetector::plan_round(ucs::Time now) noexcept {
     if (!watches_.empty() && interval_ != ucs::Duration::max())
         service_.call_by(ucs::later(now, std::max(interval_, shortest_interval) / 2));
 }
 
-void Sentry::on_time(ucs::Time now) noexcept {
+void DeadHostDetector::on_time(ucs::Time now) noexcept {
     const std::lock_guard lock(mutex_);
     for (Watch& watch : watches_)
         if (is_silent(watch) && !watch.silent.exchange(true))
@@ -42,7 +42,7 @@ void Sentry::on_time(ucs::Time now) noexcept {
 
 // Silence alone proves nothing, since the kernel asks a host whose window is shut at intervals that
 // grow to two minutes. It must also have asked several times in vain.
-bool Sentry::is_silent(Watch& watch) const noexcept {
+bool DeadHostDetector::is_silent(Watch& watch) const noexcept {
     tcp_info info{};
     socklen_t size = sizeof info;
     if (::getsockopt(watch.socket, IPPROTO_TCP, TCP_INFO, &info, &size) != 0)

@@ -7,30 +7,33 @@
 
 namespace weft::tcp {
 
-/// The calling side of a handshake. It tries the routes to one remote port in turn.
+/// The connecting side of a handshake. It tries the routes to one remote port in turn, and owns the
+/// socket until that is released. Only the `Connector` uses it, under its lock.
 ///
 /// Waits are counted in pauses rather than on the clock, so time for which this process is stopped
 /// doesn't use them up.
-class Dial {
+class ConnectAttempt {
 public:
-    enum class Stage {
-        pausing, ///< before it tries the same route again
+    /// On each route it goes through the first five in order. From any of the first four, a setback
+    /// leads back to `pausing`, and from there to `failed` when no route is left.
+    enum class State {
+        pausing, ///< It has no socket, and connects at the deadline.
         connecting,
-        greeted,   ///< waits for the countersign
-        presented, ///< has given the secret, and waits for the verdict
-
+        awaiting_response,
+        awaiting_verdict,
         established,
         failed,
     };
 
-    Dial(const Device& device, const Settings& settings, const ucs::Service& service,
-         const PortAddress& own, const PortAddress& remote) noexcept;
-    ~Dial() { release_socket(); }
+    ConnectAttempt(const Device& device, const Settings& settings, const ucs::Service& service,
+                   const PortAddress& own, const PortAddress& remote) noexcept;
+    ~ConnectAttempt() { release_socket(); }
 
     /// Takes whatever steps are possible. Throws `std::bad_alloc`.
     void advance(ucs::Time now);
 
-    Stage stage() const noexcept { return stage_; }
+    State state() const noexcept { return state_; }
+    bool has_ended() const noexcept { return state_ >= State::established; }
     int fd() const noexcept { return socket_.get(); }
     const PortAddress& remote() const noexcept { return remote_; }
 
@@ -46,21 +49,22 @@ public:
     /// waited for without limit, since it may be stopped.
     bool guarded = false;
 
-    /// Once it has failed: why each route did.
+    /// Why each route failed, once the state is `failed`.
     std::string take_reason() noexcept { return std::move(reason_); }
 
 private:
     void connect(ucs::Time now);
-    void greet(ucs::Time now);
-    void present(ucs::Time now);
-    void hear_verdict(ucs::Time now);
-    void await_answer(Stage stage, ucs::Time now) noexcept;
+    void send_greeting(ucs::Time now);
+    void send_credentials(ucs::Time now);
+    void read_verdict(ucs::Time now);
+    void await_answer(State state, ucs::Time now) noexcept;
+    void set_state(State next) noexcept;
     void pause(ucs::Time until) noexcept;
     void on_crossed(ucs::Time now);
     void on_dropped(ucs::Time now);
     void on_no_connection(ucs::Time now);
     void on_no_answer(ucs::Time now);
-    void wait_out(ucs::Time now, std::string_view shortage);
+    void wait_for_shortage(ucs::Time now, std::string_view shortage);
     void find_routes() noexcept;
     void postpone_route(ucs::Time now) noexcept;
     void give_up_route(ucs::Time now, std::string_view why);
@@ -76,14 +80,14 @@ private:
     std::size_t unanswered_ = 0;  ///< routes that took the connection and stayed silent
     unsigned attempts_ = 0;       ///< on this route
     ucs::Duration short_for_{};   ///< spent waiting for a shortage to pass
-    ucs::Duration crossed_for_{}; ///< spent waiting for the peer's own call
+    ucs::Duration crossed_for_{}; ///< spent waiting for the peer's own attempt
 
-    Stage stage_ = Stage::pausing;
+    State state_ = State::pausing;
     ucs::Time deadline_{};
     ucs::Fd socket_;
-    Greeting answer_;
+    ucs::net::Handshake handshake_;
+    std::uint64_t response_ = 0;
     Verdict verdict_{};
-    std::size_t filled_ = 0;
     std::string reason_;
 };
 

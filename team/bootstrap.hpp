@@ -5,8 +5,8 @@
 
 #include <functional>
 
-/// The sockets under a `Handshake`. Both functions need the team's lock, keep its traffic going,
-/// and throw `ucs::Error`, with `UCS_ERR_TIMED_OUT` at the deadline.
+/// The sockets over which members meet without a launcher. Both functions need the team's lock,
+/// keep its traffic going, and throw `ucs::Error`, with `UCS_ERR_TIMED_OUT` at the deadline.
 namespace weft::team {
 
 /// Calls guests until all have answered, and gives their entries in ascending order of id. Nothing
