@@ -2,6 +2,8 @@
 
 #include "team/team.hpp"
 
+#include <cassert>
+
 namespace weft::team {
 
 Batch& Batches::open(const weft_how_t* how, std::size_t count) {
@@ -16,9 +18,10 @@ Batch& Batches::open(const weft_how_t* how, std::size_t count) {
     if (mode == WEFT_QUEUED)
         queue_.promise(count);
 
+    assert(batch.state == Batch::State::spare);
     batch.unlink();
     batch.mode = mode;
-    batch.held = true;
+    batch.state = Batch::State::held;
     batch.count = count;
     batch.given = 0;
     batch.first_failure = nullptr;
@@ -34,6 +37,7 @@ Batch& Batches::open(const weft_how_t* how, std::size_t count) {
 
 void Batches::end(Operation& transfer, Status status) noexcept {
     Batch& batch = *transfer.batch;
+    assert(batch.state != Batch::State::spare && transfer.result.status == UCS_INPROGRESS);
     transfer.result.status = status;
     batch.ended.push_back(&transfer);
     if (status != UCS_OK && batch.first_failure == nullptr)
@@ -49,12 +53,15 @@ void Batches::end(Operation& transfer, Status status) noexcept {
 }
 
 void Batches::recycle_if_done(Batch& batch) noexcept {
-    if (!batch.held && batch.has_ended())
-        spare_.push_front(batch);
+    if (batch.state != Batch::State::released || !batch.has_ended())
+        return;
+    batch.state = Batch::State::spare;
+    spare_.push_front(batch);
 }
 
-void Batches::let_go(Batch& batch) noexcept {
-    batch.held = false;
+void Batches::release(Batch& batch) noexcept {
+    assert(batch.state == Batch::State::held);
+    batch.state = Batch::State::released;
     recycle_if_done(batch);
 }
 
@@ -73,7 +80,7 @@ Status Batches::close(Batch& batch, weft_how_t* how, std::span<weft_entry_t> res
             results[i].result = batch.transfers[i].result;
         status = batch.first_failure != nullptr ? batch.first_failure->result.status : UCS_OK;
     }
-    let_go(batch);
+    release(batch);
     return status;
 }
 
@@ -86,10 +93,12 @@ Status Batches::await(Batch& batch, std::size_t entry, bool wait, weft_completio
                (entry == WEFT_NEXT_ENTRY && batch.given < batch.ended.size()) ||
                (entry < batch.count && batch.transfers[entry].result.status != UCS_INPROGRESS);
     };
-    if (wait)
+    if (wait) {
         team_.wait_until(ucs::never, ready);
-    else if (!ready())
-        team_.poll(), team_.admit_contenders();
+    } else if (!ready()) {
+        team_.poll();
+        team_.yield_if_contended();
+    }
     if (!ready())
         return UCS_INPROGRESS;
 

@@ -24,22 +24,29 @@ struct Operation : ucs::ListHook<> {
 
 /// What one call has posted.
 struct Batch : ucs::ListHook<> {
+    enum class State {
+        spare,    ///< to `held`
+        held,     ///< by its call, and then by the program if that got a request; to `released`
+        released, ///< to `spare`, once all its operations have ended
+    };
+
     explicit Batch(Team& owner) noexcept : team(owner) {}
 
     bool has_ended() const noexcept { return ended.size() == count; }
 
     Team& team;
     weft_mode_t mode = WEFT_BLOCKING;
-    bool held = false; ///< by its call, and then by the caller of one that gave a request
+    State state = State::spare;
     std::size_t count = 0;
     std::deque<Operation> transfers; ///< the first `count` are in use
     std::vector<const Operation*> ended;
-    std::size_t given = 0; ///< how many of those have been given as the next
+    std::size_t given = 0; ///< how many of `ended` have been given for `WEFT_NEXT_ENTRY`
     const Operation* first_failure = nullptr;
 };
 
-/// Tells of operations' ends, in each of the API's modes. Batches are reused with the room that
-/// they have grown, so a steady program allocates nothing. Every call needs the team's lock.
+/// Owns the batches, and reports operations' ends in each of the API's modes. Batches are reused
+/// with the room that they have grown, so a steady program allocates nothing. Every call needs the
+/// team's lock.
 class Batches {
 public:
     explicit Batches(Team& team) noexcept : team_(team) {}
@@ -53,7 +60,7 @@ public:
 
     /// Throws `ucs::Error` if there is no such entry.
     Status await(Batch& batch, std::size_t entry, bool wait, weft_completion_t* completion);
-    void let_go(Batch& batch) noexcept;
+    void release(Batch& batch) noexcept;
 
     Status wait_counted() noexcept;
     std::optional<weft_completion_t> next_completion(ucs::Time deadline) noexcept;

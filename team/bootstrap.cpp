@@ -32,14 +32,14 @@ constexpr ucs::Duration between_lookups = 500ms;
 // Any stranger can ask for a hash, so each is followed by a rest of this many times its length.
 constexpr int rest_per_hash = 4;
 
-Proof proof_at(const Team& team, const Site& site) {
+Proof proof_at(const Team& team, const HostPort& host_port) {
     if (!team.options().secret.empty())
         return Proof::secret;
-    return site.is_loopback() ? Proof::same_user : Proof::none;
+    return host_port.is_loopback() ? Proof::same_user : Proof::none;
 }
 
-ucs::Fd listen_at(const Site& site) {
-    const std::vector<ucs::net::SocketAddress> choices = site.to_listen_on();
+ucs::Fd listen_at(const HostPort& host_port) {
+    const std::vector<ucs::net::SocketAddress> choices = host_port.to_listen_on();
     for (std::size_t i = 0;; ++i) {
         try {
             return ucs::net::listen_on(choices[i]);
@@ -51,21 +51,21 @@ ucs::Fd listen_at(const Site& site) {
 }
 
 /// Gives up the team's lock meanwhile, since a name service may take seconds.
-std::vector<ucs::net::SocketAddress> resolve_unlocked(Team& team, const Site& site) {
+std::vector<ucs::net::SocketAddress> resolve_unlocked(Team& team, const HostPort& host_port) {
     struct Relock {
         ~Relock() { owner.lock(); }
         Team& owner;
     };
     team.unlock();
     const Relock relock{team};
-    return site.resolve();
+    return host_port.resolve();
 }
 
 /// The attempts to reach one guest.
 class GuestCall {
 public:
-    GuestCall(Team& team, weft_member_t id, const Site& site) noexcept
-        : team_(team), id_(id), site_(site) {}
+    GuestCall(Team& team, weft_member_t id, const HostPort& host_port) noexcept
+        : team_(team), id_(id), host_port_(host_port) {}
 
     int fd() const noexcept { return socket_.get(); }
 
@@ -79,8 +79,8 @@ public:
             pause(shortage.what());
             return std::nullopt;
         } catch (const ucs::Error& error) {
-            throw ucs::Error(error.status(), "calling member {} at {}: {}", id_, site_.to_string(),
-                             error.what());
+            throw ucs::Error(error.status(), "calling member {} at {}: {}", id_,
+                             host_port_.to_string(), error.what());
         }
     }
 
@@ -88,18 +88,18 @@ public:
         return {UCS_ERR_TIMED_OUT,
                 "member {} at {} has not come in time ({}); start it, check its address and "
                 "firewall, or raise the time limit",
-                id_, site_.to_string(), trouble_};
+                id_, host_port_.to_string(), trouble_};
     }
 
 private:
     void connect() {
         if (ucs::now() >= next_lookup_) {
-            addresses_ = resolve_unlocked(team_, site_);
+            addresses_ = resolve_unlocked(team_, host_port_);
             next_lookup_ = ucs::now() + between_lookups;
         }
         if (addresses_.empty())
             return pause("the name is unknown");
-        const Proof proof = proof_at(team_, site_);
+        const Proof proof = proof_at(team_, host_port_);
         const SecretKey* key = proof == Proof::secret ? &team_.callers_key() : nullptr;
         int error = 0;
         socket_ =
@@ -133,7 +133,7 @@ private:
 
     Team& team_;
     weft_member_t id_;
-    const Site& site_;
+    const HostPort& host_port_;
     std::vector<ucs::net::SocketAddress> addresses_;
     std::size_t attempts_ = 0;
     ucs::Time next_lookup_{};
@@ -147,10 +147,10 @@ private:
 /// The socket at which a guest gives its address to callers, until one has sent a roster.
 class GuestListener final : private ucs::net::Acceptor::Owner {
 public:
-    GuestListener(const Team& team, weft_member_t id, const Site& site)
-        : team_(team), id_(id), proof_(proof_at(team, site)),
+    GuestListener(const Team& team, weft_member_t id, const HostPort& host_port)
+        : team_(team), id_(id), proof_(proof_at(team, host_port)),
           acceptor_(*this, team_preamble, {.most_strangers = most_strangers}) {
-        acceptor_.add_listener(listen_at(site));
+        acceptor_.add_listener(listen_at(host_port));
     }
     ~GuestListener() { acceptor_.stop(); }
 
@@ -253,7 +253,8 @@ std::optional<std::vector<Roster::Entry>> call_guests(Team& team, const Table& g
                                                       const std::function<bool()>& needless) {
     std::vector<Roster::Entry> entries;
     std::list<GuestCall> calls;
-    for (auto next = guests.begin();; team.nap(calls.empty() ? -1 : calls.front().fd(), POLLIN)) {
+    for (auto next = guests.begin();;
+         team.poll_and_sleep(calls.empty() ? -1 : calls.front().fd(), POLLIN)) {
         for (; next != guests.end() && calls.size() < most_calls; ++next)
             calls.emplace_back(team, next->first, next->second);
         calls.remove_if([&](GuestCall& call) {
@@ -273,16 +274,16 @@ std::optional<std::vector<Roster::Entry>> call_guests(Team& team, const Table& g
     return entries;
 }
 
-std::vector<Roster::Entry> await_roster(Team& team, weft_member_t id, const Site& site,
+std::vector<Roster::Entry> await_roster(Team& team, weft_member_t id, const HostPort& host_port,
                                         ucs::Time deadline) {
-    GuestListener listener(team, id, site);
-    for (; ucs::now() < deadline; team.nap(listener.event_fd(), POLLIN)) {
+    GuestListener listener(team, id, host_port);
+    for (; ucs::now() < deadline; team.poll_and_sleep(listener.event_fd(), POLLIN)) {
         if (std::optional roster = team.roster.take_roster())
             return std::move(*roster);
         listener.progress();
     }
     throw ucs::Error(UCS_ERR_TIMED_OUT, "member {} has waited at {} until its time limit: {}", id,
-                     site.to_string(), listener.trouble());
+                     host_port.to_string(), listener.trouble());
 }
 
 } // namespace weft::team

@@ -2,6 +2,8 @@
 
 #include "team/team.hpp"
 
+#include <cassert>
+
 namespace weft::team {
 
 namespace {
@@ -16,21 +18,22 @@ GroupId hash_of(const Members& members) noexcept {
     return hash;
 }
 
-/// Takes the letter of a collective's round, or its answer, if that has come.
-std::optional<Letter> take_letter(Member& from, const Note& expected) noexcept {
-    const auto found = std::ranges::find_if(from.inbox, [&](const Letter& letter) {
-        return letter.note.group == expected.group && letter.note.serial == expected.serial &&
-               (letter.note.kind == Note::Kind::answer) == (expected.kind == Note::Kind::answer) &&
-               letter.note.round == expected.round;
+/// Takes the message of a collective's round, or the answer to a question, if that has come.
+std::optional<ControlMessage> take_message(Member& from, const ControlHeader& expected) noexcept {
+    const auto found = std::ranges::find_if(from.inbox, [&](const ControlMessage& message) {
+        return message.header.group == expected.group && message.header.serial == expected.serial &&
+               (message.header.kind == ControlHeader::Kind::answer) ==
+                   (expected.kind == ControlHeader::Kind::answer) &&
+               message.header.round == expected.round;
     });
     if (found == from.inbox.end())
         return std::nullopt;
-    Letter letter = std::move(*found);
+    ControlMessage message = std::move(*found);
     from.inbox.erase(found);
-    return letter;
+    return message;
 }
 
-/// To the others, a member that has been removed is the one that is lost.
+/// If that member has removed us, the failure names us, since the others have lost us and not it.
 Failure loss_of(const Member& member, const Group& group) noexcept {
     return member.status == UCS_ERR_REJECTED
                ? Failure{UCS_ERR_CONNECTION_RESET, group.members[group.rank]->incarnation}
@@ -67,7 +70,7 @@ const Member* Group::find(Incarnation incarnation) const noexcept {
     return found != members.end() ? found->get() : nullptr;
 }
 
-Collectives::Turn::Turn(std::shared_ptr<Group> group) : group_(std::move(group)) {
+Collectives::GroupLock::GroupLock(std::shared_ptr<Group> group) : group_(std::move(group)) {
     if (std::exchange(group_->busy, true))
         throw ucs::Error(UCS_ERR_BUSY, "another thread is in a collective call of the same "
                                        "members; make such calls one at a time");
@@ -98,47 +101,49 @@ std::shared_ptr<Group> Collectives::group(const weft_member_t* ids, std::size_t 
     return ids == nullptr ? whole_ = known->second : known->second;
 }
 
-Failure Collectives::hear(Group& group, Member& from, const Note& expected,
-                          std::span<std::byte> records, ucs::Time deadline) {
-    std::optional<Letter> letter;
+Failure Collectives::receive_round(Group& group, Member& from, const ControlHeader& expected,
+                                   std::span<std::byte> records, ucs::Time deadline) {
+    std::optional<ControlMessage> message;
     Failure failure;
     const bool in_time = team_.wait_until(deadline, [&] {
-        if (!from.inbox.empty() && (letter = take_letter(from, expected)))
+        if (!from.inbox.empty() && (message = take_message(from, expected)))
             return true;
         failure = group.retired ? first_loss_in(group) : silence_of(from, group);
         return static_cast<bool>(failure);
     });
-    if (!letter)
+    if (!message)
         return in_time ? failure : Failure{UCS_ERR_TIMED_OUT, from.incarnation};
-    if (letter->note.status != UCS_OK)
-        return {status_from(letter->note.status), letter->note.subject};
-    if (letter->note.kind != expected.kind || letter->payload.size() != records.size())
+    if (message->header.status != UCS_OK)
+        return {status_from(message->header.status), message->header.subject};
+    if (message->header.kind != expected.kind || message->payload.size() != records.size())
         return {UCS_ERR_INVALID_PARAM, 0};
-    std::ranges::copy(letter->payload, records.begin());
+    std::ranges::copy(message->payload, records.begin());
     return {};
 }
 
-Failure Collectives::run_rounds(Group& group, Note::Kind kind, std::span<std::byte> records,
-                                Failure failure, ucs::Time deadline) {
+Failure Collectives::run_rounds(Group& group, ControlHeader::Kind kind,
+                                std::span<std::byte> records, Failure failure, ucs::Time deadline) {
     const std::size_t size = group.members.size();
     const std::size_t record = records.size() / size;
     const auto before = [&](std::size_t places) -> Member& {
         return *group.members[group.rank + (places > group.rank ? size : 0) - places];
     };
-    Note note{.group = group.id, .serial = ++group.begun, .kind = kind};
-    for (std::size_t distance = 1; distance < size; distance *= 2, ++note.round) {
+    assert(group.busy);
+    ControlHeader header{.group = group.id, .serial = ++group.begun, .kind = kind};
+    for (std::size_t distance = 1; distance < size; distance *= 2, ++header.round) {
         const std::size_t share = std::min(distance, size - distance) * record;
-        note.status = failure.status;
-        note.subject = failure.culprit;
-        team_.roster.tell(before(distance), note, failure ? ucs::Bytes() : records.first(share));
+        header.status = failure.status;
+        header.subject = failure.culprit;
+        team_.roster.send_control(before(distance), header,
+                                  failure ? ucs::Bytes() : records.first(share));
         if (!failure)
-            failure = hear(group, before(size - distance), note,
-                           records.subspan(distance * record, share), deadline);
+            failure = receive_round(group, before(size - distance), header,
+                                    records.subspan(distance * record, share), deadline);
     }
-    // The caller may go off to compute, and a note that is queued would wait for it.
+    // The caller may go off to compute, and a control message that is queued would wait for it.
     for (std::size_t distance = 1; distance < size; distance *= 2)
         team_.wait_until(deadline, [&member = before(distance)] {
-            return member.notes_unsent == 0 || member.is_lost();
+            return member.unsent_controls == 0 || member.is_lost();
         });
     end(group, !failure);
     return failure;
@@ -149,38 +154,39 @@ void Collectives::end(Group& group, bool succeeded) {
     if (succeeded)
         group.last_success = group.begun;
     if (!questions_.empty())
-        std::erase_if(questions_, [&](const Note& question) {
+        std::erase_if(questions_, [&](const ControlHeader& question) {
             const Member* asker =
                 question.group == group.id ? group.find(question.sender) : nullptr;
             return asker != nullptr && try_to_answer(*team_.roster.get(asker->id), question);
         });
 }
 
-bool Collectives::try_to_answer(Member& asker, const Note& question) noexcept {
+bool Collectives::try_to_answer(Member& asker, const ControlHeader& question) noexcept {
     const auto known = groups_.find(question.group);
     if (known == groups_.end() || known->second->ended < question.serial)
         return false;
     const bool succeeded = known->second->last_success == question.serial;
-    team_.roster.tell(asker, {.group = question.group,
-                              .serial = question.serial,
-                              .kind = Note::Kind::answer,
-                              .status = succeeded ? UCS_OK : UCS_ERR_CONNECTION_RESET});
+    team_.roster.send_control(asker, {.group = question.group,
+                                      .serial = question.serial,
+                                      .kind = ControlHeader::Kind::answer,
+                                      .status = succeeded ? UCS_OK : UCS_ERR_CONNECTION_RESET});
     return true;
 }
 
-bool Collectives::has_anyone_succeeded(Group& group) {
-    Note note{.group = group.id, .serial = group.begun, .kind = Note::Kind::question};
+bool Collectives::has_any_member_succeeded(Group& group) {
+    ControlHeader header{
+        .group = group.id, .serial = group.begun, .kind = ControlHeader::Kind::question};
     for (const std::shared_ptr<Member>& member : group.members)
-        team_.roster.tell(*member, note);
-    note.kind = Note::Kind::answer;
+        team_.roster.send_control(*member, header);
+    header.kind = ControlHeader::Kind::answer;
     bool succeeded = false;
     for (const std::shared_ptr<Member>& member : group.members) {
-        std::optional<Letter> answer;
+        std::optional<ControlMessage> answer;
         team_.wait_until(ucs::never, [&] {
-            return (answer = take_letter(*member, note)) || group.retired ||
+            return (answer = take_message(*member, header)) || group.retired ||
                    silence_of(*member, group);
         });
-        succeeded = succeeded || (answer && answer->note.status == UCS_OK) ||
+        succeeded = succeeded || (answer && answer->header.status == UCS_OK) ||
                     left_after_success(*member, group);
     }
     return succeeded;
@@ -189,11 +195,11 @@ bool Collectives::has_anyone_succeeded(Group& group) {
 Failure Collectives::barrier(Group& group, Failure failure, ucs::Time deadline) {
     if (!failure && team_.roster.any_lost() != nullptr)
         failure = first_loss_in(group);
-    // Nobody can succeed without us.
+    // If we enter with a failure, nobody can succeed, and there is no need to ask.
     const bool doomed = static_cast<bool>(failure);
-    failure = run_rounds(group, Note::Kind::arrival, {}, failure, deadline);
+    failure = run_rounds(group, ControlHeader::Kind::arrival, {}, failure, deadline);
     if (!failure || doomed || failure.culprit == 0 || deadline != ucs::never ||
-        !has_anyone_succeeded(group))
+        !has_any_member_succeeded(group))
         return failure;
     group.last_success = group.begun;
     return {};
@@ -202,11 +208,12 @@ Failure Collectives::barrier(Group& group, Failure failure, ucs::Time deadline) 
 // A member answers the question only once the collective has ended there.
 void Collectives::await_survivors(Group& group) {
     if (group.last_success != group.begun)
-        has_anyone_succeeded(group);
+        has_any_member_succeeded(group);
 }
 
 Failure Collectives::allgather(Group& group, std::span<std::byte> records) {
-    return run_rounds(group, Note::Kind::records, records, first_loss_in(group), ucs::never);
+    return run_rounds(group, ControlHeader::Kind::records, records, first_loss_in(group),
+                      ucs::never);
 }
 
 void Collectives::raise(const Group& group, const Failure& failure) {
@@ -226,13 +233,13 @@ void Collectives::raise(const Group& group, const Failure& failure) {
                      member.id, ucs_status_string(failure.status));
 }
 
-void Collectives::on_note(Member& sender, const Note& note, ucs::Bytes payload) {
-    if (!retired_.empty() && retired_.contains(note.group))
+void Collectives::on_control(Member& sender, const ControlHeader& header, ucs::Bytes payload) {
+    if (!retired_.empty() && retired_.contains(header.group))
         return;
-    if (note.kind != Note::Kind::question)
-        sender.inbox.push_back({note, {payload.begin(), payload.end()}});
-    else if (!try_to_answer(sender, note))
-        questions_.push_back(note);
+    if (header.kind != ControlHeader::Kind::question)
+        sender.inbox.push_back({header, {payload.begin(), payload.end()}});
+    else if (!try_to_answer(sender, header))
+        questions_.push_back(header);
 }
 
 std::vector<Outcome> Collectives::retire_groups_of(const Member& member) {
@@ -245,11 +252,14 @@ std::vector<Outcome> Collectives::retire_groups_of(const Member& member) {
         }
     }
     whole_.reset();
-    const auto is_retired = [&](const Note& note) { return retired_.contains(note.group); };
+    const auto is_retired = [&](const ControlHeader& header) {
+        return retired_.contains(header.group);
+    };
     std::erase_if(groups_, [](const auto& entry) { return entry.second->retired; });
     std::erase_if(questions_, is_retired);
     for (const std::shared_ptr<Member>& other : team_.roster.members())
-        std::erase_if(other->inbox, [&](const Letter& letter) { return is_retired(letter.note); });
+        std::erase_if(other->inbox,
+                      [&](const ControlMessage& message) { return is_retired(message.header); });
     return outcomes;
 }
 

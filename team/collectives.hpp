@@ -15,17 +15,20 @@ struct Group {
     GroupId id = 0;
     Members members; ///< in ascending order of id
     std::size_t rank = 0;
+
+    // Serials of its collectives, which count from one.
     std::uint64_t begun = 0;
     std::uint64_t ended = 0;
     std::uint64_t last_success = 0;
-    bool busy = false;    ///< a thread is in a collective
-    bool retired = false; ///< one of the members has been removed
+
+    bool busy = false;    ///< A `GroupLock` holds it.
+    bool retired = false; ///< One of the members has been removed.
 };
 
-/// Barriers and allgathers. In round `r`, each member tells the one `2^r` places before it and
-/// hears from the one as far behind, so after a logarithmic number of rounds all have heard of all.
+/// Barriers and allgathers, by dissemination. It owns the groups. In round `r`, each member sends
+/// to the one `2^r` ranks before it, and receives from the one `2^r` ranks after it.
 ///
-/// A member that fails to hear passes the failure on in its remaining rounds. It may have been the
+/// A member whose receive fails passes the failure on in its remaining rounds. It may have been the
 /// only one, if a peer died halfway, so it then asks the others and takes any success for its own.
 ///
 /// Every call needs the team's lock, and may throw `ucs::Error` or `std::bad_alloc`.
@@ -40,12 +43,12 @@ public:
     };
 
     /// A thread's hold on a group, for one collective call.
-    class Turn {
+    class GroupLock {
     public:
-        explicit Turn(std::shared_ptr<Group> group);
-        ~Turn() { group_->busy = false; }
-        Turn(const Turn&) = delete;
-        Turn& operator=(const Turn&) = delete;
+        explicit GroupLock(std::shared_ptr<Group> group);
+        ~GroupLock() { group_->busy = false; }
+        GroupLock(const GroupLock&) = delete;
+        GroupLock& operator=(const GroupLock&) = delete;
 
         Group& operator*() const noexcept { return *group_; }
         Group* operator->() const noexcept { return group_.get(); }
@@ -56,7 +59,7 @@ public:
 
     explicit Collectives(Team& team) noexcept : team_(team) {}
 
-    /// Without a list, the whole team.
+    /// The group of those members, or of the whole team if `ids` is null.
     std::shared_ptr<Group> group(const weft_member_t* ids, std::size_t count);
 
     /// Succeeds for all members that live, or for none. It fails if any enters with a failure.
@@ -72,24 +75,25 @@ public:
     /// Throws the error that names the cause, and takes the culprit for lost.
     [[noreturn]] void raise(const Group& group, const Failure& failure);
 
-    void on_note(Member& sender, const Note& note, ucs::Bytes payload);
+    // For the roster.
+    void on_control(Member& sender, const ControlHeader& header, ucs::Bytes payload);
     void on_addition() noexcept { whole_.reset(); }
     std::vector<Outcome> retire_groups_of(const Member& member);
 
 private:
-    Failure run_rounds(Group& group, Note::Kind kind, std::span<std::byte> records, Failure failure,
-                       ucs::Time deadline);
-    Failure hear(Group& group, Member& from, const Note& expected, std::span<std::byte> records,
-                 ucs::Time deadline);
-    bool has_anyone_succeeded(Group& group);
+    Failure run_rounds(Group& group, ControlHeader::Kind kind, std::span<std::byte> records,
+                       Failure failure, ucs::Time deadline);
+    Failure receive_round(Group& group, Member& from, const ControlHeader& expected,
+                          std::span<std::byte> records, ucs::Time deadline);
+    bool has_any_member_succeeded(Group& group);
     void end(Group& group, bool succeeded);
-    bool try_to_answer(Member& asker, const Note& question) noexcept;
+    bool try_to_answer(Member& asker, const ControlHeader& question) noexcept;
 
     Team& team_;
     std::shared_ptr<Group> whole_;
     std::unordered_map<GroupId, std::shared_ptr<Group>> groups_;
     std::unordered_set<GroupId> retired_;
-    std::vector<Note> questions_; ///< about collectives that have not ended here
+    std::vector<ControlHeader> questions_; ///< about collectives that have not ended here
 };
 
 } // namespace weft::team

@@ -22,22 +22,23 @@ CompletionThread::~CompletionThread() {
 
 void CompletionThread::run() noexcept {
     using namespace std::chrono_literals;
+    using State = Team::ThreadState;
     ucp_worker_h worker = team_.worker();
     for (ucs::Time last_event = ucs::now(); !stopping_;) {
         std::unique_lock lock(team_);
-        team_.thread_asleep_ = false;
-        if (std::exchange(team_.polled_, false)) {
+        if (std::exchange(team_.thread_state_, State::polling) == State::standing_by) {
             lock.unlock();
             std::this_thread::sleep_for(200us);
             continue;
         }
-        team_.roster.heed_notices();
+        team_.roster.check_notices();
         if (ucp_worker_progress(worker) != 0)
             last_event = ucs::now();
-        // Arming takes the signal, so the reason for one is looked at afterwards.
+        // Arming consumes a pending signal, so `stopping_` is checked after it.
         const bool asleep =
             ucs::now() - last_event > 50us && ucp_worker_arm(worker) == UCS_OK && !stopping_;
-        team_.thread_asleep_ = asleep;
+        if (asleep)
+            team_.thread_state_ = State::asleep;
         lock.unlock();
         if (pollfd event{event_fd_, POLLIN, 0}; asleep)
             ::poll(&event, 1, -1);

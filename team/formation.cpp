@@ -54,15 +54,15 @@ OwnedConfig read_config(const weft_team_options_t& given) {
     return config;
 }
 
-void check_secret(const TeamOptions& options, const Site& site) {
-    if (options.secret.empty() && !options.needs_no_secret && !site.is_loopback())
+void check_secret(const TeamOptions& options, const HostPort& host_port) {
+    if (options.secret.empty() && !options.needs_no_secret && !host_port.is_loopback())
         throw ucs::Error(UCS_ERR_INVALID_PARAM,
                          "{} is beyond loopback, where anybody could get into the team; give it a "
                          "secret, or set WEFT_TEAM_NO_SECRET",
-                         site.to_string());
+                         host_port.to_string());
 }
 
-/// The entries that count: for a newcomer, only its own.
+/// Parses and checks the table. A newcomer keeps only its own entry.
 Table read_table(const weft_team_options_t& given, TeamOptions& options) {
     Table table = parse_table(text_of(given.table));
     const bool joins = (given.flags & WEFT_TEAM_JOIN) != 0;
@@ -72,11 +72,11 @@ Table read_table(const weft_team_options_t& given, TeamOptions& options) {
                          given.id);
     if (joins)
         table = Table{*own};
-    const Site& home = table.at(given.id);
+    const HostPort& home = table.at(given.id);
     options.processes_on_host = 0;
-    for (const auto& [id, site] : table) {
-        check_secret(options, site);
-        options.processes_on_host += site.host == home.host ? 1 : 0;
+    for (const auto& [id, host_port] : table) {
+        check_secret(options, host_port);
+        options.processes_on_host += host_port.host == home.host ? 1 : 0;
     }
     return table;
 }
@@ -107,37 +107,38 @@ void enter_as_guest(Team& team, const Table& table, weft_member_t id, bool joins
         team.roster.say_hello();
 }
 
-/// A hello or a roster must not wait for our next call.
-void deliver_notes(Team& team, ucs::Time deadline) {
+/// Waits until the control messages have been sent, since the program may not poll again soon.
+void deliver_controls(Team& team, ucs::Time deadline) {
     // By value, as other threads may change the team meanwhile.
     for (const std::shared_ptr<Member>& member : Members(team.roster.members()))
-        team.wait_until(deadline, [&] { return member->notes_unsent == 0 || member->is_lost(); });
+        team.wait_until(deadline,
+                        [&] { return member->unsent_controls == 0 || member->is_lost(); });
 }
 
-/// False if that has become `needless`.
-bool call_newcomer(Team& team, weft_member_t id, const Site& site,
+/// Calls a newcomer and tells the others how that ended. False if `needless` became true first.
+bool call_newcomer(Team& team, weft_member_t id, const HostPort& host_port,
                    const std::function<bool()>& needless) {
     const auto in_time = [&] { return ucs::later(ucs::now(), team.options().time_limit); };
     std::optional<std::vector<Roster::Entry>> entry;
     try {
-        entry = call_guests(team, {{id, site}}, in_time(), needless);
+        entry = call_guests(team, {{id, host_port}}, in_time(), needless);
         if (!entry)
             return false;
         team.roster.admit(*entry);
     } catch (const ucs::Error& error) {
         team.roster.announce_admission(id, error.status());
-        deliver_notes(team, in_time());
+        deliver_controls(team, in_time());
         throw;
     }
     team.roster.send_roster(*entry);
     team.roster.announce_admission(id, UCS_OK);
-    deliver_notes(team, in_time());
+    deliver_controls(team, in_time());
     return true;
 }
 
-/// Proves that all are there, and reach those that they need first.
-void meet(Team& team, ucs::Time deadline) {
-    const Collectives::Turn group(team.collectives.group(nullptr, 0));
+/// The first barrier. It shows that all members are there, and can reach their partners in it.
+void first_barrier(Team& team, ucs::Time deadline) {
+    const Collectives::GroupLock group(team.collectives.group(nullptr, 0));
     const Collectives::Failure failure = team.collectives.barrier(*group, {}, deadline);
     if (!failure)
         return;
@@ -174,9 +175,9 @@ std::unique_ptr<Team> create_team(const weft_team_options_t& given) {
         gather_as_lowest(*team, table, deadline);
     else
         enter_as_guest(*team, table, given.id, joins, deadline);
-    deliver_notes(*team, deadline);
+    deliver_controls(*team, deadline);
     if (!joins)
-        meet(*team, deadline);
+        first_barrier(*team, deadline);
     if (team->has_thread())
         team->start_thread();
     return team;
@@ -187,8 +188,8 @@ void add_member(Team& team, weft_member_t id, std::string_view address) {
     if (id == WEFT_ANY_MEMBER || roster.find(id) != nullptr)
         throw ucs::Error(UCS_ERR_ALREADY_EXISTS,
                          "the id {} is taken; choose another, or remove that member first", id);
-    const Site site = Site::parse(address);
-    check_secret(team.options(), site);
+    const HostPort host_port = HostPort::parse(address);
+    check_secret(team.options(), host_port);
 
     // The lowest member that lives calls the newcomer, and the others take its word for the
     // outcome. If it dies, the next one takes over, unless that has returned already; hence the
@@ -202,8 +203,8 @@ void add_member(Team& team, weft_member_t id, std::string_view address) {
         return outcome || (outcome = roster.take_admission(id, has_changed_hands()));
     };
     const Member* const first_caller = caller();
-    for (ucs::Time deadline = ucs::never; !is_decided(); team.nap()) {
-        if (caller() == &roster.self() && call_newcomer(team, id, site, is_decided))
+    for (ucs::Time deadline = ucs::never; !is_decided(); team.poll_and_sleep()) {
+        if (caller() == &roster.self() && call_newcomer(team, id, host_port, is_decided))
             return;
         if (caller() == first_caller)
             deadline = ucs::later(ucs::now(), 2 * team.options().time_limit);

@@ -140,8 +140,7 @@ void Regions::exchange(Group& group, Region* region, std::exception_ptr own_erro
                              "member {} gave a size of {} and this one {}; all must give the same",
                              member.id, part.size, region->size);
         // Another thread may have removed it meanwhile.
-        if (const auto* current = team_.roster.find(member.id);
-            !current || current->get() != &member)
+        if (member.state == Member::State::removed)
             continue;
         holders.push_back(member.is_lost()
                               ? Region::Holder{member.id, part.address, {}}
@@ -189,7 +188,7 @@ void Regions::release(const void* base) {
     std::vector<weft_member_t> ids{team_.roster.self().id};
     for (const Region::Holder& holder : region->holders)
         ids.push_back(holder.id);
-    const Collectives::Turn group(team_.collectives.group(ids.data(), ids.size()));
+    const Collectives::GroupLock group(team_.collectives.group(ids.data(), ids.size()));
     try {
         team_.barrier(*group);
     } catch (...) {

@@ -50,7 +50,8 @@ struct Region {
     std::vector<Holder> holders; ///< in ascending order of id, and all in the roster
 };
 
-/// The team's symmetric memory. Every call needs the team's lock, and throws `ucs::Error`.
+/// The team's symmetric memory. It owns the regions. Every call needs the team's lock, and throws
+/// `ucs::Error`.
 class Regions {
 public:
     explicit Regions(Team& team) noexcept : team_(team) {}
@@ -82,7 +83,7 @@ public:
     void* at(const void* base, std::size_t offset, std::size_t length) const;
     void* local_address(const Member& member, std::uint64_t remote) const;
 
-    /// It has been removed.
+    /// Drops the keys of a member that has been removed.
     void forget(Member& member) noexcept;
 
 private:

@@ -3,37 +3,40 @@
 #include "team/team.hpp"
 #include "ucs/log.hpp"
 
+#include <cassert>
+
 namespace weft::team {
 
 namespace {
 
-constexpr unsigned note_id = 0;
+constexpr unsigned control_am_id = 0;
 
 // A member's device writes to our regions until its channel has ended. If it is running, its
 // service thread confirms that at once. If it is stopped, our hang-up is waiting for it by the time
 // that a removal returns, and it polls before its next operation, which is later than
-// `catch_up_interval`.
+// `longest_poll_gap`.
 constexpr ucs::Duration rdma_removal_time = std::chrono::seconds(1);
-constexpr ucs::Duration catch_up_interval = rdma_removal_time / 4;
+constexpr ucs::Duration longest_poll_gap = rdma_removal_time / 4;
 
-// Other members may keep a worker busy for ever.
+// Draining needs a limit, since other members may keep the worker busy for ever.
 constexpr unsigned most_draining_polls = 256;
 
 constexpr auto id_of = [](const std::shared_ptr<Member>& member) { return member->id; };
 
-void append_card(std::vector<std::byte>& bytes, const Card& card, ucs::Bytes address) {
-    append(bytes, Card{card.incarnation, card.id, static_cast<std::uint32_t>(address.size())});
+void append_member(std::vector<std::byte>& bytes, const MemberInfo& info, ucs::Bytes address) {
+    append(bytes,
+           MemberInfo{info.incarnation, info.id, static_cast<std::uint32_t>(address.size())});
     bytes.insert(bytes.end(), address.begin(), address.end());
 }
 
 template <class Visit>
-void for_each_card(ucs::Bytes bytes, Visit&& visit) {
+void for_each_member(ucs::Bytes bytes, Visit&& visit) {
     while (!bytes.empty()) {
-        const std::optional<Card> card = take<Card>(bytes);
-        if (!card || card->address_size > bytes.size() || card->id == WEFT_ANY_MEMBER)
+        const std::optional<MemberInfo> info = take<MemberInfo>(bytes);
+        if (!info || info->address_size > bytes.size() || info->id == WEFT_ANY_MEMBER)
             throw ucs::Error(UCS_ERR_IO_ERROR, "a list of members is malformed");
-        visit(*card, std::vector(bytes.begin(), bytes.begin() + card->address_size));
-        bytes = bytes.subspan(card->address_size);
+        visit(*info, std::vector(bytes.begin(), bytes.begin() + info->address_size));
+        bytes = bytes.subspan(info->address_size);
     }
 }
 
@@ -43,7 +46,7 @@ Roster::Roster(Team& team) : team_(team) {
     const ucp_am_handler_param_t handler{.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID |
                                                        UCP_AM_HANDLER_PARAM_FIELD_CB |
                                                        UCP_AM_HANDLER_PARAM_FIELD_ARG,
-                                         .id = note_id,
+                                         .id = control_am_id,
                                          .cb = on_message,
                                          .arg = this};
     check(ucp_worker_set_am_recv_handler(team.worker(), &handler));
@@ -52,17 +55,18 @@ Roster::Roster(Team& team) : team_(team) {
     self_->address = std::move(address);
 }
 
-Status Roster::on_message(void* roster, const void* header, std::size_t header_size, void* data,
-                          std::size_t size, const ucp_am_recv_param_t* param) noexcept {
+Status Roster::on_message(void* roster, const void* header_bytes, std::size_t header_size,
+                          void* data, std::size_t size, const ucp_am_recv_param_t* param) noexcept {
     auto& self = *static_cast<Roster*>(roster);
-    const auto note = ucs::read_as<Note>({static_cast<const std::byte*>(header), header_size});
-    if (!note || (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0)
+    const auto header =
+        ucs::read_as<ControlHeader>({static_cast<const std::byte*>(header_bytes), header_size});
+    if (!header || (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0)
         return UCS_OK;
     try {
-        self.on_note(*note, {static_cast<const std::byte*>(data), size});
+        self.on_control(*header, {static_cast<const std::byte*>(data), size});
     } catch (const std::exception& error) {
         WEFT_LOG(error, "giving up on a member of the team: {}", error.what());
-        if (const auto sender = self.known_.find(note->sender); sender != self.known_.end())
+        if (const auto sender = self.known_.find(header->sender); sender != self.known_.end())
             self.lose(*sender->second, UCS_ERR_IO_ERROR);
     }
     return UCS_OK;
@@ -119,10 +123,11 @@ void Roster::admit(std::span<const Entry> entries) {
         if (find(entry.id) != nullptr)
             continue;
         const std::shared_ptr<Member>& member = record_of(PaddedAddress(entry.address).worker_id());
-        if (member->id != WEFT_ANY_MEMBER && member->id != entry.id)
+        if (member->state != Member::State::unadmitted)
             throw ucs::Error(UCS_ERR_INVALID_PARAM, "members {} and {} are the same process",
                              member->id, entry.id);
         member->id = entry.id;
+        member->state = Member::State::admitted;
         member->address = entry.address;
         if (entry.lost)
             member->status = UCS_ERR_CONNECTION_RESET;
@@ -132,13 +137,13 @@ void Roster::admit(std::span<const Entry> entries) {
             ++lost_count_;
             team_.transfers.end_receives(*member);
         }
-        greeters_.erase(entry.id);
-        correct_beliefs(*member);
+        hello_senders_.erase(entry.id);
+        report_removals(*member);
     }
     team_.collectives.on_addition();
 }
 
-std::optional<Status> Roster::take_admission(weft_member_t id, bool instead) {
+std::optional<Status> Roster::take_admission(weft_member_t id, bool accept_hello) {
     for (auto next = admissions_.lower_bound(id); next != admissions_.end() && next->first == id;) {
         const auto [status, address] = std::move(admissions_.extract(next++).mapped());
         if (status != UCS_OK)
@@ -146,25 +151,25 @@ std::optional<Status> Roster::take_admission(weft_member_t id, bool instead) {
         if (!removed_.contains(PaddedAddress(address).worker_id()))
             return admit(std::array{Entry{id, address}}), UCS_OK;
     }
-    const auto greeter = greeters_.find(id);
-    if (!instead || greeter == greeters_.end())
+    const auto hello_sender = hello_senders_.find(id);
+    if (!accept_hello || hello_sender == hello_senders_.end())
         return std::nullopt;
-    return admit(std::array{Entry{id, record_of(greeter->second)->address}}), UCS_OK;
+    return admit(std::array{Entry{id, record_of(hello_sender->second)->address}}), UCS_OK;
 }
 
 void Roster::announce_admission(weft_member_t id, Status status) {
-    std::vector<std::byte> card;
-    append_card(card, {0, id}, status == UCS_OK ? get(id)->address : ucs::Bytes());
+    std::vector<std::byte> info;
+    append_member(info, {0, id}, status == UCS_OK ? get(id)->address : ucs::Bytes());
     for (const std::shared_ptr<Member>& member : members_)
         if (member.get() != self_ && member->id != id)
-            tell(*member, {.kind = Note::Kind::admission, .status = status}, card);
+            send_control(*member, {.kind = ControlHeader::Kind::admission, .status = status}, info);
 }
 
-// It may have been brought in by somebody who had yet to remove these.
-void Roster::correct_beliefs(Member& newcomer) noexcept {
-    for (const Incarnation believed : std::exchange(newcomer.believes_in, {}))
-        if (removed_.contains(believed))
-            tell(newcomer, {.subject = believed, .kind = Note::Kind::dropped});
+// A newcomer's roster may come from a member that had yet to make some of our removals.
+void Roster::report_removals(Member& newcomer) noexcept {
+    for (const Incarnation listed : std::exchange(newcomer.listed_members, {}))
+        if (removed_.contains(listed))
+            send_control(newcomer, {.subject = listed, .kind = ControlHeader::Kind::dropped});
 }
 
 void Roster::lose(Member& member, Status status) noexcept {
@@ -193,12 +198,16 @@ void Roster::remove(weft_member_t id) {
     for (const std::shared_ptr<Member>& other : members_) {
         other->dropped.erase(member->incarnation);
         if (other.get() != self_)
-            tell(*other, {.subject = member->incarnation, .kind = Note::Kind::dropped}, outcomes);
+            send_control(*other,
+                         {.subject = member->incarnation, .kind = ControlHeader::Kind::dropped},
+                         outcomes);
     }
 
     lost_count_ -= member->is_lost() ? 1 : 0;
     members_.erase(std::ranges::lower_bound(members_, id, {}, id_of));
     known_.erase(member->incarnation);
+    assert(member->state == Member::State::admitted);
+    member->state = Member::State::removed;
     if (!member->is_lost())
         member->status = UCS_ERR_CANCELED;
     member->unlink();
@@ -206,21 +215,22 @@ void Roster::remove(weft_member_t id) {
     team_.regions.forget(*member);
     weft_tag_discard(team_.worker(), member->tag());
     if (member->endpoint != nullptr)
-        shut_out(*member);
+        revoke(*member);
 }
 
-void Roster::shut_out(Member& member) {
+void Roster::revoke(Member& member) {
+    assert(member.state == Member::State::removed && member.accesses.empty());
     ucp_ep_h endpoint = std::exchange(member.endpoint, nullptr);
     const std::optional<RemoteNotices> its_notices = std::exchange(member.notices, std::nullopt);
     if (its_notices)
         its_notices->post(self_->incarnation);
     const ucp_request_param_t defaults{};
     Status status = UCS_OK;
-    // A member without keys can do no harm, and the queued note may be its only way to hear of its
-    // removal. So its connection stays.
-    if (its_notices || member.notes_unsent == 0) {
+    // A member without keys can do no harm, and the queued control message may be its only way to
+    // hear of its removal. So its connection stays.
+    if (its_notices || member.unsent_controls == 0) {
         const bool has_rdma = its_notices && (weft_ep_query_flags(endpoint) & WEFT_EP_RDMA) != 0;
-        // This pushes the note out of a transport that buffers.
+        // This pushes the control message out of a transport that buffers.
         free_request(ucp_ep_flush_nbx(endpoint, &defaults));
         status = weft_ep_revoke(endpoint);
         const ucs::Time end = ucs::now() + rdma_removal_time;
@@ -255,38 +265,38 @@ void Roster::read_notices() noexcept {
             lose(*member, UCS_ERR_REJECTED);
 }
 
-void Roster::catch_up() noexcept {
-    if (const ucs::Time now = ucs::coarse_now(); now - caught_up_at_ >= catch_up_interval) {
-        caught_up_at_ = now;
+void Roster::poll_if_overdue() noexcept {
+    if (const ucs::Time now = ucs::coarse_now(); now - drained_at_ >= longest_poll_gap) {
+        drained_at_ = now;
         drain();
     }
 }
 
 void Roster::send_roster(std::span<const Entry> newcomers) {
-    std::vector<std::byte> cards;
-    // The incarnation of one that is lost is left out, to say so.
+    std::vector<std::byte> infos;
+    // An incarnation of zero marks a lost member.
     for (const std::shared_ptr<Member>& member : members_)
-        append_card(cards, {member->is_lost() ? 0 : member->incarnation, member->id},
-                    member->address);
+        append_member(infos, {member->is_lost() ? 0 : member->incarnation, member->id},
+                      member->address);
     for (const Entry& newcomer : newcomers)
         if (newcomer.id != self_->id)
-            tell(*get(newcomer.id), {.kind = Note::Kind::roster}, cards);
+            send_control(*get(newcomer.id), {.kind = ControlHeader::Kind::roster}, infos);
 }
 
 void Roster::say_hello() {
-    std::vector<std::byte> cards;
+    std::vector<std::byte> infos;
     for (const std::shared_ptr<Member>& member : members_)
-        append_card(cards, {member->incarnation, member->id},
-                    member.get() == self_ ? member->address : ucs::Bytes());
+        append_member(infos, {member->incarnation, member->id},
+                      member.get() == self_ ? member->address : ucs::Bytes());
     for (const std::shared_ptr<Member>& member : members_)
         if (member.get() != self_)
-            tell(*member, {.kind = Note::Kind::hello}, cards);
+            send_control(*member, {.kind = ControlHeader::Kind::hello}, infos);
 }
 
-void Roster::tell(Member& member, Note note, ucs::Bytes payload) noexcept {
+void Roster::send_control(Member& member, ControlHeader header, ucs::Bytes payload) noexcept {
     if (member.endpoint == nullptr)
         return;
-    note.sender = self_->incarnation;
+    header.sender = self_->incarnation;
     Status status = UCS_ERR_NO_MEMORY;
     try {
         if (spare_outgoing_.empty())
@@ -300,13 +310,14 @@ void Roster::tell(Member& member, Note note, ucs::Bytes payload) noexcept {
         param.flags = UCP_AM_SEND_FLAG_EAGER | UCP_AM_SEND_FLAG_COPY_HEADER;
         param.cb.send = on_sent;
         param.user_data = &outgoing;
-        ucs_status_ptr_t posted = ucp_am_send_nbx(member.endpoint, note_id, &note, sizeof note,
-                                                  outgoing.payload.data(), payload.size(), &param);
+        ucs_status_ptr_t posted =
+            ucp_am_send_nbx(member.endpoint, control_am_id, &header, sizeof header,
+                            outgoing.payload.data(), payload.size(), &param);
         status = UCS_PTR_STATUS(posted);
         if (status == UCS_INPROGRESS) {
             outgoing.unlink();
             outgoing.to = member.shared_from_this();
-            ++member.notes_unsent;
+            ++member.unsent_controls;
         }
     } catch (const std::bad_alloc&) {
         WEFT_LOG(error, "out of memory for a message to member {} of the team", member.id);
@@ -322,50 +333,50 @@ void Roster::on_sent(void* request, Status status, void* outgoing) noexcept {
     Roster& roster = member->team.roster;
     sent.payload = std::vector<std::byte>();
     roster.spare_outgoing_.push_back(sent);
-    --member->notes_unsent;
+    --member->unsent_controls;
     if (status != UCS_OK && status != UCS_ERR_CANCELED)
         roster.lose(*member, status);
 }
 
-void Roster::on_note(const Note& note, ucs::Bytes payload) {
-    const auto known = known_.find(note.sender);
-    if (known == known_.end() && removed_.contains(note.sender))
+void Roster::on_control(const ControlHeader& header, ucs::Bytes payload) {
+    const auto known = known_.find(header.sender);
+    if (known == known_.end() && removed_.contains(header.sender))
         return;
-    Member& sender = known != known_.end() ? *known->second : *record_of(note.sender);
-    if (note.kind == Note::Kind::roster) {
+    Member& sender = known != known_.end() ? *known->second : *record_of(header.sender);
+    if (header.kind == ControlHeader::Kind::roster) {
         std::vector<Entry> entries;
-        for_each_card(payload, [&](const Card& card, std::vector<std::byte> address) {
-            entries.push_back({card.id, std::move(address), card.incarnation == 0});
+        for_each_member(payload, [&](const MemberInfo& info, std::vector<std::byte> address) {
+            entries.push_back({info.id, std::move(address), info.incarnation == 0});
         });
         received_ = std::move(entries);
-    } else if (note.kind == Note::Kind::hello) {
+    } else if (header.kind == ControlHeader::Kind::hello) {
         on_hello(sender, payload);
-    } else if (note.kind == Note::Kind::admission) {
-        for_each_card(payload, [&](const Card& card, std::vector<std::byte> address) {
-            admissions_.insert({card.id, {status_from(note.status), std::move(address)}});
+    } else if (header.kind == ControlHeader::Kind::admission) {
+        for_each_member(payload, [&](const MemberInfo& info, std::vector<std::byte> address) {
+            admissions_.insert({info.id, {status_from(header.status), std::move(address)}});
         });
-    } else if (note.kind != Note::Kind::dropped) {
-        team_.collectives.on_note(sender, note, payload);
-    } else if (note.subject == self_->incarnation) {
+    } else if (header.kind != ControlHeader::Kind::dropped) {
+        team_.collectives.on_control(sender, header, payload);
+    } else if (header.subject == self_->incarnation) {
         lose(sender, UCS_ERR_REJECTED);
-    } else if (!removed_.contains(note.subject)) {
-        std::vector<Outcome>& outcomes = sender.dropped[note.subject];
+    } else if (!removed_.contains(header.subject)) {
+        std::vector<Outcome>& outcomes = sender.dropped[header.subject];
         while (const std::optional<Outcome> outcome = take<Outcome>(payload))
             outcomes.push_back(*outcome);
     }
 }
 
 void Roster::on_hello(Member& sender, ucs::Bytes payload) {
-    const bool admitted = sender.id != WEFT_ANY_MEMBER;
-    for_each_card(payload, [&](const Card& card, std::vector<std::byte> address) {
-        sender.believes_in.push_back(card.incarnation);
-        if (card.incarnation == sender.incarnation && !admitted) {
+    const bool admitted = sender.state == Member::State::admitted;
+    for_each_member(payload, [&](const MemberInfo& info, std::vector<std::byte> address) {
+        sender.listed_members.push_back(info.incarnation);
+        if (info.incarnation == sender.incarnation && !admitted) {
             sender.address = std::move(address);
-            greeters_[card.id] = sender.incarnation;
+            hello_senders_[info.id] = sender.incarnation;
         }
     });
     if (admitted)
-        correct_beliefs(sender);
+        report_removals(sender);
 }
 
 } // namespace weft::team

@@ -11,8 +11,10 @@
 
 namespace weft::team {
 
-/// Who is in the team, as this member sees it, and the notes that pass between them. Every call
-/// needs the team's lock, and all but `lose` and `tell` throw `ucs::Error`.
+/// Who is in the team, as this member sees it, and the control messages between them. It owns
+/// the members and their endpoints, and passes collectives' messages to `Collectives`.
+///
+/// Every call needs the team's lock, and all but `lose` and `send_control` throw `ucs::Error`.
 class Roster {
 public:
     /// A member as a table, a launcher or another member describes it.
@@ -28,7 +30,7 @@ public:
     const Members& members() const noexcept { return members_; }
     Member& self() const noexcept { return *self_; }
 
-    /// Null if there is none.
+    /// Null if no member has that id.
     [[gnu::always_inline]] const std::shared_ptr<Member>* find(weft_member_t id) const noexcept {
         return id < members_.size() && members_[id]->id == id ? &members_[id] : search(id);
     }
@@ -45,43 +47,48 @@ public:
     void admit(std::span<const Entry> entries);
 
     /// How an addition has ended, once the member that called the newcomer has said. On success it
-    /// is admitted. In case that member has died before saying so, a hello may count `instead`.
-    std::optional<Status> take_admission(weft_member_t id, bool instead);
+    /// is admitted. With `accept_hello`, the newcomer's own hello counts too, for when that member
+    /// has died.
+    std::optional<Status> take_admission(weft_member_t id, bool accept_hello);
     void announce_admission(weft_member_t id, Status status);
 
     /// Once it returns, the member begins no access to our regions. It may give up the lock.
     void remove(weft_member_t id);
+
+    /// Ends all operations with the member, and fails later ones, with that status.
     void lose(Member& member, Status status) noexcept;
 
     /// Loses the members on this host that have removed this one. It comes before every operation
     /// and every poll.
-    void heed_notices() noexcept {
+    void check_notices() noexcept {
         if (notices.has_unread()) [[unlikely]]
             read_notices();
     }
 
     /// Comes before an operation that may go by RDMA, and polls if no such call has done so lately.
-    void catch_up() noexcept;
+    void poll_if_overdue() noexcept;
 
     RemovalNotices notices;
 
-    /// For a member that forms the team or brings a newcomer in, and for the others.
+    /// The member that has called the newcomers sends them the roster, and each takes it. One that
+    /// joins a running team then says hello to all.
     void send_roster(std::span<const Entry> newcomers);
     std::optional<std::vector<Entry>> take_roster() { return std::exchange(received_, {}); }
     void say_hello();
 
-    /// Never waits. A member that a note can't reach is lost.
-    void tell(Member& member, Note note, ucs::Bytes payload = {}) noexcept;
+    /// Never waits. A member that a control message can't reach is lost.
+    void send_control(Member& member, ControlHeader header, ucs::Bytes payload = {}) noexcept;
 
 private:
-    /// A note that UCP is sending, with the bytes that it needs until then.
+    /// A control message that UCP is sending, with the bytes that it needs until then.
     struct Outgoing : ucs::ListHook<> {
         std::shared_ptr<Member> to;
         std::vector<std::byte> payload;
     };
 
-    static Status on_message(void* roster, const void* header, std::size_t header_size, void* data,
-                             std::size_t size, const ucp_am_recv_param_t* param) noexcept;
+    static Status on_message(void* roster, const void* header_bytes, std::size_t header_size,
+                             void* data, std::size_t size,
+                             const ucp_am_recv_param_t* param) noexcept;
     static void on_sent(void* request, Status status, void* outgoing) noexcept;
 
     const std::shared_ptr<Member>* search(weft_member_t id) const noexcept;
@@ -90,19 +97,19 @@ private:
     void connect(Member& member);
     [[gnu::cold]] void read_notices() noexcept;
     void drain() noexcept;
-    void shut_out(Member& member);
-    void on_note(const Note& note, ucs::Bytes payload);
-    void correct_beliefs(Member& newcomer) noexcept;
+    void revoke(Member& member);
+    void on_control(const ControlHeader& header, ucs::Bytes payload);
+    void report_removals(Member& newcomer) noexcept;
     void on_hello(Member& sender, ucs::Bytes payload);
 
     Team& team_;
     Members members_;
     Member* self_ = nullptr;
     std::size_t lost_count_ = 0;
-    ucs::Time caught_up_at_{};
+    ucs::Time drained_at_{};
     std::unordered_map<Incarnation, std::shared_ptr<Member>> known_;
     std::unordered_set<Incarnation> removed_;
-    std::map<weft_member_t, Incarnation> greeters_;
+    std::map<weft_member_t, Incarnation> hello_senders_;
     std::multimap<weft_member_t, std::pair<Status, std::vector<std::byte>>> admissions_;
     std::optional<std::vector<Entry>> received_;
     std::deque<Outgoing> outgoing_;

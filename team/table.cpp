@@ -62,7 +62,7 @@ std::vector<std::string> entries_of(std::string_view text) {
 
 } // namespace
 
-Site Site::parse(std::string_view text) {
+HostPort HostPort::parse(std::string_view text) {
     text = ucs::config::unquoted(text);
     const std::size_t colon = text.rfind(':');
     std::string_view name = text.substr(0, colon);
@@ -81,7 +81,7 @@ Site Site::parse(std::string_view text) {
     return {ucs::config::lower_case(name), *number};
 }
 
-bool Site::is_loopback() const {
+bool HostPort::is_loopback() const {
     const std::vector<SocketAddress> literal = look_up(host, port, AI_NUMERICHOST);
     if (literal.empty())
         return false;
@@ -90,18 +90,18 @@ bool Site::is_loopback() const {
                           : std::memcmp(ip.data(), &in6addr_loopback, ip.size()) == 0;
 }
 
-std::vector<SocketAddress> Site::resolve() const {
+std::vector<SocketAddress> HostPort::resolve() const {
     return look_up(host, port, 0);
 }
 
-std::vector<SocketAddress> Site::to_listen_on() const {
+std::vector<SocketAddress> HostPort::to_listen_on() const {
     if (std::vector literal = look_up(host, port, AI_NUMERICHOST); !literal.empty())
         return literal;
     const std::array<std::byte, sizeof(in6_addr)> any{};
     return {{any, port}, {std::span(any).first(sizeof(in_addr)), port}};
 }
 
-std::string Site::to_string() const {
+std::string HostPort::to_string() const {
     const bool bracketed = host.find(':') != std::string::npos;
     return ucs::format("{}{}{}:{}", bracketed ? "[" : "", ucs::printable(host),
                        bracketed ? "]" : "", port);
@@ -118,8 +118,8 @@ Table parse_table(std::string_view text) {
                              "the table has {}; write each member as id=host:port, with an id "
                              "below {}",
                              ucs::quoted(entry), WEFT_ANY_MEMBER);
-        const Site site = Site::parse(address);
-        if (!table.emplace(*id, site).second || !sites.insert(site.to_string()).second)
+        const HostPort host_port = HostPort::parse(address);
+        if (!table.emplace(*id, host_port).second || !sites.insert(host_port.to_string()).second)
             throw ucs::Error(UCS_ERR_INVALID_PARAM,
                              "the table has the id or the address of {} twice; give each member "
                              "its own",

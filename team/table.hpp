@@ -12,8 +12,8 @@
 namespace weft::team {
 
 /// Where a member listens while it waits to be let in.
-struct Site {
-    static Site parse(std::string_view text);
+struct HostPort {
+    static HostPort parse(std::string_view text);
 
     /// Only `localhost` and such addresses count: other names may differ from host to host.
     bool is_loopback() const;
@@ -30,7 +30,7 @@ struct Site {
     std::uint16_t port = 0;
 };
 
-using Table = std::map<weft_member_t, Site>;
+using Table = std::map<weft_member_t, HostPort>;
 
 Table parse_table(std::string_view text);
 

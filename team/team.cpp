@@ -80,17 +80,17 @@ void Team::wait_for_lock() noexcept {
     --contenders_;
 }
 
-void Team::step_aside() noexcept {
+void Team::yield_lock() noexcept {
     unlock();
     ::sched_yield();
-    // One that naps would otherwise find the lock taken again, time after time.
+    // A contender sleeps between its tries, and would otherwise always find the lock taken again.
     for (const unsigned waiting = contenders_;
          waiting != 0 && contenders_ >= waiting && mutex_.is_free();)
         ::sched_yield();
     lock();
 }
 
-void Team::nap(int descriptor, short events) noexcept {
+void Team::poll_and_sleep(int descriptor, short events) noexcept {
     const bool busy = poll() != 0;
     unlock();
     pollfd wanted{descriptor, events, 0};

@@ -19,8 +19,9 @@ struct TeamOptions {
     bool needs_no_secret = false;
 };
 
-/// One member's side of a team: a worker of its own, and the parts below, which are functions over
-/// it. It is its own lock. A thread that waits keeps that and polls, until another wants it.
+/// One member's side of a team. It owns a UCP context, a worker, and the parts at its end, which
+/// reach each other through it. One lock, the team itself, guards all of that. A thread that waits
+/// keeps the lock and polls, until another thread wants it.
 class Team {
 public:
     /// It has no members yet, not even itself. Throws `ucs::Error`.
@@ -52,23 +53,23 @@ public:
     const SecretKey& callers_key();
 
     unsigned poll() noexcept {
-        polled_ = true;
         wake_thread();
-        roster.heed_notices();
+        thread_state_ = ThreadState::standing_by;
+        roster.check_notices();
         return ucp_worker_progress(worker());
     }
 
     void wake_thread() noexcept {
-        if (thread_asleep_) [[unlikely]] {
-            thread_asleep_ = false;
+        if (thread_state_ == ThreadState::asleep) [[unlikely]] {
+            thread_state_ = ThreadState::polling;
             ucp_worker_signal(worker());
         }
     }
 
-    /// For a thread that would otherwise take the lock again at once.
-    void admit_contenders() noexcept {
+    /// Lets threads that wait for the lock have it, for a caller that would take it again at once.
+    void yield_if_contended() noexcept {
         if (contenders_.load(std::memory_order_relaxed) != 0) [[unlikely]]
-            step_aside();
+            yield_lock();
     }
 
     /// Polls until `done`. False if the deadline comes first. Other threads get turns meanwhile.
@@ -78,27 +79,34 @@ public:
             if (idle != 0 && deadline != ucs::never && ucs::now() >= deadline)
                 return false;
             if (idle >= polls_before_yielding) [[unlikely]]
-                step_aside();
-            admit_contenders();
+                yield_lock();
+            yield_if_contended();
         }
         return true;
     }
 
-    /// For a wait that has no hurry: polls, and sleeps a little without the lock.
-    void nap(int descriptor = -1, short events = 0) noexcept;
+    /// Polls once. If nothing happened, waits up to 1 ms for the descriptor, without the lock.
+    void poll_and_sleep(int descriptor = -1, short events = 0) noexcept;
 
-    /// Flushes, and then has the barrier. Throws `ucs::Error`.
+    /// Flushes the group's members, and then runs a barrier. Throws `ucs::Error`.
     void barrier(Group& group);
 
 private:
     friend class CompletionThread;
 
-    // Some tens of microseconds. The member that is awaited may need this CPU.
+    /// What the completion thread does, if there is one.
+    enum class ThreadState {
+        polling,     ///< to `asleep` when idle, or to `standing_by` when the program polls
+        asleep,      ///< on the armed worker; to `polling` when woken
+        standing_by, ///< The program has polled since the thread last looked. To `polling`.
+    };
+
+    // These polls take some tens of microseconds. The member that is awaited may need this CPU.
     static constexpr unsigned polls_before_yielding = 4096;
 
     void close_endpoints() noexcept;
     void wait_for_lock() noexcept;
-    void step_aside() noexcept;
+    void yield_lock() noexcept;
 
     TeamOptions options_;
     std::optional<SecretKey> callers_key_;
@@ -107,8 +115,7 @@ private:
     OwnedWorker worker_;
     ucs::SpinLock mutex_;
     std::atomic<unsigned> contenders_ = 0;
-    bool polled_ = false;        ///< by the program, since the completion thread last looked
-    bool thread_asleep_ = false; ///< on the armed worker
+    ThreadState thread_state_ = ThreadState::polling;
     std::unique_ptr<CompletionThread> thread_;
 
 public:

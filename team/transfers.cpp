@@ -9,7 +9,7 @@ namespace weft::team {
 
 namespace {
 
-using OrderKind = Order::Kind;
+using WorkKind = WorkRequest::Kind;
 
 constexpr std::size_t largest_injection = 4 * ucs::KiB;
 
@@ -74,10 +74,10 @@ void end_receive(Operation& transfer, Status status, const ucp_tag_recv_info_t& 
     end_transfer(transfer, status);
 }
 
-[[gnu::always_inline]] inline ucs_status_ptr_t copy(ucp_ep_h endpoint, OrderKind kind,
+[[gnu::always_inline]] inline ucs_status_ptr_t copy(ucp_ep_h endpoint, WorkKind kind,
                                                     const Buffer& buffer, const Target& place,
                                                     const ucp_request_param_t& param) noexcept {
-    return kind == OrderKind::put
+    return kind == WorkKind::put
                ? ucp_put_nbx(endpoint, buffer.base, buffer.count, place.address, place.key, &param)
                : ucp_get_nbx(endpoint, buffer.base, buffer.count, place.address, place.key, &param);
 }
@@ -96,58 +96,58 @@ void check_mode(weft_how_t* how) {
 
 Transfers::Transfers(Team& team) : team_(team), inject_size_(inject_size_of(team.worker())) {}
 
-[[gnu::always_inline]] inline Transfers::Destination Transfers::route(const Order& order) {
-    if (order.buffer.base == nullptr && order.buffer.count != 0 && order.kind != OrderKind::atomic)
+[[gnu::always_inline]] inline Transfers::Destination Transfers::route(const WorkRequest& work) {
+    if (work.buffer.base == nullptr && work.buffer.count != 0 && work.kind != WorkKind::atomic)
         throw ucs::Error(UCS_ERR_INVALID_PARAM, "a buffer or a list of parts is a null pointer");
-    if (order.kind == OrderKind::receive && order.member == WEFT_ANY_MEMBER)
+    if (work.kind == WorkKind::receive && work.member == WEFT_ANY_MEMBER)
         return {};
-    Destination found{team_.roster.get(order.member).get(), {}, {}};
-    if (order.kind == OrderKind::put || order.kind == OrderKind::get)
-        if (const std::size_t length = length_of(order.buffer); length != 0)
-            found.place = team_.regions.target(*found.member, order.place, length);
-    if (order.atomic.size != 0 || order.kind == OrderKind::atomic) {
-        const std::size_t size = order.atomic.size;
-        if ((size != 4 && size != 8) || (ucs::address_of(order.word) & (size - 1)) != 0 ||
-            order.atomic.op >= UCP_ATOMIC_OP_LAST)
+    Destination found{team_.roster.get(work.member).get(), {}, {}};
+    if (work.kind == WorkKind::put || work.kind == WorkKind::get)
+        if (const std::size_t length = length_of(work.buffer); length != 0)
+            found.place = team_.regions.target(*found.member, work.place, length);
+    if (work.atomic.size != 0 || work.kind == WorkKind::atomic) {
+        const std::size_t size = work.atomic.size;
+        if ((size != 4 && size != 8) || (ucs::address_of(work.word) & (size - 1)) != 0 ||
+            work.atomic.op >= UCP_ATOMIC_OP_LAST)
             throw ucs::Error(UCS_ERR_INVALID_PARAM,
                              "operation {} on {} bytes at {} is not possible; use one of the API's "
                              "on an aligned word of 4 or 8 bytes",
-                             static_cast<unsigned>(order.atomic.op), size, order.word);
-        found.word = team_.regions.target(*found.member, order.word, size);
+                             static_cast<unsigned>(work.atomic.op), size, work.word);
+        found.word = team_.regions.target(*found.member, work.word, size);
     }
     return found;
 }
 
-/// Does an order that needs only shared memory inside the call, with no batch and no copy of its
-/// bytes. Gives `UCS_ERR_NO_RESOURCE` if it must be posted. A put whose signal can't follow at once
-/// is then written a second time.
-[[gnu::always_inline]] inline Status Transfers::try_at_once(const Order& order,
+/// Does a work request that needs only shared memory inside the call, with no batch and no copy of
+/// its bytes. Gives `UCS_ERR_NO_RESOURCE` if it must be posted. A put whose signal can't follow at
+/// once is then written a second time.
+[[gnu::always_inline]] inline Status Transfers::try_at_once(const WorkRequest& work,
                                                             const Destination& route) noexcept {
-    if (order.kind == OrderKind::receive || route.member->is_lost() || order.buffer.is_iov)
+    if (work.kind == WorkKind::receive || route.member->is_lost() || work.buffer.is_iov)
         return UCS_ERR_NO_RESOURCE;
     ucp_ep_h endpoint = route.member->endpoint;
-    if (order.kind == OrderKind::send)
+    if (work.kind == WorkKind::send)
         return route.member->sends_in_place
-                   ? UCS_PTR_RAW_STATUS(ucp_tag_send_nbx(endpoint, order.buffer.base,
-                                                         order.buffer.count,
+                   ? UCS_PTR_RAW_STATUS(ucp_tag_send_nbx(endpoint, work.buffer.base,
+                                                         work.buffer.count,
                                                          team_.roster.self().tag(), &only_at_once))
                    : UCS_ERR_NO_RESOURCE;
 
-    const bool has_bytes = order.kind != OrderKind::atomic && order.buffer.count != 0;
-    const bool has_atomic = order.atomic.size != 0;
+    const bool has_bytes = work.kind != WorkKind::atomic && work.buffer.count != 0;
+    const bool has_atomic = work.atomic.size != 0;
     if ((has_bytes && !route.place.is_mapped) || (has_atomic && !route.word.is_mapped))
         return UCS_ERR_NO_RESOURCE;
     ucs_status_ptr_t result =
-        has_bytes ? copy(endpoint, order.kind, order.buffer, route.place, only_at_once) : nullptr;
+        has_bytes ? copy(endpoint, work.kind, work.buffer, route.place, only_at_once) : nullptr;
     if (result == nullptr && has_atomic)
-        result = weft_atomic_nbx(endpoint, &order.atomic, route.word.address, route.word.key,
+        result = weft_atomic_nbx(endpoint, &work.atomic, route.word.address, route.word.key,
                                  &only_at_once);
     return UCS_PTR_RAW_STATUS(result);
 }
 
-/// Copies what the caller needn't keep: a list of parts, and bytes that can be injected.
-Buffer Transfers::keep(Operation& transfer, const Order& order) const {
-    Buffer buffer = order.buffer;
+/// Copies what the caller needn't keep after the call: a list of parts, and bytes to inject.
+Buffer Transfers::keep(Operation& transfer, const WorkRequest& work) const {
+    Buffer buffer = work.buffer;
     const ucp_dt_iov_t whole{buffer.base, buffer.count};
     const bool listed = buffer.is_iov;
     const std::span parts(listed ? static_cast<const ucp_dt_iov_t*>(buffer.base) : &whole,
@@ -158,7 +158,7 @@ Buffer Transfers::keep(Operation& transfer, const Order& order) const {
     };
     if (transfer.batch->mode == WEFT_BLOCKING)
         return buffer;
-    if ((order.kind == OrderKind::put || order.kind == OrderKind::send) &&
+    if ((work.kind == WorkKind::put || work.kind == WorkKind::send) &&
         transfer.result.length <= inject_size_ && std::ranges::all_of(parts, is_readable)) {
         transfer.injected.clear();
         for (const ucp_dt_iov_t& part : parts) {
@@ -174,30 +174,30 @@ Buffer Transfers::keep(Operation& transfer, const Order& order) const {
     return buffer;
 }
 
-void Transfers::start(Operation& transfer, const Order& order, const Destination& route) {
-    transfer.result.length = length_of(order.buffer);
-    if (const Status status = try_at_once(order, route); status != UCS_ERR_NO_RESOURCE)
+void Transfers::start(Operation& transfer, const WorkRequest& work, const Destination& route) {
+    transfer.result.length = length_of(work.buffer);
+    if (const Status status = try_at_once(work, route); status != UCS_ERR_NO_RESOURCE)
         return end_transfer(transfer, status);
-    const Buffer buffer = keep(transfer, order);
-    if (order.kind == OrderKind::receive)
+    const Buffer buffer = keep(transfer, work);
+    if (work.kind == WorkKind::receive)
         return start_receive(transfer, buffer, route.member);
     if (route.member->is_lost())
         return end_transfer(transfer, route.member->status);
 
     ucp_ep_h endpoint = route.member->endpoint;
     const ucp_request_param_t param = reporting_to(transfer, buffer);
-    if (order.kind == OrderKind::send)
+    if (work.kind == WorkKind::send)
         return follow(transfer, ucp_tag_send_nbx(endpoint, buffer.base, buffer.count,
                                                  team_.roster.self().tag(), &param));
     unflushed_.push_back(*route.member);
     route.member->accesses.push_back(transfer);
     const auto post_atomic = [&] {
-        return weft_atomic_nbx(endpoint, &order.atomic, route.word.address, route.word.key, &param);
+        return weft_atomic_nbx(endpoint, &work.atomic, route.word.address, route.word.key, &param);
     };
-    if (order.kind == OrderKind::atomic)
+    if (work.kind == WorkKind::atomic)
         return follow(transfer, post_atomic());
-    ucs_status_ptr_t posted = copy(endpoint, order.kind, buffer, route.place, param);
-    if (order.atomic.size != 0 && !UCS_PTR_IS_ERR(posted)) {
+    ucs_status_ptr_t posted = copy(endpoint, work.kind, buffer, route.place, param);
+    if (work.atomic.size != 0 && !UCS_PTR_IS_ERR(posted)) {
         ++transfer.requests;
         follow(transfer, post_atomic());
     }
@@ -256,25 +256,25 @@ void Transfers::end_receives(Member& lost) noexcept {
         cancel(*receive, lost.status, lost.id);
 }
 
-Status Transfers::post(const Order& order, weft_how_t* how, weft_completion_t* result) {
+Status Transfers::post(const WorkRequest& work, weft_how_t* how, weft_completion_t* result) {
     check_mode(how);
-    team_.roster.heed_notices();
-    const Destination found = route(order);
+    team_.roster.check_notices();
+    const Destination found = route(work);
     const bool unrecorded =
         how == nullptr || how->mode == WEFT_BLOCKING || how->mode == WEFT_COUNTED;
-    const Status at_once = unrecorded ? try_at_once(order, found) : UCS_ERR_NO_RESOURCE;
+    const Status at_once = unrecorded ? try_at_once(work, found) : UCS_ERR_NO_RESOURCE;
     if (at_once == UCS_OK) [[likely]]
         return UCS_OK;
 
     if (found.place.key != nullptr || found.word.key != nullptr)
-        team_.roster.catch_up();
+        team_.roster.poll_if_overdue();
     Batch& batch = team_.batches.open(how, 1);
     Operation& transfer = batch.transfers.front();
     transfer.result.id = how != nullptr ? how->id : 0;
-    transfer.result.member = order.member;
+    transfer.result.member = work.member;
     try {
         if (at_once == UCS_ERR_NO_RESOURCE)
-            start(transfer, order, found);
+            start(transfer, work, found);
         else
             end_transfer(transfer, at_once);
     } catch (const std::bad_alloc&) {
@@ -289,10 +289,10 @@ Status Transfers::post(const Order& order, weft_how_t* how, weft_completion_t* r
 }
 
 Status Transfers::post_many(std::span<weft_entry_t> entries, weft_how_t* how,
-                            const std::function<Order(const weft_entry_t&)>& order_of) {
+                            const std::function<WorkRequest(const weft_entry_t&)>& work_of) {
     check_mode(how);
-    team_.roster.heed_notices();
-    team_.roster.catch_up();
+    team_.roster.check_notices();
+    team_.roster.poll_if_overdue();
     Batch& batch = team_.batches.open(how, entries.size());
     bool explained = false;
     for (std::size_t i = 0; i < entries.size(); ++i) {
@@ -300,8 +300,8 @@ Status Transfers::post_many(std::span<weft_entry_t> entries, weft_how_t* how,
         transfer.result.id = entries[i].id;
         transfer.result.member = entries[i].member;
         try {
-            const Order order = order_of(entries[i]);
-            start(transfer, order, route(order));
+            const WorkRequest work = work_of(entries[i]);
+            start(transfer, work, route(work));
         } catch (const ucs::Error& error) {
             if (!std::exchange(explained, true))
                 WEFT_LOG(error, "entry {} of {} is refused: {}", i, entries.size(), error.what());

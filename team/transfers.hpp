@@ -14,8 +14,8 @@ struct Buffer {
     bool is_iov = false;
 };
 
-/// What to do with one member.
-struct Order {
+/// One operation with one member, as the program has asked for it.
+struct WorkRequest {
     enum class Kind { put, get, send, receive, atomic };
 
     Kind kind;
@@ -23,12 +23,13 @@ struct Order {
     Buffer buffer;               ///< of an atomic, its result
     const void* place = nullptr; ///< of a put or a get, in our own region
 
-    /// If there is such a word in our own region, the atomic on it. It follows a put.
+    /// The word of an atomic or of a put's signal, in our own region. `atomic.size` is zero if
+    /// there is none.
     const void* word = nullptr;
     weft_atomic_t atomic{};
 };
 
-/// Turns orders into UCP operations. Every call needs the team's lock, and those
+/// Turns work requests into UCP operations. Every call needs the team's lock, and those
 /// that may throw do so with `ucs::Error` or `std::bad_alloc`.
 class Transfers {
 public:
@@ -36,14 +37,14 @@ public:
 
     std::size_t inject_size() const noexcept { return inject_size_; }
 
-    /// If it is refused, this throws and nothing else is reported.
-    Status post(const Order& order, weft_how_t* how, weft_completion_t* result = nullptr);
+    /// If the arguments are wrong, this throws, and no completion is reported.
+    Status post(const WorkRequest& work, weft_how_t* how, weft_completion_t* result = nullptr);
 
     /// An entry that is refused ends with that error.
     Status post_many(std::span<weft_entry_t> entries, weft_how_t* how,
-                     const std::function<Order(const weft_entry_t&)>& order_of);
+                     const std::function<WorkRequest(const weft_entry_t&)>& work_of);
 
-    /// Of some members, in ascending order of id.
+    /// Flushes those members, which are in ascending order of id.
     Status flush(std::span<const std::shared_ptr<Member>> members);
 
     Status wait_signal(weft_member_t from, const std::uint64_t* signal, std::uint64_t value);
@@ -56,17 +57,17 @@ public:
     void end_receives_from(Member& member) noexcept;
 
 private:
-    /// An order, checked and looked up.
+    /// Where a work request goes, once it has been checked.
     struct Destination {
         Member* member; ///< null for a receive from any
         Target place;
         Target word;
     };
 
-    Destination route(const Order& order);
-    Status try_at_once(const Order& order, const Destination& route) noexcept;
-    Buffer keep(Operation& transfer, const Order& order) const;
-    void start(Operation& transfer, const Order& order, const Destination& route);
+    Destination route(const WorkRequest& work);
+    Status try_at_once(const WorkRequest& work, const Destination& route) noexcept;
+    Buffer keep(Operation& transfer, const WorkRequest& work) const;
+    void start(Operation& transfer, const WorkRequest& work, const Destination& route);
     void start_receive(Operation& transfer, const Buffer& buffer, Member* from) noexcept;
     void cancel(Operation& receive, Status status, weft_member_t blamed) noexcept;
 

@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <vector>
 
-/// What members say to each other, as active messages. The program's own messages are tagged with
-/// their sender: `Member::tag`.
+/// The control messages between members, which are active messages. The program's own messages are
+/// tagged with their sender: `Member::tag`.
 namespace weft::team {
 
 /// A member's worker id. Unlike its id in the team, it is never used again.
@@ -20,13 +20,13 @@ using GroupId = std::uint64_t;
 constexpr std::uint32_t team_version = 3;
 constexpr std::size_t most_members = 1U << 20;
 
-/// The header of every message.
-struct Note {
+/// The header of every control message.
+struct ControlHeader {
     enum class Kind : std::uint16_t {
-        roster,    ///< to a new member: a `Card` of each, with its address behind it
+        roster,    ///< to a new member: a `MemberInfo` of each, with its address behind it
         hello,     ///< from a newcomer: the same, with no address but its own
-        admission, ///< how an addition has ended: the newcomer's `Card`, with its address if it
-                   ///< came
+        admission, ///< an addition's status, and the newcomer's `MemberInfo`; on success, its
+                   ///< address
         dropped,   ///< the sender has removed `subject`: an `Outcome` of each group that had it
         arrival,   ///< a round of a barrier
         records,   ///< a round of an allgather, and its records
@@ -43,12 +43,14 @@ struct Note {
     std::int32_t status;
 };
 
-struct Card {
+/// One entry in a list of members.
+struct MemberInfo {
     Incarnation incarnation;
     weft_member_t id;
     std::uint32_t address_size;
 };
 
+/// The serial of the last collective that succeeded for the sender, in a group that it has left.
 struct Outcome {
     GroupId group;
     std::uint64_t last_success;

@@ -4,7 +4,7 @@
 #include "ucs/profile/profile.hpp"
 
 using namespace weft;
-using team::Buffer, team::Order, team::Team, team::with_team;
+using team::Buffer, team::WorkRequest, team::Team, team::with_team;
 
 namespace {
 
@@ -12,38 +12,39 @@ Buffer bytes_at(const void* base, size_t size) noexcept {
     return {const_cast<void*>(base), size};
 }
 
-ucs_status_t post_order(const char* function, weft_team_h team, const Order& order, weft_how_t* how,
-                        weft_completion_t* result = nullptr) noexcept {
+ucs_status_t post_work(const char* function, weft_team_h team, const WorkRequest& work,
+                       weft_how_t* how, weft_completion_t* result = nullptr) noexcept {
     return with_team(function, team,
-                     [&](Team& self) { return self.transfers.post(order, how, result); });
+                     [&](Team& self) { return self.transfers.post(work, how, result); });
 }
 
-ucs_status_t post_at(const char* function, weft_team_h team, Order order, size_t offset,
+ucs_status_t post_at(const char* function, weft_team_h team, WorkRequest work, size_t offset,
                      weft_how_t* how) noexcept {
     return with_team(function, team, [&](Team& self) {
-        order.place = self.regions.at(order.place, offset, order.buffer.count);
-        return self.transfers.post(order, how);
+        work.place = self.regions.at(work.place, offset, work.buffer.count);
+        return self.transfers.post(work, how);
     });
 }
 
 ucs_status_t post_entries(const char* function, weft_team_h team, weft_entry_t* entries,
                           size_t count, weft_how_t* how,
-                          const std::function<Order(const weft_entry_t&)>& order_of) noexcept {
+                          const std::function<WorkRequest(const weft_entry_t&)>& work_of) noexcept {
     WEFT_PROFILE(call, "team operation on many", 0);
     return with_team(function, team, [&](Team& self) {
         if (count != 0)
             ucs::require(entries, "entries");
-        return self.transfers.post_many({entries, count}, how, order_of);
+        return self.transfers.post_many({entries, count}, how, work_of);
     });
 }
 
-auto with_parts(Order::Kind kind) noexcept {
+auto with_parts(WorkRequest::Kind kind) noexcept {
     return [kind](const weft_entry_t& entry) {
-        return Order{kind, entry.member,
-                     entry.part_count == 1 && entry.parts != nullptr
-                         ? bytes_at(entry.parts->buffer, entry.parts->length)
-                         : Buffer{const_cast<ucp_dt_iov_t*>(entry.parts), entry.part_count, true},
-                     entry.place};
+        return WorkRequest{
+            kind, entry.member,
+            entry.part_count == 1 && entry.parts != nullptr
+                ? bytes_at(entry.parts->buffer, entry.parts->length)
+                : Buffer{const_cast<ucp_dt_iov_t*>(entry.parts), entry.part_count, true},
+            entry.place};
     };
 }
 
@@ -61,31 +62,31 @@ ucs_status_t with_batch(const char* function, weft_pending_h pending, Body&& bod
 WEFT_API ucs_status_t weft_team_put(weft_team_h team, weft_member_t member, void* target,
                                     const void* source, size_t size, weft_how_t* how) {
     WEFT_PROFILE(call, "team put", size);
-    return post_order(__func__, team, {Order::Kind::put, member, bytes_at(source, size), target},
-                      how);
+    return post_work(__func__, team,
+                     {WorkRequest::Kind::put, member, bytes_at(source, size), target}, how);
 }
 
 WEFT_API ucs_status_t weft_team_get(weft_team_h team, weft_member_t member, void* target,
                                     const void* source, size_t size, weft_how_t* how) {
     WEFT_PROFILE(call, "team get", size);
-    return post_order(__func__, team, {Order::Kind::get, member, bytes_at(target, size), source},
-                      how);
+    return post_work(__func__, team,
+                     {WorkRequest::Kind::get, member, bytes_at(target, size), source}, how);
 }
 
 WEFT_API ucs_status_t weft_team_put_at(weft_team_h team, weft_member_t member, void* base,
                                        size_t offset, const void* source, size_t size,
                                        weft_how_t* how) {
     WEFT_PROFILE(call, "team put", size);
-    return post_at(__func__, team, {Order::Kind::put, member, bytes_at(source, size), base}, offset,
-                   how);
+    return post_at(__func__, team, {WorkRequest::Kind::put, member, bytes_at(source, size), base},
+                   offset, how);
 }
 
 WEFT_API ucs_status_t weft_team_get_at(weft_team_h team, weft_member_t member, void* target,
                                        const void* base, size_t offset, size_t size,
                                        weft_how_t* how) {
     WEFT_PROFILE(call, "team get", size);
-    return post_at(__func__, team, {Order::Kind::get, member, bytes_at(target, size), base}, offset,
-                   how);
+    return post_at(__func__, team, {WorkRequest::Kind::get, member, bytes_at(target, size), base},
+                   offset, how);
 }
 
 WEFT_API ucs_status_t weft_team_atomic(weft_team_h team, weft_member_t member, void* word,
@@ -94,9 +95,9 @@ WEFT_API ucs_status_t weft_team_atomic(weft_team_h team, weft_member_t member, v
     WEFT_PROFILE(call, "team atomic", size);
     const weft_atomic_t atomic{op, static_cast<std::uint32_t>(std::min<size_t>(size, UINT32_MAX)),
                                value, expected, old};
-    return post_order(__func__, team,
-                      {Order::Kind::atomic, member, bytes_at(old, size), nullptr, word, atomic},
-                      how);
+    return post_work(
+        __func__, team,
+        {WorkRequest::Kind::atomic, member, bytes_at(old, size), nullptr, word, atomic}, how);
 }
 
 WEFT_API ucs_status_t weft_team_put_signal(weft_team_h team, weft_member_t member, void* target,
@@ -108,9 +109,9 @@ WEFT_API ucs_status_t weft_team_put_signal(weft_team_h team, weft_member_t membe
                                                            : UCP_ATOMIC_OP_LAST;
     const weft_atomic_t atomic{
         .op = opcode, .size = sizeof *signal, .value = value, .flags = WEFT_ATOMIC_FENCED};
-    return post_order(__func__, team,
-                      {Order::Kind::put, member, bytes_at(source, size), target, signal, atomic},
-                      how);
+    return post_work(
+        __func__, team,
+        {WorkRequest::Kind::put, member, bytes_at(source, size), target, signal, atomic}, how);
 }
 
 WEFT_API ucs_status_t weft_team_wait_signal(weft_team_h team, weft_member_t from,
@@ -123,15 +124,17 @@ WEFT_API ucs_status_t weft_team_wait_signal(weft_team_h team, weft_member_t from
 WEFT_API ucs_status_t weft_team_send(weft_team_h team, weft_member_t member, const void* source,
                                      size_t size, weft_how_t* how) {
     WEFT_PROFILE(call, "team send", size);
-    return post_order(__func__, team, {Order::Kind::send, member, bytes_at(source, size)}, how);
+    return post_work(__func__, team, {WorkRequest::Kind::send, member, bytes_at(source, size)},
+                     how);
 }
 
 WEFT_API ucs_status_t weft_team_receive(weft_team_h team, weft_member_t member, void* target,
                                         size_t capacity, weft_completion_t* received,
                                         weft_how_t* how) {
     WEFT_PROFILE(call, "team receive", capacity);
-    return post_order(__func__, team, {Order::Kind::receive, member, bytes_at(target, capacity)},
-                      how, received);
+    return post_work(__func__, team,
+                     {WorkRequest::Kind::receive, member, bytes_at(target, capacity)}, how,
+                     received);
 }
 
 // It polls, so that a loop of puts and flushes through mapped memory hears of a death.
@@ -155,37 +158,39 @@ WEFT_API unsigned weft_team_progress(weft_team_h team) {
     unsigned events = 0;
     with_team(__func__, team, [&](Team& self) {
         events = self.poll();
-        self.admit_contenders();
+        self.yield_if_contended();
     });
     return events;
 }
 
 WEFT_API ucs_status_t weft_team_scatter_send(weft_team_h team, weft_entry_t* entries, size_t count,
                                              weft_how_t* how) {
-    return post_entries(__func__, team, entries, count, how, with_parts(Order::Kind::send));
+    return post_entries(__func__, team, entries, count, how, with_parts(WorkRequest::Kind::send));
 }
 
 WEFT_API ucs_status_t weft_team_scatter_write(weft_team_h team, weft_entry_t* entries, size_t count,
                                               weft_how_t* how) {
-    return post_entries(__func__, team, entries, count, how, with_parts(Order::Kind::put));
+    return post_entries(__func__, team, entries, count, how, with_parts(WorkRequest::Kind::put));
 }
 
 WEFT_API ucs_status_t weft_team_gather_receive(weft_team_h team, weft_entry_t* entries,
                                                size_t count, weft_how_t* how) {
-    return post_entries(__func__, team, entries, count, how, with_parts(Order::Kind::receive));
+    return post_entries(__func__, team, entries, count, how,
+                        with_parts(WorkRequest::Kind::receive));
 }
 
 WEFT_API ucs_status_t weft_team_gather_read(weft_team_h team, weft_entry_t* entries, size_t count,
                                             weft_how_t* how) {
-    return post_entries(__func__, team, entries, count, how, with_parts(Order::Kind::get));
+    return post_entries(__func__, team, entries, count, how, with_parts(WorkRequest::Kind::get));
 }
 
 WEFT_API ucs_status_t weft_team_multicast(weft_team_h team, weft_entry_t* entries, size_t count,
                                           const void* source, size_t size, weft_how_t* how) {
     const Buffer buffer = bytes_at(source, size);
     return post_entries(__func__, team, entries, count, how, [&buffer](const weft_entry_t& entry) {
-        return Order{entry.place != nullptr ? Order::Kind::put : Order::Kind::send, entry.member,
-                     buffer, entry.place};
+        return WorkRequest{entry.place != nullptr ? WorkRequest::Kind::put
+                                                  : WorkRequest::Kind::send,
+                           entry.member, buffer, entry.place};
     });
 }
 
@@ -208,7 +213,7 @@ WEFT_API void weft_pending_free(weft_pending_h pending) {
     if (pending != nullptr)
         with_batch(__func__, pending, [](Team& self, team::Batch& batch) {
             self.transfers.cancel_receives(batch);
-            self.batches.let_go(batch);
+            self.batches.release(batch);
         });
 }
 

@@ -1,4 +1,5 @@
-// A team's table, both ends of its handshake, and the notes of a member that says anything at all.
+// A team's table, both ends of its handshake, and the control messages of a member that says
+// anything at all.
 
 #include "team/team.hpp"
 #include "team/address_exchange.hpp"
@@ -15,10 +16,12 @@ namespace {
 
 void read_table(Input& input) {
     try {
-        for (const auto& [id, site] : team::parse_table(input.ConsumeRemainingBytesAsString())) {
-            const team::Site again = team::Site::parse(site.to_string());
-            insist(again.host == site.host && again.port == site.port, "a site to read back");
-            site.is_loopback();
+        for (const auto& [id, host_port] :
+             team::parse_table(input.ConsumeRemainingBytesAsString())) {
+            const team::HostPort again = team::HostPort::parse(host_port.to_string());
+            insist(again.host == host_port.host && again.port == host_port.port,
+                   "a site to read back");
+            host_port.is_loopback();
         }
     } catch (const ucs::Error&) {
         // Refused.
@@ -84,7 +87,7 @@ std::vector<std::byte> make_payload(Input& input, std::span<const std::uint64_t>
     return payload;
 }
 
-void take_notes(Input& input) {
+void take_controls(Input& input) {
     ucp_config_t* handle_of_config = nullptr;
     team::check(ucp_config_read(nullptr, nullptr, &handle_of_config));
     const team::OwnedConfig config(handle_of_config);
@@ -106,21 +109,22 @@ void take_notes(Input& input) {
 
     const std::array<std::uint64_t, 5> likely{0, rogue_id, victim_id,
                                               victim.collectives.group(nullptr, 0)->id, 4096};
-    const auto tell = [&](const team::Note& note, ucs::Bytes payload) {
+    const auto send_control = [&](const team::ControlHeader& header, ucs::Bytes payload) {
         const ucp_request_param_t eager{.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
                                         .flags = UCP_AM_SEND_FLAG_EAGER};
-        ucs_status_ptr_t posted = ucp_am_send_nbx(endpoint, 0, &note, sizeof note, payload.data(),
-                                                  payload.size(), &eager);
+        ucs_status_ptr_t posted = ucp_am_send_nbx(endpoint, 0, &header, sizeof header,
+                                                  payload.data(), payload.size(), &eager);
         insist(posted == nullptr, "room for a note");
     };
     for (int i = 0; i < 20 && !input.empty(); ++i)
-        tell({input.word(likely), input.word(likely), input.word(likely), input.below(4),
-              static_cast<team::Note::Kind>(input.below(9)),
-              static_cast<std::uint16_t>(input.below(3)),
-              -static_cast<std::int32_t>(input.below(3))},
-             make_payload(input, likely, address));
+        send_control({input.word(likely), input.word(likely), input.word(likely), input.below(4),
+                      static_cast<team::ControlHeader::Kind>(input.below(9)),
+                      static_cast<std::uint16_t>(input.below(3)),
+                      -static_cast<std::int32_t>(input.below(3))},
+                     make_payload(input, likely, address));
     // This ends whatever waits for it.
-    tell({.sender = rogue_id, .subject = victim_id, .kind = team::Note::Kind::dropped}, {});
+    send_control(
+        {.sender = rogue_id, .subject = victim_id, .kind = team::ControlHeader::Kind::dropped}, {});
 
     void* region = nullptr;
     if (input.ConsumeBool())
@@ -143,7 +147,7 @@ void set_up() {
 }
 
 void fuzz(Input& input) {
-    input.PickValueInArray({read_table, shake_hands, take_notes})(input);
+    input.PickValueInArray({read_table, shake_hands, take_controls})(input);
 }
 
 } // namespace weft::fuzz
