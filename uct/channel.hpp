@@ -78,8 +78,10 @@ public:
     /// Null without that capability. A transport may set it up at the first call.
     virtual RemoteAccess* remote_access() noexcept { return nullptr; }
 
-    /// A successor's part of `ConnectionControl::hand_over`. False if it has no room.
-    bool take_over(const Message& message) noexcept {
+    /// A successor's part of `ConnectionControl::hand_over`. False if it has no room. A channel
+    /// that connects takes the message past its limit on early ones, and even if it has failed to
+    /// connect: it then hands the message on in turn.
+    virtual bool take_over(const Message& message) noexcept {
         return message.payload.size() <= attributes().max_payload &&
                send_copy(message.kind, message.header, message.payload);
     }

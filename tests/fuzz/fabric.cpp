@@ -53,12 +53,12 @@ std::vector<std::byte> make_frame(Input& input, std::uint16_t& sequence) {
     const auto near = [&](unsigned count) {
         return static_cast<std::uint16_t>(input.below(8) == 7 ? input.word(likely) : count);
     };
-    const ofi::Frame frame{.sequence = near(sequence),
-                           .arrived = near(0),
-                           .taken = near(0),
-                           .kind = input.ConsumeIntegral<uct::Kind>(),
-                           .header_size = static_cast<std::uint8_t>(near(input.below(7) * 4))};
-    sequence += frame.is_numbered() ? 1 : 0;
+    const fabric::Frame frame{
+        .note = std::bit_cast<std::uint32_t>(fabric::Sequence{near(sequence), near(0)}),
+        .delivered = near(0),
+        .kind = input.ConsumeIntegral<uct::Kind>(),
+        .header_size = static_cast<std::uint8_t>(near(input.below(7) * 4))};
+    sequence += fabric::Sequence::numbers(frame) ? 1 : 0;
     std::vector<std::byte> bytes(ucs::bytes_of(frame).begin(), ucs::bytes_of(frame).end());
     for (std::size_t words = input.below(10); words > 0; --words) {
         const std::uint64_t word = input.word(likely);
@@ -83,12 +83,12 @@ void fuzz(Input& input) {
 
     std::uint16_t sequence = 0;
     for (int i = 0; i < 200 && channel != nullptr && !input.empty(); ++i) {
-        if (const ofi::PortLock lock(port.mutex); !channel->failure())
-            channel->on_frame(*ofi::Buffer::copy_of(make_frame(input, sequence)));
+        if (const ofi::PortLock lock(port.mutex); !channel->has_ended())
+            channel->on_frame(*fabric::Buffer::copy_of(make_frame(input, sequence)));
         if (input.ConsumeBool())
             port.progress();
     }
-    if (const ofi::PortLock lock(port.mutex); channel != nullptr && !channel->failure())
+    if (const ofi::PortLock lock(port.mutex); channel != nullptr && !channel->has_ended())
         channel->end(UCS_ERR_CANCELED);
     poll_until([&] { return channel == nullptr; });
 }

@@ -2,9 +2,9 @@
 // datagrams.
 
 #include "tests/fuzz/input.hpp"
+#include "transports/fabric/link.hpp"
 #include "transports/shm/shared_queue.hpp"
 #include "transports/tcp/reader.hpp"
-#include "transports/verbs/link.hpp"
 #include "ucp/route/no_channel.hpp"
 #include "ucs/fd.hpp"
 
@@ -110,15 +110,15 @@ void read_shared_memory(Input& input) {
         std::memset(room.payload, 0, size);
 }
 
-class Datagrams final : public verbs::Link::Wire {
+class Datagrams final : public fabric::Link::Wire {
 public:
-    bool transmit(const verbs::LinkHeader& /*header*/, ucs::Bytes body) noexcept override {
+    bool transmit(const fabric::LinkHeader& /*header*/, ucs::Bytes body) noexcept override {
         touch(body);
         return ++transmissions_ % 7 != 0;
     }
 
-    void arrive(verbs::Parcel& message) noexcept override {
-        insist(message.size <= verbs::Link::max_message, "a message within the limit");
+    void receive(fabric::Buffer& message) noexcept override {
+        insist(message.size <= fabric::Link::max_message, "a message within the limit");
         touch(message.bytes());
         message.release();
     }
@@ -132,18 +132,18 @@ void read_datagrams(Input& input) {
     const auto first = input.ConsumeIntegral<std::uint32_t>();
     const std::array<std::uint64_t, 1> likely{first};
     Datagrams wire;
-    verbs::Link link(wire, max_body, first);
+    fabric::Link link(wire, max_body, first);
     ucs::Time now{std::chrono::seconds(1)};
-    const auto parcel = [&](std::size_t most) -> verbs::Parcel& {
-        return *verbs::Parcel::copy_of(std::vector<std::byte>(input.below(most + 1)));
+    const auto buffer = [&](std::size_t most) -> fabric::Buffer& {
+        return *fabric::Buffer::copy_of(std::vector<std::byte>(input.below(most + 1)));
     };
     const auto near_first = [&] {
         return static_cast<std::uint32_t>(first + input.below(128) - 8);
     };
     for (int i = 0; i < 200 && !input.empty(); ++i) {
         if (input.below(4) == 0)
-            link.push(parcel(verbs::Link::max_message), input.ConsumeBool());
-        else if (!link.receive({near_first(), near_first(), input.word(likely)}, parcel(max_body),
+            link.push(buffer(fabric::Link::max_message), input.ConsumeBool());
+        else if (!link.receive({near_first(), near_first(), input.word(likely)}, buffer(max_body),
                                now))
             return;
         link.serve(now += std::chrono::milliseconds(input.below(256)));

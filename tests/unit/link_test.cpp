@@ -1,16 +1,16 @@
 // The reliability of UD, with a fake clock and a network that misbehaves by a seed.
 
 #include "tests/support/catch.hpp"
-#include "transports/verbs/link.hpp"
+#include "transports/fabric/link.hpp"
 
 #include <map>
 #include <random>
 
 using namespace weft;
 using namespace std::chrono_literals;
-using verbs::Link;
-using verbs::LinkHeader;
-using verbs::Parcel;
+using fabric::Buffer;
+using fabric::Link;
+using fabric::LinkHeader;
 
 namespace {
 
@@ -37,7 +37,7 @@ public:
             std::memcpy(bytes.data(), &sent, sizeof sent);
             ++sent;
             sizes_.push_back(size);
-            REQUIRE(link.push(*Parcel::copy_of(bytes), true));
+            REQUIRE(link.push(*Buffer::copy_of(bytes), true));
         }
 
         bool transmit(const LinkHeader& header, ucs::Bytes body) noexcept override {
@@ -51,7 +51,7 @@ public:
             return true;
         }
 
-        void arrive(Parcel& message) noexcept override {
+        void receive(Buffer& message) noexcept override {
             const bool right = message.size == other->sizes_[received] &&
                                ucs::read_as<std::uint32_t>(message.bytes().first(4)) == received &&
                                message.bytes().back() == static_cast<std::byte>(received);
@@ -91,7 +91,7 @@ public:
         while (!flying_.empty() && flying_.begin()->first <= now) {
             const Datagram datagram = flying_.extract(flying_.begin()).mapped();
             broken |=
-                !datagram.to->link.receive(datagram.header, *Parcel::copy_of(datagram.body), now);
+                !datagram.to->link.receive(datagram.header, *Buffer::copy_of(datagram.body), now);
         }
         return true;
     }
@@ -188,7 +188,7 @@ TEST_CASE("A hastened acknowledgement takes one round trip") {
     network.a.send(8);
     if (GENERATE(false, true))
         network.a.link.serve(network.now);
-    network.a.link.hasten();
+    network.a.link.request_ack();
     network.run_out();
     CHECK(network.now == start + 2 * one_way);
 }
@@ -219,7 +219,7 @@ TEST_CASE("A gap is filled without a time-out, by one datagram, and halves the w
     CHECK(network.a.link.window() == Link::max_window);
 }
 
-TEST_CASE("Time-outs back off and add up to a silence, which any answer ends") {
+TEST_CASE("Time-outs back off while an answer is awaited, and any answer ends that") {
     Network network;
     stream(network, 10);
     network.faults.loss = 1;
@@ -230,19 +230,14 @@ TEST_CASE("Time-outs back off and add up to a silence, which any answer ends") {
         network.a.send(8);
     const ucs::Time start = network.now;
     const std::size_t before = network.a.datagrams + network.a.acknowledgements;
-    while (network.a.link.silence() < 10s)
+    while (network.now - start < 10s)
         REQUIRE(network.step());
-    CHECK(network.now - start <= 10s + 2 * Link::longest_timeout);
+    CHECK(network.a.link.awaits_answer());
     CHECK(network.a.datagrams + network.a.acknowledgements - before < 35);
-
-    // An hour in which this side is stopped counts as one time-out.
-    network.now += 1h;
-    network.step();
-    CHECK(network.a.link.silence() <= 10s + 3 * Link::longest_timeout);
 
     network.faults.loss = 0;
     network.run_out();
-    CHECK(network.a.link.silence() == 0s);
+    CHECK_FALSE(network.a.link.awaits_answer());
     CHECK(network.b.received == network.a.sent);
 }
 
@@ -250,7 +245,7 @@ TEST_CASE("A side that is short of time repeats often, however far it had backed
     Network network;
     network.faults.loss = 1;
     network.a.send(8);
-    while (network.a.link.silence() < 2s)
+    for (const ucs::Time until = network.now + 2s; network.now < until;)
         REQUIRE(network.step());
     network.a.link.serve(network.now);
 
@@ -270,10 +265,10 @@ TEST_CASE("A link refuses a message that never ends, and ignores numbers from no
     Network network;
     const std::vector<std::byte> body(datagram_body);
     Link& link = network.b.link;
-    CHECK(link.receive({1000, 77, ~std::uint64_t{0}}, *Parcel::copy_of(body), network.now));
+    CHECK(link.receive({1000, 77, ~std::uint64_t{0}}, *Buffer::copy_of(body), network.now));
     CHECK(network.b.received == 0);
     std::uint32_t taken = 0;
-    while (link.receive({taken, 0, LinkHeader::data | LinkHeader::more}, *Parcel::copy_of(body),
+    while (link.receive({taken, 0, LinkHeader::data | LinkHeader::more}, *Buffer::copy_of(body),
                         network.now))
         REQUIRE(++taken * datagram_body <= Link::max_message);
 }

@@ -3,6 +3,7 @@ unit_sources = files(
   'config_syntax_test.cpp',
   'config_table_test.cpp',
   'containers_test.cpp',
+  'fabric_test.cpp',
   'format_test.cpp',
   'link_test.cpp',
   'log_test.cpp',

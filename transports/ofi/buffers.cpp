@@ -4,23 +4,6 @@
 
 namespace weft::ofi {
 
-Buffer* Buffer::make(std::size_t size) noexcept {
-    void* block = ::operator new(sizeof(Buffer) + size, std::nothrow);
-    if (block == nullptr)
-        return nullptr;
-    auto* buffer = new (block) Buffer;
-    buffer->data = static_cast<std::byte*>(block) + sizeof(Buffer);
-    buffer->size = size;
-    return buffer;
-}
-
-Buffer* Buffer::copy_of(ucs::Bytes bytes) noexcept {
-    Buffer* buffer = make(bytes.size());
-    if (buffer != nullptr)
-        std::ranges::copy(bytes, buffer->data);
-    return buffer;
-}
-
 void BufferPool::move_to(Endpoint* endpoint) {
     endpoint_ = endpoint;
     for (Slab& slab : slabs_)
@@ -32,7 +15,7 @@ void BufferPool::register_slab(Slab& slab) {
     if (endpoint_ != nullptr && fabric_.demands(FI_MR_LOCAL))
         slab.pin =
             endpoint_->pin_exactly({slab.memory.base(), buffers_per_slab * buffer_size_}, access_);
-    for (Buffer& buffer : slab.buffers)
+    for (PoolBuffer& buffer : slab.buffers)
         buffer.descriptor = slab.pin ? slab.pin->descriptor : nullptr;
 }
 
@@ -41,9 +24,9 @@ void BufferPool::grow() {
     Slab& slab = fresh.emplace_back(buffer_size_);
     register_slab(slab);
     std::byte* next = slab.memory.base();
-    for (Buffer& buffer : slab.buffers) {
-        buffer.data = std::exchange(next, next + buffer_size_);
-        buffer.home = this;
+    for (PoolBuffer& buffer : slab.buffers) {
+        buffer.start = std::exchange(next, next + buffer_size_);
+        buffer.pool = this;
         spare_.push_new(buffer);
     }
     slabs_.splice(slabs_.end(), fresh);

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "transports/fabric/buffer.hpp"
 #include "transports/ofi/endpoint.hpp"
-#include "ucs/list.hpp"
 #include "ucs/mapping.hpp"
 #include "ucs/slot_map.hpp"
 
@@ -9,53 +9,15 @@
 
 namespace weft::ofi {
 
-class BufferPool;
-class OfiChannel;
-
-/// Bytes on their way in or out: from a pool, or a block of the heap, which can only be injected.
-/// Whoever has it on a list owns it, and ends that with `release`.
-struct Buffer : Posted, ucs::ListHook<> {
-    /// Both give null if memory has run out.
-    static Buffer* make(std::size_t size) noexcept;
-    static Buffer* copy_of(ucs::Bytes bytes) noexcept;
-
-    void release() noexcept;
-
-    ucs::Bytes bytes() const noexcept { return {data, size}; }
-
-    /// Only if it is long enough.
-    Frame frame() const noexcept { return *ucs::read_as<Frame>({data, sizeof(Frame)}); }
-
-    /// What is in a frame that has been checked.
-    uct::Message message() const noexcept {
-        const Frame head = frame();
-        return {head.kind, bytes().subspan(sizeof head, head.header_size),
-                bytes().subspan(head.payload_offset())};
-    }
-
-    std::byte* data = nullptr;
-    std::size_t size = 0;
-    BufferPool* home = nullptr;
+/// A buffer that the provider may be given.
+struct PoolBuffer : fabric::Buffer, Posted {
+    std::byte* start = nullptr; ///< where `data` is when it leaves the pool
     void* descriptor = nullptr;
-
-    OfiChannel* from = nullptr;             ///< while it waits for the port's owner
-    ucs::SlotId sender = ucs::SlotId::none; ///< while it is posted; the channel may end meanwhile
-};
-
-/// Releases what it still has when it goes.
-class Buffers : public ucs::List<Buffer> {
-public:
-    Buffers() = default;
-    ~Buffers() { clear(); }
-
-    void clear() noexcept {
-        for (Buffer* next = first(); next != nullptr;)
-            std::exchange(next, after(*next))->release();
-    }
+    ucs::SlotId sender = ucs::SlotId::none; ///< of a posted send; the channel may end meanwhile
 };
 
 /// Buffers of one size, registered if the provider wants that. It grows up to a limit.
-class BufferPool {
+class BufferPool final : public fabric::Buffer::Pool {
 public:
     BufferPool(const Fabric& fabric, std::size_t buffer_size, std::size_t limit,
                std::uint64_t access) noexcept
@@ -70,16 +32,17 @@ public:
     void grow();
 
     /// Null at the limit, or if it can't grow. The last one back is the first one out.
-    Buffer* take() noexcept {
+    PoolBuffer* take() noexcept {
         if (spare_.empty() && !try_to_grow()) [[unlikely]]
             return nullptr;
-        Buffer& buffer = spare_.front();
+        PoolBuffer& buffer = spare_.front();
         buffer.unlink();
+        buffer.data = buffer.start;
         --spare_count_;
         return &buffer;
     }
 
-    void take_back(Buffer& buffer) noexcept {
+    void take_back(fabric::Buffer& buffer) noexcept override {
         spare_.push_front(buffer);
         ++spare_count_;
     }
@@ -95,7 +58,7 @@ private:
 
         ucs::Mapping memory;
         SharedPin pin;
-        std::array<Buffer, buffers_per_slab> buffers;
+        std::array<PoolBuffer, buffers_per_slab> buffers;
     };
 
     bool try_to_grow() noexcept;
@@ -107,15 +70,8 @@ private:
     std::size_t limit_;
     std::uint64_t access_;
     std::list<Slab> slabs_;
-    ucs::List<Buffer> spare_;
+    ucs::List<PoolBuffer> spare_;
     std::size_t spare_count_ = 0;
 };
-
-inline void Buffer::release() noexcept {
-    if (home != nullptr)
-        return home->take_back(*this);
-    unlink();
-    ::operator delete(this);
-}
 
 } // namespace weft::ofi

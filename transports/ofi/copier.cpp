@@ -1,6 +1,3 @@
-// How the copier posts and ends operations. What it does about those that don't end is in
-// copier_recovery.cpp.
-
 #include "transports/ofi/copier.hpp"
 
 #include "ucs/log.hpp"
@@ -27,8 +24,9 @@ bool Copies::reads_before(std::uint32_t count) noexcept {
     return false;
 }
 
-Copier::Copier(const Fabric& fabric) noexcept
-    : fabric_(fabric), buffers_(fabric, Operation::most_staged, most_buffers, FI_READ | FI_WRITE),
+Copier::Copier(const Fabric& fabric, fabric::Port& port) noexcept
+    : fabric_(fabric), port_(port),
+      buffers_(fabric, Operation::most_staged, most_buffers, FI_READ | FI_WRITE),
       spare_parts_({.max_blocks = most_parts}) {}
 
 Copier::~Copier() {
@@ -65,7 +63,7 @@ uct::Status Copier::prepare(Operation& operation) noexcept {
     return pin_runs(operation) ? UCS_OK : UCS_ERR_NO_MEMORY;
 }
 
-/// Unless it has its pins, or needs none.
+/// Pins the local memory, unless the operation has its pins or needs none.
 bool Copier::pin_runs(Operation& operation) noexcept {
     if (operation.staged != nullptr || !operation.pins.empty() || !fabric_.demands(FI_MR_LOCAL))
         return true;
@@ -116,9 +114,9 @@ uct::Status Copier::begin(Copies& copies, const Description& described) noexcept
 // Posting.
 
 void Copier::post_waiting(Copies& copies) noexcept {
-    while (!copies.waiting_.empty() && !is_paused() && copies.retry_.is_due()) {
+    while (!copies.waiting_.empty() && !is_paused() && copies.backoff_.is_due(ucs::now)) {
         Operation& operation = copies.waiting_.front();
-        if (operation.parts == most_parts_of_one || (flush_waits_ && operation.is_write()))
+        if (operation.parts == most_parts_of_one || (writes_.flush_waits() && operation.is_write()))
             break;
         try {
             if (!copies.peer_ && open())
@@ -137,12 +135,12 @@ void Copier::post_waiting(Copies& copies) noexcept {
         const ssize_t result =
             counted ? post_counted(operation, place) : post_part(operation, place);
         if (result == -FI_EAGAIN) {
-            // With nothing posted, it is not for want of room.
-            if (parts_.empty() && counting_.empty())
-                copies.retry_.note_refusal();
+            // With nothing posted, the refusal is not for want of room, so retries are paced.
+            if (parts_.empty() && !writes_.has_uncovered())
+                copies.backoff_.note_refusal(ucs::now());
             break;
         }
-        copies.retry_.note_success();
+        copies.backoff_.note_success();
         if (result != 0) {
             WEFT_LOG(diag, "{} refuses a copy: {}", fabric_.offer().provider(), error_text(result));
             stop(operation, UCS_ERR_IO_ERROR);
@@ -166,12 +164,7 @@ ssize_t Copier::post_counted(Operation& operation, const Place& place) noexcept 
                   place, takes_context ? reinterpret_cast<void*>(token) : nullptr, FI_INJECT);
     if (result != 0)
         return result;
-    ++writes_;
-    ++counted_writes_;
-    if (!copies.ucs::ListHook<Counting>::linked()) {
-        copies.first_counted_ = operation.serial;
-        counting_.push_new(copies);
-    }
+    writes_.note_injected(copies.writes_, operation.serial);
     destroy(operation);
     return 0;
 }
@@ -206,7 +199,8 @@ ssize_t Copier::post_part(Operation& operation, const Place& place) noexcept {
     part->operation = &operation;
     parts_.push_new(*part);
     ++operation.parts;
-    writes_ += operation.is_write() ? 1 : 0;
+    if (operation.is_write())
+        writes_.note_posted();
     operation.runs_posted += size == run.size() ? 1 : 0;
     if ((operation.bytes_posted += size) == local.length)
         operation.ucs::ListHook<InTurn>::unlink();
@@ -217,15 +211,15 @@ ssize_t Copier::post_part(Operation& operation, const Place& place) noexcept {
 
 bool Copier::poll() noexcept {
     bool any = endpoint_ && endpoint_->poll([&](const auto& event) { on_event(event); }) != 0;
-    if ((!counting_.empty() || doubts_counted_) && has_counted_all()) {
-        settle_counted(true);
+    if ((writes_.has_uncovered() || writes_.is_in_doubt()) && has_counted_all()) {
+        fabric_.counted_writes += writes_.settle(true);
         any = true;
     }
     if (is_paused()) [[unlikely]] {
         if (any)
-            be_patient();
-        if (paused_for_.read() < patience &&
-            (!parts_.empty() || !counting_.empty() || doubts_counted_))
+            restart_timeout();
+        if (paused_for_.read(ucs::now()) < abort_timeout &&
+            (!parts_.empty() || writes_.has_uncovered() || writes_.is_in_doubt()))
             return any;
         replace_endpoint();
         any = true;
@@ -244,12 +238,14 @@ bool Copier::poll() noexcept {
 void Copier::on_event(const Endpoint::Event& event) noexcept {
     const std::uintptr_t context = ucs::address_of(event.context);
     if (event.error != 0 && !std::exchange(spoiled_, true))
-        be_patient();
+        restart_timeout();
     if (context % 2 != 0) {
         // Some providers report successes that were not asked for.
-        failed_writes_ += event.error != 0 ? 1 : 0;
-        if (Copies* copies = by_token_.find(ucs::SlotId{context >> 1}); copies && event.error != 0)
-            copies->late_error_ = status_for(event.error, copies->saw_revocation_);
+        if (event.error == 0)
+            return;
+        writes_.note_failed();
+        if (Copies* copies = by_token_.find(ucs::SlotId{context >> 1}))
+            copies->writes_.late_error = status_for(event.error, copies->writes_.saw_revocation);
     } else if (context != 0 && (!spoiled_ || is_posted(event.context))) {
         end_part(static_cast<Part&>(*static_cast<Posted*>(event.context)), event.error);
     }
@@ -264,16 +260,12 @@ bool Copier::is_posted(const void* context) noexcept {
     return false;
 }
 
-uct::Status Copier::status_for(int error, bool revoked) noexcept {
-    return revoked || error == FI_EACCES || error == FI_ENOKEY ? UCS_ERR_INVALID_ADDR
-                                                               : UCS_ERR_IO_ERROR;
-}
-
 void Copier::end_part(Part& part, int error) noexcept {
     Operation& operation = *part.operation;
     part.unlink();
     spare_parts_.destroy(part);
-    failed_writes_ += error != 0 && operation.is_write() ? 1 : 0;
+    if (error != 0 && operation.is_write())
+        writes_.note_failed();
     if (--operation.parts == 0 && operation.unwanted) {
         --unwanted_;
         cancelled_in_place_ -= operation.cancelled && operation.staged == nullptr ? 1 : 0;
@@ -284,7 +276,7 @@ void Copier::end_part(Part& part, int error) noexcept {
         end(operation);
 }
 
-/// Posts no more of one that has not ended.
+/// Posts no more of an operation that has not ended.
 void Copier::stop(Operation& operation, uct::Status status) noexcept {
     if (operation.status == UCS_OK)
         operation.status = status;
@@ -296,10 +288,12 @@ void Copier::stop(Operation& operation, uct::Status status) noexcept {
 void Copier::end(Operation& operation) noexcept {
     operation.ended = true;
     operation.pins.clear();
-    if (operation.completion != nullptr)
-        return ended_.push_new(operation);
+    if (operation.completion != nullptr) {
+        ended_.push_new(operation);
+        return port_.note_report();
+    }
     if (operation.status != UCS_OK && !operation.cancelled)
-        operation.owner->late_error_ = operation.status;
+        operation.owner->writes_.late_error = operation.status;
     destroy(operation);
 }
 
@@ -313,9 +307,11 @@ void Copier::destroy(Operation& operation) noexcept {
     operations_.destroy(operation);
 }
 
-std::pair<uct::Completion*, uct::Status> Copier::take_report() noexcept {
+fabric::Report Copier::take_report() noexcept {
+    if (ended_.empty())
+        return {};
     Operation& operation = ended_.front();
-    const std::pair report(operation.completion, operation.status);
+    const fabric::Report report{operation.completion, operation.status};
     if (operation.status == UCS_OK && operation.staged != nullptr)
         operation.local.copy_from(operation.staged->data);
     destroy(operation);
@@ -323,30 +319,128 @@ std::pair<uct::Completion*, uct::Status> Copier::take_report() noexcept {
 }
 
 bool Copier::has_copied(Copies& copies, std::uint32_t count) noexcept {
-    // By their distances from the last, since a count may be very old.
+    // A count may be very old, so serials are compared by their distances from the latest.
     const auto is_later = [&](std::uint32_t serial) {
         return copies.begun_ - serial < copies.begun_ - count;
     };
     if (!copies.operations_.empty() && !is_later(copies.operations_.front().serial))
         return false;
-    if (!copies.ucs::ListHook<Counting>::linked() || is_later(copies.first_counted_))
+    if (!copies.writes_.linked() || is_later(copies.writes_.first_uncovered))
         return true;
-    flush_waits_ = true;
+    writes_.note_flush();
     return false;
 }
 
 bool Copier::has_counted_all() const noexcept {
-    return fi_cntr_read(endpoint_->write_counter()) + failed_writes_ >= writes_;
+    return writes_.has_caught_up(endpoint_->write_counter());
 }
 
-void Copier::settle_counted(bool all_known) noexcept {
-    while (Copies* copies = counting_.first()) {
-        copies->ucs::ListHook<Counting>::unlink();
-        if (const bool revoked = std::exchange(copies->saw_revocation_, false); !all_known)
-            copies->late_error_ = status_for(FI_EIO, revoked);
+// Giving up operations that are no longer wanted, or that never end.
+
+void Copier::restart_timeout() noexcept {
+    paused_for_ = fabric::RunningClock(ucs::now());
+}
+
+/// With `UCS_OK`, an operation that is all posted ends as the provider says.
+void Copier::give_up(Operation& operation, uct::Status status) noexcept {
+    if (operation.ended) {
+        operation.status = status != UCS_OK ? status : operation.status;
+        return;
     }
-    flush_waits_ = doubts_counted_ = false;
-    fabric_.counted_writes += std::exchange(counted_writes_, 0);
+    if (operation.parts != 0 && !std::exchange(operation.unwanted, true) && unwanted_++ == 0)
+        restart_timeout();
+    stop(operation, status);
+}
+
+void Copier::cancel(Operation& operation) noexcept {
+    if (operation.parts == 0)
+        return destroy(operation);
+    operation.completion = nullptr;
+    if (!std::exchange(operation.cancelled, true) && operation.staged == nullptr)
+        ++cancelled_in_place_;
+    give_up(operation, UCS_ERR_CANCELED);
+}
+
+void Copier::revoke(Copies& copies, std::uint32_t region) noexcept {
+    for (Operation* next = copies.operations_.first(); next != nullptr;) {
+        Operation& operation = *std::exchange(next, copies.operations_.after(*next));
+        if (operation.region != region)
+            continue;
+        // The owner may have closed the region because it has seen this write, or this atomic.
+        const bool may_have_landed = (operation.is_write() || operation.atomic) &&
+                                     operation.bytes_posted == operation.local.length &&
+                                     operation.status == UCS_OK;
+        operation.revoked = true;
+        give_up(operation, may_have_landed ? UCS_OK : UCS_ERR_INVALID_ADDR);
+    }
+    if (copies.writes_.linked()) {
+        copies.writes_.saw_revocation = true;
+        writes_.note_doubt();
+        restart_timeout();
+    }
+}
+
+void Copier::recall(Copies& copies) noexcept {
+    for (Operation* next = copies.operations_.first(); next != nullptr;) {
+        Operation& operation = *std::exchange(next, copies.operations_.after(*next));
+        if (operation.region == 0 && ucs::is_after(copies.recalls, operation.recalls))
+            give_up(operation, UCS_ERR_REJECTED);
+    }
+}
+
+void Copier::forget(Copies& copies) noexcept {
+    while (Operation* operation = copies.operations_.first()) {
+        operation->ucs::ListHook<OfCopies>::unlink();
+        operation->owner = nullptr;
+        cancel(*operation);
+    }
+    if (copies.writes_.linked()) {
+        writes_.note_doubt();
+        restart_timeout();
+    }
+    if (copies.token_ != ucs::SlotId::none)
+        by_token_.erase(copies.token_);
+    copies.ucs::ListHook<>::unlink();
+    copies.ucs::ListHook<InTurn>::unlink();
+    copies.writes_.unlink();
+}
+
+void Copier::keep_up() noexcept {
+    if (!endpoint_)
+        return;
+    endpoint_->keep_up();
+    // A provider that is reliable in software still owes acknowledgements for the last replies.
+    if (!is_busy())
+        poll();
+    // A write that was injected may fail without a word in the completion queue.
+    if (writes_.has_uncovered() && !spoiled_ && fi_cntr_readerr(endpoint_->write_counter()) != 0) {
+        spoiled_ = true;
+        restart_timeout();
+    }
+}
+
+void Copier::replace_endpoint() noexcept {
+    if (!endpoint_)
+        return;
+    for (const Part& part : parts_)
+        if (part.operation->is_write())
+            writes_.note_failed();
+    fabric_.counted_writes += writes_.settle(!writes_.has_uncovered() || has_counted_all());
+    endpoint_->stop([&] {
+        while (Part* part = parts_.first())
+            end_part(*part, FI_ECANCELED);
+        for (Copies& copies : users_) {
+            copies.peer_.reset();
+            // They are pinned again for the next endpoint.
+            if (fabric_.demands(FI_MR_ENDPOINT))
+                for (Operation& operation : copies.waiting_)
+                    operation.pins.clear();
+        }
+        buffers_.move_to(nullptr);
+    });
+    endpoint_.reset();
+    writes_.restart();
+    spoiled_ = false;
 }
 
 } // namespace weft::ofi

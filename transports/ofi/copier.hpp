@@ -1,16 +1,16 @@
 #pragma once
 
+#include "transports/fabric/backoff.hpp"
+#include "transports/fabric/port.hpp"
 #include "transports/ofi/requests.hpp"
-#include "transports/ofi/retry.hpp"
+#include "transports/ofi/write_counter.hpp"
 #include "ucs/pool.hpp"
-#include "uct/liveness.hpp"
 
 namespace weft::ofi {
 
 class Copies;
 struct OfCopies;
 struct InTurn;
-struct Counting;
 
 /// A read, a write or an atomic, as its caller describes it. An atomic reads its old value.
 struct Description {
@@ -26,19 +26,19 @@ struct Description {
     uct::Completion* completion = nullptr; ///< null if none is wanted, or no longer
 };
 
-/// The same, from its call to its report.
+/// A read, a write or an atomic, from its call to its report.
 struct Operation : Description, ucs::ListHook<OfCopies>, ucs::ListHook<InTurn> {
-    /// Up to this, it goes through a buffer of ours.
+    /// Up to this length, the data goes through one of the copier's buffers.
     static constexpr std::size_t most_staged = 8 * ucs::KiB;
 
     Copies* owner = nullptr; ///< null once its channel is gone
-    Buffer* staged = nullptr;
+    PoolBuffer* staged = nullptr;
     std::vector<SharedPin> pins; ///< one for each run of `local`, if the provider wants them
 
     uct::RegionWalker walker;
     std::size_t runs_posted = 0;
     std::size_t bytes_posted = 0;
-    unsigned parts = 0; ///< that the provider has
+    unsigned parts = 0; ///< how many requests the provider has of it
     std::uint32_t serial = 0;
     uct::Status status = UCS_OK;
     bool unwanted = false; ///< no more of it is posted, and what has been may never end
@@ -48,9 +48,7 @@ struct Operation : Description, ucs::ListHook<OfCopies>, ucs::ListHook<InTurn> {
 };
 
 /// A channel's share of its port's copier.
-class Copies : public ucs::ListHook<>,
-               public ucs::ListHook<InTurn>,
-               public ucs::ListHook<Counting> {
+class Copies : public ucs::ListHook<>, public ucs::ListHook<InTurn> {
 public:
     explicit Copies(const std::string& peer_name) noexcept : peer_name_(peer_name) {}
 
@@ -60,9 +58,9 @@ public:
     /// Whether a window from before that many recalls may still be being read.
     bool reads_before(std::uint32_t count) noexcept;
 
-    uct::Status take_late_error() noexcept { return std::exchange(late_error_, UCS_OK); }
+    uct::Status take_late_error() noexcept { return std::exchange(writes_.late_error, UCS_OK); }
 
-    /// The peer's. A read of an earlier window fails, even one that has ended.
+    /// The peer's count of recalls. A read of an earlier window fails, even one that has ended.
     std::uint32_t recalls = 0;
 
 private:
@@ -74,12 +72,10 @@ private:
 
     ucs::List<Operation, OfCopies> operations_; ///< all that are not reported, in order
     ucs::List<Operation, InTurn> waiting_;
-    Retry retry_;
+    fabric::Backoff backoff_;
     std::size_t count_ = 0;
     std::uint32_t begun_ = 0;
-    std::uint32_t first_counted_ = 0; ///< while it is on the copier's list of such
-    bool saw_revocation_ = false;     ///< likewise
-    uct::Status late_error_ = UCS_OK;
+    WriteRecord writes_;
 };
 
 /// A port's one-sided operations. Every call needs the port's lock.
@@ -88,15 +84,12 @@ private:
 /// key breaks a connection on most providers, and then costs no message. And since libfabric can't
 /// cancel a copy, that endpoint is replaced when an unwanted one doesn't end. No more is posted
 /// meanwhile, so other peers' operations end first, and the rest go on afterwards.
-///
-/// A write that can be injected has no completion. The endpoint's counter covers those of all
-/// channels at once, whenever it has caught up with all that was written.
 class Copier {
 public:
     /// How long a peer may leave unwanted copies unanswered. One that computes answers far sooner.
-    static constexpr ucs::Duration patience = std::chrono::seconds(1);
+    static constexpr ucs::Duration abort_timeout = std::chrono::seconds(1);
 
-    explicit Copier(const Fabric& fabric) noexcept;
+    Copier(const Fabric& fabric, fabric::Port& port) noexcept;
     ~Copier();
 
     /// Gives posted, done for a short write, busy, or an error.
@@ -113,22 +106,22 @@ public:
     void revoke(Copies& copies, std::uint32_t region) noexcept;
     void recall(Copies& copies) noexcept;
 
-    /// Before a channel goes.
+    /// Cancels all operations of a channel that is about to be deleted.
     void forget(Copies& copies) noexcept;
 
-    /// A counter can't tell whose write is late or has failed, which matters from now on.
+    /// Gives every later write a completion. A guarded channel needs that, since a counter can't
+    /// tell whose write is late or has failed.
     void stop_counting() noexcept { may_count_ = false; }
 
     bool is_busy() const noexcept {
-        return !parts_.empty() || !counting_.empty() || !blocked_.empty() || is_paused();
+        return !parts_.empty() || writes_.has_uncovered() || !blocked_.empty() || is_paused();
     }
 
     /// True if anything has ended.
     bool poll() noexcept;
     void keep_up() noexcept;
 
-    bool has_reports() const noexcept { return !ended_.empty(); }
-    std::pair<uct::Completion*, uct::Status> take_report() noexcept;
+    fabric::Report take_report() noexcept;
 
 private:
     /// What the provider has of an operation.
@@ -143,7 +136,6 @@ private:
     ssize_t post_counted(Operation& operation, const Place& place) noexcept;
     ssize_t post_part(Operation& operation, const Place& place) noexcept;
     void on_event(const Endpoint::Event& event) noexcept;
-    static uct::Status status_for(int error, bool revoked) noexcept;
     bool is_posted(const void* context) noexcept;
     void end_part(Part& part, int error) noexcept;
     void stop(Operation& operation, uct::Status status) noexcept;
@@ -152,12 +144,12 @@ private:
     void destroy(Operation& operation) noexcept;
 
     bool has_counted_all() const noexcept;
-    void settle_counted(bool all_known) noexcept;
-    bool is_paused() const noexcept { return unwanted_ != 0 || doubts_counted_ || spoiled_; }
-    void be_patient() noexcept;
+    bool is_paused() const noexcept { return unwanted_ != 0 || writes_.is_in_doubt() || spoiled_; }
+    void restart_timeout() noexcept;
     void replace_endpoint() noexcept;
 
     const Fabric& fabric_;
+    fabric::Port& port_;
     std::optional<Endpoint> endpoint_;
     bool unusable_ = false;
     BufferPool buffers_;
@@ -170,18 +162,13 @@ private:
     ucs::List<Part> parts_;
     ucs::List<Operation, InTurn> ended_;
 
+    WriteCounter writes_;
     bool may_count_ = true;
-    ucs::List<Copies, Counting> counting_;
-    std::uint64_t writes_ = 0;
-    std::uint64_t counted_writes_ = 0;
-    std::uint64_t failed_writes_ = 0; ///< those whose failure has been traced to them
-    bool flush_waits_ = false;        ///< for the counter, so writes must let it catch up
 
-    std::size_t unwanted_ = 0; ///< such operations that have parts
-    std::size_t cancelled_in_place_ = 0;
-    bool doubts_counted_ = false;  ///< a counted write may never end
-    bool spoiled_ = false;         ///< after a failure, the counter and a connection are in doubt
-    uct::RunningClock paused_for_; ///< since the last sign of life
+    std::size_t unwanted_ = 0;           ///< unwanted operations that the provider has parts of
+    std::size_t cancelled_in_place_ = 0; ///< those of them that use the caller's memory
+    bool spoiled_ = false; ///< a failure has put the counter and a connection in doubt
+    fabric::RunningClock paused_for_{ucs::now()}; ///< since the provider last ended anything
 };
 
 } // namespace weft::ofi

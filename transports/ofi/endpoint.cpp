@@ -33,7 +33,7 @@ Endpoint::Endpoint(const Fabric& fabric, Role role, bool to_sleep_on)
         open_completions(FI_WAIT_NONE);
     }
 
-    // A send wants only its buffer back. Each copy asks for more.
+    // A send's completion need only free its buffer. Each copy asks for a stronger one.
     const Handle<fi_info> info = copy_info(&fabric.info());
     info->tx_attr->op_flags = role == Role::port ? 0 : FI_DELIVERY_COMPLETE;
     endpoint_ = opened<fid_ep>("fi_endpoint", [&](fid_ep** made) {
@@ -182,7 +182,7 @@ SharedPin Endpoint::pin_exactly(std::span<std::byte> bytes, std::uint64_t access
 std::shared_ptr<uct::Pin> Endpoint::pin(uct::Pages pages) noexcept {
     try {
         auto pin = std::make_shared<Pin>();
-        // To be the target of a read is what pins it for writing.
+        // A provider pins memory for writing only if it may be the target of a read.
         errno = -register_memory({reinterpret_cast<std::byte*>(pages.begin), pages.size()},
                                  FI_READ | FI_WRITE, *pin);
         return errno == 0 ? pin : nullptr;
@@ -204,7 +204,7 @@ SharedPin Endpoint::pin_for_transfer(std::span<std::byte> bytes, std::uint64_t a
             explain_failure(fabric_.offer().domain(), error);
         }
     } catch (const std::bad_alloc&) {
-        // It goes as messages.
+        // The data goes as messages.
     }
     return nullptr;
 }

@@ -22,7 +22,7 @@ Lease Exposures::lease(std::uint32_t region, ucs::SlotId holder) noexcept {
         if (pin)
             return {pin->key, pin->origin, region, Lease::State::open};
     } catch (const std::bad_alloc&) {
-        // As below.
+        // Peers then reach the region by messages.
     }
     return {.region = region, .state = Lease::State::out_of_reach};
 }

@@ -23,7 +23,6 @@ public:
     /// Nothing if the bytes can't be registered.
     std::optional<WindowWords> open_window(std::span<std::byte> bytes) noexcept;
     void close_window(std::uint32_t number) noexcept { windows_.erase(number); }
-    bool has_windows() const noexcept { return !windows_.empty(); }
 
     void close_all() noexcept {
         leased_.clear();

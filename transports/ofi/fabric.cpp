@@ -9,7 +9,7 @@ namespace weft::ofi {
 
 namespace {
 
-// For a provider that doesn't say.
+// The speed that is assumed if the provider reports none.
 constexpr std::uint32_t assumed_megabits = 10'000;
 
 std::uint32_t checksum_of(std::string_view text) noexcept {
@@ -51,8 +51,8 @@ Fabric::Fabric(const Offer& offered, Settings settings)
       keys_(quirks::secure_keys(offer_, *domain_)), inject_size_(info().tx_attr->inject_size),
       last_key_(ucs::random_id()) {
     const std::size_t frame =
-        std::min({Frame::longest, info().ep_attr->max_msg_size, quirks::longest_frame(offer_)});
-    if (frame < Frame::overhead + sizeof(PortAddress) + PortAddress::longest_name)
+        std::min({longest_datagram, info().ep_attr->max_msg_size, quirks::longest_frame(offer_)});
+    if (frame < datagram_overhead + sizeof(PortAddress) + PortAddress::longest_name)
         throw ucs::Error(UCS_ERR_NO_DEVICE, "its messages of {} bytes are too short", frame);
     const std::size_t speed = info().nic != nullptr && info().nic->link_attr != nullptr
                                   ? info().nic->link_attr->speed
@@ -76,8 +76,8 @@ Fabric::Fabric(const Offer& offered, Settings settings)
                    .setup = uct::Setup::device_handshake,
                    .latency = latency(),
                    .bandwidth = address_.megabits * 1e6 / 8,
-                   .max_payload = frame - Frame::overhead,
-                   .least_fragment = frame - Frame::overhead,
+                   .max_payload = frame - datagram_overhead,
+                   .least_fragment = frame - datagram_overhead,
                    .durability = uct::Durability::when_acknowledged,
                    .device_atomics = keys_ == quirks::Keys::all && has_atomics()};
     if (keys_ != quirks::Keys::none) {
@@ -90,7 +90,7 @@ Fabric::Fabric(const Offer& offered, Settings settings)
 
 bool Fabric::has_atomics() const noexcept {
     fi_atomic_attr unused{};
-    // That of `ofi_rxd` can crash or hang the target of a fetch that follows a read.
+    // The atomics of `ofi_rxd` can crash or hang the target of a fetch that follows a read.
     return (info().caps & FI_ATOMIC) != 0 && !offer_.provider().ends_with("ofi_rxd") &&
            fi_query_atomic(domain(), FI_UINT64, FI_SUM, &unused, FI_FETCH_ATOMIC) == 0 &&
            fi_query_atomic(domain(), FI_UINT64, FI_CSWAP, &unused, FI_COMPARE_ATOMIC) == 0;
@@ -105,8 +105,8 @@ bool Fabric::is_on_host() const noexcept {
     return offer_.is_shared_memory() || offer_.domain() == "lo";
 }
 
-// It decides between transports: Weft's own come first wherever they drive the same device, but for
-// verbs on Omni-Path, which is slow.
+// The latency decides between transports: Weft's own come first wherever they drive the same
+// device, but for verbs on Omni-Path, which is slow.
 double Fabric::latency() const noexcept {
     const std::string_view core = offer_.core();
     if (core == "tcp" || core == "net" || core == "sockets" || core == "udp")

@@ -30,7 +30,7 @@ public:
 
     quirks::Keys keys() const noexcept { return keys_; }
     std::size_t inject_size() const noexcept { return inject_size_; }
-    std::size_t frame_size() const noexcept { return attributes_.max_payload + Frame::overhead; }
+    std::size_t frame_size() const noexcept { return attributes_.max_payload + datagram_overhead; }
 
     /// A key to ask for, where the provider doesn't choose them.
     std::uint64_t next_key() const noexcept;

@@ -1,8 +1,7 @@
 #include "transports/ofi/port.hpp"
 
 #include "ucs/host.hpp"
-
-#include <thread>
+#include "ucs/log.hpp"
 
 namespace weft::ofi {
 
@@ -10,21 +9,27 @@ namespace {
 
 constexpr std::size_t most_receives = 64;
 constexpr std::size_t most_send_buffers = 2048;
-constexpr unsigned messages_per_poll = 64;
 
-constexpr std::size_t checks_per_upkeep = 256;
+// Without a descriptor, the service thread naps for a part of the time since anything happened.
+constexpr ucs::Duration shortest_nap = std::chrono::microseconds(50);
+constexpr ucs::Duration longest_nap = std::chrono::milliseconds(20);
+constexpr int naps_per_silence = 4;
+
+fabric::Timeouts timeouts_in(const Settings& settings) noexcept {
+    return {settings.keepalive, settings.timeout, settings.linger, "WEFT_OFI_TIMEOUT"};
+}
 
 } // namespace
 
 OfiPort::OfiPort(const Fabric& domain, Regions& regions, uct::Receiver& receiver,
                  const uct::PortOptions& options)
-    : fabric(domain), owner(receiver),
+    : Port(receiver, options, timeouts_in(domain.settings())), fabric(domain),
       endpoint(fabric, Endpoint::Role::port, options.wakeup && !options.wakeup_on_request),
       send_buffers(fabric, fabric.frame_size(), most_send_buffers, FI_SEND),
-      exposures(endpoint, regions), copier(fabric), regions_(regions),
-      // With the top bit, which no channel's id has for long, so that no name is `none`.
+      exposures(endpoint, regions), copier(fabric, *this), regions_(regions),
+      // A channel's id lacks the top bit for two billion generations, so no name is `none`.
       id_(ucs::random_id() | std::uint64_t{1} << 63),
-      receive_buffers_(fabric, fabric.frame_size(), most_receives, FI_RECV), alert_(options) {
+      receive_buffers_(fabric, fabric.frame_size(), most_receives, FI_RECV) {
     PortAddress head = fabric.address();
     head.id = id_;
     head.name_size = static_cast<std::uint16_t>(endpoint.name().size());
@@ -37,22 +42,19 @@ OfiPort::OfiPort(const Fabric& domain, Regions& regions, uct::Receiver& receiver
     if (const auto listening = fabric.listener_of(endpoint.name()))
         if (const int fd = find_listener(*listening); fd >= 0)
             listener_.emplace(fd);
-    exit_flush_.emplace(mutex, [this](PortLock& lock) { flush_before_exit(lock); });
-    service_.emplace(static_cast<Client&>(*this));
+    start();
     regions_.subscribe(*this);
     const PortLock lock(mutex);
-    stand_in();
+    start_upkeep();
+    poll_for_owner();
 }
 
 OfiPort::~OfiPort() {
-    exit_flush_.reset();
     regions_.unsubscribe(*this);
-    close_channels();
+    close();
     if (endpoint.wait_fd() >= 0)
-        service_->unwatch(endpoint.wait_fd());
-    service_.reset();
-    inbox_.clear();
-    channels_.delete_all();
+        service().unwatch(endpoint.wait_fd());
+    stop();
     listener_.reset();
     endpoint.stop([&] {
         exposures.close_all();
@@ -61,120 +63,100 @@ OfiPort::~OfiPort() {
     });
 }
 
-unsigned OfiPort::progress() noexcept {
-    PortLock lock(mutex);
-    // A failure waits for the next poll. By then the owner has polled its other ports, where a rail
-    // that the same peer has just opened may hold its last data.
-    const bool failures_due = std::exchange(failures_seen_, channels_.has_ended());
-    const unsigned events = deliver(owner, lock);
-    return copier.has_reports() || failures_due ? events + report(lock, failures_due) : events;
-}
+// Connecting.
 
-unsigned OfiPort::deliver(uct::Receiver& receiver) noexcept {
-    PortLock lock(mutex);
-    const unsigned events = deliver(receiver, lock);
-    if (channels_.has_ended() || copier.has_reports())
-        alert_.raise(); // Those are for the owner.
-    return events;
-}
-
-unsigned OfiPort::deliver(uct::Receiver& receiver, PortLock& lock) noexcept {
-    attendance_.note_poll(*service_);
-    if (alert_.raised()) [[unlikely]]
-        alert_.take();
-    poll();
-    unsigned events = std::exchange(news_, false) ? 1 : 0;
-    if (inbox_.empty())
-        return events;
-
-    Buffers round;
-    for (unsigned count = 0; count < messages_per_poll && !inbox_.empty(); ++count)
-        round.push_back(inbox_.front());
-    Buffer* refused = round.first();
-    lock.unlock();
-    for (; refused != nullptr && receiver.on_message(*refused->from, refused->message()); ++events)
-        refused = round.after(*refused);
-    lock.lock();
-    while (round.first() != refused) {
-        round.front().from->on_taken();
-        round.front().release();
+uct::Reach OfiPort::reach(ucs::Bytes address) const noexcept {
+    const char* obstacle = "its address is malformed";
+    try {
+        if (const std::optional<Remote> remote = read_remote(address))
+            return fabric.reach(*remote);
+    } catch (const std::bad_alloc&) {
+        obstacle = "this process is out of memory";
     }
-    if (refused != nullptr) [[unlikely]] {
-        round.splice(inbox_);
-        inbox_.splice(round);
-    }
-    if (!due_.empty()) [[unlikely]]
-        serve_due();
-    return events;
+    return {uct::Reach::Way::none, 0, obstacle};
 }
 
-[[gnu::noinline]] unsigned OfiPort::report(PortLock& lock, bool failures) noexcept {
-    unsigned count = 0;
-    for (; count < messages_per_poll && copier.has_reports(); ++count) {
-        const auto [completion, status] = copier.take_report();
-        lock.unlock();
-        completion->notify(*completion, status);
-        lock.lock();
-    }
-    if (!failures || copier.has_reports())
-        return count;
-    return count + channels_.report_failures(owner, lock);
+uct::Channel& OfiPort::connect(ucs::Bytes address) {
+    if (const uct::Reach way = reach(address); way.way == uct::Reach::Way::none)
+        throw ucs::Error(UCS_ERR_UNREACHABLE, "{}", way.obstacle);
+    Remote remote = read_remote(address).value();
+    const PortLock lock(mutex);
+    fabric::Channel* known = channels().find_remote(remote.id);
+    return known != nullptr ? *known
+                            : add_channel(std::make_unique<OfiChannel>(*this, std::move(remote)));
 }
 
-/// True if anything has happened. A read is reported only after the frames that had arrived when
-/// it ended, among which may be a recall.
-bool OfiPort::poll() noexcept {
+[[gnu::noinline]] void OfiPort::on_request(fabric::Buffer& datagram) noexcept {
+    const auto request = datagram.pull<fabric::ConnectRequest>();
+    if (!request || request->to_port != id_ || request->channel == ucs::SlotId::none ||
+        reach(datagram.bytes()).way == uct::Reach::Way::none)
+        return;
+    try {
+        const Remote sender = read_remote(datagram.bytes()).value();
+        route_request(sender.id, *request, [&] {
+            return is_open() ? std::make_unique<OfiChannel>(*this, sender) : nullptr;
+        });
+    } catch (const std::bad_alloc&) {
+        WEFT_LOG(diag, "{} has no memory to answer a peer", fabric.offer().domain());
+    }
+}
+
+// Polling.
+
+// The copier comes first. A read is then reported only after the frames that had arrived when it
+// ended, among which may be a recall.
+bool OfiPort::poll_device() noexcept {
     prepare_thread();
     const bool copied = copier.is_busy() && copier.poll();
-    news_ = news_ || copied;
+    if (copied)
+        note_event();
     const bool any = endpoint.poll([&](const Endpoint::Event& event) { on_event(event); }) != 0;
-    // Mostly in an idle moment, so that a reply needn't wait for it.
+    // Receives are posted in an idle poll if they can wait, so that a reply is not delayed.
     if (receives_posted_ < (any ? most_receives / 4 : most_receives))
-        restock();
-    if (!due_.empty())
-        serve_due();
+        replenish();
     return any || copied;
 }
 
 void OfiPort::on_event(const Endpoint::Event& event) noexcept {
-    // The failure of something injected names no channel. Its peer will not answer.
+    // The failure of an injected frame names no channel. That channel will find its peer silent.
     if (event.context == nullptr) [[unlikely]]
         return;
-    auto& buffer = static_cast<Buffer&>(*static_cast<Posted*>(event.context));
-    if (buffer.home == &send_buffers) {
+    auto& buffer = static_cast<PoolBuffer&>(*static_cast<Posted*>(event.context));
+    if (buffer.pool == &send_buffers) {
         buffer.release();
-        if (OfiChannel* channel = channels_.find(buffer.sender))
-            channel->on_send_end(event.error);
+        if (fabric::Channel* channel = channels().find(buffer.sender))
+            static_cast<OfiChannel*>(channel)->on_send_end(event.error);
         return;
     }
     --receives_posted_;
-    buffer.size = event.size;
-    if (buffer.size >= sizeof(Frame) && buffer.size <= fabric.frame_size()) [[likely]]
-        on_arrival(buffer);
-    else
-        buffer.release();
+    buffer.size = event.size <= fabric.frame_size() ? static_cast<std::uint32_t>(event.size) : 0;
+    on_arrival(buffer);
 }
 
-void OfiPort::on_arrival(Buffer& buffer) noexcept {
-    const Frame frame = buffer.frame();
-    OfiChannel* channel = channels_.find(ucs::SlotId{static_cast<std::uint64_t>(frame.to) ^ id_});
+void OfiPort::on_arrival(PoolBuffer& buffer) noexcept {
+    const std::optional<ChannelName> to = buffer.pull<ChannelName>();
+    auto* channel = static_cast<OfiChannel*>(to ? channels().find(id_in(*to, id_)) : nullptr);
     if (channel == nullptr) [[unlikely]] {
-        if (frame.to == ChannelName::none && frame.kind == Frame::call)
-            on_call(buffer.bytes().subspan(sizeof frame));
+        if (to == ChannelName::none)
+            on_request(buffer);
         return buffer.release();
     }
-    // The receives must not run out while the owner is away, or a frame is missing. Flow control
-    // bounds the copies.
-    if (2 * receive_buffers_.spare() + 2 * receives_posted_ < receive_buffers_.count()) [[unlikely]]
-        if (Buffer* copy = Buffer::copy_of(buffer.bytes()))
-            return buffer.release(), channel->on_frame(*copy);
+    // The receives must not run out while the owner is away, or while a frame is missing. So once
+    // half of the buffers are out, arrivals are copied to the heap. Credit bounds those copies.
+    if (2 * (receive_buffers_.spare() + receives_posted_) < receive_buffers_.count()) [[unlikely]] {
+        if (fabric::Buffer* copy = fabric::Buffer::copy_of(buffer.bytes())) {
+            buffer.release();
+            return channel->on_frame(*copy);
+        }
+    }
     channel->on_frame(buffer);
 }
 
-void OfiPort::restock() noexcept {
+void OfiPort::replenish() noexcept {
     while (receives_posted_ < fabric.info().rx_attr->size) {
-        Buffer* buffer =
-            channels_.in_use() || receive_buffers_.spare() != 0 ? receive_buffers_.take() : nullptr;
+        const bool may_grow = channels().in_use();
+        PoolBuffer* buffer =
+            may_grow || receive_buffers_.spare() != 0 ? receive_buffers_.take() : nullptr;
         if (buffer == nullptr)
             return;
         if (fi_recv(endpoint.get(), buffer->data, fabric.frame_size(), buffer->descriptor,
@@ -184,71 +166,49 @@ void OfiPort::restock() noexcept {
     }
 }
 
-ssize_t OfiPort::post_send(Buffer& frame, fi_addr_t destination, ucs::SlotId sender) noexcept {
-    Buffer* buffer = frame.home == &send_buffers ? &frame : send_buffers.take();
-    if (buffer == nullptr)
-        return -FI_EAGAIN;
-    if (buffer != &frame)
-        std::ranges::copy(frame.bytes(), buffer->data);
-    buffer->sender = sender;
-    const ssize_t result = fi_send(endpoint.get(), buffer->data, frame.size, buffer->descriptor,
-                                   destination, static_cast<Posted*>(buffer));
-    if (buffer != &frame)
-        (result == 0 ? frame : *buffer).release();
-    else if (result == 0)
-        frame.unlink();
-    return result;
-}
-
-void OfiPort::serve_due() noexcept {
-    ucs::List<OfiChannel, Scheduled> round;
-    round.splice(due_);
-    while (OfiChannel* channel = round.first()) {
-        channel->ucs::ListHook<Scheduled>::unlink();
-        if (channel->serve())
-            schedule(*channel);
-    }
-}
-
-void OfiPort::serve_now(OfiChannel& channel) noexcept {
-    if (channel.serve())
-        schedule(channel);
-    note_activity();
-}
-
-void OfiPort::await(PortLock& lock, ucs::Duration limit,
-                    const std::function<bool()>& done) noexcept {
-    for (uct::RunningClock clock; poll(), !done() && clock.read() < limit;) {
-        lock.unlock();
-        std::this_thread::yield();
-        lock.lock();
-    }
-    note_activity();
-}
-
-void OfiPort::tick(ucs::Time /*now*/) noexcept {
-    if (!channels_.in_use())
-        return;
-    const PortLock lock(mutex);
-    keep_up();
-    if (!attendance_.attended())
-        leave(false);
-}
-
-void OfiPort::keep_up() noexcept {
-    const ucs::Time now = ucs::now();
-    if (now - last_upkeep_ < tick_interval / 2)
-        return;
-    last_upkeep_ = now;
-    clock_.read(now);
+bool OfiPort::maintain(ucs::Time /*now*/) noexcept {
     endpoint.keep_up();
     copier.keep_up();
-    channels_.check_some(checks_per_upkeep, [](OfiChannel& channel) { channel.check(); });
-    serve_due();
+    return true;
 }
 
-bool OfiPort::has_news() const noexcept {
-    return news_ || !inbox_.empty() || channels_.has_ended() || copier.has_reports();
+void OfiPort::on_unmap(std::uint32_t region) noexcept {
+    const PortLock lock(mutex);
+    for (const ucs::SlotId holder : exposures.close_region(region)) {
+        if (fabric::Channel* channel = channels().find(holder)) {
+            channel->send_control(RmaControl::revoke, ucs::bytes_of(region));
+            serve_now(*channel);
+        }
+    }
+}
+
+// The service thread.
+
+void OfiPort::on_ready(int /*fd*/) noexcept {
+    const PortLock lock(mutex);
+    watching_ = false;
+    if (!owner_polls())
+        poll_for_owner();
+}
+
+void OfiPort::watch_device() noexcept {
+    const int fd = endpoint.wait_fd();
+    if (fd < 0 || !endpoint.may_sleep())
+        watching_ = false;
+    else if (!watching_)
+        watching_ = service().watch(fd, EPOLLIN | EPOLLONESHOT);
+}
+
+// Not every provider's descriptor tells of all that needs doing, such as this side's own sends. So
+// the service thread polls even while it watches the descriptor, only more rarely.
+ucs::Time OfiPort::next_poll(bool was_active) noexcept {
+    const ucs::Time time = now();
+    if (was_active)
+        last_activity_ = time;
+    const ucs::Duration silence = time - last_activity_;
+    return time + (watching_ && !copier.is_busy()
+                       ? std::clamp(4 * silence, 4 * shortest_nap, 2 * tick_interval)
+                       : std::clamp(silence / naps_per_silence, shortest_nap, longest_nap));
 }
 
 } // namespace weft::ofi

@@ -48,10 +48,10 @@ enum class Keys {
 
 /// Makes a new domain's keys safe, as far as they can be.
 inline Keys secure_keys(const Offer& offer, fid_domain& domain) noexcept {
-    // It crashes the target of a closed key, and doesn't lock its table of keys.
+    // `opx` crashes the target of a closed key, and doesn't lock its table of keys.
     if (offer.core() == "opx")
         return Keys::none;
-    // So does what it emulates, which is all atomics and, on some devices, writes.
+    // `efa` crashes it too in what it emulates: all atomics and, on some devices, writes.
     if (offer.core() == "efa")
         return Keys::windows;
     if (offer.core() != "cxi" || (offer.info->domain_attr->mr_mode & FI_MR_PROV_KEY) == 0)
@@ -66,7 +66,8 @@ inline Keys secure_keys(const Offer& offer, fid_domain& domain) noexcept {
                : Keys::none;
 }
 
-/// On `efa`, only those that the device does. Both sides have to say so.
+/// Whether a read of a closed key leaves its target unharmed. On `efa` that holds only if the
+/// device does the reads, on both sides.
 inline bool has_safe_reads(const Offer& offer, fid_ep& endpoint) noexcept {
     constexpr int emulated_read = -(0xefa << 16) + 1;
     bool emulated = true;
@@ -82,7 +83,7 @@ inline std::size_t longest_frame(const Offer& offer) noexcept {
     return offer.core() == "efa" ? 8 * ucs::KiB : SIZE_MAX;
 }
 
-/// Without one, `efa` aborts when it can't answer a peer.
+/// Without an event queue, `efa` aborts when it can't answer a peer.
 inline bool needs_event_queue(const Offer& offer) noexcept {
     return offer.core() == "efa";
 }

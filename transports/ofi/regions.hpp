@@ -46,7 +46,7 @@ private:
         Endpoint endpoint;
         fi_addr_t itself;
         BufferPool pool;
-        Buffer* words = nullptr;
+        PoolBuffer* words = nullptr;
         bool broken = false; ///< an atomic may still be posted
     };
 

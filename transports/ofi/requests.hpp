@@ -29,16 +29,16 @@ inline ssize_t post_copy(Endpoint& endpoint, uct::Direction direction, std::span
 
 /// What a buffer holds for an atomic.
 struct AtomicWords {
-    static AtomicWords& in(const Buffer& buffer) noexcept {
+    static AtomicWords& in(const PoolBuffer& buffer) noexcept {
         return *reinterpret_cast<AtomicWords*>(buffer.data);
     }
 
-    std::uint64_t before; ///< first, like the bytes of a read
+    std::uint64_t before; ///< comes first, so that it is copied out like the bytes of a read
     std::uint64_t operand;
     std::uint64_t replacement;
 };
 
-inline ssize_t post_atomic(Endpoint& endpoint, const uct::DeviceAtomic& atomic, Buffer& buffer,
+inline ssize_t post_atomic(Endpoint& endpoint, const uct::DeviceAtomic& atomic, PoolBuffer& buffer,
                            const Place& place, Posted& context) noexcept {
     AtomicWords& words = AtomicWords::in(buffer) = {0, atomic.operand, atomic.replacement};
     const bool adds = atomic.code == uct::DeviceAtomic::Code::add;

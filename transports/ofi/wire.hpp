@@ -1,34 +1,36 @@
 #pragma once
 
-#include "uct/channel.hpp"
+#include "transports/fabric/wire.hpp"
 
-#include <array>
-#include <vector>
+#include <bit>
+#include <string>
 
-/// What two ports say to each other. Numbers are little-endian.
+/// What libfabric adds to the formats of transports/fabric. Numbers are little-endian.
 ///
-/// The provider delivers every frame, but may report a long one after a later short one. So frames
-/// are numbered, and put back in order.
+/// Each datagram starts with a `ChannelName`, and a frame follows. After `ChannelName::none` come a
+/// `fabric::ConnectRequest` and the sender's address instead.
 namespace weft::ofi {
+
+using fabric::Frame;
 
 /// A port's address is this, and then the provider's name for its endpoint.
 struct PortAddress {
-    static constexpr std::uint32_t current_format = 0x01'46'4f'57; // "WOF", version 1
+    static constexpr std::uint32_t current_format = 0x02'46'4f'57; // "WOF", version 2
     static constexpr std::size_t longest_name = 256;
 
-    std::uint64_t id;     ///< random, like the next
-    std::uint64_t domain; ///< names it in keys
+    std::uint64_t id;     ///< random
+    std::uint64_t domain; ///< random; names the domain in keys
     std::uint64_t boot;   ///< with `network_namespace`, its host; zero if unknown
     std::uint32_t network_namespace;
     std::uint32_t format;
-    std::uint32_t provider; ///< a checksum of its name, protocol and kind of address
-    std::uint32_t fabric;   ///< ... and of the fabric's name, which on IP is the subnet
+    std::uint32_t provider; ///< a checksum of the provider's name, protocol and kind of address
+    std::uint32_t fabric;   ///< a checksum of the fabric's name, which on IP is the subnet
     std::uint32_t megabits;
     std::uint16_t name_size;
     std::uint16_t on_host;
 };
 
-/// The same, checked.
+/// A peer's address that has been checked.
 struct Remote : PortAddress {
     std::string name;
 };
@@ -37,59 +39,28 @@ struct Remote : PortAddress {
 /// an earlier owner of the provider's address finds nothing.
 enum class ChannelName : std::uint64_t { none = 0 };
 
-/// The start of each message. Its header follows, padded to a word, and then its payload.
-struct Frame {
-    static constexpr std::size_t word = 8;
-    static constexpr std::size_t overhead = 2 * word + uct::max_header;
+constexpr ChannelName name_of(ucs::SlotId channel, std::uint64_t port) noexcept {
+    return ChannelName{static_cast<std::uint64_t>(channel) ^ port};
+}
 
-    /// With the provider's own header it stays under 16 KiB, up to which they send eagerly.
-    static constexpr std::size_t longest = 16 * ucs::KiB - 128;
+constexpr ucs::SlotId id_in(ChannelName name, std::uint64_t port) noexcept {
+    return ucs::SlotId{static_cast<std::uint64_t>(name) ^ port};
+}
 
-    /// Messages that may be on their way to the receiver's owner.
-    static constexpr std::uint32_t window = 128;
+constexpr std::size_t datagram_overhead = sizeof(ChannelName) + Frame::overhead;
 
-    /// Numbered frames, which are messages and the later kinds below, that may be unacknowledged.
-    static constexpr std::uint32_t most_in_flight = 512;
+/// With the provider's own header it stays under 16 KiB, up to which providers send eagerly.
+constexpr std::size_t longest_datagram = 16 * ucs::KiB - 128;
 
-    enum Control : uct::Kind {
-        call = uct::first_transport_kind, ///< to no channel: a `Call`, and the caller's address
-        receipt,                          ///< only the counts
-        probe, ///< wants a receipt, once `sequence` numbered frames have arrived
-        reset, ///< the sender has given the channel up
-
-        first_numbered,
-        goodbye = first_numbered, ///< no frame with a number follows
-        ask,                      ///< a region's number, for a `Lease`
-        lease,
-        revoke,   ///< a region's number: it has been closed
-        recall,   ///< a count; see `WindowWords`
-        recalled, ///< that count: no earlier window is being read any more
+/// The kinds of control frames for one-sided operations, each with what its header holds.
+struct RmaControl {
+    enum : uct::Kind {
+        ask = Frame::first_of_back_end, ///< the number of a region for which a lease is wanted
+        lease,                          ///< a `Lease`
+        revoke,                         ///< the number of a region that has been closed
+        recall,                         ///< the sender's count of recalls; see `WindowWords`
+        recalled,                       ///< that count: no earlier window is being read any more
     };
-
-    bool is_message() const noexcept { return kind < uct::first_transport_kind; }
-    bool is_numbered() const noexcept { return is_message() || kind >= first_numbered; }
-
-    std::size_t payload_offset() const noexcept {
-        return sizeof(Frame) + ucs::align_up(std::size_t{header_size}, word);
-    }
-
-    ChannelName to;
-
-    // The low bits of counts.
-    std::uint16_t sequence; ///< numbered frames before this one
-    std::uint16_t arrived;  ///< ... and those that the sender has had, in order
-    std::uint16_t taken;    ///< messages that the sender's owner has been given
-
-    uct::Kind kind;
-    std::uint8_t header_size;
-};
-
-/// Each side calls once.
-struct Call {
-    std::uint64_t callee;
-    ChannelName channel;
-    ChannelName heard;    ///< the callee's name for it, if this is an answer
-    std::uint64_t serial; ///< greater for each channel that the caller makes
 };
 
 /// The transport's part of a remote key. The provider's key is asked for at first use, since it may
@@ -100,6 +71,7 @@ struct RegionKey {
     std::uint32_t has_atomics;
 };
 
+/// The provider's key to a region, or why there is none.
 struct Lease {
     enum class State : std::uint32_t { asked, open, closed, out_of_reach };
 
@@ -120,7 +92,7 @@ struct WindowWords {
     std::uint64_t address; ///< as the provider wants it
     std::uint64_t key;
     std::uint32_t recalls;
-    std::uint32_t number; ///< the owner's
+    std::uint32_t number; ///< names the window in its owner's `Exposures`
 };
 
 } // namespace weft::ofi

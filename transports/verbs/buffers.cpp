@@ -38,10 +38,10 @@ bool BufferPool::add_slab(std::size_t count) {
     if (!slab.region)
         return false;
     std::byte* next = slab.memory.base();
-    for (Parcel& buffer : slab.buffers) {
+    for (RegisteredBuffer& buffer : slab.buffers) {
         buffer.start = std::exchange(next, next + buffer_size_);
-        buffer.key = slab.region->lkey;
-        buffer.home = this;
+        buffer.local_key = slab.region->lkey;
+        buffer.pool = this;
         spare_.push_new(buffer);
     }
     slabs_.splice(slabs_.end(), fresh);
@@ -50,8 +50,8 @@ bool BufferPool::add_slab(std::size_t count) {
     return true;
 }
 
-Parcel* BufferPool::take() noexcept {
-    Parcel* buffer = spare_.first();
+RegisteredBuffer* BufferPool::take() noexcept {
+    RegisteredBuffer* buffer = spare_.first();
     if (buffer != nullptr) {
         buffer->unlink();
         buffer->data = buffer->start;
@@ -60,7 +60,7 @@ Parcel* BufferPool::take() noexcept {
     return buffer;
 }
 
-void BufferPool::take_back(Parcel& buffer) noexcept {
+void BufferPool::take_back(Buffer& buffer) noexcept {
     spare_.push_front(buffer); // It is the likeliest to be in a cache.
     ++spare_count_;
 }
@@ -68,7 +68,7 @@ void BufferPool::take_back(Parcel& buffer) noexcept {
 ibv_recv_wr* ReceiveBuffers::prepare(Batch& work) noexcept {
     ibv_recv_wr* first = nullptr;
     for (std::size_t i = std::min(batch, pool_.spare()); i-- != 0; ++posted_count_) {
-        Parcel& buffer = *pool_.take();
+        RegisteredBuffer& buffer = *pool_.take();
         buffer.size = static_cast<std::uint32_t>(pool_.buffer_size());
         posted_.push_new(buffer);
         work.pieces[i] = piece_of(buffer);
@@ -80,11 +80,11 @@ ibv_recv_wr* ReceiveBuffers::prepare(Batch& work) noexcept {
 
 void ReceiveBuffers::take_back(const ibv_recv_wr* requests) noexcept {
     for (; requests != nullptr; requests = requests->next, --posted_count_)
-        reinterpret_cast<Parcel*>(requests->wr_id)->release();
+        reinterpret_cast<RegisteredBuffer*>(requests->wr_id)->release();
 }
 
-Parcel* ReceiveBuffers::claim(const ibv_wc& completion, std::size_t skip) noexcept {
-    Parcel& buffer = *reinterpret_cast<Parcel*>(completion.wr_id);
+Buffer* ReceiveBuffers::claim(const ibv_wc& completion, std::size_t skip) noexcept {
+    Buffer& buffer = *reinterpret_cast<RegisteredBuffer*>(completion.wr_id);
     buffer.unlink();
     --posted_count_;
     if (completion.status != IBV_WC_SUCCESS || completion.byte_len < skip) [[unlikely]] {
@@ -95,7 +95,7 @@ Parcel* ReceiveBuffers::claim(const ibv_wc& completion, std::size_t skip) noexce
     buffer.size = completion.byte_len - static_cast<std::uint32_t>(skip);
     if (2 * (posted_count_ + pool_.spare()) >= pool_.count()) [[likely]]
         return &buffer;
-    Parcel* copy = Parcel::copy_of(buffer.bytes());
+    Buffer* copy = Buffer::copy_of(buffer.bytes());
     if (copy == nullptr)
         return &buffer;
     buffer.release();
@@ -103,12 +103,12 @@ Parcel* ReceiveBuffers::claim(const ibv_wc& completion, std::size_t skip) noexce
 }
 
 void ReceiveBuffers::reclaim() noexcept {
-    while (Parcel* buffer = posted_.first())
+    while (Buffer* buffer = posted_.first())
         buffer->release();
     posted_count_ = 0;
 }
 
-// No query tells the limit on inline data.
+// No query gives a device's limit on inline data, so this tries smaller and smaller sizes.
 QpHandle create_queue_pair(const Device& device, ibv_qp_init_attr& attributes) {
     for (ibv_qp_init_attr wanted = attributes;; wanted.cap.max_inline_data /= 2) {
         attributes = wanted;

@@ -7,8 +7,16 @@
 
 namespace weft::verbs {
 
+using fabric::Buffer;
+using fabric::Buffers;
+
+struct RegisteredBuffer : Buffer {
+    std::byte* start = nullptr; ///< where `data` is before a header is pulled
+    std::uint32_t local_key = 0;
+};
+
 /// Registered buffers of one size, which peers can't reach. It outlives the queues that use it.
-class BufferPool : public Parcel::Home {
+class BufferPool : public Buffer::Pool {
 public:
     BufferPool(const Device& device, std::size_t buffer_size) noexcept
         : device_(device), buffer_size_(buffer_size) {}
@@ -22,8 +30,8 @@ public:
     std::size_t spare() const noexcept { return spare_count_; }
 
     /// Null if there is none.
-    Parcel* take() noexcept;
-    void take_back(Parcel& buffer) noexcept final;
+    RegisteredBuffer* take() noexcept;
+    void take_back(Buffer& buffer) noexcept final;
 
 private:
     struct Slab {
@@ -31,7 +39,7 @@ private:
 
         ucs::Mapping memory;
         MrHandle region;
-        std::vector<Parcel> buffers;
+        std::vector<RegisteredBuffer> buffers;
     };
 
     bool add_slab(std::size_t count);
@@ -42,11 +50,12 @@ private:
     std::size_t spare_count_ = 0;
     bool at_limit_ = false;
     std::list<Slab> slabs_;
-    ucs::List<Parcel> spare_;
+    ucs::List<RegisteredBuffer> spare_;
 };
 
-/// Keeps a receive queue stocked. It never runs dry while anybody polls: once half of its buffers
-/// are out, whatever arrives is copied to the heap. Flow control bounds those copies.
+/// Keeps buffers posted to a receive queue. The queue never runs dry while anybody polls: once half
+/// of its buffers are out, whatever arrives is copied to the heap. Flow control bounds those
+/// copies.
 class ReceiveBuffers {
 public:
     ReceiveBuffers(const Device& device, std::size_t buffer_size) noexcept
@@ -60,7 +69,7 @@ public:
 
     /// Posts the spare buffers in batches, with `post(first, &refused)`.
     template <class Post>
-    void restock(Post&& post) noexcept {
+    void replenish(Post&& post) noexcept {
         while (is_low()) {
             Batch work;
             ibv_recv_wr* refused = nullptr;
@@ -70,7 +79,7 @@ public:
     }
 
     /// What a completion has brought, less `skip` bytes. Null if it has failed.
-    Parcel* claim(const ibv_wc& completion, std::size_t skip) noexcept;
+    Buffer* claim(const ibv_wc& completion, std::size_t skip) noexcept;
 
     /// The queue has been reset, and has forgotten its buffers.
     void reclaim() noexcept;
@@ -87,11 +96,11 @@ private:
     void take_back(const ibv_recv_wr* requests) noexcept;
 
     BufferPool pool_;
-    ucs::List<Parcel> posted_;
+    ucs::List<Buffer> posted_;
     std::size_t posted_count_ = 0;
 };
 
-/// The id of a send queue's work request. It is odd, and that of a receive is a `Parcel`'s address:
+/// The id of a send queue's work request. It is odd, and that of a receive is a `Buffer`'s address:
 /// a completion that has failed says nothing else about its kind.
 struct WorkId {
     static bool is_send(const ibv_wc& completion) noexcept { return completion.wr_id % 2 != 0; }
@@ -105,8 +114,13 @@ struct WorkId {
     std::uint16_t note = 0;
 };
 
-inline ibv_sge piece_of(const Parcel& parcel) noexcept {
-    return {ucs::address_of(parcel.data), parcel.size, parcel.key};
+inline ibv_sge piece_of(const RegisteredBuffer& buffer) noexcept {
+    return {ucs::address_of(buffer.data), buffer.size, buffer.local_key};
+}
+
+/// Inline data needs no key.
+inline ibv_sge inline_piece_of(ucs::Bytes bytes) noexcept {
+    return {ucs::address_of(bytes.data()), static_cast<std::uint32_t>(bytes.size()), 0};
 }
 
 /// A queue pair with as much inline data as the device grants, up to what `attributes` asks for,

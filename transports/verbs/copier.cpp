@@ -1,6 +1,7 @@
 #include "transports/verbs/copier.hpp"
 
 #include "transports/verbs/rc_channel.hpp"
+#include "ucs/serial.hpp"
 
 namespace weft::verbs {
 
@@ -22,7 +23,7 @@ std::unique_ptr<Operation> Operation::to_copy(DeviceMemory& memory, uct::Directi
         if (operation->local.length <= most_staged) {
             if (direction == uct::Direction::read)
                 return operation;
-            Parcel* copy = Parcel::make(operation->local.length);
+            Buffer* copy = Buffer::make(operation->local.length);
             if (copy == nullptr)
                 return nullptr;
             operation->kept.push_new(*copy);
@@ -81,34 +82,33 @@ bool Copier::post(Connection& connection) noexcept {
              ++count)
             if (count != 0)
                 requests[count - 1].next = &requests[count];
-        if (count != 0 && !carrier_.post(connection, requests[0])) {
+        if (count != 0 && !resources_.post(connection, requests[0])) {
             channel_.on_error(connection, "a request was refused");
             return true;
         }
     }
-    must_confirm_ = must_confirm_ && !carrier_.nudge(connection);
+    must_confirm_ = must_confirm_ && !resources_.post_signalled(connection);
     if (!waiting_.empty() || must_confirm_)
         return false;
-    const bool must_nudge = std::exchange(must_hasten_, false) && !connection.is_all_signalled();
-    if (must_nudge && !carrier_.nudge(connection))
-        must_hasten_ = true;
-    return !must_hasten_;
+    const bool must_signal = std::exchange(must_signal_, false) && !connection.is_all_signalled();
+    if (must_signal && !resources_.post_signalled(connection))
+        must_signal_ = true;
+    return !must_signal_;
 }
 
-// Soft-RoCE acknowledges a repeated write with the number of the latest request, and the other side
-// takes that for the end of a fetch whose one packet it has missed. So there none follows a write.
 bool Copier::must_await_writes(const Connection& connection,
                                const Operation& operation) const noexcept {
-    return carrier_.port.device.is_soft_roce() && operation.direction == uct::Direction::read &&
+    return resources_.port.device.has(Quirk::completes_fetches_with_writes) &&
+           operation.direction == uct::Direction::read &&
            !connection.is_retired(connection.last_write) &&
-           !channel_.doubts_read_of(operation.is_staged()
-                                        ? operation.local.length
-                                        : operation.pieces[operation.pieces_posted].length);
+           !channel_.must_confirm_read(operation.is_staged()
+                                           ? operation.local.length
+                                           : operation.pieces[operation.pieces_posted].length);
 }
 
 bool Copier::describe_next(Connection& connection, ibv_send_wr& request,
                            std::span<ibv_sge, QueuePair::most_pieces> pieces) noexcept {
-    if (!carrier_.has_room(&connection))
+    if (!resources_.has_room(&connection))
         return false;
     Operation& operation = waiting_.front();
     if (last_suspect_ && !posted_.empty())
@@ -131,7 +131,8 @@ bool Copier::describe_next(Connection& connection, ibv_send_wr& request,
         if (!stage(connection, operation, request, pieces[0]))
             return false;
     } else {
-        const std::size_t limit = std::min(carrier_.port.device.max_transfer(), most_request_bytes);
+        const std::size_t limit =
+            std::min(resources_.port.device.max_transfer(), most_request_bytes);
         std::size_t count = 0;
         for (std::size_t size = 0;
              count < connection.max_pieces(request.opcode) &&
@@ -142,13 +143,13 @@ bool Copier::describe_next(Connection& connection, ibv_send_wr& request,
             operation.bytes_posted += pieces[count].length;
         }
         request.num_sge = static_cast<int>(count);
-        // Each is signalled: it takes far longer than a completion does.
-        carrier_.label(connection, request, true);
+        // A long request is always signalled, since its completion costs little beside it.
+        resources_.label(connection, request, true);
     }
     std::size_t bytes = 0;
     for (const ibv_sge& piece : pieces.first(request.num_sge))
         bytes += piece.length;
-    if (request.opcode == IBV_WR_RDMA_READ && channel_.doubts_read_of(bytes))
+    if (request.opcode == IBV_WR_RDMA_READ && channel_.must_confirm_read(bytes))
         must_confirm_ = true;
     operation.last_request = connection.last_posted();
     if (operation.pieces_posted == operation.pieces.size())
@@ -158,21 +159,21 @@ bool Copier::describe_next(Connection& connection, ibv_send_wr& request,
 
 bool Copier::stage(Connection& connection, Operation& operation, ibv_send_wr& request,
                    ibv_sge& piece) noexcept {
-    const Parcel* source = operation.kept.first();
-    Parcel* buffer = nullptr;
+    const Buffer* source = operation.kept.first();
+    RegisteredBuffer* buffer = nullptr;
     if (source != nullptr && source->size <= connection.max_inline()) {
         request.send_flags = IBV_SEND_INLINE;
     } else {
-        buffer = carrier_.take_buffer(connection);
+        buffer = resources_.take_buffer(connection);
         if (buffer == nullptr)
             return false;
         buffer->size = static_cast<std::uint32_t>(operation.local.length);
         if (source != nullptr)
             std::memcpy(buffer->data, source->data, source->size);
     }
-    piece = piece_of(buffer != nullptr ? *buffer : *source);
+    piece = buffer != nullptr ? piece_of(*buffer) : inline_piece_of(source->bytes());
     request.num_sge = 1;
-    carrier_.label(connection, request, operation.completion != nullptr || last_suspect_);
+    resources_.label(connection, request, operation.completion != nullptr || last_suspect_);
     if (buffer != nullptr)
         connection.hold(*buffer);
     operation.buffer = buffer;
@@ -228,9 +229,9 @@ void Copier::end(Operation& operation, uct::Status status) noexcept {
     operation.status = status;
     operation.pins.clear();
     ended_.push_back(operation);
-    carrier_.has_reports = true;
+    resources_.port.note_report();
     if (!linked())
-        carrier_.reporting.push_new(*this);
+        resources_.reporting.push_new(*this);
 }
 
 void Copier::destroy(Operation& operation) noexcept {
@@ -240,9 +241,9 @@ void Copier::destroy(Operation& operation) noexcept {
         unlink();
 }
 
-std::pair<uct::Completion*, uct::Status> Copier::take_report() noexcept {
+fabric::Report Copier::take_report() noexcept {
     Operation& operation = ended_.front();
-    const std::pair report(operation.completion, operation.status);
+    const fabric::Report report{operation.completion, operation.status};
     destroy(operation);
     return report;
 }

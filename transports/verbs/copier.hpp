@@ -1,13 +1,13 @@
 #pragma once
 
-#include "transports/verbs/rc_carrier.hpp"
+#include "transports/verbs/rc_resources.hpp"
 
 namespace weft::verbs {
 
 /// One RDMA read, write or atomic, from its call to its report.
 struct Operation : ucs::ListHook<> {
     /// Up to this, a copy costs less than pinning.
-    static constexpr std::size_t most_staged = RcCarrier::max_payload;
+    static constexpr std::size_t most_staged = max_payload;
 
     /// Of the bytes of `local` from `offset` on. Null if they can't be pinned. Neither needs the
     /// port's lock.
@@ -25,15 +25,16 @@ struct Operation : ucs::ListHook<> {
     std::optional<uct::DeviceAtomic> atomic;
     std::uint64_t address = 0;
     std::uint32_t key = 0;
-    std::optional<std::uint16_t> withdrawals; ///< of the window that it reads, if it does
+    std::optional<std::uint16_t> withdrawals; ///< if it reads a window: see `WindowWords`
     uct::Completion* completion = nullptr;    ///< null if none is wanted, or no longer
 
-    // A short one goes through a registered buffer, and a short write is kept until it has arrived.
+    // A short operation goes through a registered buffer, and a short write is kept until it has
+    // arrived.
     uct::Slice local;
-    Parcels kept;
-    const Parcel* buffer = nullptr;
+    Buffers kept;
+    const Buffer* buffer = nullptr;
 
-    // A long one goes from where it lies.
+    // A long operation uses the caller's memory.
     std::vector<ibv_sge> pieces;
     std::vector<SharedPin> pins;
     std::size_t pieces_posted = 0;
@@ -49,11 +50,11 @@ struct Operation : ucs::ListHook<> {
 
 /// A channel's RDMA operations. They have a queue pair of their own, made at first use: they don't
 /// hold messages up, and a bad key, which kills a queue pair, costs no message. After that the
-/// copier gets another and repeats what was innocent.
+/// copier gets another and repeats the operations that were not at fault.
 class Copier : public ucs::ListHook<> {
 public:
-    Copier(RcCarrier& carrier, RcChannel& channel) noexcept
-        : carrier_(carrier), channel_(channel) {}
+    Copier(RcResources& resources, RcChannel& channel) noexcept
+        : resources_(resources), channel_(channel) {}
     ~Copier();
 
     bool has_room() const noexcept { return count_ < 1024; }
@@ -76,9 +77,9 @@ public:
 
     std::uint32_t begun() const noexcept { return begun_; }
     bool has_reported(std::uint32_t count) const noexcept;
-    void hasten() noexcept { must_hasten_ = !posted_.empty() || !waiting_.empty(); }
+    void request_completion() noexcept { must_signal_ = !posted_.empty() || !waiting_.empty(); }
 
-    std::pair<uct::Completion*, uct::Status> take_report() noexcept;
+    fabric::Report take_report() noexcept;
     uct::Status take_late_error() noexcept { return std::exchange(late_error_, UCS_OK); }
 
 private:
@@ -90,7 +91,7 @@ private:
     void end(Operation& operation, uct::Status status) noexcept;
     void destroy(Operation& operation) noexcept;
 
-    RcCarrier& carrier_;
+    RcResources& resources_;
     RcChannel& channel_;
 
     // Owned, and in order. The first that waits may be posted in part.
@@ -105,8 +106,8 @@ private:
     /// bad key can't fail the others again.
     std::optional<std::uint32_t> last_suspect_;
 
-    bool must_hasten_ = false;
-    bool must_confirm_ = false; ///< see `RcChannel::doubts_read_of`
+    bool must_signal_ = false;  ///< somebody waits for the completion of what is posted
+    bool must_confirm_ = false; ///< a signalled request must follow; see `must_confirm_read`
     uct::Status late_error_ = UCS_OK;
 };
 

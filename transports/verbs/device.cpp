@@ -59,6 +59,7 @@ Device::Device(ibv_device* adapter, std::uint8_t port, const Settings& settings)
                 .megabits = megabits_of(state_),
                 .lid = state_.lid,
                 .mtu = static_cast<std::uint8_t>(state_.active_mtu)};
+    look_up_quirks();
     choose_gid();
     choose_partition();
     domain_ = checked<PdHandle>("ibv_alloc_pd", ibv().alloc_pd(context()));
@@ -70,6 +71,15 @@ Device::Device(ibv_device* adapter, std::uint8_t port, const Settings& settings)
 
 Device::~Device() {
     service_->unwatch(context_->async_fd);
+}
+
+void Device::look_up_quirks() {
+    for (const QuirkRow& row : quirk_table) {
+        if (row.vendor != limits().vendor_id)
+            continue;
+        quirks_.set(static_cast<std::size_t>(row.quirk));
+        WEFT_LOG(debug, "{}: {}; so {}", name_, row.reason, row.remedy);
+    }
 }
 
 void Device::choose_gid() {
@@ -206,7 +216,7 @@ void Device::on_ready(int /*fd*/) noexcept {
         const void* queue = type == IBV_EVENT_CQ_ERR    ? static_cast<void*>(event.element.cq)
                             : type == IBV_EVENT_SRQ_ERR ? event.element.srq
                                                         : nullptr;
-        // First, since destroying the object waits for this, perhaps with a listener's lock held.
+        // Destroying the queue waits for this, perhaps with a listener's lock held.
         ibv().ack_async_event(&event);
         WEFT_LOG(debug, "{}: {}", name_, ibv().event_type_str(type));
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "transports/verbs/address_handles.hpp"
+#include "transports/verbs/quirks.hpp"
 #include "transports/verbs/settings.hpp"
 #include "transports/verbs/wire.hpp"
 #include "ucs/close_on_fork.hpp"
@@ -8,6 +9,7 @@
 #include "ucs/service.hpp"
 #include "uct/port.hpp"
 
+#include <bitset>
 #include <mutex>
 
 namespace weft::verbs {
@@ -16,8 +18,8 @@ namespace weft::verbs {
 /// domains of a context. Any thread may use it.
 class Device final : private ucs::Service::Client {
 public:
-    /// Hears of asynchronous events, on the service thread. The objects may be gone already, and
-    /// other listeners'.
+    /// Hears of asynchronous events, on the service thread. The queue that an event names may
+    /// be gone already, or belong to another listener.
     class Listener : public ucs::ListHook<Device> {
     public:
         virtual void on_queue_pair_event(std::uint32_t number, ibv_event_type event) noexcept = 0;
@@ -43,10 +45,7 @@ public:
     std::uint16_t partition_index() const noexcept { return partition_index_; }
     std::size_t max_transfer() const noexcept { return state_.max_msg_sz; }
     bool has_atomics() const noexcept { return limits().atomic_cap != IBV_ATOMIC_NONE; }
-
-    /// Soft-RoCE takes the largest retry count for no limit, and so never reports a dead peer. And
-    /// under loss, it can fail while it repeats a message of several packets.
-    bool is_soft_roce() const noexcept { return limits().vendor_id == 0xff'ffff; }
+    bool has(Quirk quirk) const noexcept { return quirks_[static_cast<std::size_t>(quirk)]; }
 
     /// What all its ports' addresses have in common.
     const PortAddress& address() const noexcept { return address_; }
@@ -72,6 +71,7 @@ public:
     std::atomic<std::uint64_t> repeated_datagrams = 0;
 
 private:
+    void look_up_quirks();
     void choose_gid();
     void choose_partition();
     void on_ready(int fd) noexcept override;
@@ -84,6 +84,7 @@ private:
     ucs::CloseOnFork commands_; ///< queue pairs answer for as long as any process has this file
     PdHandle domain_;
     ibv_device_attr_ex features_{};
+    std::bitset<32> quirks_;
     ibv_port_attr state_{};
     PortAddress address_{};
     std::uint8_t gid_index_ = 0;

@@ -18,7 +18,7 @@ MwHandle Exposures::take_window() noexcept {
                              : MwHandle(ibv_alloc_mw(device_.domain(), IBV_MW_TYPE_1));
 }
 
-/// Without bytes, it unbinds.
+/// Binding a window to no bytes unbinds it.
 bool Exposures::post_bind(const Exposure& exposure, std::span<std::byte> bytes) noexcept {
     return binder_->bind(*exposure.window,
                          {exposure.pin->region.get(), ucs::address_of(bytes.data()), bytes.size(),

@@ -39,7 +39,7 @@ public:
 private:
     struct Exposure {
         SharedPin pin;
-        MwHandle window; ///< goes first, since a region can't while a window is bound to it
+        MwHandle window; ///< destroyed first: a region with a bound window can't be deregistered
     };
 
     MwHandle take_window() noexcept;

@@ -14,7 +14,7 @@ public:
               "ibv_create_cq",
               ibv().create_cq(device.context(), static_cast<int>(depth), nullptr, nullptr, 0))),
           queue_pair_(device, completions_.get(), nullptr, depth) {
-        queue_pair_.connect(device.address(), queue_pair_.terms());
+        queue_pair_.connect(device.address(), queue_pair_.info());
     }
 
     // Both are false if the request is refused. At most `depth` may wait for `finish`.
@@ -32,7 +32,7 @@ public:
 
     /// Waits for all that is posted. After a failure it is of no more use.
     bool finish() noexcept {
-        const ucs::Time deadline = ucs::later(ucs::coarse_now(), patience);
+        const ucs::Time deadline = ucs::later(ucs::coarse_now(), timeout);
         for (ibv_wc completion{}; pending_ != 0;) {
             // Before the poll, since this process may be stopped between the two.
             const bool is_late = ucs::coarse_now() >= deadline;
@@ -46,7 +46,7 @@ public:
 
 private:
     /// A device that has failed takes requests, and completes none.
-    static constexpr ucs::Duration patience = std::chrono::seconds(5);
+    static constexpr ucs::Duration timeout = std::chrono::seconds(5);
 
     bool count(int error) noexcept {
         pending_ += error == 0 ? 1 : 0;

@@ -81,7 +81,7 @@ DeviceMemory::DeviceMemory(const Device& device)
     : CachingPinner(cache_settings_for(device), device.limits().max_mr), device_(device),
       has_windows_(device.settings().memory_windows &&
                    (device.limits().device_cap_flags & IBV_DEVICE_MEM_WINDOW) != 0 &&
-                   // bnxt_re claims them and has none.
+                   // A device may claim memory windows and have none, as bnxt_re does.
                    MwHandle(ibv_alloc_mw(device.domain(), IBV_MW_TYPE_1)) != nullptr) {}
 
 DeviceMemory::~DeviceMemory() {
@@ -200,7 +200,7 @@ uct::Status DeviceMemory::apply(const uct::DeviceAtomic& atomic, std::uint64_t a
     const std::lock_guard lock(mutex_);
     if (!prepare_loopback())
         return UCS_ERR_IO_ERROR;
-    Parcel& result = *results_.take();
+    RegisteredBuffer& result = *results_.take();
     result.size = sizeof before;
     ibv_sge piece = piece_of(result);
     ibv_send_wr request{.sg_list = &piece, .num_sge = 1};

@@ -74,7 +74,7 @@ private:
     std::mutex mutex_;
     MappedRegions mapped_;
 
-    // For atomics that come by another way than this device.
+    // These do the atomics that arrive as messages, for regions whose atomics are the device's.
     BufferPool results_{device_, sizeof(std::uint64_t)};
     std::optional<Loopback> loopback_;
 };

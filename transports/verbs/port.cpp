@@ -2,167 +2,155 @@
 
 #include "ucs/host.hpp"
 #include "ucs/log.hpp"
-#include "uct/liveness.hpp"
 
-#include <thread>
+#include <poll.h>
+#include <unistd.h>
 
 namespace weft::verbs {
 
 namespace {
 
+using fabric::ConnectRequest;
+
 constexpr int completions_per_poll = 16;
-constexpr unsigned messages_per_poll = 64;
+constexpr int polls_before_maintenance = 64;
+constexpr ucs::Duration handshake_time = std::chrono::milliseconds(100);
+constexpr int last_event_timeout_ms = 1000;
 
-// Looking for channels whose time has come goes through all that have one, so it is not done
-// oftener than this for each of them.
-constexpr ucs::Duration scan_cost = std::chrono::microseconds(1);
-
-constexpr ucs::Duration upkeep_interval = std::chrono::milliseconds(250);
-constexpr std::size_t checks_per_upkeep = 512;
-
-CqHandle make_completion_queue(const Device& device, const PortShape& shape,
+CqHandle make_completion_queue(const Device& device, const PortConfig& config,
                                ibv_comp_channel* events) {
-    const std::size_t size = shape.depths.sends + shape.depths.receives + shape.carrier_completions;
+    const std::size_t size =
+        config.depths.sends + config.depths.receives + config.extra_completions;
     return checked<CqHandle>(
         "ibv_create_cq",
         ibv().create_cq(device.context(), static_cast<int>(size), nullptr, events, 0));
 }
 
+fabric::Timeouts timeouts_in(const Settings& settings) noexcept {
+    return {settings.keepalive, settings.ud_timeout, settings.linger, "WEFT_UD_TIMEOUT"};
+}
+
 } // namespace
 
-VerbsPort::VerbsPort(Device& device_port, const PortShape& port_shape, uct::Receiver& receiver,
+VerbsPort::VerbsPort(Device& device_port, const PortConfig& port_config, uct::Receiver& receiver,
                      const uct::PortOptions& options)
-    : device(device_port), shape(port_shape), owner(receiver),
+    : Port(receiver, options, timeouts_in(device_port.settings())), device(device_port),
+      config(port_config),
       events_(checked<EventsHandle>("ibv_create_comp_channel",
                                     ibv().create_comp_channel(device.context()))),
-      completions_(make_completion_queue(device, shape, events_.get())),
-      datagrams(device, completions(), shape.datagram_size, shape.depths),
-      address_(device.address()), carrier_(shape.make_carrier(*this)), alert_(options) {
+      completions_(make_completion_queue(device, config, events_.get())),
+      datagrams(device, completions(), config.datagram_size, config.depths),
+      address_(device.address()), resources_(config.make_resources(*this)) {
     address_.id = ucs::random_id();
     address_.queue_pair = datagrams.number();
     address_.queue_key = datagrams.key();
-    address_.flags |= shape.address_flags;
+    address_.flags |= config.address_flags;
     never_block_on(events_->fd);
     check("ibv_req_notify_cq", ibv_req_notify_cq(completions(), 0));
     armed_ = true;
-    exit_flush_.emplace(mutex, [this](PortLock& lock) { flush_before_exit(lock); });
-    if (!service_.emplace(static_cast<Client&>(*this)).watch(events_->fd, EPOLLIN))
+    start();
+    if (!service().watch(events_->fd, EPOLLIN))
         throw ucs::descriptor_error("epoll_ctl", errno);
     device.subscribe(*this);
 }
 
 VerbsPort::~VerbsPort() {
-    exit_flush_.reset();
-    close_channels();
+    close();
     device.unsubscribe(*this);
-    service_->unwatch(events_->fd);
-    service_.reset();
-    if (armed_ && device.is_soft_roce())
-        disarm();
-    inbox_.clear();
-    delivered_.clear();
-    channels_.delete_all();
+    service().unwatch(events_->fd);
+    stop();
+    if (armed_ && device.has(Quirk::frees_armed_queues))
+        await_last_event();
 }
 
-[[gnu::flatten]] unsigned VerbsPort::progress() noexcept {
-    PortLock lock(mutex);
-    // A failure waits for the next poll. By then the owner has polled its other ports, where a rail
-    // that the same peer has just opened may hold its last data.
-    const bool failures_due = std::exchange(failures_seen_, channels_.has_ended());
-    unsigned events = deliver(owner, lock);
-    if (carrier_->has_reports)
-        events += carrier_->report(lock);
-    if (failures_due) [[unlikely]]
-        events += channels_.report_failures(owner, lock);
-    return events;
+// No call disarms a completion queue, so this causes its event by flushing the receives.
+void VerbsPort::await_last_event() noexcept {
+    pollfd event{events_->fd, POLLIN, 0};
+    if (datagrams.stop())
+        TEMP_FAILURE_RETRY(::poll(&event, 1, last_event_timeout_ms));
 }
 
-unsigned VerbsPort::deliver(uct::Receiver& receiver) noexcept {
-    PortLock lock(mutex);
-    const unsigned events = deliver(receiver, lock);
-    if (channels_.has_ended() || carrier_->has_reports)
-        alert_.raise(); // Those are for the owner.
-    return events;
+// Connecting.
+
+bool VerbsPort::is_full_for(const PortAddress& remote) const noexcept {
+    return (remote.flags & PortAddress::has_ud) != 0 && channels().size() >= config.max_peers &&
+           channels().find_remote(remote.id) == nullptr;
 }
 
-unsigned VerbsPort::deliver(uct::Receiver& receiver, PortLock& lock) noexcept {
-    attendance_.note_poll(*service_);
-    if (alert_.raised()) [[unlikely]]
-        alert_.take();
-    poll();
-    unsigned events = std::exchange(news_, false) ? 1 : 0;
-    if (inbox_.empty()) {
-        release_delivered();
-        return events;
-    }
-
-    Parcels round;
-    for (unsigned count = 0; count < messages_per_poll && !inbox_.empty(); ++count)
-        round.push_back(inbox_.front());
-    ucs::List<Parcel> done;
-    lock.unlock();
-    for (; Parcel* parcel = round.first(); ++events) {
-        if (!receiver.on_message(*parcel->from, message_in(*parcel)))
-            break;
-        done.push_back(*parcel);
-    }
-    lock.lock();
-    for (const Parcel& parcel : done)
-        parcel.from->on_taken();
-    release_delivered();
-    delivered_.splice(done);
-    if (!round.empty()) [[unlikely]] {
-        round.splice(inbox_);
-        inbox_.splice(round);
-    }
-    if (!due_.empty()) [[unlikely]] {
-        poll_time_ = {};
-        serve_due();
-    }
-    return events;
+uct::Reach VerbsPort::reach(ucs::Bytes address) const noexcept {
+    const std::optional<PortAddress> remote = read_address(address);
+    const PortLock lock(mutex);
+    const char* obstacle =
+        !remote   ? "its address is malformed"
+        : broken_ ? "the device has failed"
+        : is_full_for(*remote)
+            ? "this worker has all the RC peers that WEFT_RC_MAX_PEERS and `ulimit -l` allow"
+            : nullptr;
+    return obstacle != nullptr ? uct::Reach{uct::Reach::Way::none, 0, obstacle}
+                               : device.reach(*remote);
 }
 
-void VerbsPort::release_delivered() noexcept {
-    if (delivered_.empty())
+uct::Channel& VerbsPort::connect(ucs::Bytes address) {
+    if (const uct::Reach way = reach(address); way.way == uct::Reach::Way::none)
+        throw ucs::Error(UCS_ERR_UNREACHABLE, "{}", way.obstacle);
+    const PortAddress remote = *read_address(address);
+    const PortLock lock(mutex);
+    fabric::Channel* known = channels().find_remote(remote.id);
+    return known != nullptr ? *known : add_channel(resources_->make_channel(remote));
+}
+
+UdQueuePair::Destination VerbsPort::destination_of(const PortAddress& remote) {
+    return {device.handle_for(remote), remote.queue_pair, remote.queue_key};
+}
+
+void VerbsPort::prepare_for_handshake() {
+    datagrams.prepare_for(channels().size());
+    resources_->prepare_for(channels().size());
+    handshaking_until_ = now() + handshake_time;
+    arm_device();
+}
+
+void VerbsPort::send_request(const UdQueuePair::Destination& to,
+                             const ConnectRequest& request) noexcept {
+    datagrams.send(to, {}, ucs::bytes_of(RequestDatagram{request, address_}));
+}
+
+[[gnu::noinline]] void VerbsPort::on_request(const RequestDatagram& datagram) {
+    const ConnectRequest& request = datagram.request;
+    const PortAddress& sender = datagram.sender;
+    if (request.to_port != address_.id || !read_address(ucs::bytes_of(sender)))
         return;
-    delivered_.clear();
-    restock();
-}
-
-void VerbsPort::restock() noexcept {
-    if (datagrams.stock().is_low())
-        datagrams.restock();
-    if (carrier_->stock != nullptr && carrier_->stock->is_low())
-        carrier_->restock();
-}
-
-/// True if there may be more.
-bool VerbsPort::poll() noexcept {
-    post_held();
-    const bool more = take_completions();
-    if (!timed_.empty() && poll_time() >= next_deadline_) [[unlikely]]
-        find_overdue();
-    serve_due();
-    if (datagrams.is_broken() && !broken_) [[unlikely]]
-        repair();
-    return more;
-}
-
-[[gnu::noinline]] void VerbsPort::find_overdue() noexcept {
-    ucs::Time earliest = ucs::never;
-    ucs::Time not_before = poll_time();
-    for (VerbsChannel* next = timed_.first(); next != nullptr; not_before += scan_cost) {
-        VerbsChannel& channel = *std::exchange(next, timed_.after(*next));
-        if (channel.deadline <= poll_time())
-            schedule(channel);
-        else
-            earliest = std::min(earliest, channel.deadline);
+    if ((request.flags & ConnectRequest::reject) != 0) {
+        if (fabric::Channel* channel = channels().find(request.heard);
+            channel != nullptr && channel->remote_port() == sender.id)
+            static_cast<VerbsChannel*>(channel)->on_reject(request);
+        return;
     }
-    next_deadline_ = std::max(earliest, not_before);
+    const auto make = [&] {
+        return is_full_for(sender) || broken_ ? nullptr : resources_->make_channel(sender);
+    };
+    if (route_request(sender.id, request, make) ||
+        (request.flags & ConnectRequest::wants_reply) == 0)
+        return;
+    prepare_for_handshake();
+    // While there is no address handle yet, a repeat of the request gets the reject.
+    if (const UdQueuePair::Destination to = destination_of(sender); to.path != nullptr)
+        send_request(to, request.make_reject(sender.id));
+}
+
+// Polling.
+
+[[gnu::flatten]] bool VerbsPort::poll_device() noexcept {
+    post_deferred();
+    // Delivered buffers are posted again only now, so that a reply has not had to wait for it.
+    replenish();
+    const bool any = take_completions();
+    if (datagrams.is_broken() && !broken_) [[unlikely]]
+        restart_datagrams();
+    return any;
 }
 
 bool VerbsPort::take_completions() noexcept {
-    poll_time_ = {};
     std::array<ibv_wc, completions_per_poll> room;
     const int count = broken_ ? 0 : ibv_poll_cq(completions(), completions_per_poll, room.data());
     if (count <= 0) [[likely]] {
@@ -172,92 +160,96 @@ bool VerbsPort::take_completions() noexcept {
     }
     for (const ibv_wc& completion : std::span(room).first(count)) {
         if (completion.qp_num != address_.queue_pair)
-            carrier_->complete(completion);
-        else if (Parcel* datagram = datagrams.complete(completion))
+            resources_->complete(completion);
+        else if (Buffer* datagram = datagrams.complete(completion))
             on_datagram(*datagram);
     }
-    restock();
-    return count == completions_per_poll;
-}
-
-void VerbsPort::serve_due() noexcept {
-    while (VerbsChannel* channel = due_.first()) {
-        channel->ucs::ListHook<Scheduled>::unlink();
-        file(*channel, channel->serve());
-    }
+    replenish();
     datagrams.flush();
+    return true;
 }
 
-void VerbsPort::file(VerbsChannel& channel, ucs::Time deadline) noexcept {
-    const bool is_filed = channel.ucs::ListHook<Scheduled>::linked();
-    if (deadline == ucs::never || (is_filed && channel.deadline <= deadline))
-        return;
-    channel.deadline = deadline;
-    if (timed_.empty() || deadline < next_deadline_)
-        next_deadline_ = deadline;
-    if (!is_filed)
-        timed_.push_new(channel);
-}
-
-void VerbsPort::serve_now(VerbsChannel& channel) noexcept {
-    poll_time_ = {};
-    schedule(channel);
-    serve_due();
-    if (!attendance_.attended()) [[unlikely]]
-        leave();
-}
-
-void VerbsPort::served(VerbsChannel& channel, ucs::Time deadline, bool more_follows) noexcept {
-    file(channel, deadline);
-    if (!more_follows || !may_hold(datagrams.staged()))
-        datagrams.flush();
-    if (!attendance_.attended()) [[unlikely]]
-        leave();
-}
-
-void VerbsPort::post_held() noexcept {
-    datagrams.flush();
-    if (carrier_->has_held)
-        carrier_->post_held();
-}
-
-bool VerbsPort::await(PortLock& lock, ucs::Duration limit,
-                      const std::function<bool()>& done) noexcept {
-    for (uct::RunningClock clock; poll(), !done();) {
-        if (clock.read() >= limit)
-            break;
-        lock.unlock();
-        std::this_thread::yield();
-        lock.lock();
+void VerbsPort::on_datagram(Buffer& datagram) noexcept {
+    const std::optional<DatagramHeader> header = datagram.pull<DatagramHeader>();
+    if (!header)
+        return datagram.release();
+    if (fabric::Channel* channel = channels().find(header->to)) [[likely]]
+        return static_cast<VerbsChannel*>(channel)->on_datagram(header->link, datagram);
+    const std::optional<RequestDatagram> request = ucs::read_as<RequestDatagram>(datagram.bytes());
+    datagram.release();
+    try {
+        if (request && header->to == ucs::SlotId::none)
+            on_request(*request);
+    } catch (const std::exception& error) {
+        WEFT_LOG(diag, "{} can't answer a peer: {}", device.name(), error.what());
     }
-    if (!attendance_.attended())
-        leave();
-    return done();
 }
 
-void VerbsPort::tick(ucs::Time /*now*/) noexcept {
-    if (!channels_.in_use())
+void VerbsPort::replenish() noexcept {
+    if (datagrams.receive_buffers().is_low())
+        datagrams.replenish();
+    if (resources_->receive_buffers != nullptr && resources_->receive_buffers->is_low())
+        resources_->replenish();
+}
+
+void VerbsPort::post_deferred() noexcept {
+    datagrams.flush();
+    if (resources_->has_deferred)
+        resources_->post_deferred();
+}
+
+// Under a flood the completion queue may never be found empty, and then the slow work can wait.
+bool VerbsPort::maintain(ucs::Time now) noexcept {
+    for (int round = 0; round < polls_before_maintenance; ++round)
+        if (!take_completions())
+            return resources_->maintain(now);
+    return true;
+}
+
+// Events, on the service thread.
+
+// This comes before a poll, because only a later completion makes an event.
+void VerbsPort::arm_device() noexcept {
+    if (!armed_ && !broken_)
+        armed_ = ibv_req_notify_cq(completions(), 0) == 0;
+}
+
+void VerbsPort::on_ready(int /*fd*/) noexcept {
+    ibv_cq* queue = nullptr;
+    void* unused = nullptr;
+    if (ibv().get_cq_event(events_.get(), &queue, &unused) != 0)
         return;
+    ibv().ack_cq_events(queue, 1);
     const PortLock lock(mutex);
-    keep_up(ucs::now());
-    if (!attendance_.attended())
-        leave();
+    armed_ = false;
+    // A handshake has several steps, and the owner may stop polling between any two.
+    if (!owner_polls() || now() < handshaking_until_)
+        poll_for_owner();
 }
 
-void VerbsPort::keep_up(ucs::Time now) noexcept {
-    if (now < next_upkeep_)
+void VerbsPort::on_queue_pair_event(std::uint32_t number, ibv_event_type event) noexcept {
+    const PortLock lock(mutex);
+    // Completions say more than the event, so they come first.
+    poll_for_owner();
+    if (number == address_.queue_pair)
+        datagrams.note_error();
+    else
+        resources_->on_queue_pair_event(number, event);
+    poll_for_owner();
+}
+
+void VerbsPort::on_fatal_event(const void* queue, const char* text) noexcept {
+    const PortLock lock(mutex);
+    if (queue != nullptr && queue != completions() && !resources_->owns(queue))
         return;
-    // Under a flood it may never be found empty, and then the carrier's work can wait.
-    bool more = true;
-    for (int round = 0; round < 64 && more; ++round)
-        more = take_completions();
-    const bool unfinished = more || carrier_->keep_up(now);
-    channels_.check_some(checks_per_upkeep, [&](VerbsChannel& channel) { channel.check(now); });
-    serve_due();
-    next_upkeep_ = unfinished || !channels_.empty() ? now + upkeep_interval : ucs::never;
+    give_up(text);
+    service().unwatch(events_->fd); // A removed device's descriptor is always ready.
+    arrange_wakeup(false);
 }
 
-[[gnu::cold, gnu::noinline]] void VerbsPort::repair() noexcept {
+// Errors.
+
+[[gnu::cold, gnu::noinline]] void VerbsPort::restart_datagrams() noexcept {
     try {
         datagrams.reset();
         while (take_completions()) {
@@ -268,8 +260,11 @@ void VerbsPort::keep_up(ucs::Time now) noexcept {
     }
 }
 
-bool VerbsPort::has_news() const noexcept {
-    return news_ || !inbox_.empty() || channels_.has_ended() || carrier_->has_reports;
+[[gnu::cold, gnu::noinline]] void VerbsPort::give_up(const char* reason) noexcept {
+    if (std::exchange(broken_, true))
+        return;
+    WEFT_LOG(error, "{} has failed: {}", config.attributes.label(), reason);
+    end_all(UCS_ERR_IO_ERROR, "the device has failed");
 }
 
 } // namespace weft::verbs

@@ -13,7 +13,7 @@ constexpr int most_reads = 16;
 constexpr std::uint16_t most_unsignalled = 16;
 
 constexpr std::uint8_t most_retries = 7;
-constexpr std::uint8_t endless_retries = 7;   // of those for want of a receive buffer
+constexpr std::uint8_t endless_retries = 7;   // after a receiver-not-ready NAK
 constexpr std::uint8_t wait_for_buffers = 12; // 0.64 ms
 
 /// The device waits 4.096 microseconds times two to the power of this.
@@ -70,23 +70,23 @@ std::size_t QueuePair::max_pieces(ibv_wr_opcode opcode) const noexcept {
                : limits_.max_send_sge;
 }
 
-Terms QueuePair::terms() const noexcept {
+QueuePairInfo QueuePair::info() const noexcept {
     return {.queue_pair = number_,
             .first_packet = first_packet_,
             .reads =
                 static_cast<std::uint16_t>(std::min(device_.limits().max_qp_rd_atom, most_reads))};
 }
 
-void QueuePair::connect(const PortAddress& remote, const Terms& terms) {
+void QueuePair::connect(const PortAddress& remote, const QueuePairInfo& info) {
     ibv_qp_attr state{.qp_state = IBV_QPS_RTR,
                       .path_mtu = device_.path_mtu(remote),
-                      .rq_psn = terms.first_packet & packet_number_bits,
+                      .rq_psn = info.first_packet & packet_number_bits,
                       .sq_psn = first_packet_,
-                      .dest_qp_num = terms.queue_pair,
+                      .dest_qp_num = info.queue_pair,
                       .ah_attr = device_.path_to(remote),
                       .max_rd_atomic = static_cast<std::uint8_t>(std::min<int>(
-                          {device_.limits().max_qp_init_rd_atom, terms.reads, most_reads})),
-                      .max_dest_rd_atomic = static_cast<std::uint8_t>(this->terms().reads),
+                          {device_.limits().max_qp_init_rd_atom, info.reads, most_reads})),
+                      .max_dest_rd_atomic = static_cast<std::uint8_t>(this->info().reads),
                       .min_rnr_timer = wait_for_buffers,
                       .timeout = timeout_code(device_.settings().rc_timeout),
                       .retry_cnt = most_retries,

@@ -17,11 +17,11 @@ public:
     std::size_t max_inline() const noexcept { return limits_.max_inline_data; }
     std::size_t max_pieces(ibv_wr_opcode opcode) const noexcept;
 
-    /// What the other side needs of it.
-    Terms terms() const noexcept;
+    /// What the other side needs in order to connect to this queue pair.
+    QueuePairInfo info() const noexcept;
 
     /// Throws `ucs::Error`. Nothing may be posted until the other side has done the same.
-    void connect(const PortAddress& remote, const Terms& terms);
+    void connect(const PortAddress& remote, const QueuePairInfo& info);
     bool is_connected() const noexcept { return connected_; }
 
     bool is_in_error() const noexcept;

@@ -4,17 +4,17 @@
 
 namespace weft::verbs {
 
-RcChannel::RcChannel(RcCarrier& carrier, const PortAddress& remote)
-    : VerbsChannel(carrier.port, remote), carrier_(carrier) {
-    attributes_.max_payload = rc_payload(port_.device, port_.device.path_mtu(remote));
+RcChannel::RcChannel(RcResources& resources, const PortAddress& remote)
+    : VerbsChannel(resources.port, remote), resources_(resources) {
+    attributes_.max_payload = rc_payload(port().device, port().device.path_mtu(remote));
     attributes_.least_fragment = attributes_.max_payload;
 }
 
 // Queue pairs.
 
-void RcChannel::on_linked() noexcept {
+void RcChannel::on_paired() noexcept {
     try {
-        answers_ = &carrier_.open(*this, Purpose::answers);
+        answers_ = &resources_.open(*this, Purpose::answers);
     } catch (const std::exception& error) {
         return end(UCS_ERR_UNREACHABLE, error.what());
     }
@@ -22,74 +22,83 @@ void RcChannel::on_linked() noexcept {
 }
 
 /// Makes this side's queue pair if there is none, connects it to one that is offered, and says so.
-void RcChannel::negotiate(Purpose purpose, const Terms* offer) noexcept {
+void RcChannel::negotiate(Purpose purpose, const QueuePairInfo* offer) noexcept {
     Connection*& connection = connection_for(purpose);
     std::uint8_t steps = 0;
     try {
         if (connection == nullptr) {
-            connection = &carrier_.open(*this, purpose);
-            steps |= Terms::offer;
+            connection = &resources_.open(*this, purpose);
+            steps |= QueuePairInfo::offer;
         }
         if (offer != nullptr && !connection->is_connected()) {
             connection->connect(remote(), *offer);
-            steps |= Terms::ready | (purpose == Purpose::answers ? Terms::offer : 0);
+            steps |=
+                QueuePairInfo::ready | (purpose == Purpose::answers ? QueuePairInfo::offer : 0);
         }
     } catch (const std::exception& error) {
         return end(connecting() ? UCS_ERR_UNREACHABLE : UCS_ERR_IO_ERROR, error.what());
     }
     if (steps != 0)
-        tell_terms(purpose, steps);
+        send_info(purpose, steps);
 }
 
-/// False if there is no room for the queue pair.
 bool RcChannel::open_copies() noexcept {
+    if (copies_ != nullptr || has_ended())
+        return true;
     try {
-        copies_ = &carrier_.open(*this, Purpose::copies);
+        copies_ = &resources_.open(*this, Purpose::copies);
     } catch (const std::exception& error) {
         WEFT_LOG(diag, "{} is reached by messages alone: {}", describe_peer(), error.what());
         return false;
     }
-    tell_terms(Purpose::copies, Terms::offer);
+    send_info(Purpose::copies, QueuePairInfo::offer);
     return true;
 }
 
-void RcChannel::tell_terms(Purpose purpose, std::uint8_t steps) noexcept {
-    Terms terms = connection_for(purpose)->terms();
-    terms.generation = purpose == Purpose::copies ? copies_generation_ : answers_generation_;
-    terms.purpose = purpose;
-    terms.steps = steps;
-    tell_over_link(Frame::terms, ucs::bytes_of(terms));
+void RcChannel::send_info(Purpose purpose, std::uint8_t steps) noexcept {
+    QueuePairInfo info = connection_for(purpose)->info();
+    info.generation = purpose == Purpose::copies ? copies_generation_ : answers_generation_;
+    info.purpose = purpose;
+    info.steps = steps;
+    send_control(QueuePairInfo::frame_kind, ucs::bytes_of(info));
 }
 
-[[gnu::noinline]] void RcChannel::on_terms(const Terms& terms) noexcept {
-    const Purpose purpose = terms.purpose == Purpose::copies    ? Purpose::answers
-                            : terms.purpose == Purpose::answers ? Purpose::copies
-                                                                : Purpose::messages;
-    if (purpose == Purpose::copies &&
-        (terms.generation != copies_generation_ || copies_ == nullptr))
+bool RcChannel::on_control(const uct::Message& frame) noexcept {
+    const std::optional<QueuePairInfo> info = ucs::read_as<QueuePairInfo>(frame.header);
+    if (!info || frame.kind != QueuePairInfo::frame_kind)
+        return false;
+    on_info(*info);
+    return true;
+}
+
+[[gnu::noinline]] void RcChannel::on_info(const QueuePairInfo& info) noexcept {
+    const Purpose purpose = info.purpose == Purpose::copies    ? Purpose::answers
+                            : info.purpose == Purpose::answers ? Purpose::copies
+                                                               : Purpose::messages;
+    if (purpose == Purpose::copies && (info.generation != copies_generation_ || copies_ == nullptr))
         return;
     if (purpose == Purpose::answers &&
-        std::exchange(answers_generation_, terms.generation) != terms.generation)
+        std::exchange(answers_generation_, info.generation) != info.generation)
         drop(purpose);
-    if ((terms.steps & Terms::offer) != 0)
-        negotiate(purpose, &terms);
+    if ((info.steps & QueuePairInfo::offer) != 0)
+        negotiate(purpose, &info);
     Connection* connection = connection_for(purpose);
     if (connection == nullptr || !connection->is_connected())
         return;
-    if ((terms.steps & Terms::ready) != 0) {
+    if ((info.steps & QueuePairInfo::ready) != 0) {
         connection->ready = true;
         if (purpose == Purpose::messages)
-            VerbsChannel::open();
-    } else if ((terms.steps & Terms::doubt) != 0 && purpose == Purpose::copies) {
+            open();
+    } else if ((info.steps & QueuePairInfo::stalled) != 0 && purpose == Purpose::copies) {
         replace_copies(std::nullopt);
-    } else if ((terms.steps & Terms::doubt) != 0 && connection->is_in_error()) {
-        tell_terms(purpose, Terms::doubt);
+    } else if ((info.steps & QueuePairInfo::stalled) != 0 && connection->is_in_error()) {
+        send_info(purpose, QueuePairInfo::stalled);
     }
 }
 
 void RcChannel::drop(Purpose purpose) noexcept {
     if (Connection* connection = std::exchange(connection_for(purpose), nullptr))
-        carrier_.drop(*connection, purpose);
+        resources_.drop(*connection, purpose);
 }
 
 void RcChannel::replace_copies(std::optional<uct::Status> verdict) noexcept {
@@ -100,7 +109,7 @@ void RcChannel::replace_copies(std::optional<uct::Status> verdict) noexcept {
     port_.schedule(*this);
 }
 
-// The peer learns by itself that its copies get no answers.
+// An error on `answers_` needs nothing here: the peer sees its copies fail or stall.
 [[gnu::noinline]] void RcChannel::on_error(Connection& connection, const char* text) noexcept {
     if (&connection == copies_)
         replace_copies(std::nullopt);
@@ -116,11 +125,27 @@ void RcChannel::on_end() noexcept {
 
 // Messages.
 
-Parcel* RcChannel::make_room(std::size_t /*size*/) noexcept {
-    return carrier_.has_room(messages_) ? carrier_.take_buffer(*messages_) : nullptr;
+Buffer* RcChannel::make_room(std::size_t /*size*/) noexcept {
+    return resources_.has_room(messages_) ? resources_.take_buffer(*messages_) : nullptr;
 }
 
-// What fits a request needs no buffer.
+// This and `send` skip the backlog when the queue pair has room.
+[[gnu::flatten]] void RcChannel::commit(uct::Kind kind, std::size_t header_size,
+                                        std::size_t payload_size) noexcept {
+    const bool more_follows = take_more_follows();
+    PortLock lock(port_.mutex);
+    if (!may_send() || !resources_.has_room(messages_) || reserved_->pool == nullptr) [[unlikely]] {
+        lock.unlock();
+        return Channel::commit(kind, header_size, payload_size);
+    }
+    Frame frame = next_frame(kind, header_size);
+    frame.note = withdrawals_;
+    fabric::lay_out(*reserved_, frame, payload_size);
+    count_as_sent();
+    post_buffer(static_cast<RegisteredBuffer&>(*reserved_), true, more_follows);
+}
+
+// A message that can go inline needs no buffer.
 [[gnu::flatten]] bool RcChannel::send(uct::Kind kind, std::uint64_t header,
                                       ucs::Bytes payload) noexcept {
     struct {
@@ -128,64 +153,85 @@ Parcel* RcChannel::make_room(std::size_t /*size*/) noexcept {
         std::uint64_t header;
         std::array<std::byte, 112> payload;
     } message;
-    const std::size_t size = sizeof message - sizeof message.payload + payload.size();
+    const std::size_t size = Frame::size_for(sizeof header, payload.size());
     PortLock lock(port_.mutex);
-    if (size > sizeof message || !may_send() || !carrier_.has_room(messages_) ||
+    if (size > sizeof message || !may_send() || !resources_.has_room(messages_) ||
         size > messages_->max_inline()) {
         lock.unlock();
-        return VerbsChannel::send(kind, header, payload);
+        return Channel::send(kind, header, payload);
     }
-    message.frame = count_as_sent(kind, sizeof header);
+    message.frame = next_frame(kind, sizeof header);
+    message.frame.note = withdrawals_;
     message.header = header;
     ucs::copy(message.payload.data(), payload.data(), payload.size());
-    post({ucs::address_of(&message), static_cast<std::uint32_t>(size), 0}, true);
+    count_as_sent();
+    post_send(inline_piece_of(ucs::bytes_of(message).first(size)), true, false);
     return true;
 }
 
-void RcChannel::post(ibv_sge piece, bool counted) noexcept {
+[[gnu::flatten]] bool RcChannel::post(Buffer& frame) noexcept {
+    if (!resources_.has_room(messages_))
+        return false;
+    fabric::set_note(frame, withdrawals_);
+    const bool is_message = Frame::in(frame).is_message();
+    if (frame.pool != nullptr) [[likely]] {
+        post_buffer(static_cast<RegisteredBuffer&>(frame), is_message, false);
+        return true;
+    }
+    if (frame.size <= messages_->max_inline()) {
+        post_send(inline_piece_of(frame.bytes()), is_message, false);
+    } else {
+        RegisteredBuffer* copy = resources_.take_buffer(*messages_);
+        if (copy == nullptr)
+            return false;
+        std::memcpy(copy->data, frame.data, copy->size = frame.size);
+        post_buffer(*copy, is_message, false);
+    }
+    frame.release();
+    return true;
+}
+
+void RcChannel::post_buffer(RegisteredBuffer& frame, bool is_message, bool more_follows) noexcept {
+    Connection& connection = *messages_; // It outlasts an error that ends the channel.
+    post_send(piece_of(frame), is_message, more_follows);
+    if (frame.size <= connection.max_inline())
+        frame.release();
+    else
+        connection.hold(frame);
+}
+
+void RcChannel::post_send(ibv_sge piece, bool is_message, bool more_follows) noexcept {
+    const bool is_inline = piece.length <= messages_->max_inline();
     ibv_send_wr request;
     request.next = nullptr;
     request.sg_list = &piece;
     request.num_sge = 1;
     request.opcode = IBV_WR_SEND;
-    request.send_flags = piece.length <= messages_->max_inline() ? unsigned{IBV_SEND_INLINE} : 0;
-    carried_ += counted ? 1 : 0;
-    // A guarded sender is about to ask, and this spares the question a request of its own.
-    carrier_.label(*messages_, request, guarded_ && counted, note());
-    const bool is_held = holding_ && (request.send_flags & IBV_SEND_INLINE) == 0 &&
-                         carrier_.hold(*messages_, request);
-    if (!is_held && !carrier_.post(*messages_, request)) [[unlikely]]
+    request.send_flags = is_inline ? unsigned{IBV_SEND_INLINE} : 0;
+    posted_messages_ += is_message ? 1 : 0;
+    // A guarded sender is about to wait for the acknowledgement. Signalling now saves a request.
+    resources_.label(*messages_, request, is_message && liveness_.is_guarded(), posted_messages_);
+    if (more_follows && !is_inline && resources_.defer(*messages_, request))
+        return;
+    if (!resources_.post(*messages_, request)) [[unlikely]]
         on_error(*messages_, "a request was refused");
 }
 
-[[gnu::flatten]] bool RcChannel::carry(Parcel& frame, bool counted) noexcept {
-    if (!carrier_.has_room(messages_))
-        return false;
-    Connection& connection = *messages_;
-    const bool is_inline = frame.size <= connection.max_inline();
-    Parcel* source = &frame;
-    if (!is_inline && frame.home == nullptr) [[unlikely]] {
-        source = carrier_.take_buffer(connection);
-        if (source == nullptr)
-            return false;
-        std::memcpy(source->data, frame.data, source->size = frame.size);
-        frame.release();
-    }
-    post(piece_of(*source), counted);
-    if (is_inline)
-        source->release();
-    else
-        connection.hold(*source);
-    return true;
+void RcChannel::note_withdrawal() noexcept {
+    ++withdrawals_;
+    schedule_receipt();
 }
 
-void RcChannel::on_frame(Parcel& frame) noexcept {
-    heard_ = true;
-    unanswered_probes_ = 0;
+void RcChannel::on_frame(Buffer& frame) noexcept {
+    note_answer();
     if (connecting()) [[unlikely]] {
-        messages_->ready = true; // Word of that is on its way.
-        VerbsChannel::open();
+        messages_->ready = true; // The link has yet to bring word of that.
+        open();
     }
+    if (frame.size >= sizeof(Frame)) [[likely]]
+        if (const auto count = static_cast<std::uint16_t>(Frame::in(frame).note);
+            ucs::is_after(count, peer_withdrawals_)) [[unlikely]]
+            peer_withdrawals_ = count;
     arrive(frame);
 }
 
@@ -200,14 +246,13 @@ void RcChannel::on_frame(Parcel& frame) noexcept {
             on_error(connection, ibv().wc_status_str(completion.status));
         return;
     }
-    heard_ = true;
-    unanswered_probes_ = 0;
+    note_answer();
     const WorkId work = WorkId::of(completion);
-    const bool is_doubtful =
-        completion.opcode == IBV_WC_RDMA_READ && doubts_read_of(completion.byte_len);
-    carrier_.retire(connection, work.number - (is_doubtful ? 1 : 0));
+    const bool is_unconfirmed =
+        completion.opcode == IBV_WC_RDMA_READ && must_confirm_read(completion.byte_len);
+    resources_.retire(connection, work.number - (is_unconfirmed ? 1 : 0));
     if (&connection == messages_) {
-        acknowledged_ += static_cast<std::uint16_t>(work.note - acknowledged_);
+        note_acknowledged(static_cast<std::uint16_t>(work.note - acknowledged()));
     } else {
         copies_stalled_ = false;
         copier_.on_retired(connection);
@@ -220,60 +265,68 @@ void RcChannel::on_frame(Parcel& frame) noexcept {
 void RcChannel::on_failed_copy(const ibv_wc& completion) noexcept {
     WEFT_LOG(diag, "an RDMA operation on {} failed: {}", describe_peer(),
              ibv().wc_status_str(completion.status));
-    // Only a refusal says what the peer has done: all before the request, and nothing after. If the
-    // peer is dead, the queue pair for messages will tell.
+    // Only an access error says what the peer has done: all before the request, and nothing after.
+    // If the peer is dead, the queue pair for messages will report that.
     if (completion.status != IBV_WC_REM_ACCESS_ERR)
         return replace_copies(std::nullopt);
-    carrier_.retire(*copies_, WorkId::of(completion).number - 1);
+    resources_.retire(*copies_, WorkId::of(completion).number - 1);
     copier_.on_retired(*copies_);
     replace_copies(UCS_ERR_INVALID_ADDR);
 }
 
-bool RcChannel::carry_on() noexcept {
+bool RcChannel::post_requests() noexcept {
     if (connecting())
         return true;
-    if (must_hasten_ || must_probe_) {
-        // A completion that is on its way does for either.
+    if (must_signal_ || must_probe_) {
+        // A signalled request that is in flight serves as an acknowledgement and as a probe.
         const bool needed = must_probe_
                                 ? messages_->in_flight() == 0 || !messages_->is_all_signalled()
                                 : !messages_->is_all_signalled();
-        if (!needed || carrier_.nudge(*messages_, note()))
-            must_hasten_ = must_probe_ = false;
+        if (!needed || resources_.post_signalled(*messages_, posted_messages_))
+            must_signal_ = must_probe_ = false;
     }
-    if (copies_ == nullptr && copier_.has_waiting() && !failure()) [[unlikely]]
+    if (copies_ == nullptr && copier_.has_waiting() && !has_ended()) [[unlikely]]
         negotiate(Purpose::copies, nullptr);
     const bool all_posted = copies_ == nullptr || !copies_->ready || copier_.post(*copies_);
-    return all_posted && !must_hasten_ && !must_probe_;
+    return all_posted && !must_signal_ && !must_probe_;
 }
 
 bool RcChannel::has_copied(std::uint32_t count) noexcept {
     if (copier_.has_reported(count))
         return true;
-    copier_.hasten();
+    copier_.request_completion();
     return false;
 }
 
-// The peer's device answers a probe even while the peer is stopped, and a real one gives up on a
-// dead peer by itself. Soft-RoCE would try for ever, so there the link is asked after a while,
-// and its silence counts as on UD.
+// Liveness. The peer's device answers a probe even while the peer is stopped, and this side's
+// device gives up on a dead peer by itself. So the link's silence counts only while connecting, or
+// with `Quirk::retries_for_ever`.
+
+bool RcChannel::is_watched_by_device() const noexcept {
+    return !connecting() && (unanswered_probes_ < 2 || !port().device.has(Quirk::retries_for_ever));
+}
 
 void RcChannel::probe() noexcept {
     unanswered_probes_ = std::min(unanswered_probes_ + 1, 2);
     must_probe_ = !connecting();
-    if (!is_vouched_for())
-        link_.probe();
+    if (!is_watched_by_device())
+        VerbsChannel::probe();
 }
 
-// A queue pair that has refused a key answers no more, and its refusal may have been lost.
-void RcChannel::check(ucs::Time now) noexcept {
-    VerbsChannel::check(now);
+bool RcChannel::awaits_answer() const noexcept {
+    return !is_watched_by_device() && VerbsChannel::awaits_answer();
+}
+
+void RcChannel::note_answer() noexcept {
+    liveness_.note_heard();
+    unanswered_probes_ = 0;
+}
+
+// A queue pair that has refused a key answers no more, and its NAK may have been lost.
+void RcChannel::on_check(ucs::Duration /*now*/) noexcept {
     const bool waiting = copies_ != nullptr && copies_->awaits_completion();
     if (std::exchange(copies_stalled_, waiting) && waiting && link_.is_settled())
-        tell_terms(Purpose::copies, Terms::doubt);
-}
-
-bool RcChannel::is_vouched_for() const noexcept {
-    return !connecting() && (unanswered_probes_ < 2 || !port_.device.is_soft_roce());
+        send_info(Purpose::copies, QueuePairInfo::stalled);
 }
 
 } // namespace weft::verbs

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "transports/verbs/copier.hpp"
+#include "transports/verbs/rc_rdma.hpp"
+#include "ucs/serial.hpp"
 
 namespace weft::verbs {
 
@@ -10,95 +11,91 @@ namespace weft::verbs {
 /// A shortage of queues must not fail a connected peer. So the small queue pair that answers the
 /// peer's operations is made while connecting, and an operation for which this side can't make its
 /// own is refused, and goes as messages.
-class RcChannel final : public VerbsChannel, private uct::RemoteAccess {
+class RcChannel final : public VerbsChannel {
 public:
-    RcChannel(RcCarrier& carrier, const PortAddress& remote);
+    RcChannel(RcResources& resources, const PortAddress& remote);
     ~RcChannel() override { RcChannel::on_end(); }
 
+    void commit(uct::Kind kind, std::size_t header_size,
+                std::size_t payload_size) noexcept override;
     bool send(uct::Kind kind, std::uint64_t header, ucs::Bytes payload) noexcept override;
-    uct::RemoteAccess* remote_access() noexcept override { return this; }
-    void cancel(uct::Completion& completion) noexcept override;
+    uct::RemoteAccess* remote_access() noexcept override { return &rdma_; }
 
-    // For its carrier and its parts, with the lock held.
+    // For `RcResources`.
 
-    void on_frame(Parcel& frame) noexcept;
+    void on_frame(Buffer& frame) noexcept;
     void on_sent(Connection& connection, const ibv_wc& completion) noexcept;
     void on_error(Connection& connection, const char* text) noexcept;
 
+    // For its `RcRdma` and its `Copier`.
+
+    /// Makes the queue pair for this side's operations, if need be. False if that fails.
+    bool open_copies() noexcept;
+
+    /// Destroys that queue pair, and has the copier start over on a new one.
+    void replace_copies(std::optional<uct::Status> verdict) noexcept;
+
+    // Each side counts its withdrawals, in `Frame::note`; see `WindowWords`.
+    std::uint16_t withdrawals() const noexcept { return withdrawals_; }
+    void note_withdrawal() noexcept;
     bool has_withdrawn_since(std::uint16_t count) const noexcept {
         return ucs::is_after(peer_withdrawals_, count);
     }
 
-    /// When a repeated read's packets confuse Soft-RoCE, it breaks the queue pair but reports that
-    /// read as a success. So there a read of several packets counts only once a later request has.
-    bool doubts_read_of(std::size_t bytes) const noexcept {
-        return port_.device.is_soft_roce() && bytes > bytes_in(port_.device.path_mtu(remote()));
+    /// Whether a read of this length counts only once a later request has completed.
+    bool must_confirm_read(std::size_t bytes) const noexcept {
+        const Device& device = resources_.port.device;
+        return device.has(Quirk::completes_broken_reads) &&
+               bytes > bytes_in(device.path_mtu(remote()));
     }
 
 private:
-    using Purpose = Terms::Purpose;
+    using Purpose = QueuePairInfo::Purpose;
 
-    void check(ucs::Time now) noexcept override;
-    void on_linked() noexcept override;
-    Parcel* make_room(std::size_t size) noexcept override;
-    bool carry(Parcel& frame, bool counted) noexcept override;
-    std::uint32_t acknowledged() const noexcept override { return acknowledged_; }
-    void hasten() noexcept override { must_hasten_ = true; }
-    void probe() noexcept override;
-    bool is_vouched_for() const noexcept override;
-    bool carry_on() noexcept override;
-    void on_terms(const Terms& terms) noexcept override;
+    void on_paired() noexcept override;
+    Buffer* make_room(std::size_t size) noexcept override;
+    bool post(Buffer& frame) noexcept override;
+    bool post_requests() noexcept override;
+    void request_ack(std::uint32_t /*count*/) noexcept override { must_signal_ = true; }
+    bool on_control(const uct::Message& frame) noexcept override;
     void on_end() noexcept override;
+    void on_check(ucs::Duration now) noexcept override;
+    void probe() noexcept override;
+    bool awaits_answer() const noexcept override;
     std::uint32_t copies_begun() const noexcept override { return copier_.begun(); }
     bool has_copied(std::uint32_t count) noexcept override;
 
-    void post(ibv_sge piece, bool counted) noexcept;
-    void negotiate(Purpose purpose, const Terms* offer) noexcept;
-    void tell_terms(Purpose purpose, std::uint8_t steps) noexcept;
-    void drop(Purpose purpose) noexcept;
     Connection*& connection_for(Purpose purpose) noexcept {
         return purpose == Purpose::messages ? messages_
                : purpose == Purpose::copies ? copies_
                                             : answers_;
     }
-    void replace_copies(std::optional<uct::Status> verdict) noexcept;
+    void negotiate(Purpose purpose, const QueuePairInfo* offer) noexcept;
+    void send_info(Purpose purpose, std::uint8_t steps) noexcept;
+    void on_info(const QueuePairInfo& info) noexcept;
+    void drop(Purpose purpose) noexcept;
+
+    void post_buffer(RegisteredBuffer& frame, bool is_message, bool more_follows) noexcept;
+    void post_send(ibv_sge piece, bool is_message, bool more_follows) noexcept;
     void on_failed_copy(const ibv_wc& completion) noexcept;
-    std::uint16_t note() const noexcept { return static_cast<std::uint16_t>(carried_); }
+    void note_answer() noexcept;
+    bool is_watched_by_device() const noexcept;
 
-    // The capabilities, which take the lock; see rc_rdma.cpp.
-
-    bool usable() const noexcept override { return true; }
-    std::optional<uct::RemoteBuffer> expose(const uct::Region& source) noexcept override;
-    void release(const uct::RemoteBuffer& window) noexcept override;
-    void withdraw(const uct::RemoteBuffer& window) noexcept override;
-    uct::Status read(const uct::RemoteBuffer& source, const uct::Region& target, std::size_t offset,
-                     uct::Completion& completion) noexcept override;
-
-    std::optional<Grant> open(ucs::Bytes key) const noexcept override;
-    uct::Status transfer(uct::Direction direction, const uct::Region& local, std::uint64_t address,
-                         Grant grant, uct::Completion& completion) noexcept override;
-    uct::Status apply(const uct::DeviceAtomic& atomic, std::uint64_t address, Grant grant,
-                      std::uint64_t& before, uct::Completion& completion) noexcept override;
-    uct::Status take_late_error() noexcept override;
-
-    bool can_begin() noexcept;
-    bool open_copies() noexcept;
-    uct::Status begin(std::unique_ptr<Operation> operation, std::uint64_t address,
-                      std::uint32_t key, uct::Completion& completion) noexcept;
-
-    RcCarrier& carrier_;
-    Connection* messages_ = nullptr; ///< the carrier owns all three
+    RcResources& resources_;
+    Connection* messages_ = nullptr; ///< `resources_` owns all three
     Connection* copies_ = nullptr;
     Connection* answers_ = nullptr;
     std::uint32_t copies_generation_ = 0;
     std::uint32_t answers_generation_ = 0;
-    std::uint32_t carried_ = 0;
-    std::uint32_t acknowledged_ = 0;
-    bool must_hasten_ = false;
+    std::uint16_t posted_messages_ = 0; ///< a work request's id has it, and so acknowledges them
+    std::uint16_t withdrawals_ = 0;
+    std::uint16_t peer_withdrawals_ = 0;
+    bool must_signal_ = false; ///< the last message's acknowledgement is wanted
     bool must_probe_ = false;
-    bool copies_stalled_ = false; ///< none has completed since the last `check`
+    bool copies_stalled_ = false; ///< none has completed since the last check
     std::uint8_t unanswered_probes_ = 0;
-    Copier copier_{carrier_, *this};
+    Copier copier_{resources_, *this};
+    RcRdma rdma_{resources_, *this, copier_};
 };
 
 } // namespace weft::verbs

@@ -5,6 +5,6 @@
 namespace weft::verbs {
 
 /// Ports whose messages all go over their links.
-PortShape ud_shape(const Device& device);
+PortConfig ud_config(const Device& device);
 
 } // namespace weft::verbs

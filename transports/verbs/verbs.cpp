@@ -1,6 +1,6 @@
 #include "transports/verbs/verbs.hpp"
 
-#include "transports/verbs/rc_carrier.hpp"
+#include "transports/verbs/rc_resources.hpp"
 #include "transports/verbs/ud.hpp"
 
 #include <glob.h>
@@ -14,7 +14,7 @@ constexpr std::size_t most_ports = 12;
 
 class VerbsDomain : public uct::Domain {
 public:
-    const uct::Attributes& attributes() const noexcept final { return shape_.attributes; }
+    const uct::Attributes& attributes() const noexcept final { return config_.attributes; }
     std::vector<std::string> addresses() const final { return device_->describe_addresses(); }
 
     std::vector<std::pair<std::string, std::size_t>> limits() const override {
@@ -26,20 +26,20 @@ public:
 
     std::unique_ptr<uct::Port> open_port(uct::Receiver& receiver,
                                          const uct::PortOptions& options) const final {
-        return std::make_unique<VerbsPort>(*device_, shape_, receiver, options);
+        return std::make_unique<VerbsPort>(*device_, config_, receiver, options);
     }
 
 protected:
     explicit VerbsDomain(std::shared_ptr<Device> device) noexcept : device_(std::move(device)) {}
 
     std::shared_ptr<Device> device_;
-    PortShape shape_{};
+    PortConfig config_{};
 };
 
 class UdDomain final : public VerbsDomain {
 public:
     explicit UdDomain(std::shared_ptr<Device> device) : VerbsDomain(std::move(device)) {
-        shape_ = ud_shape(*device_);
+        config_ = ud_config(*device_);
     }
 
     std::vector<std::string> counters() const override {
@@ -54,7 +54,7 @@ class RcDomain final : public VerbsDomain {
 public:
     RcDomain(std::shared_ptr<Device> device, bool has_ud)
         : VerbsDomain(std::move(device)), memory_(*device_) {
-        shape_ = rc_shape(*device_, memory_, has_ud);
+        config_ = rc_config(*device_, memory_, has_ud);
     }
 
     std::vector<std::pair<std::string, std::size_t>> limits() const override {

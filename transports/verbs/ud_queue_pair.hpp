@@ -6,7 +6,7 @@ namespace weft::verbs {
 
 /// A port's one UD queue pair. Each datagram is copied into a buffer that is free again as soon as
 /// the device has sent it, so a slow peer holds nothing that others need.
-class Datagrams {
+class UdQueuePair {
 public:
     struct Destination {
         ibv_ah* path = nullptr;
@@ -14,14 +14,14 @@ public:
         std::uint32_t queue_key = 0;
     };
 
-    /// How much it may have posted, which its completion queue must have room for.
+    /// The most requests that it has posted at a time. Its completion queue needs room for all.
     struct Depths {
         std::size_t sends;
         std::size_t receives;
     };
 
-    /// It starts with only enough buffers to hear a call. Throws `ucs::Error`.
-    Datagrams(const Device& device, ibv_cq* completions, std::size_t max_size, Depths depths);
+    /// It starts with only enough buffers to hear a connect request. Throws `ucs::Error`.
+    UdQueuePair(const Device& device, ibv_cq* completions, std::size_t max_size, Depths depths);
 
     /// Gets ready to send, and to receive from this many peers. Throws `ucs::Error`.
     void prepare_for(std::size_t peers);
@@ -39,12 +39,12 @@ public:
     }
 
     /// Takes one of its completions, and gives the datagram that has arrived, if any.
-    Parcel* complete(const ibv_wc& completion) noexcept;
-    const ReceiveBuffers& stock() const noexcept { return receive_buffers_; }
-    void restock() noexcept;
+    Buffer* complete(const ibv_wc& completion) noexcept;
+    const ReceiveBuffers& receive_buffers() const noexcept { return receive_buffers_; }
+    void replenish() noexcept;
 
     /// An error stops the whole queue pair. It is reset; then, once no completion is left from
-    /// before, restarted under the same number. What was lost is the links' to repeat.
+    /// before, restarted under the same number. The links repeat what was lost.
     void note_error() noexcept { broken_ = true; }
     bool is_broken() const noexcept { return broken_; }
     void reset();
@@ -65,7 +65,7 @@ private:
     bool broken_ = false;
     BufferPool send_buffers_;
     ReceiveBuffers receive_buffers_;
-    Parcels in_flight_;
+    Buffers in_flight_;
     std::uint16_t sent_ = 0;
     std::size_t unsignalled_ = 0;
     std::size_t staged_ = 0;

@@ -13,7 +13,7 @@ struct Connection : QueuePair {
     using QueuePair::QueuePair;
 
     /// Keeps a buffer until the request that was labelled last has completed.
-    void hold(Parcel& buffer) noexcept {
+    void hold(Buffer& buffer) noexcept {
         buffer.number = last_posted();
         buffers.push_back(buffer);
         ++buffer_count;
@@ -26,37 +26,36 @@ struct Connection : QueuePair {
 
     RcChannel* channel = nullptr; ///< null once it has been dropped
     bool ready = false;           ///< the other side can receive
-    Parcels buffers;              ///< in the order of their requests
+    Buffers buffers;              ///< in the order of their requests
     std::size_t buffer_count = 0;
-    std::uint16_t last_write = 0; ///< the number of its request
+    std::uint16_t last_write = 0; ///< the number of its latest RDMA write request
     ucs::Time forget_at = ucs::never;
 };
 
 /// What a port's RC channels share: the receive queue, send buffers, memory windows, and room in
 /// the completion queue.
-class RcCarrier final : public Carrier {
+class RcResources final : public Resources {
 public:
-    static constexpr std::size_t max_payload = 8 * ucs::KiB;
-
     /// `max_work` bounds the requests in all send queues. Each of them may complete with an error,
     /// signalled or not.
-    RcCarrier(VerbsPort& owner, DeviceMemory& device_memory, std::size_t max_work,
-              std::size_t max_receives) noexcept;
+    RcResources(VerbsPort& owner, DeviceMemory& device_memory, std::size_t max_work,
+                std::size_t max_receives) noexcept;
 
     std::unique_ptr<VerbsChannel> make_channel(const PortAddress& remote) override;
     void prepare_for(std::size_t peers) override;
     void complete(const ibv_wc& completion) noexcept override;
-    void restock() noexcept override;
-    bool keep_up(ucs::Time now) noexcept override;
+    void replenish() noexcept override;
+    bool maintain(ucs::Time now) noexcept override;
     void on_queue_pair_event(std::uint32_t number, ibv_event_type event) noexcept override;
     bool owns(const void* queue) const noexcept override { return queue == receives_.get(); }
-    unsigned report(PortLock& lock) noexcept override;
+    fabric::Report take_report() noexcept override;
 
     /// Throws `ucs::Error` or `std::bad_alloc`.
-    Connection& open(RcChannel& channel, Terms::Purpose purpose);
+    Connection& open(RcChannel& channel, QueuePairInfo::Purpose purpose);
 
-    /// Takes it back. Unless it is for messages, the device has let go of their memory on return.
-    void drop(Connection& connection, Terms::Purpose purpose) noexcept;
+    /// Takes a queue pair back. On return the device no longer touches the memory of its RDMA
+    /// operations. One for messages is destroyed later, once its receives have been flushed.
+    void drop(Connection& connection, QueuePairInfo::Purpose purpose) noexcept;
 
     bool has_room(const Connection* connection) const noexcept {
         return connection != nullptr && connection->ready && connection->has_room() &&
@@ -64,7 +63,7 @@ public:
     }
 
     /// Null if there is none, or the connection has its share.
-    Parcel* take_buffer(const Connection& connection) noexcept {
+    RegisteredBuffer* take_buffer(const Connection& connection) noexcept {
         return 2 * connection.buffer_count < send_buffers_.count() ? send_buffers_.take() : nullptr;
     }
 
@@ -72,23 +71,23 @@ public:
     void label(Connection& connection, ibv_send_wr& request, bool must_signal,
                std::uint16_t note = 0) noexcept;
 
-    /// Posts a chain of labelled requests, behind any that are held. False if it is refused.
+    /// Posts a chain of labelled requests, behind any that are deferred. False if it is refused.
     bool post(const Connection& connection, ibv_send_wr& first) noexcept;
 
     /// Keeps a labelled request of one piece for the next `post`. False if it may not.
-    bool hold(Connection& connection, const ibv_send_wr& request) noexcept;
-    void post_held() noexcept override;
+    bool defer(Connection& connection, const ibv_send_wr& request) noexcept;
+    void post_deferred() noexcept override;
 
     /// Posts an empty write, whose completion shows that all before it has arrived. False if there
     /// is no room.
-    bool nudge(Connection& connection, std::uint16_t note = 0) noexcept;
+    bool post_signalled(Connection& connection, std::uint16_t note = 0) noexcept;
 
     void retire(Connection& connection, std::uint16_t number) noexcept;
 
     VerbsPort& port;
     DeviceMemory& memory;
     Exposures exposures;
-    ucs::List<Copier> reporting; ///< those with operations that have ended
+    ucs::List<Copier> reporting; ///< the copiers with operations that have ended
 
 private:
     Connection* find(std::uint32_t number) noexcept;
@@ -100,23 +99,23 @@ private:
     ReceiveBuffers receive_buffers_;
     SrqHandle receives_;
 
-    Connection* held_for_ = nullptr;
-    std::size_t held_count_ = 0;
-    std::array<ibv_send_wr, VerbsPort::most_held> held_{};
-    std::array<ibv_sge, VerbsPort::most_held> held_pieces_{};
+    Connection* deferred_for_ = nullptr;
+    std::size_t deferred_count_ = 0;
+    std::array<ibv_send_wr, VerbsPort::most_deferred> deferred_{};
+    std::array<ibv_sge, VerbsPort::most_deferred> deferred_pieces_{};
 
-    /// By queue pair number, for as long as that is theirs.
+    /// By queue pair number. A destroyed one leaves at once, since its number may be reused.
     std::unordered_map<std::uint32_t, std::unique_ptr<Connection>> connections_;
     Connection* latest_ = nullptr; ///< the last to be looked up
     std::size_t dropped_count_ = 0;
-    std::size_t work_of_destroyed_ = 0; ///< whose completions may still be in the queue
+    std::size_t work_of_destroyed_ = 0; ///< requests whose completions may still be queued
 };
 
-/// What a channel puts in one message. It takes up to `RcCarrier::max_payload` from any peer.
+/// What a channel puts in one message. It takes up to `max_payload` from any peer.
 std::size_t rc_payload(const Device& device, ibv_mtu path_mtu) noexcept;
 
 /// Ports that reach each peer through queue pairs of its own. `has_ud` if the context may use UD
 /// instead.
-PortShape rc_shape(const Device& device, DeviceMemory& memory, bool has_ud);
+PortConfig rc_config(const Device& device, DeviceMemory& memory, bool has_ud);
 
 } // namespace weft::verbs

@@ -1,8 +1,8 @@
-#include "transports/verbs/link.hpp"
+#include "transports/fabric/link.hpp"
 
 #include <algorithm>
 
-namespace weft::verbs {
+namespace weft::fabric {
 
 namespace {
 
@@ -14,7 +14,7 @@ constexpr std::uint64_t overtakers = 3;
 constexpr ucs::Duration first_timeout = std::chrono::milliseconds(20);
 constexpr ucs::Duration timeout_margin = 2 * Link::acknowledgement_delay;
 
-// When the wire has no room.
+// The delay before trying again when the wire has no room.
 constexpr ucs::Duration wire_retry = std::chrono::microseconds(20);
 
 } // namespace
@@ -25,7 +25,7 @@ Link::Link(Wire& wire, std::size_t max_body, std::uint32_t first_number) noexcep
 
 // Sending.
 
-bool Link::push(Parcel& message, bool counted) noexcept {
+bool Link::push(Buffer& message, bool counted) noexcept {
     if (message.size <= max_body_) [[likely]] {
         enqueue(message, false, counted);
         return true;
@@ -33,24 +33,24 @@ bool Link::push(Parcel& message, bool counted) noexcept {
     return push_in_pieces(message, counted);
 }
 
-[[gnu::noinline]] bool Link::push_in_pieces(Parcel& message, bool counted) noexcept {
-    Parcels pieces;
+[[gnu::noinline]] bool Link::push_in_pieces(Buffer& message, bool counted) noexcept {
+    Buffers pieces;
     for (ucs::Bytes rest = message.bytes(); !rest.empty();) {
-        Parcel* piece = Parcel::copy_of(rest.first(std::min<std::size_t>(rest.size(), max_body_)));
+        Buffer* piece = Buffer::copy_of(rest.first(std::min<std::size_t>(rest.size(), max_body_)));
         if (piece == nullptr)
             return false;
         pieces.push_new(*piece);
         rest = rest.subspan(piece->size);
     }
     message.release();
-    while (Parcel* piece = pieces.first()) {
+    while (Buffer* piece = pieces.first()) {
         const bool more = pieces.after(*piece) != nullptr;
         enqueue(*piece, more, counted && !more);
     }
     return true;
 }
 
-void Link::enqueue(Parcel& piece, bool more, bool counted) noexcept {
+void Link::enqueue(Buffer& piece, bool more, bool counted) noexcept {
     piece.number = end_++;
     piece.more = more;
     piece.counted = counted;
@@ -59,7 +59,7 @@ void Link::enqueue(Parcel& piece, bool more, bool counted) noexcept {
         unsent_ = &piece;
 }
 
-void Link::hasten() noexcept {
+void Link::request_ack() noexcept {
     if (!is_settled() && std::exchange(asked_, end_) != end_)
         must_ask_ = true;
 }
@@ -85,7 +85,7 @@ ucs::Time Link::serve(ucs::Time now) noexcept {
 }
 
 bool Link::send_due(ucs::Time now) noexcept {
-    for (Parcel* piece = queue_.first(); lost_ != 0; piece = queue_.after(*piece)) {
+    for (Buffer* piece = queue_.first(); lost_ != 0; piece = queue_.after(*piece)) {
         if (!piece->lost)
             continue;
         if (!transmit(*piece, true, now))
@@ -96,8 +96,8 @@ bool Link::send_due(ucs::Time now) noexcept {
         ++repeats_;
     }
     while (unsent_ != nullptr && sent_ - oldest_ < window_) {
-        Parcel* const next = queue_.after(*unsent_);
-        // Twice a window, so that it never closes for want of an answer.
+        Buffer* const next = queue_.after(*unsent_);
+        // Ask for an acknowledgement twice in each window, so that the window stays open.
         const std::uint32_t in_flight = sent_ + 1 - oldest_;
         const bool ask = (must_ask_ && next == nullptr) || in_flight == window_ ||
                          (2 * in_flight >= window_ && unsent_->number % (window_ / 2) == 0);
@@ -114,7 +114,7 @@ bool Link::send_due(ucs::Time now) noexcept {
     return true;
 }
 
-bool Link::transmit(Parcel& piece, bool ask, ucs::Time now) noexcept {
+bool Link::transmit(Buffer& piece, bool ask, ucs::Time now) noexcept {
     if (!transmit(piece.number,
                   LinkHeader::data | (piece.more ? LinkHeader::more : 0) |
                       (ask ? LinkHeader::ask : 0),
@@ -135,10 +135,10 @@ bool Link::transmit(std::uint32_t sequence, std::uint64_t flags, ucs::Bytes body
 void Link::take_acknowledgement(const LinkHeader& header, ucs::Time now) noexcept {
     const std::uint32_t advance = header.expected - oldest_;
     if (advance > sent_ - oldest_)
-        return; // It has been overtaken by a later one.
+        return; // A later acknowledgement has overtaken this one.
     std::uint64_t latest_arrived = 0;
     for (; oldest_ != header.expected; ++oldest_) {
-        Parcel& piece = queue_.front();
+        Buffer& piece = queue_.front();
         if (oldest_ + 1 == header.expected && !piece.repeated && !piece.held)
             measure(now - piece.sent_at);
         latest_arrived = std::max(latest_arrived, piece.transmission);
@@ -161,7 +161,7 @@ void Link::take_acknowledgement(const LinkHeader& header, ucs::Time now) noexcep
 
 [[gnu::noinline]] void Link::find_losses(std::uint64_t held,
                                          std::uint64_t latest_arrived) noexcept {
-    for (Parcel* piece = queue_.first(); piece != unsent_; piece = queue_.after(*piece)) {
+    for (Buffer* piece = queue_.first(); piece != unsent_; piece = queue_.after(*piece)) {
         if (piece->number != oldest_ && (held >> (piece->number - oldest_ - 1) & 1) != 0) {
             piece->held = true;
             lost_ -= std::exchange(piece->lost, false) ? 1 : 0;
@@ -170,7 +170,7 @@ void Link::take_acknowledgement(const LinkHeader& header, ucs::Time now) noexcep
     }
     // Once the last one sent has arrived, no further evidence will come.
     const std::uint64_t margin = latest_arrived == transmissions_ ? 1 : overtakers;
-    for (Parcel* piece = queue_.first(); piece != unsent_; piece = queue_.after(*piece)) {
+    for (Buffer* piece = queue_.first(); piece != unsent_; piece = queue_.after(*piece)) {
         if (piece->held || piece->transmission + margin > latest_arrived)
             continue;
         mark_lost(*piece);
@@ -181,14 +181,13 @@ void Link::take_acknowledgement(const LinkHeader& header, ucs::Time now) noexcep
     }
 }
 
-void Link::mark_lost(Parcel& piece) noexcept {
+void Link::mark_lost(Buffer& piece) noexcept {
     lost_ += std::exchange(piece.lost, true) ? 0 : 1;
 }
 
-// Only the oldest is repeated. If the peer was merely slow, that wastes little, and otherwise its
-// acknowledgement shows what else is missing.
+// A time-out repeats only the oldest datagram. If the peer was merely slow, that wastes little, and
+// otherwise its acknowledgement shows what else is missing.
 [[gnu::noinline]] void Link::on_timeout() noexcept {
-    silence_ += timeout();
     timeout_at_ = ucs::never;
     if (++timeouts_ > 1)
         window_ = std::max(window_ / 2, min_window);
@@ -213,8 +212,7 @@ ucs::Duration Link::timeout() const noexcept {
 
 // Receiving.
 
-bool Link::receive(const LinkHeader& header, Parcel& body, ucs::Time now) noexcept {
-    silence_ = {};
+bool Link::receive(const LinkHeader& header, Buffer& body, ucs::Time now) noexcept {
     probing_ = false;
     take_acknowledgement(header, now);
 
@@ -234,7 +232,7 @@ bool Link::receive(const LinkHeader& header, Parcel& body, ucs::Time now) noexce
         early_.push_back(body);
         return true;
     }
-    for (Parcel* piece = &body;;) {
+    for (Buffer* piece = &body;;) {
         const bool has_next = (held_ & 1) != 0;
         held_ >>= 1;
         ++expected_;
@@ -247,29 +245,29 @@ bool Link::receive(const LinkHeader& header, Parcel& body, ucs::Time now) noexce
     }
 }
 
-bool Link::assemble(Parcel& piece) noexcept {
+bool Link::assemble(Buffer& piece) noexcept {
     if (!piece.more && pieces_.empty()) [[likely]] {
         piece.unlink();
-        wire_.arrive(piece);
+        wire_.receive(piece);
         return true;
     }
     pieces_.push_back(piece);
     std::size_t size = 0;
-    for (const Parcel& part : pieces_)
+    for (const Buffer& part : pieces_)
         size += part.size;
     if (size > max_message || piece.size == 0)
         return false;
     if (piece.more)
         return true;
-    Parcel* message = Parcel::make(size);
+    Buffer* message = Buffer::make(size);
     if (message == nullptr)
         return false;
     std::byte* to = message->data;
-    for (const Parcel& part : pieces_)
+    for (const Buffer& part : pieces_)
         to = std::ranges::copy(part.bytes(), to).out;
     pieces_.clear();
-    wire_.arrive(*message);
+    wire_.receive(*message);
     return true;
 }
 
-} // namespace weft::verbs
+} // namespace weft::fabric

@@ -1,4 +1,4 @@
-#include "transports/verbs/datagrams.hpp"
+#include "transports/verbs/ud_queue_pair.hpp"
 
 #include "ucs/copy.hpp"
 #include "ucs/host.hpp"
@@ -11,14 +11,15 @@ namespace {
 // Every datagram lands behind room for a global route header, whether or not it has one.
 constexpr std::size_t route_header_size = sizeof(ibv_grh);
 
-constexpr std::size_t buffers_for_calls = 8;
+constexpr std::size_t buffers_for_requests = 8;
 
 // A key with the top bit set is privileged.
 constexpr std::uint32_t queue_key_bits = 0x7fff'ffff;
 
 } // namespace
 
-Datagrams::Datagrams(const Device& device, ibv_cq* completions, std::size_t max_size, Depths depths)
+UdQueuePair::UdQueuePair(const Device& device, ibv_cq* completions, std::size_t max_size,
+                         Depths depths)
     : device_(device), depths_(depths), key_(ucs::random_id() & queue_key_bits),
       send_buffers_(device, max_size),
       receive_buffers_(device, ucs::align_up(route_header_size + max_size, ucs::cache_line)) {
@@ -32,22 +33,22 @@ Datagrams::Datagrams(const Device& device, ibv_cq* completions, std::size_t max_
                                 .qp_type = IBV_QPT_UD};
     queue_pair_ = create_queue_pair(device, attributes);
     max_inline_ = attributes.cap.max_inline_data;
-    receive_buffers_.grow_to(std::min(buffers_for_calls, depths.receives));
+    receive_buffers_.grow_to(std::min(buffers_for_requests, depths.receives));
     restart();
 }
 
-void Datagrams::prepare_for(std::size_t peers) {
+void UdQueuePair::prepare_for(std::size_t peers) {
     send_buffers_.grow_to(depths_.sends);
     receive_buffers_.grow_to(std::min(peers * Frame::window, depths_.receives));
-    restock();
+    replenish();
 }
 
-void Datagrams::reset() {
+void UdQueuePair::reset() {
     ibv_qp_attr state{.qp_state = IBV_QPS_RESET};
     check("ibv_modify_qp", ibv().modify_qp(queue_pair_.get(), &state, IBV_QP_STATE));
 }
 
-void Datagrams::restart() {
+void UdQueuePair::restart() {
     ibv_qp_attr state{.qp_state = IBV_QPS_INIT,
                       .qkey = key_,
                       .pkey_index = device_.partition_index(),
@@ -63,18 +64,18 @@ void Datagrams::restart() {
     in_flight_.clear();
     staged_ = unsignalled_ = 0;
     receive_buffers_.reclaim();
-    restock();
+    replenish();
 }
 
-bool Datagrams::stop() noexcept {
+bool UdQueuePair::stop() noexcept {
     ibv_qp_attr state{.qp_state = IBV_QPS_ERR};
     return ibv().modify_qp(queue_pair_.get(), &state, IBV_QP_STATE) == 0;
 }
 
-bool Datagrams::send(const Destination& to, const DatagramHeader& header,
-                     ucs::Bytes body) noexcept {
+bool UdQueuePair::send(const Destination& to, const DatagramHeader& header,
+                       ucs::Bytes body) noexcept {
     // There are no more buffers than places in the send queue.
-    Parcel* buffer = broken_ ? nullptr : send_buffers_.take();
+    RegisteredBuffer* buffer = broken_ ? nullptr : send_buffers_.take();
     if (buffer == nullptr)
         return false;
     std::memcpy(buffer->data, &header, sizeof header);
@@ -102,14 +103,14 @@ bool Datagrams::send(const Destination& to, const DatagramHeader& header,
     return true;
 }
 
-void Datagrams::post() noexcept {
+void UdQueuePair::post() noexcept {
     requests_[std::exchange(staged_, 0) - 1].next = nullptr;
     ibv_send_wr* refused = nullptr;
     if (ibv_post_send(queue_pair_.get(), requests_.data(), &refused) != 0)
         note_error();
 }
 
-Parcel* Datagrams::complete(const ibv_wc& completion) noexcept {
+Buffer* UdQueuePair::complete(const ibv_wc& completion) noexcept {
     if (completion.status != IBV_WC_SUCCESS && !std::exchange(broken_, true)) [[unlikely]]
         WEFT_LOG(diag, "{}: a datagram failed: {}", device_.name(),
                  ibv().wc_status_str(completion.status));
@@ -122,9 +123,9 @@ Parcel* Datagrams::complete(const ibv_wc& completion) noexcept {
     return nullptr;
 }
 
-[[gnu::noinline]] void Datagrams::restock() noexcept {
+[[gnu::noinline]] void UdQueuePair::replenish() noexcept {
     if (!broken_)
-        receive_buffers_.restock([&](ibv_recv_wr* first, ibv_recv_wr** refused) {
+        receive_buffers_.replenish([&](ibv_recv_wr* first, ibv_recv_wr** refused) {
             return ibv_post_recv(queue_pair_.get(), first, refused);
         });
 }

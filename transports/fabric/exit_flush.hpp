@@ -7,7 +7,7 @@
 #include <functional>
 #include <mutex>
 
-namespace weft::uct {
+namespace weft::fabric {
 
 /// Flushes a port that is still open when its process calls `exit`. A send may be complete while
 /// only this process can repeat it, and the program may exit without destroying its worker.
@@ -33,4 +33,4 @@ private:
     std::uint64_t process_;
 };
 
-} // namespace weft::uct
+} // namespace weft::fabric

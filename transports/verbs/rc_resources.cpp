@@ -1,4 +1,4 @@
-#include "transports/verbs/rc_carrier.hpp"
+#include "transports/verbs/rc_resources.hpp"
 
 #include "transports/verbs/rc_channel.hpp"
 #include "ucs/host.hpp"
@@ -7,15 +7,15 @@ namespace weft::verbs {
 
 namespace {
 
-constexpr std::size_t buffer_size = RcCarrier::max_payload + Frame::overhead;
+constexpr std::size_t buffer_size = max_payload + Frame::overhead;
 constexpr std::size_t most_send_buffers = 512;
 constexpr std::uint32_t send_queue_depth = 128;
 
 // A queue pair in error may hold buffers of the shared queue until its last event, which not every
 // device sends. Destroying it before their completions are polled would lose them.
-constexpr ucs::Duration last_event_patience = std::chrono::seconds(1);
+constexpr ucs::Duration last_event_timeout = std::chrono::seconds(1);
 
-/// As many as the settings allow, and as have room for their queues under `ulimit -l`.
+/// As many RC peers as the settings allow, and as have room for their queues under `ulimit -l`.
 std::size_t most_rc_peers(const Settings& settings) noexcept {
     constexpr std::size_t queues_of_a_peer = 136 * ucs::KiB; // on mlx5, with RDMA both ways
     // The application's pins may take a half, and the pools three eighths.
@@ -25,19 +25,19 @@ std::size_t most_rc_peers(const Settings& settings) noexcept {
 
 } // namespace
 
-RcCarrier::RcCarrier(VerbsPort& owner, DeviceMemory& device_memory, std::size_t max_work,
-                     std::size_t max_receives) noexcept
+RcResources::RcResources(VerbsPort& owner, DeviceMemory& device_memory, std::size_t max_work,
+                         std::size_t max_receives) noexcept
     : port(owner), memory(device_memory), exposures(owner.device), max_work_(max_work),
       max_receives_(max_receives), send_buffers_(owner.device, buffer_size),
       receive_buffers_(owner.device, buffer_size) {
-    stock = &receive_buffers_;
+    receive_buffers = &receive_buffers_;
 }
 
-std::unique_ptr<VerbsChannel> RcCarrier::make_channel(const PortAddress& remote) {
+std::unique_ptr<VerbsChannel> RcResources::make_channel(const PortAddress& remote) {
     return std::make_unique<RcChannel>(*this, remote);
 }
 
-void RcCarrier::prepare_for(std::size_t peers) {
+void RcResources::prepare_for(std::size_t peers) {
     if (!receives_) {
         ibv_srq_init_attr attributes{
             .attr = {.max_wr = static_cast<std::uint32_t>(max_receives_), .max_sge = 1}};
@@ -47,21 +47,21 @@ void RcCarrier::prepare_for(std::size_t peers) {
     // Some are always on their way back to the queue.
     receive_buffers_.grow_to(std::min((peers + 1) * Frame::window, max_receives_));
     send_buffers_.grow_to(std::min(peers * Frame::window, most_send_buffers));
-    restock();
+    replenish();
 }
 
-void RcCarrier::restock() noexcept {
-    receive_buffers_.restock([&](ibv_recv_wr* first, ibv_recv_wr** refused) {
+void RcResources::replenish() noexcept {
+    receive_buffers_.replenish([&](ibv_recv_wr* first, ibv_recv_wr** refused) {
         return ibv_post_srq_recv(receives_.get(), first, refused);
     });
 }
 
-Connection& RcCarrier::open(RcChannel& channel, Terms::Purpose purpose) {
+Connection& RcResources::open(RcChannel& channel, QueuePairInfo::Purpose purpose) {
     const auto make = [&] {
         return std::make_unique<Connection>(
             port.device, port.completions(),
-            purpose == Terms::Purpose::messages ? receives_.get() : nullptr,
-            purpose == Terms::Purpose::answers ? 1 : send_queue_depth);
+            purpose == QueuePairInfo::Purpose::messages ? receives_.get() : nullptr,
+            purpose == QueuePairInfo::Purpose::answers ? 1 : send_queue_depth);
     };
     std::unique_ptr<Connection> made;
     try {
@@ -77,21 +77,21 @@ Connection& RcCarrier::open(RcChannel& channel, Terms::Purpose purpose) {
     return *(connections_[number] = std::move(made));
 }
 
-void RcCarrier::drop(Connection& connection, Terms::Purpose purpose) noexcept {
+void RcResources::drop(Connection& connection, QueuePairInfo::Purpose purpose) noexcept {
     connection.channel = nullptr;
-    has_held = has_held && held_for_ != &connection;
+    has_deferred = has_deferred && deferred_for_ != &connection;
     latest_ = nullptr;
-    if (purpose != Terms::Purpose::messages) {
+    if (purpose != QueuePairInfo::Purpose::messages) {
         work_of_destroyed_ += connection.in_flight();
         connections_.erase(connection.number());
     } else {
         connection.stop();
-        connection.forget_at = ucs::now() + last_event_patience;
+        connection.forget_at = ucs::now() + last_event_timeout;
         ++dropped_count_;
     }
 }
 
-bool RcCarrier::keep_up(ucs::Time now) noexcept {
+bool RcResources::maintain(ucs::Time now) noexcept {
     exposures.settle();
     memory.sweep();
     work_ -= std::exchange(work_of_destroyed_, 0);
@@ -105,7 +105,7 @@ bool RcCarrier::keep_up(ucs::Time now) noexcept {
     return dropped_count_ != 0 || work_of_destroyed_ != 0;
 }
 
-Connection* RcCarrier::find(std::uint32_t number) noexcept {
+Connection* RcResources::find(std::uint32_t number) noexcept {
     if (latest_ == nullptr || latest_->number() != number) {
         const auto found = connections_.find(number);
         latest_ = found != connections_.end() ? found->second.get() : nullptr;
@@ -113,7 +113,7 @@ Connection* RcCarrier::find(std::uint32_t number) noexcept {
     return latest_;
 }
 
-[[gnu::flatten]] void RcCarrier::complete(const ibv_wc& completion) noexcept {
+[[gnu::flatten]] void RcResources::complete(const ibv_wc& completion) noexcept {
     Connection* connection = find(completion.qp_num);
     RcChannel* channel = connection != nullptr ? connection->channel : nullptr;
     if (WorkId::is_send(completion)) {
@@ -121,7 +121,7 @@ Connection* RcCarrier::find(std::uint32_t number) noexcept {
             channel->on_sent(*connection, completion);
         return;
     }
-    Parcel* frame = receive_buffers_.claim(completion, 0);
+    Buffer* frame = receive_buffers_.claim(completion, 0);
     if (channel != nullptr && frame != nullptr) [[likely]]
         channel->on_frame(*frame);
     else if (channel != nullptr)
@@ -130,32 +130,25 @@ Connection* RcCarrier::find(std::uint32_t number) noexcept {
         frame->release();
 }
 
-void RcCarrier::on_queue_pair_event(std::uint32_t number, ibv_event_type event) noexcept {
+void RcResources::on_queue_pair_event(std::uint32_t number, ibv_event_type event) noexcept {
     if (find(number) == nullptr)
         return;
     Connection& connection = *find(number);
-    // The event may be an earlier one's that had the same number.
+    // The event may be for an earlier queue pair that had the same number.
     if (connection.channel != nullptr && connection.is_in_error())
         connection.channel->on_error(connection, ibv().event_type_str(event));
     else if (connection.channel == nullptr && event == IBV_EVENT_QP_LAST_WQE_REACHED)
         connection.forget_at = {};
 }
 
-unsigned RcCarrier::report(PortLock& lock) noexcept {
-    unsigned count = 0;
-    for (; Copier* copier = reporting.first(); ++count) {
-        const auto [completion, status] = copier->take_report();
-        lock.unlock();
-        completion->notify(*completion, status);
-        lock.lock();
-    }
-    has_reports = false;
-    return count;
+fabric::Report RcResources::take_report() noexcept {
+    return reporting.empty() ? fabric::Report{} : reporting.front().take_report();
 }
 
-void RcCarrier::label(Connection& connection, ibv_send_wr& request, bool must_signal,
-                      std::uint16_t note) noexcept {
-    // What an unsignalled request holds may stay held for long, so those get half of it at most.
+void RcResources::label(Connection& connection, ibv_send_wr& request, bool must_signal,
+                        std::uint16_t note) noexcept {
+    // An unsignalled request may keep its buffer and its place for long, so such requests get at
+    // most half of either.
     const bool scarce = 2 * ++work_ >= max_work_ ||
                         2 * send_buffers_.spare() <= send_buffers_.count() ||
                         2 * (connection.buffer_count + 1) >= send_buffers_.count();
@@ -164,37 +157,37 @@ void RcCarrier::label(Connection& connection, ibv_send_wr& request, bool must_si
         connection.last_write = connection.last_posted();
 }
 
-bool RcCarrier::post(const Connection& connection, ibv_send_wr& first) noexcept {
+bool RcResources::post(const Connection& connection, ibv_send_wr& first) noexcept {
     ibv_send_wr* chain = &first;
-    if (has_held && held_for_ == &connection) {
-        has_held = false;
-        held_[held_count_ - 1].next = std::exchange(chain, held_.data());
+    if (has_deferred && deferred_for_ == &connection) {
+        has_deferred = false;
+        deferred_[deferred_count_ - 1].next = std::exchange(chain, deferred_.data());
     }
     ibv_send_wr* refused = nullptr;
     return ibv_post_send(connection.get(), chain, &refused) == 0;
 }
 
-bool RcCarrier::hold(Connection& connection, const ibv_send_wr& request) noexcept {
-    const std::size_t index = has_held ? held_count_ : 0;
-    if ((has_held && held_for_ != &connection) || !port.may_hold(index + 1))
+bool RcResources::defer(Connection& connection, const ibv_send_wr& request) noexcept {
+    const std::size_t index = has_deferred ? deferred_count_ : 0;
+    if ((has_deferred && deferred_for_ != &connection) || !port.may_defer(index + 1))
         return false;
-    held_pieces_[index] = *request.sg_list;
-    held_[index] = request;
-    held_[index].sg_list = &held_pieces_[index];
+    deferred_pieces_[index] = *request.sg_list;
+    deferred_[index] = request;
+    deferred_[index].sg_list = &deferred_pieces_[index];
     if (index != 0)
-        held_[index - 1].next = &held_[index];
-    held_for_ = &connection;
-    held_count_ = index + 1;
-    return has_held = true;
+        deferred_[index - 1].next = &deferred_[index];
+    deferred_for_ = &connection;
+    deferred_count_ = index + 1;
+    return has_deferred = true;
 }
 
-void RcCarrier::post_held() noexcept {
-    has_held = false;
-    if (!post(*held_for_, held_.front()))
-        held_for_->channel->on_error(*held_for_, "a request was refused");
+void RcResources::post_deferred() noexcept {
+    has_deferred = false;
+    if (!post(*deferred_for_, deferred_.front()))
+        deferred_for_->channel->on_error(*deferred_for_, "a request was refused");
 }
 
-bool RcCarrier::nudge(Connection& connection, std::uint16_t note) noexcept {
+bool RcResources::post_signalled(Connection& connection, std::uint16_t note) noexcept {
     if (!has_room(&connection))
         return false;
     ibv_send_wr request{.opcode = IBV_WR_RDMA_WRITE};
@@ -204,19 +197,19 @@ bool RcCarrier::nudge(Connection& connection, std::uint16_t note) noexcept {
     return true;
 }
 
-void RcCarrier::retire(Connection& connection, std::uint16_t number) noexcept {
+void RcResources::retire(Connection& connection, std::uint16_t number) noexcept {
     work_ -= connection.retire(number);
 }
 
 std::size_t rc_payload(const Device& device, ibv_mtu path_mtu) noexcept {
     const std::size_t one_packet =
         std::max(bytes_in(path_mtu) - Frame::overhead, uct::least_max_payload);
-    return std::min(
-        device.settings().rc_segment.value_or(device.is_soft_roce() ? one_packet : SIZE_MAX),
-        RcCarrier::max_payload);
+    const std::size_t by_default =
+        device.has(Quirk::fails_to_repeat_long_sends) ? one_packet : max_payload;
+    return std::min(device.settings().rc_segment.value_or(by_default), max_payload);
 }
 
-PortShape rc_shape(const Device& device, DeviceMemory& memory, bool has_ud) {
+PortConfig rc_config(const Device& device, DeviceMemory& memory, bool has_ud) {
     const ibv_device_attr& limits = device.limits();
     if (limits.max_srq == 0)
         throw ucs::Error(UCS_ERR_NO_DEVICE, "it has no shared receive queues");
@@ -242,11 +235,11 @@ PortShape rc_shape(const Device& device, DeviceMemory& memory, bool has_ud) {
                            .max_bulk = limits.max_mr_size},
             .datagram_size = 192,
             .depths = {std::min<std::size_t>(64, datagrams), std::min<std::size_t>(256, datagrams)},
-            .carrier_completions = receives + work,
+            .extra_completions = receives + work,
             .max_peers = has_ud ? most_rc_peers(device.settings()) : SIZE_MAX,
             .address_flags = has_ud ? PortAddress::has_ud : std::uint8_t{0},
-            .make_carrier = [&memory, work, receives](VerbsPort& port) {
-                return std::make_unique<RcCarrier>(port, memory, work, receives);
+            .make_resources = [&memory, work, receives](VerbsPort& port) {
+                return std::make_unique<RcResources>(port, memory, work, receives);
             }};
 }
 

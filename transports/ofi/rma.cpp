@@ -1,17 +1,27 @@
-// What a channel offers beyond messages: windows, reads, writes and atomics.
+#include "transports/ofi/rma.hpp"
 
 #include "transports/ofi/port.hpp"
 #include "ucs/serial.hpp"
 
 namespace weft::ofi {
 
-bool OfiChannel::usable() const noexcept {
-    return attributes_.copier != uct::Copier::none && port_.endpoint.has_safe_reads();
+namespace {
+
+constexpr ucs::Duration recall_poll_interval = std::chrono::microseconds(100);
+
+} // namespace
+
+Rma::~Rma() {
+    port_.copier.forget(copies_);
 }
 
-// Our windows.
+bool Rma::usable() const noexcept {
+    return channel_.attributes().copier != uct::Copier::none && port_.endpoint.has_safe_reads();
+}
 
-std::optional<uct::RemoteBuffer> OfiChannel::expose(const uct::Region& source) noexcept {
+// This side's windows.
+
+std::optional<uct::RemoteBuffer> Rma::expose(const uct::Region& source) noexcept {
     uct::RegionWalker walker;
     const std::span<std::byte> bytes = walker.run_at(source, 0);
     if (!usable() || bytes.size() != source.length)
@@ -24,44 +34,45 @@ std::optional<uct::RemoteBuffer> OfiChannel::expose(const uct::Region& source) n
     return std::bit_cast<uct::RemoteBuffer>(*words);
 }
 
-void OfiChannel::release(const uct::RemoteBuffer& window) noexcept {
+void Rma::release(const uct::RemoteBuffer& window) noexcept {
     const std::lock_guard lock(port_.mutex);
     port_.exposures.close_window(WindowWords::of(window).number);
 }
 
-void OfiChannel::withdraw(const uct::RemoteBuffer& window) noexcept {
+void Rma::withdraw(const uct::RemoteBuffer& window) noexcept {
     PortLock lock(port_.mutex);
     // A peer that doesn't answer in time finds the recall before it reports a read.
-    if (WindowWords::of(window).recalls == recalls_ && is_open() && !ends_at_) {
-        tell(Frame::recall, ucs::bytes_of(++recalls_));
-        port_.await(lock, Copier::patience,
-                    [&] { return recalls_confirmed_ == recalls_ || failure_ || ends_at_; });
+    if (WindowWords::of(window).recalls == recalls_ && channel_.is_open() &&
+        !channel_.is_peer_leaving()) {
+        channel_.send_control(RmaControl::recall, ucs::bytes_of(++recalls_));
+        port_.await(lock, Copier::abort_timeout, [&] {
+            return recalls_confirmed_ == recalls_ || channel_.has_ended() ||
+                   channel_.is_peer_leaving();
+        });
     }
     port_.exposures.close_window(WindowWords::of(window).number);
 }
 
 // The peer's memory.
 
-bool OfiChannel::can_begin() noexcept {
-    if (is_open() && copies_.has_room())
+bool Rma::can_begin() noexcept {
+    if (channel_.is_open() && copies_.has_room())
         return true;
-    blocked_ = true;
-    dial();
-    port_.serve_now(*this);
+    channel_.wait_for_room();
     return false;
 }
 
-uct::Status OfiChannel::begin(const Description& operation) noexcept {
+uct::Status Rma::begin(const Description& operation) noexcept {
     prepare_thread();
     const uct::Status status = port_.copier.begin(copies_, operation);
-    if ((status == uct::done || status == uct::posted) && !std::exchange(unflushed_, true))
-        port_.owner.on_unflushed(*this);
+    if (status == uct::done || status == uct::posted)
+        channel_.note_unflushed();
     port_.note_activity();
     return status;
 }
 
-uct::Status OfiChannel::read(const uct::RemoteBuffer& source, const uct::Region& target,
-                             std::size_t offset, uct::Completion& completion) noexcept {
+uct::Status Rma::read(const uct::RemoteBuffer& source, const uct::Region& target,
+                      std::size_t offset, uct::Completion& completion) noexcept {
     if (!usable())
         return UCS_ERR_UNSUPPORTED;
     const WindowWords window = WindowWords::of(source);
@@ -77,20 +88,19 @@ uct::Status OfiChannel::read(const uct::RemoteBuffer& source, const uct::Region&
                   .completion = &completion});
 }
 
-/// The peer will not wait for its windows to be given up.
-void OfiChannel::forsake_windows() noexcept {
+void Rma::invalidate_windows() noexcept {
     copies_.recalls += 1U << 16;
     port_.copier.recall(copies_);
 }
 
-std::optional<uct::RemoteAccess::Grant> OfiChannel::open(ucs::Bytes key) const noexcept {
+std::optional<uct::RemoteAccess::Grant> Rma::open(ucs::Bytes key) const noexcept {
     const std::optional<RegionKey> region = ucs::read_as<RegionKey>(key);
     if (!region || region->domain != remote_.domain || region->region == 0)
         return std::nullopt;
-    return Grant{region->region, region->has_atomics != 0 && attributes_.device_atomics};
+    return Grant{region->region, region->has_atomics != 0 && channel_.attributes().device_atomics};
 }
 
-uct::Status OfiChannel::begin_in_region(Description operation) noexcept {
+uct::Status Rma::begin_in_region(Description operation) noexcept {
     const std::lock_guard lock(port_.mutex);
     if (!can_begin())
         return uct::busy;
@@ -101,8 +111,8 @@ uct::Status OfiChannel::begin_in_region(Description operation) noexcept {
         } catch (const std::bad_alloc&) {
             return UCS_ERR_NO_MEMORY;
         }
-        tell(Frame::ask, ucs::bytes_of(operation.region));
-        port_.serve_now(*this);
+        channel_.send_control(RmaControl::ask, ucs::bytes_of(operation.region));
+        port_.serve_now(channel_);
         return uct::busy;
     }
     switch (const Lease& lease = known->second; lease.state) {
@@ -114,9 +124,8 @@ uct::Status OfiChannel::begin_in_region(Description operation) noexcept {
     return begin(operation);
 }
 
-uct::Status OfiChannel::transfer(uct::Direction direction, const uct::Region& local,
-                                 std::uint64_t address, Grant grant,
-                                 uct::Completion& completion) noexcept {
+uct::Status Rma::transfer(uct::Direction direction, const uct::Region& local, std::uint64_t address,
+                          Grant grant, uct::Completion& completion) noexcept {
     return begin_in_region({.direction = direction,
                             .local = {local, 0, local.length},
                             .address = address,
@@ -124,8 +133,8 @@ uct::Status OfiChannel::transfer(uct::Direction direction, const uct::Region& lo
                             .completion = &completion});
 }
 
-uct::Status OfiChannel::apply(const uct::DeviceAtomic& atomic, std::uint64_t address, Grant grant,
-                              std::uint64_t& before, uct::Completion& completion) noexcept {
+uct::Status Rma::apply(const uct::DeviceAtomic& atomic, std::uint64_t address, Grant grant,
+                       std::uint64_t& before, uct::Completion& completion) noexcept {
     return begin_in_region({.atomic = atomic,
                             .local = {{&before, 0, sizeof before}, 0, sizeof before},
                             .address = address,
@@ -133,45 +142,63 @@ uct::Status OfiChannel::apply(const uct::DeviceAtomic& atomic, std::uint64_t add
                             .completion = &completion});
 }
 
-uct::Status OfiChannel::take_late_error() noexcept {
+uct::Status Rma::take_late_error() noexcept {
     const std::lock_guard lock(port_.mutex);
     return copies_.take_late_error();
 }
 
-void OfiChannel::cancel(uct::Completion& completion) noexcept {
+void Rma::cancel(uct::Completion& completion) noexcept {
     PortLock lock(port_.mutex);
     port_.copier.cancel(*static_cast<Operation*>(completion.handle));
     if (port_.copier.is_unwinding())
         port_.await(lock, ucs::Duration::max(), [&] { return !port_.copier.is_unwinding(); });
 }
 
-/// False if it is malformed.
-bool OfiChannel::on_copy_control(const uct::Message& message) noexcept {
-    if (message.kind == Frame::lease) {
-        const std::optional<Lease> lease = ucs::read_as<Lease>(message.header);
+bool Rma::has_copied(std::uint32_t count) noexcept {
+    return port_.copier.has_copied(copies_, count);
+}
+
+// Control frames.
+
+ucs::Time Rma::confirm_recall() noexcept {
+    if (!owes_confirmation_) [[likely]]
+        return ucs::never;
+    if (copies_.reads_before(copies_.recalls))
+        return port_.poll_time() + recall_poll_interval;
+    owes_confirmation_ = false;
+    channel_.send_control(RmaControl::recalled, ucs::bytes_of(copies_.recalls));
+    return ucs::never;
+}
+
+bool Rma::on_control(const uct::Message& frame) noexcept {
+    if (frame.kind == RmaControl::lease) {
+        const std::optional<Lease> lease = ucs::read_as<Lease>(frame.header);
         const auto asked = lease ? leases_.find(lease->region) : leases_.end();
         if (asked == leases_.end() || lease->state == Lease::State::asked ||
             lease->state > Lease::State::out_of_reach)
             return false;
         asked->second = *lease;
-        port_.note_news();
+        port_.note_event();
         return true;
     }
-    const std::optional<std::uint32_t> number = ucs::read_as<std::uint32_t>(message.header);
-    switch (number ? message.kind : 0) {
-    case Frame::ask: tell(Frame::lease, ucs::bytes_of(port_.exposures.lease(*number, id))); break;
-    case Frame::revoke:
+    const std::optional<std::uint32_t> number = ucs::read_as<std::uint32_t>(frame.header);
+    switch (number ? frame.kind : 0) {
+    case RmaControl::ask:
+        channel_.send_control(RmaControl::lease,
+                              ucs::bytes_of(port_.exposures.lease(*number, channel_.id())));
+        break;
+    case RmaControl::revoke:
         if (leases_.erase(*number) != 0)
             port_.copier.revoke(copies_, *number);
         break;
-    case Frame::recall:
-        if (!ends_at_)
+    case RmaControl::recall:
+        if (!channel_.is_peer_leaving())
             copies_.recalls = *number;
         port_.copier.recall(copies_);
-        owes_recalled_ = true;
-        port_.schedule(*this);
+        owes_confirmation_ = true;
+        port_.schedule(channel_);
         break;
-    case Frame::recalled: recalls_confirmed_ = *number; break;
+    case RmaControl::recalled: recalls_confirmed_ = *number; break;
     default: return false;
     }
     return true;

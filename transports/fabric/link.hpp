@@ -1,10 +1,10 @@
 #pragma once
 
-#include "transports/verbs/parcel.hpp"
+#include "transports/fabric/buffer.hpp"
 
 #include <algorithm>
 
-namespace weft::verbs {
+namespace weft::fabric {
 
 /// What a link puts before each datagram.
 struct LinkHeader {
@@ -31,8 +31,8 @@ public:
         /// False if there is no room just now.
         virtual bool transmit(const LinkHeader& header, ucs::Bytes body) noexcept = 0;
 
-        /// The peer's next message, which the wire now owns. It may push others.
-        virtual void arrive(Parcel& message) noexcept = 0;
+        /// Takes the peer's next message. It may call `push`.
+        virtual void receive(Buffer& message) noexcept = 0;
 
     protected:
         ~Wire() = default;
@@ -52,15 +52,16 @@ public:
     bool fits(std::size_t size) const noexcept { return size <= max_body_; }
 
     /// Takes a message of up to `max_message`, room or not, and cuts it up if need be. False if
-    /// memory has run out for that, and then it is still the caller's.
-    bool push(Parcel& message, bool counted) noexcept;
+    /// memory has run out for that, and then it is still the caller's. `acknowledged` includes it
+    /// only if it is `counted`.
+    bool push(Buffer& message, bool counted) noexcept;
 
     /// How many counted messages the peer has acknowledged.
     std::uint32_t acknowledged() const noexcept { return acknowledged_; }
     bool is_settled() const noexcept { return oldest_ == end_; }
 
     /// Has the peer acknowledge all that was pushed, without delay.
-    void hasten() noexcept;
+    void request_ack() noexcept;
 
     /// Has the peer answer, though nothing is outstanding.
     void probe() noexcept;
@@ -70,12 +71,12 @@ public:
 
     /// Takes a datagram and its body. False if the peer has broken the protocol, or memory has run
     /// out, and then the link is of no more use.
-    bool receive(const LinkHeader& header, Parcel& body, ucs::Time now) noexcept;
+    bool receive(const LinkHeader& header, Buffer& body, ucs::Time now) noexcept;
 
     /// Sends whatever is due. Call it after any of the above, and again at the time that it gives.
     ucs::Time serve(ucs::Time now) noexcept;
 
-    /// When `serve` is next needed; the start of time if it is at once.
+    /// When `serve` is next needed, which is `Time{}` if it is needed at once.
     ucs::Time next_time() const noexcept {
         const bool must_serve = lost_ != 0 || unsent_ != nullptr || must_ask_ ||
                                 (timeout_at_ == ucs::never && (oldest_ != sent_ || probing_));
@@ -87,33 +88,32 @@ public:
         return is_settled() && !probing_ && !must_ask_ && acknowledge_at_ == ucs::never;
     }
 
-    /// The sum of the time-outs since the peer was last heard. So time in which this side did not
-    /// run is not held against the peer.
-    ucs::Duration silence() const noexcept { return silence_; }
+    /// Whether data or a probe is unanswered.
+    bool awaits_answer() const noexcept { return !is_settled() || probing_; }
 
     std::uint32_t window() const noexcept { return window_; }
     std::uint64_t take_repeats() noexcept { return std::exchange(repeats_, 0); }
 
 private:
-    bool push_in_pieces(Parcel& message, bool counted) noexcept;
-    void enqueue(Parcel& piece, bool more, bool counted) noexcept;
+    bool push_in_pieces(Buffer& message, bool counted) noexcept;
+    void enqueue(Buffer& piece, bool more, bool counted) noexcept;
     bool send_due(ucs::Time now) noexcept;
-    bool transmit(Parcel& piece, bool ask, ucs::Time now) noexcept;
+    bool transmit(Buffer& piece, bool ask, ucs::Time now) noexcept;
     bool transmit(std::uint32_t sequence, std::uint64_t flags, ucs::Bytes body) noexcept;
     void take_acknowledgement(const LinkHeader& header, ucs::Time now) noexcept;
     void find_losses(std::uint64_t held, std::uint64_t latest_arrived) noexcept;
-    void mark_lost(Parcel& piece) noexcept;
+    void mark_lost(Buffer& piece) noexcept;
     void on_timeout() noexcept;
     void measure(ucs::Duration round_trip) noexcept;
     ucs::Duration timeout() const noexcept;
-    bool assemble(Parcel& piece) noexcept;
+    bool assemble(Buffer& piece) noexcept;
 
     Wire& wire_;
     std::uint32_t max_body_;
 
     // Sending. The queue has the numbers from `oldest_` to `end_`; those before `sent_` have gone.
-    Parcels queue_;
-    Parcel* unsent_ = nullptr;
+    Buffers queue_;
+    Buffer* unsent_ = nullptr;
     std::uint32_t oldest_;
     std::uint32_t sent_;
     std::uint32_t end_;
@@ -130,16 +130,15 @@ private:
     std::uint64_t repeats_ = 0;
     ucs::Duration round_trip_{};
     ucs::Duration jitter_{};
-    ucs::Duration silence_{};
     ucs::Duration timeout_limit_ = longest_timeout;
     ucs::Time timeout_at_ = ucs::never;
 
     // Receiving.
     std::uint32_t expected_;
     std::uint64_t held_ = 0; ///< a bit for each number after `expected_`
-    Parcels early_;
-    Parcels pieces_; ///< of the message that is arriving
+    Buffers early_;
+    Buffers pieces_; ///< of the message that is arriving
     ucs::Time acknowledge_at_ = ucs::never;
 };
 
-} // namespace weft::verbs
+} // namespace weft::fabric

@@ -1,10 +1,10 @@
-#include "uct/exit_flush.hpp"
+#include "transports/fabric/exit_flush.hpp"
 
 #include "ucs/host.hpp"
 
 #include <cstdlib>
 
-namespace weft::uct {
+namespace weft::fabric {
 
 namespace {
 
@@ -12,7 +12,7 @@ struct OpenPorts {
     std::mutex mutex;
     ucs::List<ExitFlush> list;
 
-    /// The last process to open one. Any other is a forked child, whose `mutex` may be stuck.
+    /// The last process to open a port. Any other is a forked child, whose `mutex` may be stuck.
     std::atomic<std::uint64_t> process = 0;
 };
 
@@ -22,8 +22,8 @@ OpenPorts& open_ports() {
     return ports;
 }
 
-/// Gives up after a second: a signal handler may have called `exit` with the lock held.
-bool try_lock_patiently(ExitFlush::Lock& lock) noexcept {
+/// It must give up, because a signal handler may have called `exit` with the lock held.
+bool try_lock_for_a_second(ExitFlush::Lock& lock) noexcept {
     for (int tries = 0; tries < 10'000 && !lock.try_lock(); ++tries)
         std::this_thread::sleep_for(std::chrono::microseconds(50));
     return lock.owns_lock();
@@ -54,8 +54,8 @@ void ExitFlush::flush_all() noexcept {
     const std::lock_guard ports_lock(ports.mutex);
     for (const ExitFlush& port : ports.list)
         if (Lock lock(port.port_mutex_, std::defer_lock);
-            port.process_ == ports.process && try_lock_patiently(lock))
+            port.process_ == ports.process && try_lock_for_a_second(lock))
             port.flush_(lock);
 }
 
-} // namespace weft::uct
+} // namespace weft::fabric
