@@ -1,4 +1,5 @@
 # The libfabric transport, on providers that need only loopback. See ../rdma for verbs;ofi_rxm.
+# What it shares with verbs is tested in ../unit/fabric_test.cpp.
 
 if not libfabric.found()
   test('ofi', skip, args: 'built without libfabric', suite: 'ofi')
@@ -14,14 +15,12 @@ strict = ['WEFT_TEST_PRELOAD=' + strict_provider.full_path()]
 # A run is a job of run_job, a provider, whether it is slow, and optionally settings.
 rdma_jobs += {'tags': protocol_tests}
 runs = [
-  ['conformance', 'tcp;ofi_rxm', []],
   ['conformance', 'net', []],
   ['conformance', 'udp;ofi_rxd', []],
   ['conformance', 'tcp;ofi_rxm', [], strict],
+  ['conformance', 'tcp;ofi_rxm', ['slow']],
   ['conformance', 'sockets', ['slow']],
-  ['tags', 'tcp;ofi_rxm', []],
   ['tags', 'net', []],
-  ['tags', 'udp;ofi_rxd', []],
   ['protocol', 'tcp;ofi_rxm', ['slow']],
   ['protocol', 'net', ['slow']],
   ['protocol', 'udp;ofi_rxd', ['slow']],

@@ -21,12 +21,16 @@ machine = find_program('../../scripts/softroce-vm')
 
 # A run is a name, the arguments of run_job, what it needs built, and optionally a loss, settings
 # and a suite. All but the quick ones are left to `scripts/test --full`.
-quick_runs = ['conformance on rc', 'conformance on ud', 'two clients on rc']
+quick_runs = ['conformance on rc', 'two clients on rc']
 runs = []
 foreach transport : ['rc', 'ud']
   foreach job, needs : rdma_jobs
     run = {'name': job + ' on ' + transport, 'job': [job, transport], 'needs': needs}
-    runs += [run + {'name': run['name'] + ' with loss', 'loss': '5'}, run]
+    runs += run
+    # On UD only the link sees loss, and ../unit tests that.
+    if transport == 'rc' or job == 'protocol'
+      runs += run + {'name': run['name'] + ' with loss', 'loss': '5'}
+    endif
     if job == 'protocol' and transport == 'rc'
       runs += run + {'name': run['name'] + ' in more variants', 'env': ['WEFT_TEST_ALL_VARIANTS=1']}
     endif
