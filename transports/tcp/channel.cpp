@@ -182,8 +182,11 @@ bool TcpChannel::has_sent(std::uint64_t position) noexcept {
 }
 
 [[gnu::noinline]] bool TcpChannel::has_early_room(std::size_t size) noexcept {
-    if (state_ != State::connecting || !address_ || early_.size() + size > most_early_bytes)
-        return false;
+    return state_ == State::connecting && address_ && early_.size() + size <= most_early_bytes &&
+           reserve_early(size);
+}
+
+bool TcpChannel::reserve_early(std::size_t size) noexcept {
     try {
         if (early_.size() + size > early_.capacity())
             early_.reserve(2 * early_.size() + size);
@@ -202,18 +205,13 @@ void TcpChannel::connect(ucs::Bytes early) noexcept {
     }
 }
 
-uct::Status TcpChannel::take_early(ucs::Bytes frames) noexcept {
-    if (frames.empty())
-        return uct::done;
-    try {
-        early_.insert(early_.end(), frames.begin(), frames.end());
-    } catch (const std::bad_alloc&) {
-        return UCS_ERR_NO_MEMORY;
-    }
-    note_send();
-    if (state_ == State::connecting && address_)
-        connect(early_);
-    return uct::done;
+bool TcpChannel::take_over(const uct::Message& message) noexcept {
+    if (!connecting() || message.payload.size() > attributes_.max_payload)
+        return Channel::take_over(message);
+    if (!reserve_early(sizeof(Head) + message.payload.size() + Frame::word))
+        return false;
+    write_whole(message.kind, message.header, message.payload);
+    return true;
 }
 
 uct::Status TcpChannel::hand_over(uct::Channel& successor) noexcept {
@@ -223,11 +221,6 @@ uct::Status TcpChannel::hand_over(uct::Channel& successor) noexcept {
         return uct::busy;
     const std::vector<std::byte> frames = std::move(early_);
     unflushed_ = false;
-    // A TCP successor that has not connected takes all the frames, even past its limit. If it has
-    // failed too, it hands them on in turn.
-    if (auto* sibling = dynamic_cast<TcpChannel*>(&successor);
-        sibling != nullptr && sibling->connecting())
-        return sibling->take_early(frames);
     for (ucs::Bytes rest = frames; !rest.empty();) {
         const Frame frame = *ucs::read_as<Frame>(rest.first(sizeof(Frame)));
         if (!successor.take_over({frame.kind, rest.subspan(sizeof frame, frame.header_size),
@@ -282,7 +275,8 @@ void TcpChannel::write_whole(uct::Kind kind, ucs::Bytes header, ucs::Bytes paylo
         early_.insert(early_.end(), part.begin(), part.end());
     early_.resize(ucs::align_up(early_.size(), Frame::word));
     writer_.give_up_expecting();
-    connect(early_);
+    if (state_ == State::connecting && address_)
+        connect(early_);
 }
 
 std::size_t TcpChannel::send_from(uct::Kind kind, ucs::Bytes header,

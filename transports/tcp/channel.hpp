@@ -57,6 +57,7 @@ public:
     void expect_more() noexcept override { writer_.expect_more(); }
     bool connecting() const noexcept override { return !socket_; }
     uct::Status hand_over(uct::Channel& successor) noexcept override;
+    bool take_over(const uct::Message& message) noexcept override;
     std::uint64_t position() const noexcept override { return writer_.position(); }
     bool has_sent(std::uint64_t position) noexcept override;
     void guard() noexcept override;
@@ -82,7 +83,7 @@ private:
     void watch_socket() noexcept;
     bool has_room(std::size_t payload_size) noexcept;
     bool has_early_room(std::size_t size) noexcept;
-    uct::Status take_early(ucs::Bytes frames) noexcept;
+    bool reserve_early(std::size_t size) noexcept;
     void connect(ucs::Bytes early) noexcept;
     void on_no_room() noexcept;
     void note_send() noexcept;
