@@ -37,6 +37,9 @@ data_path_args = cpp.get_supported_arguments('-Wa,-mbranches-within-32B-boundari
 # A square root is then one instruction, and needs no libm.
 data_path_args += '-fno-math-errno'
 
+# For code that is off the data path and slow to optimise. An unoptimised build stays as it is.
+lightly_optimised = get_option('optimization') in ['2', '3'] ? ['optimization=1'] : []
+
 # A folder of its own, so that an installed UCX is never disturbed.
 private_libdir = get_option('libdir') / 'weft'
 

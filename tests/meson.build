@@ -3,6 +3,9 @@ if not catch2.found()
   subdir_done()
 endif
 
+# This leaves out a try block per assertion. An exception then fails and ends the whole test case.
+catch2 = declare_dependency(dependencies: catch2, compile_args: '-DCATCH_CONFIG_FAST_COMPILE')
+
 catch_main = static_library('catch_main', 'support/catch_main.cpp',
   include_directories: includes,
   dependencies: catch2,
@@ -14,7 +17,8 @@ catch_dep = declare_dependency(link_with: catch_main, dependencies: catch2,
 test_options = ['optimization=0']
 
 scripted_dep = declare_dependency(
-  link_with: static_library('scripted', 'support/scripted.cpp', dependencies: ucs_dep),
+  link_with: static_library('scripted', 'support/scripted.cpp', dependencies: ucs_dep,
+    override_options: lightly_optimised),
   dependencies: transports_dep,
 )
 

@@ -10,6 +10,7 @@ weft_run = executable('weft_run', 'run/main.cpp', 'run/clients.cpp', 'run/forwar
     '-DWEFT_BINDIR="@0@"'.format(get_option('prefix') / get_option('bindir')),
     '-DWEFT_LIBDIR="@0@"'.format(get_option('prefix') / private_libdir),
   ],
+  override_options: lightly_optimised,
   install: true,
 )
 
@@ -17,8 +18,7 @@ weft_info = executable('weft_info', 'info/check.cpp', 'info/helper_process.cpp',
   'info/profile.cpp', 'info/report.cpp', 'info/text.cpp', 'info/trial.cpp',
   link_with: abi_library,
   dependencies: [cli11, json, ucp_dep],
-  # Nothing here is on a data path, and both libraries are slow to optimise.
-  override_options: ['optimization=1'],
+  override_options: lightly_optimised,
   install: true,
 )
 
@@ -36,7 +36,7 @@ weft_perftest = executable('weft_perftest', 'perftest/benchmark.cpp', 'perftest/
   link_with: [libucp, libucs],
   # So that the loader's path chooses the library, and the same program can run on UCX.
   link_args: '-Wl,--enable-new-dtags',
-  override_options: ['optimization=2'],
+  override_options: get_option('optimization') == '3' ? ['optimization=2'] : [],
   install: true,
   install_rpath: '/'.join(to_libraries) / private_libdir,
 )

@@ -63,7 +63,7 @@ ucs_sources = files(
 text_library = static_library('weft_text', 'format.cpp', 'log.cpp',
   include_directories: includes,
   dependencies: [fmt_headers, spdlog_headers, threads],
-  override_options: get_option('optimization') in ['2', '3'] ? ['optimization=1'] : [],
+  override_options: lightly_optimised,
   gnu_symbol_visibility: 'inlineshidden',
   pic: true,
 )
