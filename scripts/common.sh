@@ -61,7 +61,7 @@ need_build_packages() {
 need_test_packages() {
     need_build_packages catch2 libucx-dev hpcc clang clang-format clang-tidy shellcheck jq python3 \
         mpich libmpich-dev python3-mpi4py qemu-system-x86 busybox-static cpio kmod xz-utils \
-        ibverbs-providers libclang-rt-dev valgrind cmake make git
+        ibverbs-providers libclang-rt-dev valgrind cmake make git mypy lld
 }
 
 # configure FOLDER [OPTION...]: sets up a build folder, or changes the options of one.
@@ -71,11 +71,18 @@ configure() {
     meson setup "${again[@]}" "$@"
 }
 
+# configure_sanitized FOLDER SANITIZERS [OPTION...]: sets up an instrumented build, with assertions on.
+# Optimising such code takes far longer than it saves in tests.
+configure_sanitized() {
+    configure "$1" -Dtests=enabled -Db_sanitize="$2" -Db_lundef=false \
+        -Db_ndebug=false -Doptimization=0 -Ddebug=false -Dcpp_args=-g1 "${@:3}" >/dev/null
+}
+
 # configure_fuzzing LEVEL: sets up build-fuzz/, with AddressSanitizer and UBSan, optimised to that level.
 configure_fuzzing() {
-    CC=clang CXX=clang++ configure build-fuzz -Dtests=enabled -Db_sanitize=address,undefined \
-        -Db_lundef=false -Db_ndebug=false -Doptimization="$1" -Ddebug=false \
-        '-Dcpp_args=-g1 -fsanitize=fuzzer-no-link' >/dev/null
+    # GNU ld takes several times as long to link these programs.
+    CC=clang CXX=clang++ CC_LD=lld CXX_LD=lld configure_sanitized build-fuzz address,undefined \
+        -Doptimization="$1" '-Dcpp_args=-g1 -fsanitize=fuzzer-no-link -fno-sanitize-recover=undefined'
 }
 
 # Sets fixed_addresses to the words that go before a sanitized command. Debian 12's runtimes crash at

@@ -3,8 +3,13 @@ if not catch2.found()
   subdir_done()
 endif
 
-# This leaves out a try block per assertion. An exception then fails and ends the whole test case.
-catch2 = declare_dependency(dependencies: catch2, compile_args: '-DCATCH_CONFIG_FAST_COMPILE')
+# The fuzzers' build also runs tests, whose own code needs no coverage counters. They slow it severalfold.
+fuzzing = '-fsanitize=fuzzer-no-link' in get_option('cpp_args')
+without_coverage = fuzzing ? ['-fno-sanitize=fuzzer-no-link'] : []
+
+# FAST_COMPILE leaves out a try block per assertion. An exception then fails and ends the whole test case.
+catch2 = declare_dependency(dependencies: catch2,
+  compile_args: ['-DCATCH_CONFIG_FAST_COMPILE', without_coverage])
 
 catch_main = static_library('catch_main', 'support/catch_main.cpp',
   include_directories: includes,

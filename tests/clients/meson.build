@@ -36,7 +36,7 @@ foreach path, settings : {'without single copy': two_copies, 'by single copy': s
     mpi_jobs += settings + {'name': name + ' ' + path, 'ranks': 2, 'command': mpi_programs[name]}
   endforeach
   mpi_jobs += settings + {'name': 'past 2 GiB ' + path, 'ranks': 2,
-                          'command': [mpi_programs['huge'], '2']}
+                          'command': [mpi_programs['huge'], '2'], 'suite': 'slow'}
 endforeach
 
 mpi_jobs += [
@@ -93,11 +93,13 @@ if mpich.found()
   endforeach
 endif
 
-# Each job that has no settings of its own runs over TCP too. Those with 16 ranks or more, and the largest,
-# are left to `scripts/test --full`.
+# Each job that has no settings of its own runs over TCP too. Those with 16 ranks or more, the largest,
+# and those that also run with 2 ranks are left to `scripts/test --full`.
+with_two_ranks = []
 foreach job : mpi_jobs
   if not job.has_key('env') or job['name'] in ['all windows', 'all windows without a progress thread']
-    slow = job['ranks'] >= 16 or job.get('suite', '') == 'slow'
+    slow = job['ranks'] >= 16 or job['name'].startswith('past') or job['name'] in with_two_ranks
+    with_two_ranks += job['ranks'] == 2 ? job['name'] : []
     mpi_jobs += job + {'name': job['name'] + ' over TCP',
                        'command': [job['command'], job['name'] == 'OpenSHMEM' ? 'network' : []],
                        'options': [job.get('options', []), '--over', 'tcp'],

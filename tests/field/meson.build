@@ -40,6 +40,8 @@ if get_option('b_sanitize') == 'none'
     test(topic, resource_programs[0], args: ['--filenames-as-tags', '[#@0@_test]'.format(topic)],
       depends: hwloc_module, suite: 'field', timeout: 300)
   endforeach
+  test('every allocation fails in turn', resource_programs[0], args: 'Whichever allocation fails*',
+    env: {'WEFT_TEST_LONG': '1'}, depends: hwloc_module, suite: 'slow', timeout: 300)
   test('64 processes in 80 MiB', benchmarks['footprint'], args: ['64', '80'],
     env: {'WEFT_NET_DEVICES': 'lo'}, suite: 'field', is_parallel: false, timeout: 120)
 

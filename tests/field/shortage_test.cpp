@@ -17,6 +17,7 @@
 
 #include <climits>
 #include <csignal>
+#include <cstdlib>
 #include <deque>
 #include <fstream>
 #include <iostream>
@@ -225,8 +226,10 @@ TEST_CASE("Whichever allocation fails, the caller gets a status, and the worker 
     const long count = GENERATE(1L, LONG_MAX);
     // Reading the settings takes most of them, and is the same for all.
     const bool from_the_start = variant.is_network() && count == 1;
+    // Each attempt is a whole job in a new process, so only the long run tries every allocation.
+    const long stride = std::getenv("WEFT_TEST_LONG") != nullptr ? 1 : 5;
     long granted = 0;
-    for (bool starved = true; starved; ++granted) {
+    for (bool starved = true; starved; granted += stride) {
         CAPTURE(variant.name, count, granted);
         const Outcome outcome = run_short(
             variant.settings, from_the_start, [&] { interposer::fail_allocations(granted, count); },

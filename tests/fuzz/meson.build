@@ -3,7 +3,6 @@
 fuzzers = ['envelopes', 'frames', 'handshakes', 'messages', 'settings']
 fuzzers += libfabric.found() ? ['fabric'] : []
 fuzzers += sodium.found() ? ['team'] : []
-fuzzing = '-fsanitize=fuzzer-no-link' in get_option('cpp_args')
 
 built_fuzzers = []
 foreach name : fuzzers

@@ -20,7 +20,7 @@ foreach name, module : {'the sample': unix_transport, 'a network': module_varian
       args: [run_job, meson.project_build_root(), job],
       env: {'WEFT_TEST_MODULE': module.full_path()},
       depends: [program, module],
-      suite: 'module',
+      suite: job == 'protocol' and name == 'a network' ? ['module', 'slow'] : 'module',
       timeout: 600,
     )
   endforeach

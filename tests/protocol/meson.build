@@ -15,6 +15,7 @@ protocol_support = static_library('protocol_support',
   'support/socket.cpp',
   'support/variant.cpp',
   include_directories: includes,
+  cpp_args: without_coverage,
   override_options: ['optimization=1', 'b_lto=false'],
 )
 

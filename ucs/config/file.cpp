@@ -40,7 +40,7 @@ std::string read_bytes(const std::string& path) {
 /// A null byte counts as invalid: UTF-16 is full of them, and inih would end a line at one.
 bool is_utf8(std::string text) {
     std::string copy(text.size(), '\0');
-    const iconv_t converter = ::iconv_open("UTF-8", "UTF-8");
+    iconv_t converter = ::iconv_open("UTF-8", "UTF-8");
     if (reinterpret_cast<std::intptr_t>(converter) == -1)
         throw std::bad_alloc();
     char* from = text.data();
