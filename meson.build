@@ -32,6 +32,11 @@ if meson.is_subproject() and get_option('buildtype') == 'release'
   add_project_arguments('-DNDEBUG', language: ['c', 'cpp'])
 endif
 
+# UBSan's check of virtual tables opens a pipe, and so fails the tests that run out of descriptors.
+if get_option('b_sanitize').contains('undefined')
+  add_project_arguments('-fno-sanitize=vptr', language: 'cpp')
+endif
+
 # Skylake and its successors decode a jump that crosses a 32-byte boundary afresh every time.
 data_path_args = cpp.get_supported_arguments('-Wa,-mbranches-within-32B-boundaries')
 # A square root is then one instruction, and needs no libm.

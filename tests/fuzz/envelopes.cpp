@@ -1,7 +1,7 @@
 // Worker addresses and remote keys, mostly with their checksums put right after the damage.
 
 #include "tests/fuzz/input.hpp"
-#include "ucp/worker.hpp"
+#include "ucp/worker/worker.hpp"
 #include "ucs/checksum.hpp"
 
 #include <sys/prctl.h>

@@ -3,7 +3,7 @@
 #include "tests/fuzz/input.hpp"
 #include "transports/tcp/wire.hpp"
 #include "ucp/connect/introduction.hpp"
-#include "ucp/worker.hpp"
+#include "ucp/worker/worker.hpp"
 #include "ucs/net/socket.hpp"
 
 #include <poll.h>
@@ -148,7 +148,7 @@ private:
     ucp::Context context_{
         {.features = UCP_FEATURE_TAG}, ucp::Settings::read(source_), uct::take_inventory(source_)};
     ucp::Worker worker_{context_, {}};
-    tcp::PortAddress own_ = *tcp::PortAddress::unpack(worker_.address(false).ports[0].bytes);
+    tcp::PortAddress own_ = tcp::PortAddress::unpack(worker_.address(true).ports[0].bytes).value();
     ucp_listener_h listener_ = nullptr;
     std::uint64_t serial_ = 0;
 };

@@ -1,7 +1,7 @@
 // Settings, in a file or as a name and a value. Whatever is accepted must read back as it is
 // printed.
 
-#include "ucp/settings.hpp"
+#include "ucp/config/settings.hpp"
 
 #include "tests/fuzz/input.hpp"
 #include "ucs/config/unknown.hpp"

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "tests/support/scripted.hpp"
-#include "ucp/worker.hpp"
+#include "ucp/worker/worker.hpp"
 #include "ucs/log.hpp"
 
 namespace weft::test {

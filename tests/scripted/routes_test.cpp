@@ -116,7 +116,7 @@ TEST_CASE("a large message is striped in proportion to speed, over no more rails
     void* sending = ucp_tag_send_nbx(worker.peers.open({7, "peer", {}}, {}).handle(), out.data(),
                                      size, 1, &plain);
     hear(rails[0],
-         ucp::wire::Accept{ucp::Request::from(sending).transfer.id, ucs::SlotId{1}, 0, 1});
+         ucp::wire::Accept{ucp::Request::from(sending).attachment.id, ucs::SlotId{1}, 0, 1});
     for (int i = 0; i < 1000; ++i)
         cluster.progress();
     CHECK(ucp_request_check_status(sending) == UCS_OK);

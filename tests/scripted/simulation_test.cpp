@@ -239,7 +239,7 @@ private:
         for (std::size_t rank = 0; rank < ranks; ++rank)
             if (cluster_.alive(rank))
                 for (const ucp::Peer& peer : ucp::Worker::from(cluster_.worker(rank)).unflushed)
-                    REQUIRE((!peer.has_requests() && peer.status() == UCS_OK));
+                    REQUIRE((peer.requests().empty() && peer.status() == UCS_OK));
     }
 
     void check_stream(const Stream& stream, bool both_alive) const {

@@ -58,7 +58,7 @@ TEST_CASE("a message that breaks the protocol fails that peer, with the reason")
 
     SECTION("another version") {
         inject(cluster, wire::Hello{1, 99, 0});
-        reason = "wire version 99, and Weft " WEFT_VERSION " speaks 4";
+        reason = "wire version 99, and Weft " WEFT_VERSION " speaks 5";
     }
     SECTION("an unknown kind") {
         cluster.network.inject(1, 0, {200, {}, {}});
@@ -127,14 +127,14 @@ TEST_CASE("a length that no memory has is refused, even without a limit") {
     REQUIRE(passes_message(cluster, cluster.connect(1, 0), 0));
     inject(cluster, wire::AmOffer{{}, {.length = UINT64_MAX}});
     run(cluster);
-    CHECK(ucp::Endpoint::from(to_offender).peer().active_messages.waiting.empty());
+    CHECK(ucp::Endpoint::from(to_offender).peer().state<ucp::am::PeerState>().waiting.empty());
     CHECK(passes_message(cluster, cluster.connect(2, 0), 0));
 }
 
 TEST_CASE("random messages never reach outside a buffer, and other peers go on") {
     const Quiet quiet;
-    constexpr std::size_t header_words[] = {2, 1, 1, 1, 3, 7, 1, 2, 7, 1, 1, 4, 2, 4, 2, 2,
-                                            2, 4, 6, 1, 7, 2, 2, 2, 1, 2, 1, 2, 4, 4, 3};
+    constexpr std::size_t header_words[] = {2, 1, 1, 1, 3, 7, 1, 2, 7, 1, 1, 4, 2, 4, 2, 2, 2,
+                                            4, 6, 1, 7, 2, 2, 2, 1, 2, 1, 2, 4, 4, 3, 1, 2, 1};
     for (std::uint64_t seed = 0; seed < 300; ++seed) {
         INFO("seed " << seed);
         std::mt19937_64 random(seed);

@@ -2,7 +2,7 @@
 
 #include "tools/info/profile.hpp"
 #include "tools/info/report.hpp"
-#include "ucp/settings.hpp"
+#include "ucp/config/settings.hpp"
 #include "ucs/error.hpp"
 
 #include <CLI/CLI.hpp>

@@ -1,6 +1,6 @@
 #include "tools/info/report.hpp"
 
-#include "ucp/worker.hpp"
+#include "ucp/worker/worker.hpp"
 #include "ucs/installation.hpp"
 #include "ucs/topology/topology.hpp"
 

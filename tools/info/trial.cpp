@@ -1,6 +1,6 @@
 #include "tools/info/trial.hpp"
 
-#include "ucp/worker.hpp"
+#include "ucp/worker/worker.hpp"
 
 #include <sched.h>
 #include <sys/socket.h>

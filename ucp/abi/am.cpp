@@ -1,3 +1,4 @@
+#include "ucp/proto/am/am.hpp"
 #include "ucp/abi/translate.hpp"
 
 using namespace weft;

@@ -48,7 +48,7 @@ ucs_status_ptr_t atomic_with_request(Endpoint& endpoint, unsigned opcode, uint64
     if (opcode == UCP_ATOMIC_OP_CSWAP && AtomicOp::is_size(result.count))
         if (const Status status = load_word(result, op.replacement); status != UCS_OK)
             return UCS_STATUS_PTR(status);
-    Worker& worker = endpoint.worker();
+    WorkerCore& worker = endpoint.worker();
     const Worker::Guard guard(worker);
     return loss::check_atomic(worker, rma::atomic(endpoint, op, result, target, reporting));
 }

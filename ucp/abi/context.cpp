@@ -1,5 +1,5 @@
-#include "ucp/abi/clients.hpp"
 #include "ucp/abi/translate.hpp"
+#include "ucp/clients/identify.hpp"
 
 using namespace weft;
 using namespace weft::ucp;
@@ -15,8 +15,8 @@ ContextOptions options_from(const ucp_params_t& params, const ucp_config_t* conf
                         abi::field(params, UCP_PARAM_FIELD_REQUEST_INIT, params.request_init),
                         abi::field(params, UCP_PARAM_FIELD_REQUEST_CLEANUP,
                                    params.request_cleanup)},
-        .status_checks = abi::status_checks_of(config != nullptr ? config->prefix : "", params),
-        .processes_on_host = abi::processes_on_host(params),
+        .status_checks = status_checks_of(config != nullptr ? config->prefix : "", params),
+        .processes_on_host = processes_on_host(params),
         .name = abi::name_field(params, UCP_PARAM_FIELD_NAME),
     };
     if (options.features == 0)

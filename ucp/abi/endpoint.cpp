@@ -1,7 +1,8 @@
 #include "ucp/abi/translate.hpp"
 #include "ucp/connect/client.hpp"
+#include "ucp/connect/close.hpp"
 #include "ucp/connect/server.hpp"
-#include "ucp/proto/flush.hpp"
+#include "ucp/proto/rma/flush.hpp"
 
 using namespace weft;
 using namespace weft::ucp;
@@ -65,25 +66,25 @@ void report_transports(const Endpoint& endpoint, ucp_transports_t& transports) n
         add(lane.transport, lane.device);
     if (endpoint.plan().bulk && lane.bulk != lane.transport)
         add(lane.bulk, lane.device);
-    for (const Paths::Path& path : peer.paths.all())
-        if (Paths::is_ready(path) && path.channel != &peer.channel())
+    for (const Paths::Path& path : peer.lane.paths.all())
+        if (path.is_ready() && path.channel != &peer.lane.channel())
             add(path.channel->attributes().transport, path.channel->attributes().device);
 }
 
-ucs_status_ptr_t close_endpoint(ucp_ep_h handle, bool force, const Reporting& reporting) noexcept {
+ucs_status_ptr_t close_handle(ucp_ep_h handle, bool force, const Reporting& reporting) noexcept {
     WEFT_PROFILE(call, "close endpoint", 0);
     Endpoint& endpoint = Endpoint::from(handle);
     const Worker::Guard guard(endpoint.worker());
-    return force ? endpoint.force_close(reporting) : endpoint.close(reporting);
+    return close_endpoint(endpoint, force ? CloseMode::force : CloseMode::graceful, reporting);
 }
 
 /// Spares a flush with nothing to wait for its request.
 bool flushed_at_once(ucp_ep_h handle) noexcept {
     const Endpoint& endpoint = Endpoint::from(handle);
     const Worker::ShortPath path(endpoint.worker());
-    if (!path || endpoint.status() != UCS_OK || !flush::is_flushed(endpoint.peer()))
+    if (!path || endpoint.status() != UCS_OK || !rma::is_flushed(endpoint.peer()))
         return false;
-    flush::drain_stores();
+    rma::drain_stores();
     return true;
 }
 
@@ -92,7 +93,7 @@ bool flushed_at_once(ucp_ep_h handle) noexcept {
     WEFT_PROFILE(call, "flush", 0);
     Endpoint& endpoint = Endpoint::from(handle);
     const Worker::Guard guard(endpoint.worker());
-    return flush::endpoint(endpoint, reporting);
+    return rma::flush(endpoint, reporting);
 }
 
 } // namespace
@@ -168,21 +169,21 @@ WEFT_API void ucp_ep_print_info(ucp_ep_h ep, FILE* stream) {
 
 WEFT_API ucs_status_ptr_t ucp_ep_close_nbx(ucp_ep_h ep, const ucp_request_param_t* param) {
     const abi::Parameters parameters(param);
-    return close_endpoint(ep, (parameters.flags() & UCP_EP_CLOSE_FLAG_FORCE) != 0,
-                          parameters.reporting(Callback::Shape::send_nbx));
+    return close_handle(ep, (parameters.flags() & UCP_EP_CLOSE_FLAG_FORCE) != 0,
+                        parameters.reporting(Callback::Shape::send_nbx));
 }
 
 WEFT_API ucs_status_ptr_t ucp_ep_close_nb(ucp_ep_h ep, unsigned mode) {
-    return close_endpoint(ep, mode == UCP_EP_CLOSE_MODE_FORCE, {});
+    return close_handle(ep, mode == UCP_EP_CLOSE_MODE_FORCE, {});
 }
 
 WEFT_API ucs_status_ptr_t ucp_disconnect_nb(ucp_ep_h ep) {
-    return close_endpoint(ep, false, {});
+    return close_handle(ep, false, {});
 }
 
 WEFT_API void ucp_ep_destroy(ucp_ep_h ep) {
-    Worker& worker = Endpoint::from(ep).worker();
-    worker.wait_for(close_endpoint(ep, false, {}));
+    Worker& worker = Worker::of(Endpoint::from(ep).worker());
+    worker.wait_for(close_handle(ep, false, {}));
 }
 
 WEFT_API ucs_status_ptr_t ucp_ep_flush_nbx(ucp_ep_h ep, const ucp_request_param_t* param) {
@@ -197,6 +198,6 @@ WEFT_API ucs_status_ptr_t ucp_ep_flush_nb(ucp_ep_h ep, unsigned /*flags*/, ucp_s
 }
 
 WEFT_API ucs_status_t ucp_ep_flush(ucp_ep_h ep) {
-    Worker& worker = Endpoint::from(ep).worker();
+    Worker& worker = Worker::of(Endpoint::from(ep).worker());
     return flushed_at_once(ep) ? UCS_OK : worker.wait_for(flush_endpoint(ep, {}));
 }

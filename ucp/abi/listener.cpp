@@ -26,8 +26,7 @@ WEFT_API ucs_status_t ucp_listener_create(ucp_worker_h worker, const ucp_listene
         const ucs::net::SocketAddress address = abi::socket_address(
             abi::field(*params, UCP_LISTENER_PARAM_FIELD_SOCK_ADDR, params->sockaddr), "sockaddr");
         const Worker::Guard guard(Worker::from(worker));
-        *listener_p = Worker::from(worker)
-                          .connection_manager()
+        *listener_p = connect::manager_of(Worker::from(worker))
                           .add<Listener>(address, handlers_from(*params))
                           .handle();
     });

@@ -1,6 +1,4 @@
 #include "ucp/abi/translate.hpp"
-#include "ucp/proto/stream.hpp"
-#include "ucp/proto/tag.hpp"
 
 using namespace weft::ucp;
 
@@ -71,13 +69,13 @@ WEFT_API void ucp_request_release(void* request) {
 
 WEFT_API void ucp_request_cancel(ucp_worker_h worker, void* request) {
     const Worker::Guard guard(Worker::from(worker));
-    // To cancel a send that it keeps to itself, MPICH 5 passes some other pointer of its own.
-    if (!UCS_PTR_IS_PTR(request) || Request::from(request).pool != &Worker::from(worker).requests)
+    if (!UCS_PTR_IS_PTR(request))
         return;
-    if (Request::from(request).awaits_match)
-        tag::cancel(Worker::from(worker), Request::from(request));
-    else
-        stream::cancel(Request::from(request));
+    const Request& target = Request::from(request);
+    if (quirks::cancels_foreign_pointers && target.pool != &Worker::from(worker).requests)
+        return;
+    if (target.kind != RequestKind::none)
+        target.operation().cancel();
 }
 
 WEFT_API void* ucp_request_alloc(ucp_worker_h worker) {

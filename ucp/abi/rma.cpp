@@ -1,5 +1,5 @@
 #include "ucp/abi/translate.hpp"
-#include "ucp/proto/rma_strided.hpp"
+#include "ucp/proto/rma/strided.hpp"
 
 #include <weft/datatype.h>
 
@@ -38,7 +38,7 @@ ucs_status_ptr_t copy_strided(ucp_ep_h ep, Direction direction, const void* base
                                         const Reporting& reporting) noexcept {
     const weft::ucs::profile::Span profiled(step_of(direction), buffer.contiguous_length());
     Endpoint& endpoint = Endpoint::from(ep);
-    Worker& worker = endpoint.worker();
+    WorkerCore& worker = endpoint.worker();
     const Worker::Guard guard(worker);
     return loss::check_copy(worker, rma::copy(endpoint, direction, buffer, target, reporting));
 }

@@ -1,8 +1,8 @@
 // The functions of weft/runtime.h.
 
 #include "ucp/abi/translate.hpp"
-#include "ucp/proto/flush.hpp"
-#include "ucp/proto/tag.hpp"
+#include "ucp/proto/rma/flush.hpp"
+#include "ucp/proto/tag/tag.hpp"
 
 #include <weft/runtime.h>
 
@@ -24,8 +24,7 @@ AtomicOp op_of(const weft_atomic_t& atomic) noexcept {
                                                    const rma::Target& target) noexcept {
     const Worker::ShortPath path(endpoint.worker());
     const Peer& peer = endpoint.peer();
-    if (!path || ((atomic.flags & WEFT_ATOMIC_FENCED) != 0 &&
-                  (peer.one_sided.requests != 0 || !peer.one_sided.settled())))
+    if (!path || ((atomic.flags & WEFT_ATOMIC_FENCED) != 0 && !rma::is_idle(peer)))
         return false;
     if (atomic.op != UCP_ATOMIC_OP_SWAP || atomic.size != 8 || atomic.result != nullptr)
         return rma::try_atomic(peer, op_of(atomic), atomic.result, target);
@@ -46,8 +45,10 @@ AtomicOp op_of(const weft_atomic_t& atomic) noexcept {
                                                        const ucp_request_param_t* param) noexcept {
     WEFT_PROFILE(call, "atomic", atomic.size);
     const Worker::Guard guard(endpoint.worker());
-    if ((atomic.flags & WEFT_ATOMIC_FENCED) != 0)
-        flush::fence(endpoint.peer());
+    if ((atomic.flags & WEFT_ATOMIC_FENCED) != 0) {
+        rma::drain_stores();
+        rma::fence(endpoint.peer());
+    }
     return rma::post_atomic(endpoint, op_of(atomic),
                             abi::legacy_buffer(atomic.result, atomic.size, ucp_dt_make_contig(1)),
                             target, abi::Parameters(param).reporting(Callback::Shape::send_nbx));
@@ -76,13 +77,13 @@ WEFT_API unsigned weft_ep_query_flags(ucp_ep_h ep) {
     const Worker::Guard guard(endpoint.worker());
     Peer& peer = endpoint.peer();
     unsigned flags = 0;
-    if (peer.plan().lane.maps_memory)
+    if (peer.lane.plan().lane.maps_memory)
         flags |= WEFT_EP_SHARED_MEMORY;
-    if (peer.status() == UCS_OK && peer.channel().attributes().copier == uct::Copier::device)
+    if (peer.status() == UCS_OK && peer.lane.channel().attributes().copier == uct::Copier::device)
         flags |= WEFT_EP_RDMA;
-    if (!peer.paths.all().empty())
+    if (!peer.lane.paths.all().empty())
         flags |= WEFT_EP_CONNECTED;
-    if (!flush::is_flushed(peer))
+    if (!rma::is_flushed(peer))
         flags |= WEFT_EP_UNFLUSHED;
     return flags;
 }
@@ -105,7 +106,7 @@ WEFT_API void weft_ep_cancel(ucp_ep_h ep, weft_cancel_scope_t scope, ucs_status_
 WEFT_API ucs_status_t weft_ep_revoke(ucp_ep_h ep) {
     return abi::catching(__func__, [&] {
         abi::require(ep, "ep");
-        Worker& worker = Endpoint::from(ep).worker();
+        WorkerCore& worker = Endpoint::from(ep).worker();
         const Worker::Guard guard(worker);
         // An error handler may close the endpoint.
         const std::shared_ptr<Peer> peer = Endpoint::from(ep).peer().shared_from_this();
@@ -140,6 +141,6 @@ WEFT_API ucs_status_t weft_ep_rkey_unpack_indirect(ucp_ep_h ep, const void* rkey
         key.parts.clear();
         Endpoint& endpoint = Endpoint::from(ep);
         const Worker::Guard guard(endpoint.worker());
-        *rkey_p = reinterpret_cast<ucp_rkey_h>(new RemoteKey(endpoint.peer(), key));
+        *rkey_p = reinterpret_cast<ucp_rkey_h>(rma::open_key(endpoint.peer(), key));
     });
 }

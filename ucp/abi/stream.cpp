@@ -1,4 +1,4 @@
-#include "ucp/proto/stream.hpp"
+#include "ucp/proto/stream/stream.hpp"
 #include "ucp/abi/translate.hpp"
 
 using namespace weft::ucp;
@@ -71,7 +71,7 @@ WEFT_API ucs_status_ptr_t ucp_stream_recv_data_nb(ucp_ep_h ep, size_t* length) {
 }
 
 WEFT_API void ucp_stream_data_release(ucp_ep_h ep, void* data) {
-    Worker& worker = Endpoint::from(ep).worker();
+    WorkerCore& worker = Endpoint::from(ep).worker();
     const Worker::Guard guard(worker);
     stream::give_back(worker, data);
 }

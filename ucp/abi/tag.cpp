@@ -1,4 +1,4 @@
-#include "ucp/proto/tag.hpp"
+#include "ucp/proto/tag/tag.hpp"
 #include "ucp/abi/translate.hpp"
 
 using namespace weft::ucp;

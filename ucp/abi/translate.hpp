@@ -1,7 +1,7 @@
 #pragma once
 
-#include "ucp/proto/rma.hpp"
-#include "ucp/worker.hpp"
+#include "ucp/proto/rma/rma.hpp"
+#include "ucp/worker/worker.hpp"
 #include "ucs/c_api.hpp"
 
 #include <cstdio>
@@ -117,7 +117,7 @@ inline rma::Target target_of(std::uint64_t address, ucp_rkey_h rkey) noexcept {
 }
 
 inline Status wait_for(ucp_ep_h ep, ucs_status_ptr_t operation) noexcept {
-    return Endpoint::from(ep).worker().wait_for(operation);
+    return Worker::of(Endpoint::from(ep).worker()).wait_for(operation);
 }
 
 } // namespace weft::ucp::abi

@@ -1,5 +1,6 @@
 #include "ucp/abi/translate.hpp"
-#include "ucp/proto/flush.hpp"
+#include "ucp/proto/am/am.hpp"
+#include "ucp/proto/rma/flush.hpp"
 
 #include <bit>
 #include <cstdlib>
@@ -59,7 +60,7 @@ Status arm(Worker& worker, Wakeup& /*wakeup*/) noexcept {
 ucs_status_ptr_t flush_worker(ucp_worker_h handle, const Reporting& reporting) noexcept {
     WEFT_PROFILE(call, "flush", 0);
     const Worker::Guard guard(Worker::from(handle));
-    return flush::worker(Worker::from(handle), reporting);
+    return rma::flush(Worker::from(handle), reporting);
 }
 
 } // namespace
@@ -89,7 +90,7 @@ WEFT_API ucs_status_t ucp_worker_query(ucp_worker_h worker, ucp_worker_attr_t* a
         if ((attr->field_mask & UCP_WORKER_ATTR_FIELD_THREAD_MODE) != 0)
             attr->thread_mode = self.options().thread_mode;
         if ((attr->field_mask & UCP_WORKER_ATTR_FIELD_MAX_AM_HEADER) != 0)
-            attr->max_am_header = self.am.max_header;
+            attr->max_am_header = am::max_header(self);
         if ((attr->field_mask & UCP_WORKER_ATTR_FIELD_NAME) != 0)
             abi::copy_name(attr->name, self.options().name);
         if ((attr->field_mask & UCP_WORKER_ATTR_FIELD_MAX_INFO_STRING) != 0)
@@ -169,7 +170,7 @@ WEFT_API ucs_status_t ucp_worker_signal(ucp_worker_h worker) {
 WEFT_API ucs_status_t ucp_worker_fence(ucp_worker_h worker) {
     WEFT_PROFILE(call, "fence", 0);
     const Worker::Guard guard(Worker::from(worker));
-    flush::fence(Worker::from(worker));
+    rma::fence(Worker::from(worker));
     return UCS_OK;
 }
 

@@ -1,7 +1,8 @@
 #include "ucp/connect/client.hpp"
 
+#include "ucp/connect/close.hpp"
 #include "ucp/connect/listener.hpp"
-#include "ucp/worker.hpp"
+#include "ucp/connect/state.hpp"
 #include "ucs/log.hpp"
 #include "ucs/net/socket.hpp"
 
@@ -149,7 +150,7 @@ private:
             return close();
         const std::shared_ptr<Peer> peer = peer_;
         // A client that handles failures may well be retrying until the server is up.
-        if (peer->guarded && (status == UCS_ERR_NOT_CONNECTED || status == UCS_ERR_REJECTED))
+        if (peer->is_guarded() && (status == UCS_ERR_NOT_CONNECTED || status == UCS_ERR_REJECTED))
             WEFT_LOG(diag, "can't connect to {}: {}", server_, what);
         else
             WEFT_LOG(error, "can't connect to {}: {}", server_, what);
@@ -171,9 +172,9 @@ private:
 
 } // namespace
 
-Endpoint& call_server(Worker& worker, const SocketEnds& ends, std::uint64_t client_id,
+Endpoint& call_server(WorkerCore& worker, const SocketEnds& ends, std::uint64_t client_id,
                       EndpointOptions options) {
-    ConnectionManager& manager = worker.connection_manager();
+    ConnectionManager& manager = connect::manager_of(worker);
     int error = 0;
     ucs::Fd socket = ucs::net::start_connecting(ends.local, ends.remote, error);
     Endpoint& endpoint = worker.peers.open_unintroduced(
@@ -182,10 +183,10 @@ Endpoint& call_server(Worker& worker, const SocketEnds& ends, std::uint64_t clie
     try {
         ClientHandshake& handshake =
             manager.add<ClientHandshake>(std::move(socket), endpoint, client_id);
-        endpoint.peer().socket_handler = ConnectionManager::number_of(handshake);
+        endpoint.peer().ticket = ConnectionManager::number_of(handshake);
         handshake.start(error);
     } catch (...) {
-        endpoint.force_close({});
+        close_endpoint(endpoint, CloseMode::force);
         throw;
     }
     return endpoint;

@@ -1,6 +1,6 @@
 #include "ucp/connect/connection_manager.hpp"
 
-#include "ucp/peer/peer.hpp"
+#include "ucp/core/peer.hpp"
 #include "ucs/host.hpp"
 #include "ucs/log.hpp"
 #include "ucs/net/socket.hpp"
@@ -9,7 +9,7 @@
 
 namespace weft::ucp {
 
-Worker& SocketHandler::worker() const noexcept {
+WorkerCore& SocketHandler::worker() const noexcept {
     return manager_.worker();
 }
 
@@ -38,7 +38,7 @@ ucs::Fd SocketHandler::take_socket() noexcept {
     return std::move(socket_);
 }
 
-ConnectionManager::ConnectionManager(Worker& worker, const uct::PortOptions& options)
+ConnectionManager::ConnectionManager(WorkerCore& worker, const uct::PortOptions& options)
     : worker_(worker), alert_(options) {
     if (!sockets_.watch(timer_.fd(), EPOLLIN, {}) || !alert_.raise_when_readable(sockets_.fd()))
         throw ucs::descriptor_error("epoll_ctl", errno);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ucp/wire.hpp"
+#include "ucp/wire/messages.hpp"
 #include "uct/alert.hpp"
 
 #include <map>
@@ -10,7 +10,7 @@ namespace weft::ucp {
 
 class Peer;
 class ConnectionManager;
-class Worker;
+class WorkerCore;
 
 /// A listener, or one side of an introduction. It owns its socket, and the connection manager owns
 /// it. Its steps run inside the worker's progress, and may call the client.
@@ -21,7 +21,7 @@ public:
     /// Destroys it, and closes the socket unless that has been taken.
     void close() noexcept;
 
-    Worker& worker() const noexcept;
+    WorkerCore& worker() const noexcept;
 
 protected:
     SocketHandler(ConnectionManager& manager, ucs::Fd socket, std::uint32_t events) noexcept
@@ -60,12 +60,12 @@ private:
 class ConnectionManager {
 public:
     /// Throws `ucs::Error`.
-    ConnectionManager(Worker& worker, const uct::PortOptions& options);
+    ConnectionManager(WorkerCore& worker, const uct::PortOptions& options);
 
     /// Cancels what waits for an introduction.
     ~ConnectionManager();
 
-    Worker& worker() const noexcept { return worker_; }
+    WorkerCore& worker() const noexcept { return worker_; }
 
     /// Readable when there is something to do.
     int event_fd() const noexcept { return alert_.fd(); }
@@ -94,7 +94,7 @@ private:
     void reschedule(SocketHandler& handler, ucs::Time time) noexcept;
     void set_timer() noexcept;
 
-    Worker& worker_;
+    WorkerCore& worker_;
     ucs::EventSet sockets_;
     ucs::Timer timer_;
     ucs::Time watch_again_at_ = ucs::never; ///< after the set has refused a socket

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ucp/wire.hpp"
+#include "ucp/wire/messages.hpp"
 #include "ucs/clock.hpp"
 
 #include <array>

@@ -1,7 +1,7 @@
 #include "ucp/connect/listener.hpp"
 
 #include "ucp/connect/server.hpp"
-#include "ucp/worker.hpp"
+#include "ucp/core/worker_core.hpp"
 #include "ucs/log.hpp"
 #include "ucs/net/socket.hpp"
 

@@ -2,7 +2,7 @@
 
 #include "ucp/connect/connection_manager.hpp"
 #include "ucp/connect/introduction.hpp"
-#include "ucp/endpoint.hpp"
+#include "ucp/core/endpoint.hpp"
 #include "ucs/net/acceptor.hpp"
 
 #include <mutex>

@@ -1,6 +1,7 @@
 #include "ucp/connect/server.hpp"
 
-#include "ucp/worker.hpp"
+#include "ucp/connect/close.hpp"
+#include "ucp/connect/state.hpp"
 #include "ucs/net/socket.hpp"
 
 namespace weft::ucp {
@@ -60,26 +61,26 @@ private:
 
 } // namespace
 
-Endpoint& accept_client(Worker& worker, std::unique_ptr<ConnectionRequest> request,
+Endpoint& accept_client(WorkerCore& worker, std::unique_ptr<ConnectionRequest> request,
                         EndpointOptions options) {
     const std::vector<std::byte> address = worker.address(false).pack();
-    ConnectionManager& manager = worker.connection_manager();
+    ConnectionManager& manager = connect::manager_of(worker);
     Endpoint& endpoint = worker.peers.open_unintroduced(
         "the client at " + request->ends.remote.to_string(), request->ends, std::move(options));
     try {
         ServerHandshake& handshake = manager.add<ServerHandshake>(
             std::move(request->socket), endpoint.peer().shared_from_this());
-        endpoint.peer().socket_handler = ConnectionManager::number_of(handshake);
+        endpoint.peer().ticket = ConnectionManager::number_of(handshake);
         handshake.send(endpoint.ordinal(), address);
     } catch (...) {
-        endpoint.force_close({});
+        close_endpoint(endpoint, CloseMode::force);
         throw;
     }
     return endpoint;
 }
 
 void on_join(Peer& peer, const wire::Join& join) {
-    ConnectionManager* manager = peer.worker().connection_manager_if_any();
+    ConnectionManager* manager = connect::find_manager(peer.worker());
     auto* handshake =
         dynamic_cast<ServerHandshake*>(manager != nullptr ? manager->find(join.ticket) : nullptr);
     if (handshake == nullptr) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ucp/clients/quirks.hpp"
 #include "ucs/bytes.hpp"
 #include "ucs/error.hpp"
 
@@ -44,8 +45,8 @@ public:
             delete this;
     }
 
-    /// The handle is this object's address with a zero inserted as bit 31: MPICH leaks any handle
-    /// whose low half is negative as an `int`.
+    /// The handle is this object's address with a zero inserted; see
+    /// `quirks::datatype_handle_zero_bit`.
     ucp_datatype_t handle(ucp_dt_type datatype_class) const noexcept {
         const std::uint64_t address = ucs::address_of(this);
         return (address & ~low_bits) << 1 | (address & low_bits) | datatype_class;
@@ -61,7 +62,7 @@ public:
     }
 
 private:
-    static constexpr std::uint64_t low_bits = 0x7fffffff;
+    static constexpr std::uint64_t low_bits = (1UL << quirks::datatype_handle_zero_bit) - 1;
 
     std::atomic<std::size_t> references_{1};
 };

@@ -1,21 +1,18 @@
 #pragma once
 
-#include "ucp/envelope.hpp"
+#include "ucp/clients/quirks.hpp"
 #include "ucp/memory/region_table.hpp"
+#include "ucp/wire/envelope.hpp"
 #include "uct/memory.hpp"
 
 #include <ucp/api/ucp.h>
 
 namespace weft::ucp {
 
-class Peer;
-
 /// What a packed key says.
 struct Key {
     static constexpr std::uint16_t version = 1;
-
-    /// Open MPI's dynamic windows have room for this much.
-    static constexpr std::size_t max_size = 1024;
+    static constexpr std::size_t max_size = quirks::max_key_size;
 
     /// Both throw `ucs::Error`.
     std::vector<std::byte> pack() const;
@@ -29,7 +26,9 @@ struct Key {
 /// A key, unpacked for one peer. It refers to no worker or endpoint, and so may outlive them. The
 /// client holds one reference, and each operation that has to wait with it another.
 struct RemoteKey {
-    RemoteKey(Peer& peer, const Key& key);
+    /// It gives no direct access yet.
+    RemoteKey(const Key& key, std::uint64_t owner) noexcept
+        : extent(key.extent), region(key.region), peer_id(owner) {}
 
     void retain() const noexcept { references.fetch_add(1, std::memory_order_relaxed); }
 

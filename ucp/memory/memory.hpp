@@ -1,9 +1,9 @@
 #pragma once
 
-#include "ucp/memory/atomic_op.hpp"
+#include "ucp/config/settings.hpp"
 #include "ucp/memory/key.hpp"
 #include "ucp/memory/servers.hpp"
-#include "ucp/settings.hpp"
+#include "ucp/wire/atomic_op.hpp"
 #include "uct/accelerator.hpp"
 #include "uct/inventory.hpp"
 

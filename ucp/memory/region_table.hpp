@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ucp/wire/messages.hpp"
 #include "ucs/mapping.hpp"
 
 #include <atomic>
@@ -7,9 +8,6 @@
 #include <optional>
 
 namespace weft::ucp {
-
-/// Names a mapped region on the wire: an index, and random bits that a later region won't have.
-enum class RegionId : std::uint64_t { none = 0 };
 
 enum Access : std::uint32_t {
     remote_read = 1,

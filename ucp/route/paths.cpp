@@ -1,6 +1,6 @@
 #include "ucp/route/paths.hpp"
 
-#include "ucp/worker.hpp"
+#include "ucp/route/no_channel.hpp"
 #include "ucs/log.hpp"
 
 namespace weft::ucp {
@@ -12,25 +12,40 @@ namespace {
 constexpr ucs::Duration head_start = std::chrono::milliseconds(100);
 
 // A device's handshake makes queues, which is slow while many peers call at once, and a slower
-// transport that won meanwhile would be the lane for good. So for a while only its like may join.
+// transport that won meanwhile would be the lane for good. So for a while only other devices may
+// join.
 constexpr ucs::Duration device_head_start = std::chrono::milliseconds(500);
-constexpr ucs::Duration device_patience = std::chrono::seconds(2);
+constexpr ucs::Duration device_only_period = std::chrono::seconds(2);
 
 } // namespace
 
+Paths::Paths(const LocalEnd& local, void* owner) noexcept
+    : lane_(&no_channel()), local_(local), owner_(owner) {}
+
+Paths::Path* Paths::find(const uct::Channel& channel) noexcept {
+    const auto found = std::ranges::find(paths_, &channel, &Path::channel);
+    return found != paths_.end() ? &*found : nullptr;
+}
+
 Paths::Path& Paths::add(uct::Channel& channel) {
-    const auto known = std::ranges::find(paths_, &channel, &Path::channel);
-    if (known != paths_.end())
+    if (Path* known = find(channel))
         return *known;
-    Path& path =
-        paths_.emplace_back(Path{&channel, &peer_.worker().traffic[channel.attributes().label()]});
-    channel.user = &peer_;
+    const uct::Attributes& attributes = channel.attributes();
+    Path& path = paths_.emplace_back(
+        Path{&channel, &local_.traffic[attributes.label()],
+             attributes.bulk.empty() ? nullptr : &local_.traffic[attributes.bulk_label()]});
+    channel.user = owner_;
     if (uct::ConnectionControl* connection = channel.capabilities().connection;
-        connection && peer_.guarded)
+        connection != nullptr && guarded_)
         connection->guard();
-    if (peer_.worker().context().is_banned(peer_.id()))
-        peer_.fail_explained(UCS_ERR_REJECTED);
     return path;
+}
+
+void Paths::guard() noexcept {
+    guarded_ = true;
+    for (const Path& path : paths_)
+        if (uct::ConnectionControl* connection = path.channel->capabilities().connection)
+            connection->guard();
 }
 
 void Paths::follow(Directions directions) {
@@ -58,9 +73,9 @@ bool Paths::try_route(std::size_t index) {
     if (route.way == Route::Way::none)
         return false;
     try {
-        uct::Channel& channel = peer_.worker().ports.all()[route.local]->connect(
+        uct::Channel& channel = local_.ports.all()[route.local]->connect(
             search_->directions.address.ports[route.remote].bytes);
-        if (channel.user != nullptr && channel.user != &peer_)
+        if (channel.user != nullptr && channel.user != owner_)
             throw ucs::Error(UCS_ERR_UNREACHABLE, "that port is another worker's");
         search_->channels[index] = add(channel).channel;
         return true;
@@ -75,54 +90,53 @@ void Paths::give_up_route(std::size_t index, std::string_view reason) {
     route.way = Route::Way::none;
     search_->channels[index] = nullptr;
     search_->rails_open = false;
-    const std::string label = peer_.worker().ports.attributes(route.local).label();
+    const std::string label = local_.ports.attributes(route.local).label();
     WEFT_LOG(diag, "{} does not reach worker {}: {}", label,
              ucs::quoted(search_->directions.address.name), reason);
     search_->failures.push_back({label, std::string(reason)});
 }
 
-bool Paths::greet(Path& path) noexcept {
-    return path.greeted = path.greeted || send_on(*path.channel, wire::Hello{peer_.worker().id(),
-                                                                             wire::version, 0});
+bool Paths::greet(Path& path) const noexcept {
+    if (!path.greeted)
+        path.greeted = send_on(*path.channel, wire::Hello{local_.worker_id, wire::version, 0});
+    return path.greeted;
 }
 
 bool Paths::greet(uct::Channel& channel) noexcept {
-    const auto path = std::ranges::find(paths_, &channel, &Path::channel);
-    return path != paths_.end() && greet(*path);
+    Path* path = find(channel);
+    return path != nullptr && greet(*path);
 }
 
 uct::Channel* Paths::race() noexcept {
     if (search_) {
         const ucs::Time now = ucs::now();
-        const uct::Attributes& lane = peer_.plan().lane;
+        const uct::Attributes& lane = lane_->attributes();
         search_->began = std::min(search_->began, now);
-        const bool patient =
-            lane.setup == uct::Setup::device_handshake && now - search_->began < device_patience;
+        const bool devices_only =
+            lane.setup == uct::Setup::device_handshake && now - search_->began < device_only_period;
         if (now >= search_->next_attempt)
-            try_next_route(patient ? lane.latency : any_latency);
+            try_next_route(devices_only ? lane.latency : any_latency);
         if (now >= search_->next_attempt || search_->next_attempt == ucs::never)
-            search_->next_attempt = now + (patient ? device_head_start : head_start);
+            search_->next_attempt = now + (devices_only ? device_head_start : head_start);
     }
     for (Path& path : paths_)
-        if (greet(path) && is_ready(path))
+        if (greet(path) && path.is_ready())
             return path.channel;
     return nullptr;
 }
 
-ucs::Status Paths::hand_over(uct::Channel& from, uct::Channel& to, bool greeted) noexcept {
-    const ucs::Status status = from.capabilities().connection != nullptr
-                                   ? from.capabilities().connection->hand_over(to)
-                                   : uct::busy;
+ucs::Status Paths::hand_over(uct::Channel& successor, bool greeted) noexcept {
+    uct::ConnectionControl* connection = lane_->capabilities().connection;
+    const ucs::Status status = connection != nullptr ? connection->hand_over(successor) : uct::busy;
     for (Path& path : paths_)
-        if (status == uct::done && greeted && (path.channel == &from || path.channel == &to))
-            path.greeted = path.channel == &to;
+        if (status == uct::done && greeted && (path.channel == lane_ || path.channel == &successor))
+            path.greeted = path.channel == &successor;
     return status;
 }
 
 void Paths::remove(uct::Channel& channel, ucs::Status status) noexcept {
     // What a connecting lane has taken is handed over, unless the peer is ending.
-    if (uct::is_connecting(channel) ? &channel == &peer_.channel() && peer_.ending()
-                                    : !uct::has_sent_all(channel))
+    if (uct::is_connecting(channel) ? &channel == lane_ && closed_ : !uct::has_sent_all(channel))
         lost_unsent_ = true;
     std::erase_if(paths_, [&](const Path& path) { return path.channel == &channel; });
     if (!search_)
@@ -131,7 +145,7 @@ void Paths::remove(uct::Channel& channel, ucs::Status status) noexcept {
     if (route == search_->channels.end())
         return;
     *route = nullptr;
-    if (!uct::is_connecting(channel) || peer_.ending())
+    if (!uct::is_connecting(channel) || closed_)
         return;
     try {
         const std::string_view reason = channel.capabilities().connection->failure_reason();
@@ -144,11 +158,11 @@ void Paths::remove(uct::Channel& channel, ucs::Status status) noexcept {
         try_next_route();
 }
 
-std::string Paths::explain_unreachable() const {
+std::string Paths::explain_unreachable(std::string_view peer) const {
     if (!search_)
-        return "no transport reaches " + peer_.describe();
+        return ucs::format("no transport reaches {}", peer);
     // The refusals at the start are not kept for every peer, but found again.
-    const Ports& ports = peer_.worker().ports;
+    const Ports& ports = local_.ports;
     const Address& address = search_->directions.address;
     std::vector<uct::Refusal> refused;
     ports.connect_at_once(address, refused);
@@ -165,17 +179,55 @@ bool Paths::hang_up() noexcept {
     return reports;
 }
 
+std::optional<std::size_t> Paths::find_lane_route() {
+    const std::vector<uct::Channel*>& channels = search_->channels;
+    if (const auto known = std::ranges::find(channels, lane_); known != channels.end())
+        return known - channels.begin();
+    // The peer made the lane. Of the routes from its device, it is the one that connects to it.
+    const std::string device = lane_->attributes().label();
+    for (std::size_t i = 0; i < channels.size(); ++i) {
+        const Route& route = search_->directions.routes[i];
+        if (route.way > Route::Way::last_resort &&
+            local_.ports.attributes(route.local).label() == device && try_route(i) &&
+            channels[i] == lane_)
+            return i;
+    }
+    return std::nullopt;
+}
+
+void Paths::open_rails() noexcept {
+    const unsigned limit = local_.max_rails;
+    if (limit == 1 || closed_ || uct::is_connecting(*lane_))
+        return;
+    try {
+        if (search_ && !std::exchange(search_->rails_open, true))
+            if (const std::optional<std::size_t> lane = find_lane_route())
+                for (const std::size_t rail :
+                     choose_rails(search_->directions.routes, *lane, limit))
+                    try_route(rail);
+    } catch (const std::bad_alloc&) {
+        // The lane carries it all.
+    }
+    for (Path& path : paths_)
+        if (path.channel->attributes().needs_handshake())
+            greet(path);
+}
+
+void Paths::count_bulk(const uct::Channel& channel, std::size_t bytes) noexcept {
+    if (const Path* path = find(channel); path != nullptr && path->bulk_traffic != nullptr)
+        path->bulk_traffic->add(1, bytes);
+}
+
 bool Paths::flush_rails() noexcept {
     uct::Completion unused{};
     return std::ranges::all_of(paths_, [&](const Path& path) {
-        return path.channel == &peer_.channel() ||
-               path.channel->capabilities().transmit_queue == nullptr ||
+        return path.channel == lane_ || path.channel->capabilities().transmit_queue == nullptr ||
                uct::is_connecting(*path.channel) || path.channel->flush(unused) != uct::busy;
     });
 }
 
 bool Paths::has_sent_all() noexcept {
-    return !lost_unsent_ && !uct::is_connecting(peer_.channel()) &&
+    return !lost_unsent_ && !uct::is_connecting(*lane_) &&
            std::ranges::all_of(paths_, [](const Path& path) {
                return uct::is_connecting(*path.channel) || uct::has_sent_all(*path.channel);
            });

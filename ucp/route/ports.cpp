@@ -48,10 +48,10 @@ Ports::Ports(const uct::Inventory& inventory, uct::Receiver& receiver,
 }
 
 std::vector<Address::Port> Ports::addresses(bool network_only) const {
-    // Open MPI 5 gives the network's address to a job that it spawns, even on this host. So with no
-    // network, the ports for this host stand in.
-    const bool has_network = std::ranges::any_of(
-        attributes_, [](const uct::Attributes* own) { return !own->is_on_host(); });
+    const bool has_network = !quirks::network_address_is_never_empty ||
+                             std::ranges::any_of(attributes_, [](const uct::Attributes* own) {
+                                 return !own->is_on_host();
+                             });
     std::vector<Address::Port> all;
     for (std::size_t i = 0; i < ports_.size(); ++i) {
         const ucs::Bytes bytes = ports_[i]->address();

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "ucp/route/address.hpp"
 #include "ucp/route/routes.hpp"
+#include "ucp/wire/address.hpp"
 #include "uct/inventory.hpp"
 
 namespace weft::ucp {
@@ -30,7 +30,7 @@ public:
     /// and `routes_to` add each port that doesn't reach it to `refused`.
     uct::Channel* connect_at_once(const Address& peer, std::vector<uct::Refusal>& refused) const;
 
-    /// The routes that have to be dialled to find out, the best first.
+    /// The routes that have to be connected to find out, the best first.
     std::vector<Route> routes_to(const Address& peer, bool leads,
                                  std::vector<uct::Refusal>& refused) const;
 

@@ -1,0 +1,53 @@
+#include "ucp/clients/identify.hpp"
+
+#include <cstdlib>
+
+namespace weft::ucp {
+
+namespace {
+
+/// A library that calls UCP and drops some statuses, as its source shows.
+struct Client {
+    std::string_view prefix; ///< of its configuration; if empty, it is known by what it asks for
+    std::uint64_t fields;
+    std::uint64_t features;
+    StatusChecks status_checks;
+
+    bool matches(std::string_view given, const ucp_params_t& params) const noexcept {
+        if (!prefix.empty())
+            return given == prefix;
+        return (params.field_mask & fields) == fields && (params.features & features) == features;
+    }
+};
+
+constexpr Client clients[] = {
+    // OpenSHMEM's puts, gets and atomics return nothing, so it goes on after any error.
+    {.prefix = "OSHMEM", .status_checks = StatusChecks::none},
+    // Open MPI's callbacks drop the status of buffered sends and of windows' transfers.
+    {.prefix = "MPI", .status_checks = StatusChecks::polled},
+    // The callbacks of MPICH, and of the libraries built from it, take every status but
+    // cancellation and truncation for success.
+    {.fields = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_REQUEST_INIT |
+               UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
+     .features = UCP_FEATURE_TAG | UCP_FEATURE_RMA,
+     .status_checks = StatusChecks::polled},
+};
+
+} // namespace
+
+StatusChecks status_checks_of(std::string_view prefix, const ucp_params_t& params) noexcept {
+    for (const Client& client : clients)
+        if (client.matches(prefix, params))
+            return client.status_checks;
+    return StatusChecks::all;
+}
+
+std::size_t processes_on_host(const ucp_params_t& params) noexcept {
+    if ((params.field_mask & UCP_PARAM_FIELD_ESTIMATED_NUM_PPN) != 0)
+        return params.estimated_num_ppn;
+    // MPICH gives no estimate, but Hydra tells each rank.
+    const char* ranks = std::getenv("MPI_LOCALNRANKS");
+    return ranks != nullptr ? std::strtoul(ranks, nullptr, 10) : 1;
+}
+
+} // namespace weft::ucp

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <ucp/api/ucp.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace weft::ucp {
+
+/// Which statuses of failed sends, receives, puts, gets and atomics a client passes on to its
+/// program. Each value passes on fewer than the one before.
+enum class StatusChecks : std::uint8_t {
+    error_handling, ///< It has asked for error handling, and is told of each peer's failure.
+    all,            ///< any that it is given
+    polled,         ///< what a call returns or a request shows, but not what a callback is given
+    none,
+};
+
+/// Tells the client by how it starts UCP. `prefix` is the one that it has read its configuration
+/// with.
+StatusChecks status_checks_of(std::string_view prefix, const ucp_params_t& params) noexcept;
+
+/// The client's estimate, or else its launcher's word, or else one.
+std::size_t processes_on_host(const ucp_params_t& params) noexcept;
+
+} // namespace weft::ucp

@@ -1,0 +1,215 @@
+#include "ucp/core/peers.hpp"
+
+#include "ucp/core/worker_core.hpp"
+#include "ucs/log.hpp"
+
+#include <algorithm>
+
+namespace weft::ucp {
+
+Peers::~Peers() {
+    while (Endpoint* endpoint = endpoints_.first())
+        delete endpoint;
+}
+
+void Peers::check_open() const {
+    if (shut_down_)
+        throw ucs::Error(UCS_ERR_CANCELED, "the worker is being destroyed");
+}
+
+Peer& Peers::add_peer(std::uint64_t worker_id) {
+    return *by_worker_id_.emplace(worker_id, worker_.make_peer(worker_id, {})).first->second;
+}
+
+Peer& Peers::reach(const Address& address) {
+    check_open();
+    const Ports& ports = worker_.ports;
+    std::vector<uct::Refusal> refused;
+    const auto directions = [&] {
+        return Paths::Directions{address,
+                                 ports.routes_to(address, worker_.id() < address.worker, refused)};
+    };
+    if (const auto known = by_worker_id_.find(address.worker); known != by_worker_id_.end()) {
+        Peer& peer = *known->second;
+        if (peer.status() != UCS_OK)
+            throw ucs::Error(UCS_ERR_UNREACHABLE, "the connection to worker {} has failed: {}",
+                             ucs::quoted(address.name), ucs_status_string(peer.status()));
+        if (peer.lane.plan().lane.needs_handshake() && !peer.lane.paths.has_directions())
+            peer.lane.paths.follow(directions());
+        return peer;
+    }
+
+    uct::Channel* channel = ports.connect_at_once(address, refused);
+    if (channel != nullptr && channel->user != nullptr)
+        return *static_cast<Peer*>(channel->user);
+    Peer& peer = add_peer(address.worker);
+    try {
+        if (channel != nullptr)
+            peer.lane.paths.add(*channel);
+        else
+            peer.lane.paths.follow(directions());
+        if (peer.lane.paths.all().empty())
+            throw ucs::Error(UCS_ERR_UNREACHABLE, "{}",
+                             ports.explain_unreachable(address, std::move(refused)));
+        peer.lane.use(*peer.lane.paths.all().front().channel);
+    } catch (...) {
+        for (const Paths::Path& path : peer.lane.paths.all())
+            path.channel->user = nullptr;
+        by_worker_id_.erase(address.worker);
+        throw;
+    }
+    refuse_if_banned(peer);
+    return peer;
+}
+
+void Peers::refuse_if_banned(Peer& peer) const noexcept {
+    if (worker_.context().is_banned(peer.id()))
+        peer.fail_explained(UCS_ERR_REJECTED);
+}
+
+Endpoint& Peers::open(const Address& address, EndpointOptions options) {
+    Peer& peer = reach(address);
+    if (options.name.empty())
+        options.name = address.name;
+    const bool with_another = options.no_loopback && address.worker == worker_.id();
+    Endpoint& endpoint = add_endpoint(peer, next_pairing(peer, with_another), std::move(options));
+    // Only a connection tells of an idle peer's death.
+    if (peer.is_guarded() && peer.lane.plan().lane.needs_handshake())
+        peer.lane.connect_now();
+    WEFT_LOG(debug, "endpoint {} to {} over {}", endpoint.ordinal(), peer.describe(),
+             peer.lane.plan().lane.label());
+    return endpoint;
+}
+
+Pairing Peers::next_pairing(Peer& peer, bool with_another) noexcept {
+    if (with_another && awaited_twin_)
+        return *std::exchange(awaited_twin_, std::nullopt);
+    if (with_another) {
+        awaited_twin_ = {next_unique_ordinal(), next_unique_ordinal()};
+        return {awaited_twin_->partner, awaited_twin_->ordinal};
+    }
+    const std::uint32_t ordinal = peer.take_ordinal();
+    return {ordinal, ordinal};
+}
+
+std::uint32_t Peers::next_unique_ordinal() noexcept {
+    do {
+        if (++last_unique_ordinal_ == Endpoint::reply_ordinal) {
+            last_unique_ordinal_ = Endpoint::first_unique_ordinal;
+            came_round_ = true;
+        }
+    } while (came_round_ && is_taken(last_unique_ordinal_));
+    return last_unique_ordinal_;
+}
+
+bool Peers::is_taken(std::uint32_t ordinal) noexcept {
+    for (const Endpoint& open : endpoints_)
+        if (open.ordinal() == ordinal)
+            return true;
+    return false;
+}
+
+Endpoint& Peers::open_unintroduced(std::string description, const SocketEnds& ends,
+                                   EndpointOptions options) {
+    check_open();
+    const auto stand_in = worker_.make_peer(Peer::no_id, std::move(description));
+    if (options.name.empty())
+        options.name = ends.remote.to_string();
+    options.sockets = std::make_unique<SocketEnds>(ends);
+    Endpoint& endpoint = add_endpoint(*stand_in, {next_unique_ordinal(), Endpoint::reply_ordinal},
+                                      std::move(options));
+    stand_in->note_unflushed(); // A flush waits for the introduction.
+    return endpoint;
+}
+
+Endpoint& Peers::reply_endpoint(Peer& peer, std::uint32_t ordinal) {
+    auto partner = peer.endpoints().find(ordinal);
+    // A reply endpoint pairs with nothing, so an answer to it may take any endpoint.
+    if (ordinal == Endpoint::reply_ordinal)
+        partner = peer.endpoints().begin();
+    else if (partner == peer.endpoints().end())
+        partner = peer.endpoints().find(Endpoint::reply_ordinal);
+    if (partner != peer.endpoints().end())
+        return *partner->second;
+    if (!reply_endpoints_)
+        reply_endpoints_ = std::make_unique<ReplyEndpoints>(worker_);
+    std::unique_ptr<Endpoint> made(
+        &add_endpoint(peer, {Endpoint::reply_ordinal, Endpoint::reply_ordinal}, {.name = "reply"}));
+    reply_endpoints_->add(*made);
+    return *made.release();
+}
+
+void Peers::retire_reply_endpoint(Peer& peer) noexcept {
+    const auto reply = peer.endpoints().find(Endpoint::reply_ordinal);
+    if (reply == peer.endpoints().end())
+        return;
+    // A client that has changed it knows of it, and will close it.
+    const EndpointOptions& options = reply->second->options();
+    if (options.on_failure.cb == nullptr && options.user_data == nullptr)
+        reply_endpoints_->retire(*reply->second);
+}
+
+bool Peers::awaits(const Peer& peer, std::uint32_t ordinal) const noexcept {
+    return peer.endpoints().contains(ordinal) ||
+           (ordinal >= peer.next_ordinal() && ordinal < Endpoint::first_unique_ordinal) ||
+           (awaited_twin_ && ordinal == awaited_twin_->ordinal && peer.id() == worker_.id());
+}
+
+Endpoint& Peers::add_endpoint(Peer& peer, Pairing pairing, EndpointOptions options) {
+    auto* endpoint = new Endpoint(peer.shared_from_this(), pairing, std::move(options));
+    endpoints_.push_back(*endpoint);
+    return *endpoint;
+}
+
+Peer& Peers::identify(uct::Channel& channel, std::uint64_t worker_id) {
+    if (channel.user != nullptr)
+        return *static_cast<Peer*>(channel.user);
+    const auto known = by_worker_id_.find(worker_id);
+    const bool is_new = known == by_worker_id_.end();
+    Peer& peer = is_new ? add_peer(worker_id) : *known->second;
+    try {
+        peer.lane.paths.add(channel);
+        if (is_new)
+            peer.lane.use(channel);
+    } catch (const std::bad_alloc&) {
+        if (is_new) {
+            channel.user = nullptr;
+            by_worker_id_.erase(worker_id);
+        }
+        throw;
+    }
+    refuse_if_banned(peer);
+    refuse_if_banned(peer);
+    return peer;
+}
+
+void Peers::lose(uct::Channel& channel, Status status) noexcept {
+    if (channel.user == nullptr)
+        return;
+    const std::shared_ptr<Peer> peer = static_cast<Peer*>(channel.user)->weak_from_this().lock();
+    const std::optional<Status> failure = peer->lose(channel, status);
+    // First, so that a handler can connect afresh.
+    if (peer->lane.paths.all().empty())
+        by_worker_id_.erase(peer->id());
+    if (failure)
+        peer->fail(*failure);
+    if (peer->status() != UCS_OK && (failure || peer->lane.paths.all().empty()))
+        peer->retire();
+    if (peer->status() != UCS_OK && peer->lane.paths.all().empty())
+        retire_reply_endpoint(*peer);
+}
+
+bool Peers::flush_acknowledgements() noexcept {
+    bool all_sent = true;
+    for (const auto& [id, peer] : by_worker_id_)
+        all_sent = peer->flush_acknowledgements() && all_sent;
+    return all_sent;
+}
+
+void Peers::shut_down() noexcept {
+    shut_down_ = true;
+    for (const auto& [id, peer] : by_worker_id_)
+        peer->shut_down();
+}
+
+} // namespace weft::ucp

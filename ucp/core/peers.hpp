@@ -1,0 +1,67 @@
+#pragma once
+
+#include "ucp/core/reply_endpoints.hpp"
+#include "ucp/wire/address.hpp"
+
+#include <unordered_map>
+
+namespace weft::ucp {
+
+/// A worker's peers and endpoints: who is behind each channel, and who owns what.
+class Peers {
+public:
+    explicit Peers(WorkerCore& worker) noexcept : worker_(worker) {}
+    ~Peers();
+
+    /// The peer with this address, found without its help. Throws `ucs::Error`.
+    Peer& reach(const Address& address);
+
+    /// Makes the next endpoint to a worker. Throws `ucs::Error`.
+    Endpoint& open(const Address& address, EndpointOptions options);
+
+    /// Makes an endpoint whose peer is known only by a socket so far. It gets a stand-in, which
+    /// queues whatever is posted. Throws `ucs::Error`.
+    Endpoint& open_unintroduced(std::string description, const SocketEnds& ends,
+                                EndpointOptions options);
+
+    /// The endpoint that pairs with the peer's endpoint of this ordinal, or else a reply
+    /// endpoint. Throws `std::bad_alloc`.
+    Endpoint& reply_endpoint(Peer& peer, std::uint32_t ordinal);
+
+    /// Null until there has been a reply endpoint.
+    ReplyEndpoints* reply_endpoints() const noexcept { return reply_endpoints_.get(); }
+
+    /// Whether that endpoint is open, or is still to be made.
+    bool awaits(const Peer& peer, std::uint32_t ordinal) const noexcept;
+
+    /// The peer behind a channel that has just said hello. Throws `std::bad_alloc`.
+    Peer& identify(uct::Channel& channel, std::uint64_t worker_id);
+
+    /// The transport is about to destroy a channel.
+    void lose(uct::Channel& channel, Status status) noexcept;
+
+    /// The two steps of closing down; see `Peer`.
+    bool flush_acknowledgements() noexcept;
+    void shut_down() noexcept;
+
+private:
+    Peer& add_peer(std::uint64_t worker_id);
+    Endpoint& add_endpoint(Peer& peer, Pairing pairing, EndpointOptions options);
+    std::uint32_t next_unique_ordinal() noexcept;
+    bool is_taken(std::uint32_t ordinal) noexcept;
+    Pairing next_pairing(Peer& peer, bool with_another) noexcept;
+    void check_open() const;
+    void refuse_if_banned(Peer& peer) const noexcept;
+    void retire_reply_endpoint(Peer& peer) noexcept;
+
+    WorkerCore& worker_;
+    std::unordered_map<std::uint64_t, std::shared_ptr<Peer>> by_worker_id_;
+    ucs::List<Endpoint> endpoints_;
+    std::unique_ptr<ReplyEndpoints> reply_endpoints_;
+    std::uint32_t last_unique_ordinal_ = Endpoint::first_unique_ordinal;
+    bool came_round_ = false;
+    std::optional<Pairing> awaited_twin_; ///< of an endpoint to this worker itself
+    bool shut_down_ = false;
+};
+
+} // namespace weft::ucp

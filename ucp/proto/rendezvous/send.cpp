@@ -1,0 +1,183 @@
+#include "ucp/proto/rendezvous/send.hpp"
+
+#include "ucp/core/worker_core.hpp"
+#include "ucp/proto/rendezvous/reader.hpp"
+#include "ucp/proto/rendezvous/state.hpp"
+#include "ucp/route/rails.hpp"
+
+namespace weft::ucp::rendezvous {
+
+bool Send::advance() noexcept {
+    assert(stage_ != Stage::offered);
+    return stage_ == Stage::offering ? offer() : push();
+}
+
+bool Send::wants_exposure() const noexcept {
+    return !exposure_.is_open() && request().attachment.plan->bulk && !data().is_packed() &&
+           data().length() != 0 && !peer().ending();
+}
+
+std::uint64_t Send::offer_flags() const noexcept {
+    if (!exposure_.is_open())
+        return 0;
+    const Plan& plan = *request().attachment.plan;
+    const uct::Region& region = data().region();
+    Lane& lane = peer().lane;
+    const bool is_alone = peer().state<PeerState>().open_offers == 0;
+    std::uint64_t flags = wire::Offer::is_exposed | (plan.assist ? wire::Offer::may_assist : 0) |
+                          (is_alone ? 0 : wire::Offer::queued) |
+                          (region.is_scattered() ? wire::Offer::scattered : 0);
+    uct::SharedMemory* shared = lane.channel().capabilities().shared_memory;
+    if (has_short_pieces(region) ||
+        (shared != nullptr && is_alone && region.length >= plan.lane.bulk_from &&
+         shared->favours_messages()))
+        flags |= wire::Offer::push_is_faster;
+    if (is_worth_striping(plan.lane, data()))
+        if (const Rails rails(lane.paths, lane.channel());
+            rails.all().size() > 1 || rails.more_to_come())
+            flags |= wire::Offer::has_rails;
+    return flags;
+}
+
+bool Send::offer() noexcept {
+    Lane& lane = peer().lane;
+    // A buffer is exposed on one channel, so the lane must not change any more.
+    if (wants_exposure() && uct::is_connecting(lane.channel())) {
+        lane.connect_now();
+        return false;
+    }
+    if (!peer().ensure_id(request()))
+        return false;
+    if (wants_exposure())
+        exposure_.open(lane.channel(), data().region());
+    if (!send_offer({request().attachment.id, data().length(), offer_flags(), exposure_.buffer()}))
+        return false;
+    stage_ = Stage::offered;
+    ++peer().state<PeerState>().open_offers;
+    ++peer().worker().state<WorkerState>().open_offers;
+    lane.traffic().add(1, 0);
+    request().leave_queue();
+    if (is_gathered(request()))
+        lane.paths.open_rails();
+    return true;
+}
+
+Fragment Send::push_stripe() noexcept {
+    Lane& lane = peer().lane;
+    const Rails rails(lane.paths, lane.channel());
+    if (data().offset() == 0)
+        for (Paths::Path& path : lane.paths.all())
+            path.load = 0;
+    const auto [rail, limit] = rails.next_stripe(data().length());
+    if (rail == nullptr)
+        return Fragment::no_room;
+    const std::size_t size = Lane::send_from(*rail->channel, *rail->traffic,
+                                             wire::Data{receive_, data().offset()}, data(), limit);
+    rail->load += static_cast<double>(size) / rail->channel->attributes().bandwidth;
+    return size != 0 ? Fragment::sent : Fragment::no_room;
+}
+
+bool Send::push() noexcept {
+    const Fragment fragment = stage_ == Stage::pushing_stripes
+                                  ? push_stripe()
+                                  : send_fragment(request(), wire::Data{receive_, data().offset()});
+    if (fragment == Fragment::empty) {
+        finish(data().explain_failure());
+    } else if (fragment == Fragment::sent && data().remaining() == 0) {
+        stage_ = Stage::offered;
+        // The receiver may be reading an exposed buffer instead of taking these fragments.
+        if (exposure_.is_open())
+            request().leave_queue();
+        else
+            peer().finish_sent(request());
+    }
+    return fragment != Fragment::no_room;
+}
+
+void Send::abandon() noexcept {
+    if (stage_ <= Stage::offered)
+        return;
+    stage_ = Stage::offered;
+    peer().send_control(wire::Revoke{receive_, UCS_ERR_CONNECTION_RESET});
+}
+
+void Send::release(Status status) noexcept {
+    exposure_.close(status);
+    if (const std::unique_ptr<RailExposures> on_rails{std::exchange(on_rails_, nullptr)})
+        for (Exposure& exposure : *on_rails)
+            exposure.close(status);
+    if (stage_ != Stage::offering) {
+        --peer().state<PeerState>().open_offers;
+        --peer().worker().state<WorkerState>().open_offers;
+    }
+}
+
+// The send may yet hear on another channel that it has been received.
+bool Send::do_without(uct::Channel& channel) noexcept {
+    exposure_.close_if_on(channel);
+    if (on_rails_ != nullptr)
+        for (Exposure& exposure : *on_rails_)
+            exposure.close_if_on(channel);
+    return true;
+}
+
+void Send::on_accept(const wire::Accept& header) noexcept {
+    if (stage_ == Stage::offering || header.offset >= data().length() ||
+        (!exposure_.is_open() && header.offset != data().offset()))
+        return peer().condemn(UCS_ERR_IO_ERROR, "it asked for data that was not offered");
+    data().seek(header.offset);
+    receive_ = header.receive;
+    stage_ =
+        header.any_order != 0 && is_gathered(request()) ? Stage::pushing_stripes : Stage::pushing;
+    peer().queues.push_data(request());
+}
+
+void Send::on_invite(const wire::Invite& header) noexcept {
+    if (exposure_.is_open() && request().attachment.plan->assist)
+        exposure_.access().assistance()->assist_read(exposure_.buffer(), data().region(),
+                                                     header.target);
+}
+
+void Send::on_borrow(uct::Channel& rail, const wire::Borrow& header) noexcept {
+    if (stage_ == Stage::offering || !exposure_.is_open())
+        return;
+    if (on_rails_ == nullptr)
+        on_rails_ = new (std::nothrow) RailExposures;
+    if (on_rails_ == nullptr ||
+        std::ranges::any_of(*on_rails_, [&](const Exposure& each) { return each.is_on(rail); }))
+        return;
+    Exposure* const unused = std::ranges::find(*on_rails_, false, &Exposure::is_open);
+    if (unused != on_rails_->end() && unused->open(rail, data().region()))
+        send_on(rail, wire::Lent{header.receive, unused->buffer()});
+}
+
+void Send::on_done(const wire::Done& header) noexcept {
+    if (stage_ == Stage::offering)
+        return;
+    stage_ = Stage::offered;
+    finish(wire::status_from(header.status));
+}
+
+void on_accept(Peer& peer, const wire::Accept& header) noexcept {
+    if (Send* send = peer.find<Send>(header.send))
+        send->on_accept(header);
+    else
+        peer.send_control(wire::Revoke{header.receive, UCS_ERR_CONNECTION_RESET});
+}
+
+void on_invite(Peer& peer, const wire::Invite& header) noexcept {
+    if (Send* send = peer.find<Send>(header.send))
+        send->on_invite(header);
+}
+
+void on_borrow(Peer& peer, uct::Channel& rail, const wire::Borrow& header) noexcept {
+    if (Send* send = peer.find<Send>(header.send))
+        send->on_borrow(rail, header);
+}
+
+void on_done(Peer& peer, const wire::Done& header) noexcept {
+    if (Send* send = peer.find<Send>(header.send))
+        send->on_done(header);
+}
+
+} // namespace weft::ucp::rendezvous

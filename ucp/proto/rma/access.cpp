@@ -1,0 +1,63 @@
+#include "ucp/proto/rma/access.hpp"
+
+#include "ucp/core/composite.hpp"
+#include "ucp/datatype/strided.hpp"
+#include "ucs/log.hpp"
+
+namespace weft::ucp::rma {
+
+void Access::admit(Peer& peer, const Description& what) noexcept {
+    ++state_of(peer).accesses;
+    state_of(peer).gets += what.is_get() ? 1 : 0;
+    if (what.remote_type != nullptr)
+        what.remote_type->retain();
+}
+
+void Access::release(Status status) noexcept {
+    PeerState& state = state_of(peer());
+    assert(state.accesses != 0);
+    --state.accesses;
+    state.gets -= what_.is_get() ? 1 : 0;
+    state.unordered -= unordered_ ? 1 : 0;
+    if (what_.remote_type != nullptr)
+        what_.remote_type->release();
+    if (status != UCS_OK && status != UCS_ERR_CANCELED && Composite::is_unheard(request()))
+        state.unreported = status;
+}
+
+// The progress thread runs no client code.
+bool Access::runs_in_background() const noexcept {
+    return request().released && !data().calls_client() &&
+           request().callback.shape == Callback::Shape::none;
+}
+
+Layout Access::remote_layout() const noexcept {
+    const Layout& one = what_.remote_type->layout;
+    return one.repeated(data().length() / one.size()).value_or(one);
+}
+
+Reach Access::reach() const noexcept {
+    if (what_.remote_type == nullptr)
+        return {0, what_.is_atomic() ? what_.atomic.size : data().length()};
+    const Layout layout = remote_layout();
+    return {layout.before(), layout.reach()};
+}
+
+void Access::mark_unordered() noexcept {
+    if (!std::exchange(unordered_, true))
+        ++state_of(peer()).unordered;
+}
+
+void Access::trace(std::string_view path) const noexcept {
+    WEFT_LOG(data, "{} of {} bytes at {:#x} in {}: {}", what_.name(),
+             what_.is_atomic() ? what_.atomic.size : data().length(), what_.address,
+             peer().describe(), path);
+}
+
+Status refuse_closed(const char* what, const Peer& peer) noexcept {
+    WEFT_LOG(error, "a {} failed: {} has unmapped that memory; don't use its key any more", what,
+             peer.describe());
+    return UCS_ERR_INVALID_ADDR;
+}
+
+} // namespace weft::ucp::rma

@@ -1,0 +1,80 @@
+#pragma once
+
+#include "ucp/memory/key.hpp"
+#include "ucp/proto/rma/state.hpp"
+
+namespace weft::ucp {
+class Layout;
+class StridedType;
+} // namespace weft::ucp
+
+namespace weft::ucp::rma {
+
+/// The addresses that an operation spans at the target, from `before` bytes ahead of its first.
+struct Reach {
+    std::size_t before;
+    std::size_t length;
+};
+
+/// What a put, a get or an atomic does at the target. Its local buffer is the request's cursor.
+struct Description {
+    enum class Type : std::uint8_t { put, get, atomic };
+
+    static Type type_for(uct::Direction direction) noexcept {
+        return direction == uct::Direction::write ? Type::put : Type::get;
+    }
+
+    bool is_put() const noexcept { return type == Type::put; }
+    bool is_get() const noexcept { return type == Type::get; }
+    bool is_atomic() const noexcept { return type == Type::atomic; }
+    const char* name() const noexcept { return is_put() ? "put" : is_get() ? "get" : "atomic"; }
+
+    uct::Direction direction() const noexcept {
+        assert(!is_atomic());
+        return is_put() ? uct::Direction::write : uct::Direction::read;
+    }
+
+    Type type;
+    AtomicOp atomic{};
+    StridedType* remote_type = nullptr; ///< null if the target is contiguous
+    RegionId region = RegionId::none;
+    std::uint64_t address = 0;
+};
+
+/// An attached put, get or atomic. Each path to the target is a subclass, and a request changes
+/// paths by getting another. This class keeps the peer's counts for flush and fence.
+class Access : public Operation {
+public:
+    static constexpr RequestKind kind = RequestKind::access;
+
+    /// Counts a new operation, and takes a reference to its remote type. `release` undoes both.
+    static void admit(Peer& peer, const Description& what) noexcept;
+
+    const Description& what() const noexcept { return what_; }
+    Reach reach() const noexcept;
+
+    void release(Status status) noexcept override;
+    bool runs_in_background() const noexcept final;
+
+protected:
+    Access(const Description& what, bool unordered) noexcept : what_(what), unordered_(unordered) {}
+    ~Access() = default;
+
+    /// The remote type's layout, repeated to the request's length.
+    Layout remote_layout() const noexcept;
+
+    /// From here on, a later fence or flush must wait for the request itself.
+    void mark_unordered() noexcept;
+    bool is_unordered() const noexcept { return unordered_; }
+
+    void trace(std::string_view path) const noexcept;
+
+private:
+    Description what_;
+    bool unordered_;
+};
+
+/// Logs that the owner has unmapped the memory, and gives the status for that.
+[[gnu::cold]] Status refuse_closed(const char* what, const Peer& peer) noexcept;
+
+} // namespace weft::ucp::rma

@@ -1,0 +1,128 @@
+#include "ucp/proto/rma/by_messages.hpp"
+
+#include "ucp/datatype/layout.hpp"
+#include "ucs/log.hpp"
+
+namespace weft::ucp::rma {
+
+namespace {
+
+bool is_next_for(const Access& get, const wire::Got& header, std::size_t size) noexcept {
+    return header.offset == get.data().offset() && size <= get.data().remaining();
+}
+
+} // namespace
+
+bool ByMessages::advance() noexcept {
+    if (!std::exchange(started_, true)) {
+        trace("messages");
+        // A write is ordered by the channel alone, and what fetches is not.
+        if (!what().is_put() && data().length() != 0)
+            mark_unordered();
+    }
+    return what().is_put() ? put() : ask();
+}
+
+bool ByMessages::put() noexcept {
+    const Fragment fragment =
+        what().remote_type != nullptr
+            ? put_strided()
+            : send_fragment(request(), wire::Put{what().region, what().address + data().offset()});
+    if (fragment == Fragment::no_room)
+        return false;
+    ++state_of(peer()).sent;
+    peer().lane.wake_peer();
+    if (fragment == Fragment::empty) {
+        finish(data().explain_failure());
+    } else if (data().remaining() == 0) {
+        peer().lane.traffic().add(1, 0);
+        finish(UCS_OK);
+    }
+    return true;
+}
+
+Fragment ByMessages::put_strided() noexcept {
+    const Layout layout = remote_layout();
+    const ucs::Bytes encoded = layout.encoded();
+    const Plan& plan = *request().attachment.plan;
+    const std::size_t room =
+        std::min({data().remaining(), plan.lane.max_payload - encoded.size(),
+                  plan.fragment_for(data().length(), data().least_fragment())});
+    const wire::PutStrided header{what().region, what().address, data().offset(), encoded.size()};
+    return send_packed(request(), header, encoded, room);
+}
+
+bool ByMessages::ask() noexcept {
+    const bool fetches = data().length() != 0;
+    if ((fetches && !peer().ensure_id(request())) || !send_question())
+        return false;
+    peer().lane.traffic().add(1, 0);
+    request().leave_queue();
+    if (!fetches) {
+        ++state_of(peer()).sent;
+        finish(UCS_OK);
+    }
+    return true;
+}
+
+bool ByMessages::send_question() noexcept {
+    Lane& lane = peer().lane;
+    const ucs::SlotId id = request().attachment.id;
+    if (what().is_atomic())
+        return lane.try_send(wire::Atomic{what().region, what().address, id, what().atomic});
+    if (what().remote_type == nullptr)
+        return lane.try_send(wire::Get{what().region, what().address, id, data().length()});
+    const Layout layout = remote_layout();
+    if (!lane.try_send_copy(wire::GetStrided{what().region, what().address, id}, layout.encoded()))
+        return false;
+    lane.wake_peer();
+    return true;
+}
+
+void on_got(Peer& peer, const wire::Got& header, ucs::Bytes payload) noexcept {
+    const auto* get = peer.find<Access>(header.receive);
+    if (get == nullptr)
+        return;
+    if (!is_next_for(*get, header, payload.size()))
+        return peer.condemn(UCS_ERR_IO_ERROR, "it sent data outside a get");
+    if (const Status status = get->data().unpack(payload);
+        status != UCS_OK || get->data().remaining() == 0)
+        peer.finish(get->request(), status);
+}
+
+uct::Slice place_for(Peer& peer, const wire::Got& header, std::size_t size) noexcept {
+    const auto* get = peer.find<Access>(header.receive);
+    return get != nullptr && is_next_for(*get, header, size) ? get->data().next(size)
+                                                             : uct::Slice{};
+}
+
+void on_placed(Peer& peer, const wire::Got& header, std::size_t size) noexcept {
+    Request& request = peer.find<Access>(header.receive)->request();
+    request.data.skip(size);
+    if (request.data.remaining() == 0)
+        peer.finish(request, UCS_OK);
+}
+
+void on_fetched(Peer& peer, const wire::Fetched& header) noexcept {
+    const auto* atomic = peer.find<Access>(header.receive);
+    if (atomic == nullptr)
+        return;
+    if (!atomic->what().is_atomic())
+        return peer.condemn(UCS_ERR_IO_ERROR, "it answered an atomic that was never sent");
+    Cursor& result = atomic->data();
+    peer.finish(atomic->request(),
+                result.unpack(ucs::bytes_of(header.value).first(result.remaining())));
+}
+
+void on_refused(Peer& peer, const wire::Refused& header) noexcept {
+    const auto* access = peer.find<Access>(header.receive);
+    if (access == nullptr)
+        return;
+    WEFT_LOG(error,
+             "{} refused a get or an atomic: it has unmapped that memory, or the key is another "
+             "worker's",
+             peer.describe());
+    peer.finish(access->request(), UCS_ERR_INVALID_ADDR);
+}
+
+} // namespace weft::ucp::rma

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "ucp/core/fragments.hpp"
+#include "ucp/proto/rma/access.hpp"
+
+namespace weft::ucp::rma {
+
+/// A put, a get or an atomic that goes as messages, which the target's progress serves; see
+/// target.hpp. It works on every transport, and the other paths fall back to it.
+class ByMessages final : public Access {
+public:
+    explicit ByMessages(const Description& what, bool unordered = false) noexcept
+        : Access(what, unordered) {}
+
+    bool advance() noexcept override;
+
+private:
+    bool put() noexcept;
+    Fragment put_strided() noexcept;
+    bool ask() noexcept;
+    bool send_question() noexcept;
+
+    bool started_ = false; ///< It has reached the head of its queue.
+};
+
+// The target's answers.
+
+void on_got(Peer& peer, const wire::Got& header, ucs::Bytes payload) noexcept;
+uct::Slice place_for(Peer& peer, const wire::Got& header, std::size_t size) noexcept;
+void on_placed(Peer& peer, const wire::Got& header, std::size_t size) noexcept;
+void on_fetched(Peer& peer, const wire::Fetched& header) noexcept;
+void on_refused(Peer& peer, const wire::Refused& header) noexcept;
+
+} // namespace weft::ucp::rma

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "ucp/proto/rma/access.hpp"
+
+/// Fences. Messages keep their order anyway, so a fence behind messages alone costs nothing until a
+/// direct access follows. Otherwise it is a request in the peer's queue of messages, which holds
+/// back all that is behind it.
+namespace weft::ucp::rma {
+
+/// Makes this thread's stores to mapped memory visible before whatever it does next.
+inline void drain_stores() noexcept {
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+}
+
+/// Whether a fence would have nothing to order.
+inline bool is_idle(const Peer& peer) noexcept {
+    return state_of(peer).accesses == 0 && state_of(peer).is_settled();
+}
+
+/// Orders the one-sided operations with a peer so far before everything that follows.
+void fence(Peer& peer) noexcept;
+
+/// For an operation that could overtake messages: queues the fence that follows those, if any.
+void resolve_fence(Peer& peer) noexcept;
+
+/// Fences if a write to these addresses could overtake a get of them; see
+/// `quirks::writes_wait_for_gets`.
+void order_behind_gets(Peer& peer, std::uint64_t address, Reach reach) noexcept;
+
+/// Asks the peer to confirm all the messages so far, unless it has been asked already.
+void ask_for_confirmation(Peer& peer) noexcept;
+
+} // namespace weft::ucp::rma

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "ucp/core/endpoint.hpp"
+#include "ucp/proto/rma/fence.hpp"
+
+/// Flushes. None waits for a match. They need an answer from the peer only if one-sided operations
+/// went to it as messages.
+namespace weft::ucp::rma {
+
+/// Whether a flush of this peer would have nothing to wait for or to report.
+inline bool is_flushed(const Peer& peer) noexcept {
+    return !peer.queues.scheduled() && peer.requests().empty() && state_of(peer).is_settled() &&
+           !peer.channels_unflushed && (!peer.is_stand_in() || peer.status() != UCS_OK);
+}
+
+/// Both end when everything before them is complete at the target, and report the first error of
+/// a one-sided operation that had no request to report it through.
+ucs_status_ptr_t flush(Endpoint& endpoint, const Reporting& reporting) noexcept;
+ucs_status_ptr_t flush(WorkerCore& worker, const Reporting& reporting) noexcept;
+
+/// For an endpoint that has just been closed. It only delivers: a peer that has stopped
+/// progressing can't confirm, and one that is gone has nothing left to flush.
+ucs_status_ptr_t flush_for_close(Peer& peer, const Reporting& reporting) noexcept;
+
+/// Fences every peer that may have something unfinished.
+void fence(WorkerCore& worker) noexcept;
+
+void on_confirmed(Peer& peer, const wire::Confirmed& header) noexcept;
+
+} // namespace weft::ucp::rma

@@ -1,0 +1,25 @@
+#include "ucp/proto/rma/state.hpp"
+
+#include "ucp/core/worker_core.hpp"
+#include "ucp/proto/rma/by_device.hpp"
+
+namespace weft::ucp::rma {
+
+void PeerState::on_failed(Peer& peer) noexcept {
+    if (!is_settled())
+        peer.worker().state<WorkerState>().unreported_loss = peer.status();
+}
+
+// What the device has done by now is not lost with the channel.
+void PeerState::on_channel_lost(Peer& peer, uct::Channel& /*channel*/) noexcept {
+    settle_device(peer);
+}
+
+void PeerState::take_over(Peer& stand_in) noexcept {
+    const PeerState& other = state_of(stand_in);
+    accesses += other.accesses;
+    gets += other.gets;
+    barriers += other.barriers;
+}
+
+} // namespace weft::ucp::rma

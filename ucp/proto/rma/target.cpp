@@ -1,0 +1,220 @@
+#include "ucp/proto/rma/target.hpp"
+
+#include "ucp/core/worker_core.hpp"
+#include "ucp/datatype/staging.hpp"
+#include "ucp/datatype/strided.hpp"
+#include "ucp/proto/rma/rma.hpp"
+#include "ucs/log.hpp"
+
+namespace weft::ucp::rma {
+
+namespace {
+
+/// What an access names.
+struct Found {
+    std::byte* address = nullptr; ///< null if it may not be touched
+    uct::Location location;
+
+    explicit operator bool() const noexcept { return address != nullptr; }
+    std::byte* on_host() const noexcept {
+        return location.accelerator == nullptr ? address : nullptr;
+    }
+};
+
+Found find(const Peer& peer, RegionId region, std::uint64_t address, Reach reach,
+           std::uint32_t access) noexcept {
+    const std::optional<Extent> extent = peer.worker().context().memory().regions().find(region);
+    if (!extent || !extent->allows(address - reach.before, reach.length, access))
+        return {};
+    auto* memory = reinterpret_cast<std::byte*>(address);
+    if (!extent->is_on_accelerator())
+        return {memory};
+    const uct::Location location =
+        uct::find_memory_driver()->locate(memory).value_or(uct::Location{});
+    return location.accelerator != nullptr ? Found{memory, location} : Found{};
+}
+
+/// Nothing if it is none, and the peer is then condemned.
+std::optional<Layout> decode_layout(Peer& peer, ucs::Bytes payload, std::uint64_t size) noexcept {
+    const std::optional<Layout> layout =
+        size <= payload.size() ? Layout::decode(payload.first(size)) : std::nullopt;
+    if (layout && layout->size() != 0)
+        return layout;
+    peer.condemn(UCS_ERR_IO_ERROR, "it sent a strided layout that makes no sense");
+    return std::nullopt;
+}
+
+/// The origin hears through its request if it has one that waits, or else at its next flush.
+void refuse(Peer& peer, ucs::SlotId receive) noexcept {
+    if (receive != ucs::SlotId::none)
+        peer.send_control(wire::Refused{receive});
+    else
+        state_of(peer).refusal = UCS_ERR_INVALID_ADDR;
+}
+
+/// The data that a get has asked for.
+class GetReply final : public Operation {
+public:
+    static constexpr RequestKind kind = RequestKind::access_reply;
+
+    GetReply(RegionId region, ucs::SlotId receive) noexcept : region_(region), receive_(receive) {}
+
+    bool advance() noexcept override {
+        // The owner may unmap the memory between two fragments.
+        const Fragment fragment =
+            peer().worker().context().memory().regions().find(region_)
+                ? send_fragment(request(), wire::Got{receive_, data().offset()})
+                : Fragment::empty;
+        if (fragment == Fragment::no_room)
+            return false;
+        if (fragment == Fragment::empty)
+            refuse(peer(), receive_);
+        if (fragment == Fragment::empty || data().remaining() == 0)
+            finish(UCS_OK);
+        return true;
+    }
+
+private:
+    RegionId region_;
+    ucs::SlotId receive_;
+};
+
+void confirm(Peer& peer, std::uint64_t count) noexcept {
+    peer.send_control(wire::Confirmed{count, std::exchange(state_of(peer).refusal, UCS_OK)});
+}
+
+/// A confirmation that waits behind the data of earlier gets.
+class Confirmation final : public Operation {
+public:
+    static constexpr RequestKind kind = RequestKind::access_reply;
+
+    explicit Confirmation(std::uint64_t count) noexcept : count_(count) {}
+
+    bool advance() noexcept override {
+        confirm(peer(), count_);
+        finish(UCS_OK);
+        return true;
+    }
+
+private:
+    std::uint64_t count_;
+};
+
+/// Queues a request of our own that answers a peer in good order.
+template <class Reply, class... Args>
+Request& queue_reply(Peer& peer, Args... args) {
+    Request* request = peer.worker().internal_requests.create_internal({});
+    if (request == nullptr)
+        throw std::bad_alloc();
+    assert(peer.status() == UCS_OK);
+    peer.attach(*request);
+    request->stake = Stake::best_effort;
+    request->start<Reply>(args...);
+    peer.queues.push_reply(*request);
+    return *request;
+}
+
+void reply_with(Peer& peer, const Found& source, ucp_datatype_t datatype, std::size_t count,
+                RegionId region, ucs::SlotId receive) {
+    if (!source)
+        return refuse(peer, receive);
+    Request& reply = queue_reply<GetReply>(peer, region, receive);
+    if (reply.data.open({source.address, count, datatype, source.location.type},
+                        Cursor::Use::pack) != UCS_OK) {
+        refuse(peer, receive);
+        peer.finish(reply, UCS_OK);
+    }
+}
+
+} // namespace
+
+void on_put(Peer& peer, const wire::Put& header, ucs::Bytes payload) noexcept {
+    const Found target =
+        find(peer, header.region, header.address, {0, payload.size()}, remote_write);
+    if (target.on_host() != nullptr)
+        ucs::copy(target.address, payload.data(), payload.size());
+    else if (!target ||
+             Staging::write(*target.location.accelerator, target.address, payload) != UCS_OK)
+        refuse(peer, ucs::SlotId::none);
+}
+
+void on_put_strided(Peer& peer, const wire::PutStrided& header, ucs::Bytes payload) noexcept {
+    const std::optional<Layout> layout = decode_layout(peer, payload, header.layout_size);
+    if (!layout)
+        return;
+    const ucs::Bytes bytes = payload.subspan(header.layout_size);
+    if (header.offset > layout->size() || bytes.size() > layout->size() - header.offset)
+        return peer.condemn(UCS_ERR_IO_ERROR, "it sent data outside a strided put");
+    const Found target = find(peer, header.region, header.address,
+                              {layout->before(), layout->reach()}, remote_write);
+    if (!target)
+        return refuse(peer, ucs::SlotId::none);
+    if (target.location.accelerator == nullptr)
+        return layout->unpack(target.address, header.offset, bytes);
+    Staging staging(*target.location.accelerator, {target.address, 0, layout->size()}, layout);
+    staging.unpack(nullptr, header.offset, bytes);
+    if (staging.finish(nullptr) != UCS_OK)
+        refuse(peer, ucs::SlotId::none);
+}
+
+uct::Slice place_for(Peer& peer, const wire::Put& header, std::size_t size) noexcept {
+    std::byte* target =
+        find(peer, header.region, header.address, {0, size}, remote_write).on_host();
+    return target != nullptr ? uct::Slice{{target, 0, size}, 0, size} : uct::Slice{};
+}
+
+void on_atomic(Peer& peer, const wire::Atomic& header) noexcept {
+    const bool fetches = header.receive != ucs::SlotId::none;
+    Memory& memory = peer.worker().context().memory();
+    const std::optional<Extent> extent = memory.regions().find(header.region);
+    std::optional<std::uint64_t> before;
+    if (extent && header.op.fits(header.address) &&
+        extent->allows(header.address, header.op.size, access_for_atomic(fetches)))
+        before = extent->is_on_accelerator() ? Memory::apply_staged(header.op, header.address)
+                 : extent->needs_device_for(header.op.size)
+                     ? memory.apply_by_device(header.region, header.op, header.address)
+                     : header.op.apply(reinterpret_cast<void*>(header.address));
+    if (!before)
+        refuse(peer, header.receive);
+    else if (fetches)
+        peer.send_control(wire::Fetched{header.receive, *before});
+}
+
+void on_share(Peer& peer, const wire::Share& header) noexcept {
+    const bool put = header.is_put != 0;
+    std::byte* memory = find(peer, header.region, header.address, {0, header.length},
+                             put ? remote_write : remote_read)
+                            .on_host();
+    if (memory == nullptr || !peer.lane.plan().assist || peer.is_guarded() ||
+        !peer.lane.paths.has_one_channel())
+        return;
+    if (uct::RemoteAccess* access = peer.lane.channel().remote_access())
+        access->assistance()->assist_transfer(put ? uct::Direction::read : uct::Direction::write,
+                                              {memory, 0, header.length}, header.buffer);
+}
+
+void on_get(Peer& peer, const wire::Get& header) {
+    reply_with(peer, find(peer, header.region, header.address, {0, header.length}, remote_read),
+               ucp_dt_make_contig(1), header.length, header.region, header.receive);
+}
+
+void on_get_strided(Peer& peer, const wire::GetStrided& header, ucs::Bytes payload) {
+    const std::optional<Layout> layout = decode_layout(peer, payload, payload.size());
+    if (!layout)
+        return;
+    const auto release = [](Packer* packer) { packer->release(); };
+    const std::unique_ptr<Packer, decltype(release)> type(new StridedType(*layout), release);
+    reply_with(
+        peer,
+        find(peer, header.region, header.address, {layout->before(), layout->reach()}, remote_read),
+        type->handle(UCP_DATATYPE_STRIDED), 1, header.region, header.receive);
+}
+
+void on_confirm(Peer& peer, const wire::Confirm& header) {
+    if (peer.queues.has_replies())
+        queue_reply<Confirmation>(peer, header.count);
+    else
+        confirm(peer, header.count);
+}
+
+} // namespace weft::ucp::rma
