@@ -42,11 +42,11 @@ void drop_all_packets() {
 void sleep_until_failure(const Rank& rank) {
     pollfd entry{-1, POLLIN, 0};
     expect_ok(ucp_worker_get_efd(rank.worker, &entry.fd));
-    const Clock::time_point deadline = Clock::now() + patience;
+    const Clock::time_point deadline = Clock::now() + time_limit;
     while (rank.step() || rank.endpoint.errors().empty()) {
         expect(Clock::now() < deadline, "the failure to be told");
         if (rank.endpoint.errors().empty() && ucp_worker_arm(rank.worker) == UCS_OK)
-            ::poll(&entry, 1, static_cast<int>(patience / 1ms));
+            ::poll(&entry, 1, static_cast<int>(time_limit / 1ms));
     }
     expect(Clock::now() < deadline, "to be woken");
 }

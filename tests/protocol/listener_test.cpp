@@ -9,6 +9,8 @@
 
 #include <future>
 
+#include <weft/runtime.h>
+
 using namespace weft::test;
 
 namespace {
@@ -366,6 +368,19 @@ TEST_CASE("A client that runs as another user takes TCP") {
     const Endpoint server(service.server, accepting(service.listener.next(service)));
     CHECK(service.finish(receive(service.server, {}, 1)) == UCS_OK);
     CHECK(lane_of(server) == (differs ? "tcp" : "shm"));
+}
+
+TEST_CASE("A client of a server that its process has revoked gets an error") {
+    Service service;
+    const Worker neighbour(service.context);
+    const Endpoint direct(neighbour, service.server.address());
+    REQUIRE(weft_ep_revoke(direct) == UCS_OK);
+
+    const Endpoint client(service.client, calling(service.address));
+    const Operation sending = send(client, {}, 1);
+    const Endpoint server(service.server, accepting(service.listener.next(service)));
+    CHECK(service.error_of(client) == UCS_ERR_REJECTED);
+    CHECK(service.finish(sending) == UCS_ERR_REJECTED);
 }
 
 TEST_CASE("Strangers at a listener are dropped, learn nothing, and keep no client out") {

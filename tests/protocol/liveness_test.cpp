@@ -92,7 +92,7 @@ ucs_status_t status_after_death(const Settings& settings, ucp_err_handling_mode_
         const bool is_heir = ::fork() == 0;
         if (is_heir)
             parent.tell();
-        ::alarm(2 * patience.count());
+        ::alarm(2 * time_limit.count());
         // The heir ends when the test closes its side channel.
         while (!is_heir || !parent.has_news())
             ::poll(nullptr, 0, 50);

@@ -131,7 +131,7 @@ TEST_CASE("ucp_worker_wait_mem returns without a write, makes no progress, and l
     CHECK_FALSE(receiving.done());
 
     std::thread writer([&] { word = 7; });
-    const auto deadline = std::chrono::steady_clock::now() + patience;
+    const auto deadline = std::chrono::steady_clock::now() + time_limit;
     while (word == 0 && std::chrono::steady_clock::now() < deadline)
         ucp_worker_wait_mem(link.receiver, &word);
     const std::uint64_t seen = word;

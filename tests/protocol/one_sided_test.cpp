@@ -301,6 +301,22 @@ TEST_CASE("A write doesn't overtake an earlier get of the same bytes") {
     }
 }
 
+TEST_CASE("A put doesn't overtake a get that waits behind a fence") {
+    FOR_EACH_PATH;
+    const Exposure job(path);
+    const Buffer old = Buffer::pattern(MiB, 1);
+    const Buffer got = Buffer::blank(MiB);
+    std::uint64_t zero = 0;
+    REQUIRE(job.finish_and_flush(job.remote.put(old)) == UCS_OK);
+    Operations all;
+    all.push_back(job.remote.atomic(UCP_ATOMIC_OP_ADD, 1, 8, nullptr, 2 * MiB));
+    REQUIRE(ucp_worker_fence(job.rank.worker) == UCS_OK);
+    all.push_back(job.remote.get(got));
+    all.push_back(job.remote.put({&zero, 8}, MiB - 8));
+    REQUIRE(job.rank.finish(all) == UCS_OK);
+    CHECK(got.holds(1));
+}
+
 TEST_CASE("A put beside an earlier get doesn't wait for the target") {
     Exposure job(message_path);
     std::uint64_t got = 0;

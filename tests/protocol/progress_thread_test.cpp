@@ -34,7 +34,7 @@ std::size_t progress_threads() {
 
 /// Never calls progress.
 void spin_until(const std::function<bool()>& condition) {
-    const auto deadline = std::chrono::steady_clock::now() + patience;
+    const auto deadline = std::chrono::steady_clock::now() + time_limit;
     while (!condition())
         expect(std::chrono::steady_clock::now() < deadline, "a spin to end");
 }

@@ -162,7 +162,7 @@ TEST_CASE("Each thread has a worker of its own in one context") {
         const Driver driver{&worker};
         addresses[thread].set_value(worker.address());
         std::future<Address> next = addresses[(thread + 1) % threads].get_future();
-        expect(next.wait_for(patience) == std::future_status::ready, "the next thread's address");
+        expect(next.wait_for(time_limit) == std::future_status::ready, "the next thread's address");
         const Endpoint endpoint(worker, next.get());
 
         for (std::size_t round = 0; round < 40; ++round) {

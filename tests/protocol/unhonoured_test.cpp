@@ -141,7 +141,7 @@ TEST_CASE("A message wakes a worker that asked for other events only") {
     link.until([&] { return ucp_worker_arm(link.receiver) == UCS_OK; });
     CHECK(::poll(&entry, 1, 0) == 0);
     const Operation sending = send(link.endpoint, {}, 1);
-    CHECK(::poll(&entry, 1, static_cast<int>(1000 * patience.count())) == 1);
+    CHECK(::poll(&entry, 1, static_cast<int>(1000 * time_limit.count())) == 1);
 }
 
 TEST_CASE("Without the wake-up feature, nothing is reported to event_fd") {

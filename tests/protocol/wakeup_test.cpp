@@ -30,7 +30,7 @@ bool readable(int fd, std::chrono::milliseconds timeout = {}) {
 
 /// A packet may be lost and repeated.
 std::chrono::seconds time_to_arrive(const Variant& variant) {
-    return variant.is_network() ? patience : std::chrono::seconds(0);
+    return variant.is_network() ? time_limit : std::chrono::seconds(0);
 }
 
 /// Does what an event loop does before it sleeps.
@@ -42,11 +42,11 @@ void arm(const Worker& worker) {
 /// Sleeps whenever there is nothing to do. Throws if a wake-up is lost.
 void sleep_until(const Worker& worker, const std::function<bool()>& condition) {
     const int fd = descriptor_of(worker);
-    const auto deadline = std::chrono::steady_clock::now() + patience;
+    const auto deadline = std::chrono::steady_clock::now() + time_limit;
     while (!condition()) {
         expect(std::chrono::steady_clock::now() < deadline, "the event loop to end");
         if (ucp_worker_progress(worker) == 0 && !condition() && ucp_worker_arm(worker) == UCS_OK)
-            expect(readable(fd, patience), "a wake-up");
+            expect(readable(fd, time_limit), "a wake-up");
     }
 }
 
@@ -72,7 +72,7 @@ TEST_CASE("An armed descriptor is quiet until a message comes") {
 
         const Operation sending = send(link.endpoint, out, 1);
         Driver{&link.sender}.settle();
-        CHECK(readable(fd, patience));
+        CHECK(readable(fd, time_limit));
         CHECK(link.finish(receive(link.receiver, in, 1)) == UCS_OK);
         CHECK(link.finish(sending) == UCS_OK);
     }
@@ -152,7 +152,7 @@ TEST_CASE("An armed, idle worker stays quiet and uses under 1% of a core, until 
     // The emulated machine takes tens of times as long over each probe.
     CHECK(std::clock() - before < CLOCKS_PER_SEC / (variant.is_rdma() ? 20 : 100));
     peer.kill();
-    CHECK(readable(fd, patience));
+    CHECK(readable(fd, time_limit));
     sleep_until(rank.worker, [&] { return !rank.endpoint.errors().empty(); });
 }
 
@@ -255,7 +255,7 @@ TEST_CASE("Whatever another thread posts, and leaves unfinished, the sleeper fin
                                         : what == "get"   ? memory.get(buffer)
                                                           : memory.put(buffer);
                              }).get();
-    REQUIRE((posted.done() || readable(descriptor_of(rank.worker), patience)));
+    REQUIRE((posted.done() || readable(descriptor_of(rank.worker), time_limit)));
     CHECK(sleep_on(rank.worker, posted) == UCS_OK);
 }
 
@@ -273,7 +273,7 @@ TEST_CASE("An edge-triggered client and server in the caller's epoll sets lose n
                 if (ucp_worker_progress(worker) == 0 && !condition() &&
                     ucp_worker_arm(worker) == UCS_OK)
                     expect(TEMP_FAILURE_RETRY(
-                               ::epoll_wait(set, &event, 1, 1000 * patience.count())) == 1,
+                               ::epoll_wait(set, &event, 1, 1000 * time_limit.count())) == 1,
                            "a wake-up");
         };
         Listener listener(worker);

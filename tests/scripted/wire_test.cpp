@@ -105,6 +105,14 @@ TEST_CASE("a message that breaks the protocol fails that peer, with the reason")
     CHECK(passes_message(cluster, cluster.connect(2, 0), 0));
 }
 
+TEST_CASE("an address that names no worker is refused") {
+    Cluster cluster({}, 2);
+    ucp::Address address = ucp::Worker::from(cluster.worker(1)).address(false);
+    address.worker = 0;
+    CHECK_THROWS_WITH(ucp::Worker::from(cluster.worker(0)).peers.open(address, {}),
+                      "the address names no worker; it is damaged");
+}
+
 TEST_CASE("a length alone makes the receiver allocate little") {
     Cluster cluster({}, 2);
     REQUIRE(passes_message(cluster, cluster.connect(1, 0), 0));

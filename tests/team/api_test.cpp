@@ -522,7 +522,7 @@ TEST_CASE("The completion thread serves peers and fills the queue while the prog
     weft_completion_t completion{};
     CHECK(weft_team_next_completion(team, 0.001, &completion) == UCS_ERR_TIMED_OUT);
     REQUIRE(weft_team_receive(team, WEFT_ANY_MEMBER, text.data(), 8, nullptr, &queued) == UCS_OK);
-    const auto deadline = std::chrono::steady_clock::now() + patience;
+    const auto deadline = std::chrono::steady_clock::now() + time_limit;
     while (std::atomic_ref(region[0]) == 0 && std::chrono::steady_clock::now() < deadline)
         std::this_thread::yield();
     CHECK(region[0] == 1);
@@ -583,7 +583,7 @@ TEST_CASE("A blocking put with a signal needs nothing more from its sender") {
             return expect_ok(weft_team_wait_signal(team, 1, region.data(), 1));
         expect_ok(weft_team_put_signal(team, 0, &region[1], large.data(), large.size(),
                                        region.data(), WEFT_SIGNAL_SET, 1, nullptr));
-        std::this_thread::sleep_for(patience);
+        std::this_thread::sleep_for(time_limit);
     };
     Company company(2, all, {.transport = "tcp", .domain = "lo"});
     all(*company.team);

@@ -121,6 +121,8 @@ private:
     void join() {
         set_deadline(ucs::now() + join_check_interval);
         Peer& server = worker().peers.reach(Address::unpack(ucs::Bytes(address_)));
+        if (server.status() != UCS_OK)
+            throw ucs::Error(server.status(), "this process has revoked its worker");
         server.take_over(*peer_, reply_.endpoint);
         // Ahead of the endpoint's operations, which go only in the next round of progress.
         server.send_control(wire::Join{reply_.ticket, ordinal_});

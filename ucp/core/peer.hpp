@@ -104,6 +104,9 @@ public:
     /// The attached requests, oldest first.
     const ucs::List<Attachment, OfPeer>& requests() const noexcept { return requests_; }
 
+    /// Moves one to the end of that list.
+    void make_newest(Request& request) noexcept { requests_.push_back(request.attachment); }
+
     /// Ends what was posted on an endpoint, and so empties the list.
     void end_requests(ucs::List<Attachment, OfEndpoint>& doomed, Status status) noexcept;
     void end_all_requests(Status status) noexcept;

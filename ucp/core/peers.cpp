@@ -23,6 +23,8 @@ Peer& Peers::add_peer(std::uint64_t worker_id) {
 
 Peer& Peers::reach(const Address& address) {
     check_open();
+    if (address.worker == Peer::no_id)
+        throw ucs::Error(UCS_ERR_INVALID_ADDR, "the address names no worker; it is damaged");
     const Ports& ports = worker_.ports;
     std::vector<uct::Refusal> refused;
     const auto directions = [&] {
@@ -162,8 +164,11 @@ Endpoint& Peers::add_endpoint(Peer& peer, Pairing pairing, EndpointOptions optio
 }
 
 Peer& Peers::identify(uct::Channel& channel, std::uint64_t worker_id) {
-    if (channel.user != nullptr)
-        return *static_cast<Peer*>(channel.user);
+    assert(worker_id != Peer::no_id);
+    if (auto* owner = static_cast<Peer*>(channel.user)) {
+        refuse_if_banned(*owner);
+        return *owner;
+    }
     const auto known = by_worker_id_.find(worker_id);
     const bool is_new = known == by_worker_id_.end();
     Peer& peer = is_new ? add_peer(worker_id) : *known->second;
@@ -178,7 +183,6 @@ Peer& Peers::identify(uct::Channel& channel, std::uint64_t worker_id) {
         }
         throw;
     }
-    refuse_if_banned(peer);
     refuse_if_banned(peer);
     return peer;
 }

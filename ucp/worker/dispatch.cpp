@@ -55,7 +55,8 @@ bool starts_message(Kind kind) noexcept {
 
 void check_and_handle(WorkerCore& worker, uct::Channel& from, const uct::Message& message) {
     const auto kind = static_cast<Kind>(message.kind);
-    if (const auto hello = ucs::read_as<wire::Hello>(message.header); hello && kind == Kind::hello)
+    if (const auto hello = ucs::read_as<wire::Hello>(message.header);
+        hello && kind == Kind::hello && hello->worker != Peer::no_id)
         worker.peers.identify(from, hello->worker).lane.on_hello(from);
     if (from.user == nullptr)
         return;

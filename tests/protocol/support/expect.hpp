@@ -23,7 +23,7 @@ inline constexpr std::size_t MiB = 1024 * KiB;
 inline constexpr std::size_t GiB = 1024 * MiB;
 
 /// The longest that any wait lasts. It only turns a hang into a failure.
-inline const std::chrono::seconds patience{rdma_under_test().empty() ? 30 : 240};
+inline const std::chrono::seconds time_limit{rdma_under_test().empty() ? 30 : 240};
 
 /// An assertion for fixtures, threads and child processes, where Catch's can't be used.
 inline void expect(bool condition, std::string_view what, const char* file = __builtin_FILE(),

@@ -15,7 +15,7 @@ bool Driver::step() const {
 }
 
 void Driver::until(const std::function<bool()>& condition, const char* file, int line) const {
-    const auto deadline = std::chrono::steady_clock::now() + patience;
+    const auto deadline = std::chrono::steady_clock::now() + time_limit;
     for (unsigned idle_steps = 0; !condition();) {
         expect(std::chrono::steady_clock::now() < deadline, "this wait to end", file, line);
         if (!step() && ++idle_steps % 256 == 0)
@@ -24,7 +24,7 @@ void Driver::until(const std::function<bool()>& condition, const char* file, int
 }
 
 void Driver::settle() const {
-    const auto deadline = std::chrono::steady_clock::now() + patience;
+    const auto deadline = std::chrono::steady_clock::now() + time_limit;
     auto now = std::chrono::steady_clock::now();
     auto last_event = now;
     for (int idle_steps = 0; idle_steps < 200 || now - last_event < quiet_time; ++idle_steps) {

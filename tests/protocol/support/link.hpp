@@ -15,7 +15,7 @@ public:
 
     /// One progress call on each worker. Returns whether anything happened.
     bool step() const;
-    /// Throws when patience runs out.
+    /// Throws when the time limit passes.
     void until(const std::function<bool()>& condition, const char* file = __builtin_FILE(),
                int line = __builtin_LINE()) const;
     /// Goes on until nothing has happened for many steps, to show that something does not happen.

@@ -48,7 +48,7 @@ void SideChannel::tell(std::string_view text) const {
 }
 
 std::string SideChannel::hear() const {
-    expect(readable(fd_, patience), "word from the peer");
+    expect(readable(fd_, time_limit), "word from the peer");
     std::string packet(64 * KiB, '\0');
     const ssize_t length = ::recv(fd_, packet.data(), packet.size(), 0);
     expect(length > 0, "word from the peer before it ended");
@@ -72,7 +72,7 @@ Child::Child(const std::function<void(const SideChannel&)>& body) {
         return;
 
     die_with(parent);
-    ::alarm(2 * patience.count());
+    ::alarm(2 * time_limit.count());
     for (const int number : {SIGABRT, SIGFPE, SIGILL, SIGINT, SIGSEGV, SIGTERM})
         std::signal(number, SIG_DFL); // Catch would report a crash here as the parent's.
     try {

@@ -17,7 +17,7 @@ public:
     SideChannel& operator=(const SideChannel&) = delete;
 
     void tell(std::string_view text = {}) const;
-    /// Throws if the other process has gone or patience runs out.
+    /// Throws if the other process has gone or the time limit passes.
     std::string hear() const;
     /// Whether hear() would end at once.
     bool has_news() const;

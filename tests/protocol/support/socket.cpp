@@ -75,7 +75,7 @@ Loopback Socket::address() const {
 }
 
 Socket Socket::accept() const {
-    expect(await_input(fd_, patience), "a caller");
+    expect(await_input(fd_, time_limit), "a caller");
     return Socket(::accept4(fd_, nullptr, nullptr, SOCK_CLOEXEC));
 }
 
@@ -90,7 +90,7 @@ void Socket::write(std::string_view bytes) const {
 std::string Socket::read(std::size_t size) const {
     std::string bytes;
     for (char part[256]; bytes.size() < size;) {
-        expect(await_input(fd_, patience), "bytes, or the end of the connection");
+        expect(await_input(fd_, time_limit), "bytes, or the end of the connection");
         const ssize_t count = ::recv(fd_, part, std::min(sizeof part, size - bytes.size()), 0);
         if (count <= 0)
             break;

@@ -26,7 +26,7 @@ private:
     sockaddr_storage storage_{};
 };
 
-/// A plain TCP socket on loopback, which plays a stranger. Every wait throws when patience runs
+/// A plain TCP socket on loopback, which plays a stranger. Every wait throws when its time runs
 /// out.
 class Socket {
 public:

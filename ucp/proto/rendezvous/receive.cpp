@@ -142,7 +142,8 @@ private:
     bool do_without(uct::Channel& channel) noexcept override {
         if (!uses(channel))
             return true;
-        if (stage_ == Stage::reading)
+        // One that has been abandoned may still have reads posted.
+        if (stage_ == Stage::reading || stage_ == Stage::abandoned)
             return false;
         forget_source();
         if (stage_ == Stage::pushed)

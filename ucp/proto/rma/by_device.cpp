@@ -139,7 +139,7 @@ bool start_on_device(Request& request, const Description& what, const RemoteKey&
     else if (!grant_for(request, what, key))
         return false;
     request.start<ByDevice>(what, &key);
-    resolve_fence(peer);
+    resolve_fence(request);
     peer.queues.push_message(request);
     return true;
 }

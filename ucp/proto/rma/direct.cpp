@@ -172,7 +172,7 @@ bool start_direct(Request& request, const Description& what, const RemoteKey& ke
     if (!is_mapped(peer, key, what) && !can_copy(request, what, key))
         return false;
     auto& direct = request.start<Direct>(what);
-    resolve_fence(peer);
+    resolve_fence(request);
     if (is_unfenced(peer))
         direct.start(key);
     else

@@ -79,9 +79,13 @@ void fence(Peer& peer) noexcept {
         state.fenced = true;
 }
 
-void resolve_fence(Peer& peer) noexcept {
-    if (state_of(peer).fenced)
-        queue_fence(peer);
+void resolve_fence(Request& request) noexcept {
+    Peer& peer = *request.peer;
+    if (!state_of(peer).fenced)
+        return;
+    queue_fence(peer);
+    // Otherwise the search for a get would take this request to be ahead of the fence.
+    peer.make_newest(request);
 }
 
 void order_behind_gets(Peer& peer, std::uint64_t address, Reach reach) noexcept {

@@ -20,8 +20,9 @@ inline bool is_idle(const Peer& peer) noexcept {
 /// Orders the one-sided operations with a peer so far before everything that follows.
 void fence(Peer& peer) noexcept;
 
-/// For an operation that could overtake messages: queues the fence that follows those, if any.
-void resolve_fence(Peer& peer) noexcept;
+/// For an attached request that could overtake messages: queues the fence that follows those, if
+/// any, ahead of it.
+void resolve_fence(Request& request) noexcept;
 
 /// Fences if a write to these addresses could overtake a get of them; see
 /// `quirks::writes_wait_for_gets`.
