@@ -28,12 +28,14 @@ Head head_for(Frame::Form form, uct::Kind kind, ucs::Bytes header,
 } // namespace
 
 TcpChannel::TcpChannel(TcpPort& port, PortId remote, std::uint64_t remote_megabits,
-                       const std::optional<PortAddress>& address) noexcept
-    : port_(port), writer_(port.flusher), remote_(remote), address_(address),
+                       const std::optional<PortAddress>& address)
+    : port_(port), writer_(port.flusher), remote_(remote),
       attributes_(port.device.attributes_with(remote_megabits)) {
     capabilities_ = {.connection = this, .transmit_queue = this, .gather = this};
-    if (address_)
-        name_ = port.device.best_route_to(*address_).to;
+    if (!address)
+        return;
+    address_.assign(address->packed().begin(), address->packed().end());
+    name_ = port.device.best_route_to(*address).to;
 }
 
 TcpChannel::~TcpChannel() {
@@ -49,7 +51,7 @@ TcpChannel::~TcpChannel() {
 }
 
 std::string TcpChannel::describe_peer() const {
-    return "the worker at " + (address_ ? name_ : name_.with_port(0)).to_string();
+    return "the worker at " + (address_.empty() ? name_.with_port(0) : name_).to_string();
 }
 
 void TcpChannel::set_state(State next) noexcept {
@@ -73,7 +75,7 @@ void TcpChannel::take_outcome(Connector::Outcome& outcome) noexcept {
         return;
     }
     socket_ = std::move(outcome.socket);
-    if (!address_)
+    if (address_.empty())
         name_ = ucs::net::SocketAddress::peer_of(socket_.get());
     port_.add_connection(*this);
     watch_socket();
@@ -182,8 +184,8 @@ bool TcpChannel::has_sent(std::uint64_t position) noexcept {
 }
 
 [[gnu::noinline]] bool TcpChannel::has_early_room(std::size_t size) noexcept {
-    return state_ == State::connecting && address_ && early_.size() + size <= most_early_bytes &&
-           reserve_early(size);
+    return state_ == State::connecting && !address_.empty() &&
+           early_.size() + size <= most_early_bytes && reserve_early(size);
 }
 
 bool TcpChannel::reserve_early(std::size_t size) noexcept {
@@ -198,7 +200,7 @@ bool TcpChannel::reserve_early(std::size_t size) noexcept {
 
 void TcpChannel::connect(ucs::Bytes early) noexcept {
     try {
-        if (!port_.connector.connect(*address_, early, guarded_))
+        if (!port_.connector.connect(*PortAddress::unpack(address_), early, guarded_))
             port_.take_connections();
     } catch (const std::bad_alloc&) {
         end_after(ENOMEM);
@@ -275,7 +277,7 @@ void TcpChannel::write_whole(uct::Kind kind, ucs::Bytes header, ucs::Bytes paylo
         early_.insert(early_.end(), part.begin(), part.end());
     early_.resize(ucs::align_up(early_.size(), Frame::word));
     writer_.give_up_expecting();
-    if (state_ == State::connecting && address_)
+    if (state_ == State::connecting && !address_.empty())
         connect(early_);
 }
 

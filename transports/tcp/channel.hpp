@@ -22,7 +22,7 @@ class TcpChannel final : public uct::Channel,
 public:
     /// There is no address if the other side has connected to us.
     TcpChannel(TcpPort& port, PortId remote, std::uint64_t remote_megabits,
-               const std::optional<PortAddress>& address) noexcept;
+               const std::optional<PortAddress>& address);
     ~TcpChannel();
 
     PortId remote() const noexcept { return remote_; }
@@ -106,7 +106,7 @@ private:
 
     std::vector<std::byte> early_; ///< the frames that were committed while connecting
     PortId remote_;
-    std::optional<PortAddress> address_;
+    std::vector<std::byte> address_; ///< packed, which is far smaller; empty if the peer connected
     ucs::net::SocketAddress name_;
     uct::Attributes attributes_;
     uct::Status failure_ = UCS_OK;

@@ -24,7 +24,7 @@ public:
 } // namespace
 
 Peer::Peer(WorkerCore& worker, std::uint64_t id, std::string description,
-           const ProtocolStates<PeerProtocol>& protocols)
+           const PeerStates& protocols)
     : worker_(worker), id_(id), protocols_(protocols), lane(*this), name_(std::move(description)) {}
 
 void Peer::guard() noexcept {

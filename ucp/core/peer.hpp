@@ -164,7 +164,7 @@ public:
 protected:
     /// It has no lane yet. Throws `std::bad_alloc`.
     Peer(WorkerCore& worker, std::uint64_t id, std::string description,
-         const ProtocolStates<PeerProtocol>& protocols);
+         const PeerStates& protocols);
     ~Peer() = default;
 
 private:
@@ -185,7 +185,7 @@ private:
     Health health_ = Health::alive;
     bool loss_explained_ = false; ///< The log has a line about its failure.
     std::uint32_t next_ordinal_ = 0;
-    ProtocolStates<PeerProtocol> protocols_;
+    PeerStates protocols_;
 
 public:
     ReceiveCredit receive_credit;

@@ -15,12 +15,12 @@ class Peer;
 enum class ProtocolId : std::uint8_t { eager, rendezvous, stream, rma, am, tag, connect };
 
 /// Where each protocol's state is, for one peer or one worker. It owns none of it.
-template <class Base>
+template <class Base, ProtocolId highest>
 class ProtocolStates {
 public:
     template <class... States>
     explicit ProtocolStates(States&... states) noexcept {
-        ((states_[static_cast<std::size_t>(States::id)] = &states), ...);
+        ((std::get<static_cast<std::size_t>(States::id)>(states_) = &states), ...);
     }
 
     template <class State>
@@ -38,7 +38,7 @@ public:
     }
 
 private:
-    std::array<Base*, static_cast<std::size_t>(ProtocolId::connect) + 1> states_{};
+    std::array<Base*, static_cast<std::size_t>(highest) + 1> states_{};
 };
 
 /// A protocol's state for one peer. The peer tells it of the events in its life through this
@@ -66,5 +66,8 @@ public:
 protected:
     ~PeerProtocol() = default;
 };
+
+using PeerStates = ProtocolStates<PeerProtocol, ProtocolId::am>;
+using WorkerStates = ProtocolStates<void, ProtocolId::connect>;
 
 } // namespace weft::ucp

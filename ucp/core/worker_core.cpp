@@ -22,7 +22,7 @@ bool exceeds_cpus(std::size_t processes) noexcept {
 } // namespace
 
 WorkerCore::WorkerCore(Context& context, WorkerOptions options, uct::Receiver& receiver,
-                       const ProtocolStates<void>& protocols)
+                       const WorkerStates& protocols)
     : lock_(options.thread_mode == UCS_THREAD_MODE_MULTI, context.wants_progress_thread()),
       context_(context), protocols_(protocols),
       crowded_by_estimate_(exceeds_cpus(context.options().processes_on_host)),

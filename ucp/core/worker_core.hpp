@@ -113,7 +113,7 @@ public:
 protected:
     /// The ports deliver to `receiver`, which need not be constructed yet. Throws `ucs::Error`.
     WorkerCore(Context& context, WorkerOptions options, uct::Receiver& receiver,
-               const ProtocolStates<void>& protocols);
+               const WorkerStates& protocols);
     ~WorkerCore() = default;
 
     Reentry reentry_;
@@ -124,7 +124,7 @@ protected:
 
 private:
     Context& context_;
-    ProtocolStates<void> protocols_;
+    WorkerStates protocols_;
     bool crowded_by_estimate_;
     WorkerOptions options_;
     std::optional<Wakeup> wakeup_;

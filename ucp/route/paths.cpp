@@ -49,18 +49,15 @@ void Paths::guard() noexcept {
 }
 
 void Paths::follow(Directions directions) {
-    const std::size_t count = directions.routes.size();
-    search_ =
-        std::make_unique<Search>(Search{std::move(directions), std::vector<uct::Channel*>(count)});
+    search_ = std::make_unique<Search>(Search{std::move(directions)});
     if (paths_.empty())
         try_next_route();
 }
 
 bool Paths::try_next_route(double max_latency) noexcept {
     try {
-        for (std::size_t i = 0; i < search_->channels.size(); ++i)
-            if (search_->channels[i] == nullptr &&
-                search_->directions.routes[i].latency <= max_latency && try_route(i))
+        for (Route& route : search_->directions.routes)
+            if (route.channel == nullptr && route.latency <= max_latency && try_route(route))
                 return true;
     } catch (const std::bad_alloc&) {
         // There is no other route, then.
@@ -68,8 +65,7 @@ bool Paths::try_next_route(double max_latency) noexcept {
     return false;
 }
 
-bool Paths::try_route(std::size_t index) {
-    const Route& route = search_->directions.routes[index];
+bool Paths::try_route(Route& route) {
     if (route.way == Route::Way::none)
         return false;
     try {
@@ -77,18 +73,17 @@ bool Paths::try_route(std::size_t index) {
             search_->directions.address.ports[route.remote].bytes);
         if (channel.user != nullptr && channel.user != owner_)
             throw ucs::Error(UCS_ERR_UNREACHABLE, "that port is another worker's");
-        search_->channels[index] = add(channel).channel;
+        route.channel = add(channel).channel;
         return true;
     } catch (const ucs::Error& error) {
-        give_up_route(index, error.what());
+        give_up_route(route, error.what());
         return false;
     }
 }
 
-void Paths::give_up_route(std::size_t index, std::string_view reason) {
-    Route& route = search_->directions.routes[index];
+void Paths::give_up_route(Route& route, std::string_view reason) {
     route.way = Route::Way::none;
-    search_->channels[index] = nullptr;
+    route.channel = nullptr;
     search_->rails_open = false;
     const std::string label = local_.ports.attributes(route.local).label();
     WEFT_LOG(diag, "{} does not reach worker {}: {}", label,
@@ -141,16 +136,15 @@ void Paths::remove(uct::Channel& channel, ucs::Status status) noexcept {
     std::erase_if(paths_, [&](const Path& path) { return path.channel == &channel; });
     if (!search_)
         return;
-    const auto route = std::ranges::find(search_->channels, &channel);
-    if (route == search_->channels.end())
+    const auto route = std::ranges::find(search_->directions.routes, &channel, &Route::channel);
+    if (route == search_->directions.routes.end())
         return;
-    *route = nullptr;
+    route->channel = nullptr;
     if (!uct::is_connecting(channel) || closed_)
         return;
     try {
         const std::string_view reason = channel.capabilities().connection->failure_reason();
-        give_up_route(route - search_->channels.begin(),
-                      reason.empty() ? ucs_status_string(status) : reason);
+        give_up_route(*route, reason.empty() ? ucs_status_string(status) : reason);
     } catch (const std::bad_alloc&) {
         // Only the explanation is lost.
     }
@@ -180,16 +174,16 @@ bool Paths::hang_up() noexcept {
 }
 
 std::optional<std::size_t> Paths::find_lane_route() {
-    const std::vector<uct::Channel*>& channels = search_->channels;
-    if (const auto known = std::ranges::find(channels, lane_); known != channels.end())
-        return known - channels.begin();
+    std::vector<Route>& routes = search_->directions.routes;
+    if (const auto known = std::ranges::find(routes, lane_, &Route::channel); known != routes.end())
+        return known - routes.begin();
     // The peer made the lane. Of the routes from its device, it is the one that connects to it.
     const std::string device = lane_->attributes().label();
-    for (std::size_t i = 0; i < channels.size(); ++i) {
-        const Route& route = search_->directions.routes[i];
+    for (std::size_t i = 0; i < routes.size(); ++i) {
+        Route& route = routes[i];
         if (route.way > Route::Way::last_resort &&
-            local_.ports.attributes(route.local).label() == device && try_route(i) &&
-            channels[i] == lane_)
+            local_.ports.attributes(route.local).label() == device && try_route(route) &&
+            route.channel == lane_)
             return i;
     }
     return std::nullopt;
@@ -204,7 +198,7 @@ void Paths::open_rails() noexcept {
             if (const std::optional<std::size_t> lane = find_lane_route())
                 for (const std::size_t rail :
                      choose_rails(search_->directions.routes, *lane, limit))
-                    try_route(rail);
+                    try_route(search_->directions.routes[rail]);
     } catch (const std::bad_alloc&) {
         // The lane carries it all.
     }

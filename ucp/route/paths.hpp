@@ -111,7 +111,6 @@ public:
 private:
     struct Search {
         Directions directions;
-        std::vector<uct::Channel*> channels; ///< parallel to the routes; null unless tried
         std::vector<uct::Refusal> failures;
         ucs::Time began = ucs::never;
         ucs::Time next_attempt = ucs::never;
@@ -122,9 +121,9 @@ private:
 
     bool greet(Path& path) const noexcept;
     bool try_next_route(double max_latency = any_latency) noexcept;
-    bool try_route(std::size_t index);
+    bool try_route(Route& route);
     std::optional<std::size_t> find_lane_route();
-    void give_up_route(std::size_t index, std::string_view reason);
+    void give_up_route(Route& route, std::string_view reason);
 
     uct::Channel* lane_;
     const LocalEnd& local_;

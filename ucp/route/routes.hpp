@@ -19,6 +19,7 @@ struct Route {
     std::uint16_t local;              ///< the index of our port
     std::uint16_t remote;             ///< ... and of the port in the peer's address
     std::string_view transport;
+    uct::Channel* channel = nullptr; ///< while it is being tried, or in use
 };
 
 /// Puts the best route for messages first. Two workers that are equally near their devices get the

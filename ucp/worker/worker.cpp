@@ -41,7 +41,7 @@ class PeerWithProtocols final : public Peer {
 public:
     PeerWithProtocols(WorkerCore& worker, std::uint64_t id, std::string description)
         : Peer(worker, id, std::move(description),
-               ProtocolStates<PeerProtocol>(eager_, rendezvous_, stream_, rma_, am_)) {}
+               PeerStates(eager_, rendezvous_, stream_, rma_, am_)) {}
 
 private:
     eager::PeerState eager_;
@@ -54,9 +54,8 @@ private:
 } // namespace
 
 Worker::Worker(Context& context, WorkerOptions options)
-    : WorkerCore(
-          context, std::move(options), *this,
-          ProtocolStates<void>(tags, offers, active_messages, streams, one_sided, connections)),
+    : WorkerCore(context, std::move(options), *this,
+                 WorkerStates(tags, offers, active_messages, streams, one_sided, connections)),
       always_fully_(lock_.is_mutex() || ucs::profile::enabled()), quota_(context.settings().quota) {
     context.look_for_memory_driver();
     am::set_up(*this);
