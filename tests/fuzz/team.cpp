@@ -106,15 +106,15 @@ void take_controls(Input& input) {
                                     .address = victim_address.get()};
     ucp_ep_h endpoint = nullptr;
     team::check(ucp_ep_create(rogue.worker(), &to_victim, &endpoint));
+    // An endpoint's first message can't be forced to complete at once. The victim ignores this one.
+    team::free_request(ucp_am_send_nbx(endpoint, 0, nullptr, 0, nullptr, 0, nullptr));
 
     const std::array<std::uint64_t, 5> likely{0, rogue_id, victim_id,
                                               victim.collectives.group(nullptr, 0)->id, 4096};
     const auto send_control = [&](const team::ControlHeader& header, ucs::Bytes payload) {
-        const ucp_request_param_t eager{.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
-                                        .flags = UCP_AM_SEND_FLAG_EAGER};
-        ucs_status_ptr_t posted = ucp_am_send_nbx(endpoint, 0, &header, sizeof header,
-                                                  payload.data(), payload.size(), &eager);
-        insist(posted == nullptr, "room for a note");
+        const ucp_request_param_t at_once{.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL};
+        return ucp_am_send_nbx(endpoint, 0, &header, sizeof header, payload.data(), payload.size(),
+                               &at_once) == nullptr;
     };
     for (int i = 0; i < 20 && !input.empty(); ++i)
         send_control({input.word(likely), input.word(likely), input.word(likely), input.below(4),
@@ -123,8 +123,9 @@ void take_controls(Input& input) {
                       -static_cast<std::int32_t>(input.below(3))},
                      make_payload(input, likely, address));
     // This ends whatever waits for it.
-    send_control(
-        {.sender = rogue_id, .subject = victim_id, .kind = team::ControlHeader::Kind::dropped}, {});
+    const team::ControlHeader removal{
+        .sender = rogue_id, .subject = victim_id, .kind = team::ControlHeader::Kind::dropped};
+    insist(send_control(removal, {}), "room for the last message");
 
     void* region = nullptr;
     if (input.ConsumeBool())
