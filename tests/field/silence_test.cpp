@@ -6,12 +6,15 @@
 #include "tests/support/catch.hpp"
 
 #include <linux/filter.h>
+#include <linux/sockios.h>
 #include <netinet/in.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <csignal>
+#include <thread>
 
 using namespace weft::test;
 using namespace std::chrono_literals;
@@ -31,10 +34,16 @@ void drop_all_packets() {
     for (const int fd : open_descriptors()) {
         int protocol = 0;
         socklen_t size = sizeof protocol;
-        if (::getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &size) == 0 &&
-            protocol == IPPROTO_TCP)
-            expect(::setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof program) == 0,
-                   "a filter");
+        if (::getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &size) != 0 ||
+            protocol != IPPROTO_TCP)
+            continue;
+        // The filter drops only what comes in. Unacknowledged bytes would be sent again and again,
+        // and the host would not be silent.
+        for (int unacknowledged = 0;
+             ::ioctl(fd, SIOCOUTQ, &unacknowledged) == 0 && unacknowledged != 0;)
+            std::this_thread::sleep_for(1ms);
+        expect(::setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof program) == 0,
+               "a filter");
     }
 }
 
