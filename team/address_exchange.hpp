@@ -54,6 +54,7 @@ public:
     enum class Progress { waiting, needs_key, done, hung_up };
 
     /// Goes as far as it can without waiting. Throws `ucs::Error` if one side refuses the other.
+    /// It may be called again only after `waiting` or `needs_key`.
     Progress step(ucs::net::Handshake& handshake);
 
     /// For a caller that is done.

@@ -53,18 +53,22 @@ void shake_hands(Input& input) {
         wire.emplace_back(pair[1]);
         ends.back().set_key(key_of(secrets[is_guest]));
     }
+    using Progress = team::AddressExchange::Progress;
+    std::array progress{Progress::waiting, Progress::waiting};
     for (int turn = 0; turn < 8; ++turn) {
         const int side = turn % 2;
         try {
-            if (ends[side].step(handshakes[side]) == team::AddressExchange::Progress::done &&
-                side == 0) {
-                const std::vector<std::byte> got = ends[0].guest_address();
-                insist(secrets[0].empty() || (secrets[0] == secrets[1] && got == address),
-                       "a secret to keep forgeries out");
-                return;
-            }
+            if (progress[side] == Progress::waiting)
+                progress[side] = ends[side].step(handshakes[side]);
         } catch (const ucs::Error&) {
-            // A refusal is still passed on.
+            // The refusal is still passed on to the other side.
+            progress[side] = Progress::hung_up;
+        }
+        if (progress[0] == Progress::done) {
+            const std::vector<std::byte> got = ends[0].guest_address();
+            insist(secrets[0].empty() || (secrets[0] == secrets[1] && got == address),
+                   "a secret to keep forgeries out");
+            return;
         }
         std::vector<std::byte> bytes(8192);
         bytes.resize(std::max<ssize_t>(::recv(wire[side].get(), bytes.data(), bytes.size(), 0), 0));
@@ -145,6 +149,9 @@ void take_controls(Input& input) {
 
 void set_up() {
     insist_on_isolation();
+    // Each team configures the log afresh, from the environment.
+    ::setenv("WEFT_LOG_FILE", "/dev/null", 1);
+    ::setenv("WEFT_LOG_LEVEL", "diag", 1);
 }
 
 void fuzz(Input& input) {
