@@ -16,16 +16,17 @@ struct Contribution {
     PackedKey notices_key;
 };
 
-/// Unpacks a member's keys. If that member can't write a notice of our removal, this one gets no
-/// direct access to its memory.
+/// Unpacks a member's keys. If that member could not stop this one's direct access to its memory,
+/// by a notice of our removal or by hanging up, this one gets none.
 Region::Holder open_keys(Member& member, const Contribution& part, bool can_be_notified) {
     ucp_rkey_h key = nullptr;
     if (!member.notices) {
         check(ucp_ep_rkey_unpack(member.endpoint, part.notices_key.data(), &key));
         member.notices = {OwnedKey(key), part.notices_address};
     }
-    const bool indirect =
-        !can_be_notified && (weft_ep_query_flags(member.endpoint) & WEFT_EP_SHARED_MEMORY) != 0;
+    const unsigned flags = weft_ep_query_flags(member.endpoint);
+    const bool indirect = (flags & WEFT_EP_IRREVOCABLE) != 0 ||
+                          (!can_be_notified && (flags & WEFT_EP_SHARED_MEMORY) != 0);
     check(indirect ? weft_ep_rkey_unpack_indirect(member.endpoint, part.key.data(), &key)
                    : ucp_ep_rkey_unpack(member.endpoint, part.key.data(), &key));
     void* mapped = nullptr;

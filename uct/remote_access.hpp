@@ -40,7 +40,8 @@ public:
     /// Lets a device use registered memory. Single copy needs none, and ignores it.
     struct Grant {
         std::uint32_t token;
-        bool atomics; ///< This device is the one that does the region's atomics.
+        bool atomics;     ///< This device is the one that does the region's atomics.
+        ucs::Bytes key{}; ///< what `open` was given, for a device that needs more than the token
     };
 
     /// False if buffers can't be read, or once single copy is known to be refused.

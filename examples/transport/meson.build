@@ -1,4 +1,4 @@
-unix_transport = shared_module('unix', 'unix.c',
+unix_transport = shared_module('unix', 'unix.c', 'unix_memory.c',
   name_prefix: '',
   include_directories: public_includes,
   gnu_symbol_visibility: 'hidden',

@@ -1,15 +1,18 @@
 /*
  * A sample transport, over Unix sockets. Build it apart from Weft, and select it by name:
  *
- *     cc -shared -fPIC $(pkg-config --cflags weft) unix.c -o unix.so
+ *     cc -shared -fPIC $(pkg-config --cflags weft) unix.c unix_memory.c -o unix.so
  *     WEFT_TRANSPORT_PATH=$PWD WEFT_TLS=unix,self weft_run mpirun -n 2 ./app
  *
  * A port listens on a random abstract name. A channel has a socket for each direction, so calls
  * that cross need no arbitration, and each socket's first message is the address of its caller.
+ * Remote memory, which a module may do without, is in unix_memory.c.
  */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
+
+#include "unix_memory.h"
 
 #include <weft/transport.h>
 
@@ -34,6 +37,7 @@ typedef struct channel {
     struct channel* next;
     uint64_t peer; /* zero for a caller that has yet to say who it is */
     int out, in;   /* -1 without one */
+    pid_t process; /* zero if it is in a PID namespace that this one can't see */
 } channel_t;
 
 struct weft_port {
@@ -41,6 +45,7 @@ struct weft_port {
     int listener;
     int events; /* an epoll set of all sockets, so it is readable while there is work */
     channel_t* channels;
+    unix_copies_t copies;
     char outgoing[MAX_MESSAGE];
     char incoming[MAX_MESSAGE];
 };
@@ -55,11 +60,16 @@ static struct sockaddr_un name_of(uint64_t address) {
     return name;
 }
 
+/* The kernel translates the ids to this process's namespaces. */
+static struct ucred peer_of(int fd) {
+    struct ucred peer = {.pid = 0, .uid = (uid_t)-1};
+    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    return peer;
+}
+
 /* An abstract name has no permissions. */
 static bool is_same_user(int fd) {
-    struct ucred peer;
-    socklen_t size = sizeof peer;
-    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
+    return peer_of(fd).uid == geteuid();
 }
 
 static bool watch(weft_port_t* port, int fd, uint32_t events) {
@@ -83,7 +93,8 @@ static void drop_socket(weft_port_t* port, int fd) {
 static channel_t* add_channel(weft_port_t* port, uint64_t peer, int out, int in) {
     channel_t* channel = malloc(sizeof *channel);
     if (channel != NULL) {
-        *channel = (channel_t){{NULL}, port, port->channels, peer, out, in};
+        const pid_t process = peer_of(out >= 0 ? out : in).pid;
+        *channel = (channel_t){{NULL}, port, port->channels, peer, out, in, process};
         port->channels = channel;
     }
     return channel;
@@ -231,14 +242,14 @@ static unsigned deliver(channel_t* channel, const weft_receiver_t* receiver, boo
 }
 
 static int unix_arm(weft_port_t* port) {
-    return state_of(port->events, POLLIN) == 0;
+    return port->copies.first == NULL && state_of(port->events, POLLIN) == 0;
 }
 
 static unsigned unix_progress(weft_port_t* port, const weft_receiver_t* receiver) {
-    if (unix_arm(port))
-        return 0;
+    unsigned events = unix_progress_copies(&port->copies, receiver);
+    if (state_of(port->events, POLLIN) == 0)
+        return events;
     meet_callers(port);
-    unsigned events = 0;
     for (channel_t *channel = port->channels, *next; channel != NULL; channel = next) {
         next = channel->next;
         if (channel->peer == 0)
@@ -267,6 +278,15 @@ static int unix_event_fd(weft_port_t* port) {
     return port->events;
 }
 
+static ucs_status_t unix_transfer(weft_channel_t* base, weft_transfer_t* transfer) {
+    channel_t* channel = (channel_t*)base;
+    return unix_start_copy(&channel->port->copies, channel->process, transfer);
+}
+
+static void unix_cancel(weft_channel_t* base, weft_transfer_t* transfer) {
+    unix_cancel_copy(&((channel_t*)base)->port->copies, transfer);
+}
+
 const weft_transport_t* weft_transport_load(const char** reason) {
     (void)reason;
     static const weft_transport_t transport = {
@@ -284,6 +304,11 @@ const weft_transport_t* weft_transport_load(const char** reason) {
         .progress = unix_progress,
         .event_fd = unix_event_fd,
         .arm = unix_arm,
+        .read_from = 65536,
+        .register_memory = unix_register_memory,
+        .deregister_memory = unix_deregister_memory,
+        .transfer = unix_transfer,
+        .cancel = unix_cancel,
     };
     return &transport;
 }

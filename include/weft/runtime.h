@@ -51,7 +51,9 @@ enum weft_ep_flags {
     /** A transport still has a connection to the peer. That may outlast a revocation. */
     WEFT_EP_CONNECTED = UCS_BIT(2),
     /** A flush would have something to wait for, or an operation's error to report. */
-    WEFT_EP_UNFLUSHED = UCS_BIT(3)
+    WEFT_EP_UNFLUSHED = UCS_BIT(3),
+    /** In place of WEFT_EP_RDMA: they go by a module's remote memory, which no revocation stops. */
+    WEFT_EP_IRREVOCABLE = UCS_BIT(4)
 };
 
 /** The bits of enum weft_ep_flags that hold now. */

@@ -4,7 +4,7 @@
  *
  * A port is one worker's presence on the transport. A channel joins two ports, or a port to itself,
  * both ways, reliably and in order. One thread uses a port and its channels at a time. No call may
- * wait for a peer, and each `reason` is a text for people that lasts until the next call.
+ * wait for a peer's program, and each `reason` is a text for people that lasts until the next call.
  */
 #ifndef WEFT_WEFT_TRANSPORT_H
 #define WEFT_WEFT_TRANSPORT_H
@@ -12,11 +12,12 @@
 #include <ucs/type/status.h>
 
 #include <stddef.h>
+#include <stdint.h>
 
 BEGIN_C_DECLS
 
-/** Later versions only add members at the ends of structs, and Weft goes on loading this one. */
-#define WEFT_TRANSPORT_VERSION 1
+/** Each version only adds members at the ends of structs, and Weft goes on loading earlier ones. */
+#define WEFT_TRANSPORT_VERSION 2
 
 #define WEFT_TRANSPORT_LEAST_MAX_MESSAGE 512
 #define WEFT_TRANSPORT_MAX_ADDRESS 256
@@ -29,9 +30,28 @@ typedef struct weft_channel {
     void* owner; /**< Weft's. */
 } weft_channel_t;
 
+/** What a peer may do to registered memory. */
+enum { WEFT_REMOTE_READ = 1, WEFT_REMOTE_WRITE = 2 };
+
+/** Names registered memory, for its owner and for peers. Only the module looks inside. */
+typedef struct weft_memory_key {
+    uint64_t words[2];
+} weft_memory_key_t;
+
+/** One read or write of a peer's registered memory. Weft keeps it in place until it has ended. */
+typedef struct weft_transfer {
+    unsigned access;  /**< WEFT_REMOTE_READ fills `local`; WEFT_REMOTE_WRITE only reads it. */
+    void* local;      /**< Host memory, which need not be registered. */
+    uint64_t address; /**< Of the first remote byte, as the peer's own pointer to it. */
+    size_t length;    /**< At least one, and with no upper limit. */
+    weft_memory_key_t key;
+    void* handle; /**< The module's. */
+} weft_transfer_t;
+
 /**
- * What progress delivers to. Either call may connect, reserve and commit. If it returns zero, Weft
- * has not taken the event: offer it again in a later progress, before any other of that channel.
+ * What progress delivers to. `on_message` and `on_failure` may connect, reserve, commit and make
+ * the calls of remote memory. If one returns zero, Weft has not taken the event: offer it again in
+ * a later progress, before any other message or failure of that channel.
  */
 typedef struct weft_receiver {
     void* context;
@@ -44,6 +64,12 @@ typedef struct weft_receiver {
      * free the channel. The status is UCS_ERR_CONNECTION_RESET, unless the module knows better.
      */
     int (*on_failure)(void* context, weft_channel_t* channel, ucs_status_t status);
+
+    /**
+     * Version 2. Ends a transfer that gave UCS_INPROGRESS, with a status as `transfer` describes.
+     * It calls nothing of the module's, and Weft always takes it.
+     */
+    void (*on_completion)(void* context, weft_transfer_t* transfer, ucs_status_t status);
 } weft_receiver_t;
 
 typedef struct weft_transport {
@@ -87,6 +113,52 @@ typedef struct weft_transport {
      */
     int (*event_fd)(weft_port_t* port);
     int (*arm)(weft_port_t* port);
+
+    /*
+     * Version 2: remote memory, for large messages, puts and gets. Set all five members, or none.
+     */
+
+    /** From this many bytes, the receiver reads a message from the sender's buffer. */
+    size_t read_from;
+
+    /**
+     * Opens host memory to the peers of every port of this process, for the `access` bits given.
+     * The range is not empty, has any alignment, and may overlap others. Weft registers each large
+     * message too, for reading. After an error, the bytes go as messages. Several threads may call
+     * this and `deregister_memory`, at any time.
+     */
+    ucs_status_t (*register_memory)(void* base, size_t length, unsigned access,
+                                    weft_memory_key_t* key);
+
+    /**
+     * Called once for each registration; the memory may then be reused. A transfer that begins
+     * later is refused, even if the range has been registered again. A read that is under way
+     * fails, or gives only bytes from before this call.
+     */
+    void (*deregister_memory)(const weft_memory_key_t* key);
+
+    /**
+     * Reads or writes the memory of the channel's peer, which need not call progress. Transfers
+     * have no order among themselves or with messages. The result is one of:
+     *
+     * - UCS_OK: the bytes are in place at their destination, where every later access sees them.
+     * - UCS_INPROGRESS: progress will call `on_completion`, with UCS_OK or an error. By then the
+     *   module has finished with `local`.
+     * - UCS_ERR_NO_RESOURCE, only from this call: nothing has happened, and there is no room now.
+     * - UCS_ERR_INVALID_ADDR: refused, as the key is deregistered, is not that process's, or does
+     *   not cover the range and the access. If that was so at the start, no byte has changed. The
+     *   channel and its other transfers go on.
+     * - Another error. If this call returns it, Weft sends the bytes as messages, so report here
+     *   that a peer's memory is out of reach. In a completion, it fails a put or a get.
+     */
+    ucs_status_t (*transfer)(weft_channel_t* channel, weft_transfer_t* transfer);
+
+    /**
+     * Ends a transfer that is in progress, with no completion. On return nothing touches `local`,
+     * so this may wait for the device. Weft cancels what is left on a channel before it takes the
+     * channel's failure or closes the port.
+     */
+    void (*cancel)(weft_channel_t* channel, weft_transfer_t* transfer);
 } weft_transport_t;
 
 /**

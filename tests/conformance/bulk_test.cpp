@@ -2,6 +2,7 @@
 
 #include "tests/conformance/station.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/module.hpp"
 
 #include <algorithm>
 
@@ -43,7 +44,12 @@ struct Memory {
 
 /// It reads without progress, and only from one piece.
 bool has_device(const Link& link) {
-    return link.forward().attributes().needs_handshake();
+    return link.forward().attributes().copier == uct::Copier::device;
+}
+
+/// It reads only into one piece, too.
+bool is_module() {
+    return !module_under_test().empty();
 }
 
 bool is_libfabric(const Link& link) {
@@ -55,8 +61,9 @@ struct Copy {
     Copy(const Link& link, std::size_t size, bool scattered_source = false,
          bool scattered_target = false)
         : source(pattern(size, size), scattered_source && !has_device(link), 1),
-          target(Data(size), scattered_target, 2), owner(*link.forward().remote_access()),
-          reader(*link.backward().remote_access()), window(owner.expose(source.region()).value()) {}
+          target(Data(size), scattered_target && !is_module(), 2),
+          owner(*link.forward().remote_access()), reader(*link.backward().remote_access()),
+          window(owner.expose(source.region()).value()) {}
 
     uct::Status read(Sharing sharing, std::size_t offset = 0) {
         return sharing == Sharing::assisted
@@ -261,6 +268,47 @@ TEST_CASE("a device's window opens its own bytes, and not their neighbours on th
             uct::posted);
     REQUIRE(ends(link.b(), copy.waiter));
     CHECK(copy.waiter.status == UCS_ERR_CANCELED);
+}
+
+TEST_CASE("a device uses registered memory as far as its rights go, and while it is registered") {
+    FOR_EACH_SUBJECT;
+    const Link link(subject);
+    // Other devices may give the error of a put later, and libfabric's need not check.
+    if (!is_module() || !has_bulk(link))
+        return;
+    Data memory(5000);
+    auto both = link.domain().register_memory(memory, {});
+    const auto read_only = link.domain().register_memory(memory, {.write = false});
+    REQUIRE((both && read_only));
+    const Data key(both->key().begin(), both->key().end());
+    uct::RemoteAccess& access = *link.forward().remote_access();
+    const auto transfer = [&](uct::Direction direction, Data& local, ucs::Bytes with) {
+        Waiter waiter;
+        Waiter flushed;
+        const uct::Status status =
+            access.transfer(direction, {local.data(), 0, local.size()},
+                            ucs::address_of(memory.data()), access.open(with).value(), waiter);
+        if (status != uct::posted)
+            return status;
+        REQUIRE(link.forward().flush(flushed) == uct::posted);
+        REQUIRE(ends(link.a(), flushed));
+        REQUIRE(waiter.calls == 1);
+        return waiter.status;
+    };
+    Data written = pattern(5000, 1);
+    Data other = pattern(5000, 2);
+    Data longer = pattern(5001, 3);
+    Data got(5000);
+    CHECK(transfer(uct::Direction::write, written, key) == UCS_OK);
+    CHECK(transfer(uct::Direction::write, other, read_only->key()) == UCS_ERR_INVALID_ADDR);
+    CHECK(transfer(uct::Direction::write, longer, key) == UCS_ERR_INVALID_ADDR);
+    both.reset();
+    both = link.domain().register_memory(memory, {});
+    CHECK(transfer(uct::Direction::write, other, key) == UCS_ERR_INVALID_ADDR);
+    CHECK(transfer(uct::Direction::read, got, key) == UCS_ERR_INVALID_ADDR);
+    CHECK(is_zero(got));
+    CHECK(transfer(uct::Direction::read, got, read_only->key()) == UCS_OK);
+    CHECK((got == written && memory == written));
 }
 
 TEST_CASE("single copy turns busy when its pool is at its limit") {

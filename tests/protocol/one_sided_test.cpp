@@ -4,6 +4,7 @@
 #include "tests/protocol/support/process.hpp"
 #include "tests/protocol/support/region.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/module.hpp"
 
 #include <atomic>
 #include <cstring>
@@ -33,6 +34,8 @@ Path rdma_path(const char* name, const Settings& more) {
 
 /// Those on which the target needn't call progress.
 std::vector<Path> paths_to_busy_target() {
+    if (const Settings module = module_under_test(); !module.empty())
+        return {{"a module", Owner::caller, module}};
     if (rdma_under_test().empty())
         return {mapped_path, copy_path, thread_path, tcp_thread_path};
     std::vector paths{rdma_path("the progress thread", {})};
@@ -44,7 +47,10 @@ std::vector<Path> paths_to_busy_target() {
 
 std::vector<Path> all_paths() {
     std::vector paths = paths_to_busy_target();
-    if (rdma_under_test().empty())
+    if (const Settings module = module_under_test(); !module.empty())
+        paths.push_back({"a module without the progress thread", Owner::caller,
+                         Variant{{}, module}.with({{"PROGRESS_THREAD", "n"}}).settings});
+    else if (rdma_under_test().empty())
         paths.insert(paths.end(), {message_path, tcp_path});
     else
         paths.push_back(rdma_path("messages for atomics", {{"PROGRESS_THREAD", "n"}}));

@@ -1,5 +1,7 @@
 #include "transports/module/domain.hpp"
 
+#include "transports/module/remote_memory.hpp"
+
 #include <unordered_map>
 
 namespace weft::module {
@@ -34,8 +36,9 @@ void check(ucs::Status status, const char* reason) {
 class ModuleChannel final : public uct::Channel {
 public:
     ModuleChannel(const weft_transport_t& calls, const uct::Attributes& attributes,
-                  weft_channel_t& handle) noexcept
-        : calls_(calls), attributes_(attributes), handle_(handle) {}
+                  weft_channel_t& handle, Completions& completions) noexcept
+        : calls_(calls), attributes_(attributes), handle_(handle),
+          transfers_(calls, handle, completions) {}
 
     const uct::Attributes& attributes() const noexcept override { return attributes_; }
 
@@ -58,12 +61,19 @@ public:
         calls_.commit(&handle_, sizeof prefix + header_size + payload_size);
     }
 
-    uct::Status flush(uct::Completion& /*completion*/) noexcept override { return uct::done; }
+    uct::Status flush(uct::Completion& completion) noexcept override {
+        return transfers_.flush(completion);
+    }
+
+    uct::RemoteAccess* remote_access() noexcept override {
+        return transfers_.usable() ? &transfers_ : nullptr;
+    }
 
 private:
     const weft_transport_t& calls_;
     const uct::Attributes& attributes_;
     weft_channel_t& handle_;
+    Transfers transfers_;
     std::byte* room_ = nullptr; ///< reserved
 };
 
@@ -93,14 +103,18 @@ public:
         return channel_of(*handle);
     }
 
-    unsigned progress() noexcept override { return poll({*this, receiver_, true}); }
+    unsigned progress() noexcept override {
+        const unsigned events = poll({*this, receiver_, true});
+        return events + completions_.notify();
+    }
+
     unsigned deliver(uct::Receiver& receiver) noexcept override {
         return poll({*this, receiver, false});
     }
 
     int event_fd() const noexcept override { return wakeup_ ? calls_.event_fd(port_.get()) : -1; }
     uct::Status arm() noexcept override {
-        return calls_.arm(port_.get()) != 0 ? uct::done : uct::busy;
+        return completions_.empty() && calls_.arm(port_.get()) != 0 ? uct::done : uct::busy;
     }
 
 private:
@@ -111,7 +125,7 @@ private:
     };
 
     unsigned poll(Delivery delivery) noexcept {
-        const weft_receiver_t events{&delivery, on_message, on_failure};
+        const weft_receiver_t events{&delivery, on_message, on_failure, on_completion};
         return calls_.progress(port_.get(), &events);
     }
 
@@ -132,15 +146,24 @@ private:
             return 1;
         if (!failures_too)
             return 0;
+        // A transfer that has ended is not lost with the channel.
+        port.completions_.notify();
         receiver.on_failure(*static_cast<ModuleChannel*>(handle->owner), status);
         port.channels_.erase(handle);
         return 1;
     }
 
+    static void on_completion(void* context, weft_transfer_t* transfer,
+                              ucs_status_t status) noexcept {
+        static_cast<Delivery*>(context)->port.completions_.add(static_cast<Transfer&>(*transfer),
+                                                               status);
+    }
+
     ModuleChannel& channel_of(weft_channel_t& handle) {
         if (handle.owner == nullptr)
             handle.owner =
-                &channels_.try_emplace(&handle, calls_, attributes_, handle).first->second;
+                &channels_.try_emplace(&handle, calls_, attributes_, handle, completions_)
+                     .first->second;
         return *static_cast<ModuleChannel*>(handle.owner);
     }
 
@@ -150,13 +173,14 @@ private:
     bool wakeup_;
     std::vector<std::byte> address_;
     std::unique_ptr<weft_port_t, void (*)(weft_port_t*)> port_;
+    Completions completions_;
     std::unordered_map<weft_channel_t*, ModuleChannel> channels_;
 };
 
 class ModuleDomain final : public uct::Domain {
 public:
     ModuleDomain(std::string name, const weft_transport_t& calls)
-        : calls_(calls), name_(std::move(name)) {
+        : calls_(calls), name_(std::move(name)), bulk_name_(name_ + "_rma") {
         const std::size_t max_payload = calls.max_message - overhead;
         attributes_ = {
             .transport = name_,
@@ -169,6 +193,12 @@ public:
             .max_payload = max_payload,
             .least_fragment = max_payload,
         };
+        if (has_remote_memory(calls)) {
+            attributes_.bulk = bulk_name_;
+            attributes_.copier = uct::Copier::device;
+            attributes_.bulk_from = calls.read_from;
+            attributes_.max_bulk = SIZE_MAX;
+        }
     }
 
     const uct::Attributes& attributes() const noexcept override { return attributes_; }
@@ -178,11 +208,26 @@ public:
         return std::make_unique<ModulePort>(calls_, attributes_, receiver, options.wakeup);
     }
 
+    std::unique_ptr<uct::Registration> register_memory(std::span<std::byte> memory,
+                                                       uct::Rights rights) const override {
+        return has_remote_memory(calls_) ? make_registration(calls_, memory, rights) : nullptr;
+    }
+
 private:
-    const weft_transport_t& calls_;
+    const weft_transport_t calls_;
     std::string name_;
+    std::string bulk_name_;
     uct::Attributes attributes_;
 };
+
+/// A module's struct ends where its version does. The members that it lacks become null.
+weft_transport_t widen(const weft_transport_t* given) noexcept {
+    weft_transport_t calls{};
+    std::memcpy(&calls, given, offsetof(weft_transport_t, read_from));
+    if (calls.version == WEFT_TRANSPORT_VERSION)
+        std::memcpy(&calls, given, sizeof calls);
+    return calls;
+}
 
 /// What is wrong with the calls, or null.
 const char* find_fault(const weft_transport_t& calls) noexcept {
@@ -198,12 +243,19 @@ const char* find_fault(const weft_transport_t& calls) noexcept {
     if (!(calls.latency > 0 && calls.latency <= 1 && calls.bandwidth >= 1 &&
           calls.bandwidth <= 1e15))
         return "its latency is not in seconds, or its bandwidth not in bytes a second";
+    const std::array is_set{calls.read_from != 0, calls.register_memory != nullptr,
+                            calls.deregister_memory != nullptr, calls.transfer != nullptr,
+                            calls.cancel != nullptr};
+    if (std::ranges::find(is_set, !has_remote_memory(calls)) != is_set.end())
+        return "it must set all of read_from, register_memory, deregister_memory, transfer and "
+               "cancel, or none";
     return nullptr;
 }
 
 } // namespace
 
-std::unique_ptr<uct::Domain> make_domain(std::string name, const weft_transport_t& calls) {
+std::unique_ptr<uct::Domain> make_domain(std::string name, const weft_transport_t* given) {
+    const weft_transport_t calls = widen(given);
     if (const char* fault = find_fault(calls))
         throw ucs::Error(UCS_ERR_UNSUPPORTED, "{}; build it against this Weft's weft/transport.h",
                          fault);

@@ -94,7 +94,7 @@ void add_domain(uct::Inventory& inventory, const File& file) {
                                            "build it against weft/transport.h, or remove it"));
         const char* reason = "it can't work on this host";
         if (const weft_transport_t* calls = load(&reason))
-            inventory.domains.push_back(make_domain(file.name, *calls));
+            inventory.domains.push_back(make_domain(file.name, calls));
         else
             inventory.refusals.push_back({file.name, reason});
     } catch (const ucs::Error& error) {

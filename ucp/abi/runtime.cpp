@@ -80,7 +80,8 @@ WEFT_API unsigned weft_ep_query_flags(ucp_ep_h ep) {
     if (peer.lane.plan().lane.maps_memory)
         flags |= WEFT_EP_SHARED_MEMORY;
     if (peer.status() == UCS_OK && peer.lane.channel().attributes().copier == uct::Copier::device)
-        flags |= WEFT_EP_RDMA;
+        flags |= peer.lane.channel().capabilities().connection != nullptr ? WEFT_EP_RDMA
+                                                                          : WEFT_EP_IRREVOCABLE;
     if (!peer.lane.paths.all().empty())
         flags |= WEFT_EP_CONNECTED;
     if (!rma::is_flushed(peer))

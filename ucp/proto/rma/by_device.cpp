@@ -76,8 +76,11 @@ private:
             request().start<ByMessages>(what());
         } else {
             trace(lane.attributes().bulk);
-            uct::TransmitQueue* queue = lane.capabilities().transmit_queue;
-            state_of(peer()).on_device = queue->position();
+            // A fence waits for the queue's position, or else for the completion.
+            if (const uct::TransmitQueue* queue = lane.capabilities().transmit_queue)
+                state_of(peer()).on_device = queue->position();
+            else
+                mark_unordered();
             if (!note_result(lane, status))
                 on_completion(UCS_OK);
             else if (!takes_guesses())

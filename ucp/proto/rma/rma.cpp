@@ -97,7 +97,7 @@ RemoteKey* open_key(Peer& peer, const Key& key) {
         for (const envelope::Part& part : key.parts)
             if (memory.state == nullptr && part.transport == lane.transport)
                 memory = shared->open_key(part.bytes, key.extent.address, key.extent.length);
-    if (memory.state == nullptr && lane.needs_handshake())
+    if (memory.state == nullptr && (lane.needs_handshake() || lane.copier == uct::Copier::device))
         opened->parts = key.parts;
     return opened.release();
 }
