@@ -20,8 +20,8 @@ ucs_status_ptr_t send(ucp_ep_h ep, const Buffer& buffer, ucp_tag_t tag, tag::Mod
 }
 
 [[gnu::noinline]] ucs_status_ptr_t send_nbx(ucp_ep_h ep, const void* buffer, size_t count,
-                                            ucp_tag_t tag, tag::Mode mode,
-                                            const ucp_request_param_t* param) noexcept {
+                                            ucp_tag_t tag, const ucp_request_param_t* param,
+                                            tag::Mode mode) noexcept {
     const abi::Parameters parameters(param);
     return send(ep, parameters.buffer(buffer, count), tag, mode,
                 parameters.reporting(Shape::send_nbx));
@@ -36,21 +36,24 @@ ucs_status_ptr_t send(ucp_ep_h ep, const Buffer& buffer, ucp_tag_t tag, tag::Mod
 }
 
 /// The same with no call at all, so that the caller has no registers to save.
-[[gnu::always_inline]] inline bool sent_in_cell(ucp_ep_h ep, const Buffer& buffer,
+[[gnu::always_inline]] inline bool sent_in_cell(ucp_ep_h ep, const void* buffer, size_t length,
                                                 ucp_tag_t tag) noexcept {
+    if (Endpoint::is_reply_handle(ep))
+        return false;
     Endpoint& endpoint = Endpoint::from(ep);
     const Worker::ShortPath path(endpoint.worker());
-    return path && tag::try_send_in_cell(endpoint, buffer, tag);
+    return path &&
+           tag::try_send_in_cell(endpoint, {static_cast<const std::byte*>(buffer), length}, tag);
 }
 
-[[gnu::noinline]] ucs_status_ptr_t send_standard_nbx(ucp_ep_h ep, const void* buffer, size_t count,
-                                                     ucp_tag_t tag,
-                                                     const ucp_request_param_t* param) noexcept {
-    const abi::Parameters parameters(param);
-    if (parameters.allow_short_send() &&
-        sent_at_once(ep, parameters.host_buffer(buffer, count), tag)) [[likely]]
+/// For contiguous data that found no cell. It takes the length, so the count needs no register.
+[[gnu::noinline]] ucs_status_ptr_t send_bytes_nbx(ucp_ep_h ep, const void* buffer, size_t length,
+                                                  ucp_tag_t tag,
+                                                  const ucp_request_param_t* param) noexcept {
+    if (sent_at_once(ep, {const_cast<void*>(buffer), length}, tag)) [[likely]]
         return nullptr;
-    return send_nbx(ep, buffer, count, tag, tag::Mode::standard, param);
+    return send(ep, abi::legacy_buffer(buffer, length, ucp_dt_make_contig(1)), tag,
+                tag::Mode::standard, abi::Parameters(param).reporting(Shape::send_nbx));
 }
 
 [[gnu::noinline]] ucs_status_ptr_t send_standard_nb(ucp_ep_h ep, const void* buffer, size_t count,
@@ -98,16 +101,21 @@ Reporting legacy_receive(ucp_tag_recv_callback_t callback) noexcept {
 WEFT_API ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void* buffer, size_t count,
                                            ucp_tag_t tag, const ucp_request_param_t* param) {
     const abi::Parameters parameters(param);
-    if (parameters.allow_short_send() &&
-        sent_in_cell(ep, parameters.host_buffer(buffer, count), tag)) [[likely]]
+    std::size_t length = 0;
+    if (!parameters.allow_short_send() ||
+        !parameters.host_buffer(buffer, count).is_contiguous(length)) [[unlikely]]
+        return send_nbx(ep, buffer, count, tag, param, tag::Mode::standard);
+    if (sent_in_cell(ep, buffer, length, tag)) [[likely]]
         return nullptr;
-    return send_standard_nbx(ep, buffer, count, tag, param);
+    return send_bytes_nbx(ep, buffer, length, tag, param);
 }
 
 WEFT_API ucs_status_ptr_t ucp_tag_send_nb(ucp_ep_h ep, const void* buffer, size_t count,
                                           ucp_datatype_t datatype, ucp_tag_t tag,
                                           ucp_send_callback_t cb) {
-    if (sent_in_cell(ep, {const_cast<void*>(buffer), count, datatype}, tag)) [[likely]]
+    std::size_t length = 0;
+    if (abi::legacy_buffer(buffer, count, datatype).is_contiguous(length) &&
+        sent_in_cell(ep, buffer, length, tag)) [[likely]]
         return nullptr;
     return send_standard_nb(ep, buffer, count, datatype, tag, cb);
 }
@@ -120,7 +128,7 @@ WEFT_API ucs_status_t ucp_tag_send_nbr(ucp_ep_h ep, const void* buffer, size_t c
 
 WEFT_API ucs_status_ptr_t ucp_tag_send_sync_nbx(ucp_ep_h ep, const void* buffer, size_t count,
                                                 ucp_tag_t tag, const ucp_request_param_t* param) {
-    return send_nbx(ep, buffer, count, tag, tag::Mode::synchronous, param);
+    return send_nbx(ep, buffer, count, tag, param, tag::Mode::synchronous);
 }
 
 WEFT_API ucs_status_ptr_t ucp_tag_send_sync_nb(ucp_ep_h ep, const void* buffer, size_t count,

@@ -61,8 +61,12 @@ public:
     Endpoint(std::shared_ptr<Peer> peer, Pairing pairing, EndpointOptions options);
     ~Endpoint();
 
+    static bool is_reply_handle(ucp_ep_h handle) noexcept {
+        return (ucs::address_of(handle) & ReplySlot::mark) != 0;
+    }
+
     [[gnu::always_inline]] static Endpoint& from(ucp_ep_h handle) noexcept {
-        if ((ucs::address_of(handle) & ReplySlot::mark) != 0) [[unlikely]]
+        if (is_reply_handle(handle)) [[unlikely]]
             return ReplySlot::find(ucs::address_of(handle));
         return *reinterpret_cast<Endpoint*>(handle);
     }
@@ -96,18 +100,16 @@ public:
         return length < at_once_below_ && peer_->clear_to_send();
     }
 
-    /// Sends such a message with no call, if the lane has a cell for it, and gives its length.
+    /// Sends such a message with no call, if the lane has a cell for it.
     template <wire::Header Header>
-    [[gnu::always_inline]] bool send_in_cell(const Header& header, const Buffer& buffer,
-                                             std::size_t& length) noexcept {
-        Peer& peer = *peer_;
-        uct::CellWriter* cells = peer.lane.channel().capabilities().cells;
-        if (cells == nullptr || !buffer.is_plain(length) || !can_send_at_once(length) ||
-            !cells->send_in_cell(static_cast<uct::Kind>(Header::kind),
-                                 std::bit_cast<std::uint64_t>(header),
-                                 {static_cast<const std::byte*>(buffer.base), length}))
+    [[gnu::always_inline]] bool send_in_cell(const Header& header, ucs::Bytes payload) noexcept {
+        if (!can_send_at_once(payload.size()))
             return false;
-        peer.lane.traffic().add(1, length);
+        uct::CellWriter* cells = peer_->lane.channel().capabilities().cells;
+        if (cells == nullptr || !cells->send_in_cell(static_cast<uct::Kind>(Header::kind),
+                                                     std::bit_cast<std::uint64_t>(header), payload))
+            return false;
+        peer_->lane.traffic().add(1, payload.size());
         return true;
     }
 

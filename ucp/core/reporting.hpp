@@ -19,17 +19,12 @@ struct Callback {
         : shape(pointer != nullptr ? shape_if_set : Shape::none),
           function(reinterpret_cast<void (*)()>(pointer)), user_data(data) {}
 
-    [[gnu::always_inline]] void operator()(void* request, Status status,
-                                           ucp_tag_recv_info_t info) const noexcept {
-        if (shape == Shape::tag_nbx) [[likely]]
-            return as<ucp_tag_recv_nbx_callback_t>()(request, status, &info, user_data);
-        call_other(request, status, info);
-    }
-
-    [[gnu::noinline]] void call_other(void* request, Status status,
-                                      ucp_tag_recv_info_t info) const noexcept {
+    void operator()(void* request, Status status, ucp_tag_recv_info_t info) const noexcept {
         switch (shape) {
-        default: break;
+        case Shape::none: break;
+        case Shape::tag_nbx:
+            as<ucp_tag_recv_nbx_callback_t>()(request, status, &info, user_data);
+            break;
         case Shape::send: as<ucp_send_callback_t>()(request, status); break;
         case Shape::part:
         case Shape::send_nbx: as<ucp_send_nbx_callback_t>()(request, status, user_data); break;
@@ -41,15 +36,14 @@ struct Callback {
         }
     }
 
-    Shape shape = Shape::none;
-    void (*function)() = nullptr;
-    void* user_data = nullptr;
-
-private:
     template <class Pointer>
     Pointer as() const noexcept {
         return reinterpret_cast<Pointer>(function);
     }
+
+    Shape shape = Shape::none;
+    void (*function)() = nullptr;
+    void* user_data = nullptr;
 };
 
 /// How a caller wants to learn the outcome of an operation.

@@ -21,6 +21,16 @@ std::string Operation::describe() const {
         peer().describe(), peer().lane.plan().lane.transport, data().offset(), data().length());
 }
 
+void Request::announce_other(Status result) noexcept {
+    const Callback call = callback;
+    const ucp_tag_recv_info_t received{info.sender_tag, info.length};
+    RequestPool* const recycler = released ? pool : nullptr;
+    status.store(result, std::memory_order_release);
+    call(client_handle(), result, received);
+    if (recycler != nullptr)
+        recycler->recycle(*this);
+}
+
 Status Request::truncated() const noexcept {
     WEFT_LOG(warn, "a message of {} bytes does not fit a receive of {}; post a larger buffer",
              info.length, data.length());

@@ -120,6 +120,9 @@ struct Request : ucs::ListHook<InQueue> {
     /// Completes a receive with a whole message.
     void fill(ucs::Bytes message) noexcept;
 
+    /// The rarer cases of `announce`.
+    [[gnu::noinline]] void announce_other(Status result) noexcept;
+
     /// Other threads poll it without the lock, so it is written after all else.
     std::atomic<Status> status{UCS_INPROGRESS};
     bool external;         ///< It lies in the client's memory.

@@ -144,19 +144,18 @@ inline void Request::complete(Status result) noexcept {
     complete(message.size() <= data.length() ? data.unpack(message) : truncated());
 }
 
+// Once the status is visible the request may be freed or reused, so nothing is read after it.
 [[gnu::always_inline]] inline void Request::announce(Status result) noexcept {
-    if (callback.shape == Callback::Shape::none && !released) {
-        status.store(result, std::memory_order_release);
-        return;
-    }
-    // Once the status is visible the request may be freed or reused, so nothing is read after it.
-    const Callback call = callback;
+    if (released ||
+        (callback.shape != Callback::Shape::none && callback.shape != Callback::Shape::tag_nbx))
+        return announce_other(result);
+    if (callback.shape == Callback::Shape::none)
+        return status.store(result, std::memory_order_release);
+    const auto function = callback.as<ucp_tag_recv_nbx_callback_t>();
+    void* const user_data = callback.user_data;
     const ucp_tag_recv_info_t received{info.sender_tag, info.length};
-    RequestPool* const recycler = released ? pool : nullptr;
     status.store(result, std::memory_order_release);
-    call(client_handle(), result, received);
-    if (recycler != nullptr)
-        recycler->recycle(*this);
+    function(client_handle(), result, &received, user_data);
 }
 
 } // namespace weft::ucp

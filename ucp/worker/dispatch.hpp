@@ -21,8 +21,11 @@ bool on_active_message(WorkerCore& worker, Peer& peer, uct::Channel& from,
     if (peer == nullptr || peer->status() != UCS_OK || eager::is_assembling(*peer)) [[unlikely]]
         return on_any_message(worker, from, message);
     if (message.kind == static_cast<uct::Kind>(wire::Kind::tag_whole)) [[likely]] {
-        const auto header = ucs::read_as<wire::TagWhole>(message.header);
-        if (header && tag::try_deliver(worker, *peer, header->tag, message.payload)) [[likely]]
+        wire::TagWhole header;
+        if (message.header.size() != sizeof header) [[unlikely]]
+            return on_any_message(worker, from, message);
+        std::memcpy(&header, message.header.data(), sizeof header);
+        if (tag::try_deliver(worker, *peer, header.tag, message.payload)) [[likely]]
             return true;
     } else if (message.kind == static_cast<uct::Kind>(wire::Kind::am_whole)) {
         return on_active_message(worker, *peer, from, message);

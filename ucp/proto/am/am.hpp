@@ -22,7 +22,8 @@ struct Outgoing {
                                                     const Buffer& buffer) noexcept {
     const wire::AmWhole header{{static_cast<std::uint16_t>(id), 0, wire::AmEnvelope::no_reply}};
     std::size_t length = 0;
-    return id <= max_id && endpoint.send_in_cell(header, buffer, length);
+    return id <= max_id && buffer.is_plain(length) &&
+           endpoint.send_in_cell(header, {static_cast<const std::byte*>(buffer.base), length});
 }
 
 /// The header may be reused as soon as this returns.

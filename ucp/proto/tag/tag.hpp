@@ -30,12 +30,11 @@ enum class Mode : bool { standard, synchronous };
 }
 
 /// The same with no call, for a message that is then complete.
-[[gnu::always_inline]] inline bool try_send_in_cell(Endpoint& endpoint, const Buffer& buffer,
+[[gnu::always_inline]] inline bool try_send_in_cell(Endpoint& endpoint, ucs::Bytes payload,
                                                     std::uint64_t tag) noexcept {
-    std::size_t length = 0;
-    if (!endpoint.send_in_cell(wire::TagWhole{tag}, buffer, length)) [[unlikely]]
+    if (!endpoint.send_in_cell(wire::TagWhole{tag}, payload)) [[unlikely]]
         return false;
-    endpoint.peer().send_credit.spend(length);
+    endpoint.peer().send_credit.spend(payload.size());
     return true;
 }
 
