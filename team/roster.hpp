@@ -14,7 +14,8 @@ namespace weft::team {
 /// Who is in the team, as this member sees it, and the control messages between them. It owns
 /// the members and their endpoints, and passes collectives' messages to `Collectives`.
 ///
-/// Every call needs the team's lock, and all but `lose` and `send_control` throw `ucs::Error`.
+/// Every call needs the team's lock. Those that are not `noexcept` may throw `ucs::Error` or
+/// `std::bad_alloc`.
 class Roster {
 public:
     /// A member as a table, a launcher or another member describes it.
@@ -46,9 +47,9 @@ public:
     /// Admits those that are not here yet. One that can't be reached is lost from the start.
     void admit(std::span<const Entry> entries);
 
-    /// How an addition has ended, once the member that called the newcomer has said. On success it
-    /// is admitted. With `accept_hello`, the newcomer's own hello counts too, for when that member
-    /// has died.
+    /// The result of adding member `id`, or nothing until the member that contacted it has
+    /// announced one. On success the newcomer is admitted. With `accept_hello`, the newcomer's own
+    /// hello also admits it, in case the announcing member has died.
     std::optional<Status> take_admission(weft_member_t id, bool accept_hello);
     void announce_admission(weft_member_t id, Status status);
 
@@ -65,7 +66,8 @@ public:
             read_notices();
     }
 
-    /// Comes before an operation that may go by RDMA, and polls if no such call has done so lately.
+    /// Called before an operation that may go by RDMA. It polls the worker if it has not lately, so
+    /// that a member that was stopped learns of its removal first.
     void poll_if_overdue() noexcept;
 
     RemovalNotices notices;

@@ -46,9 +46,9 @@ public:
     /// until the port reports the failure. One that needs a handshake begins it at the first call.
     virtual Reservation reserve(std::size_t header_size, std::size_t payload_size) noexcept = 0;
 
-    /// Sends the reserved message, whose payload may have turned out shorter. That is its local
-    /// completion: it will arrive, after all earlier ones, even if this side never calls progress
-    /// again or exits. But see `Attributes::durability`.
+    /// Sends the reserved message, whose payload may have turned out shorter. The message will
+    /// arrive after all earlier ones, even if this side never calls progress again.
+    /// `Attributes::durability` says from when it also survives this process's death.
     virtual void commit(Kind kind, std::size_t header_size, std::size_t payload_size) noexcept = 0;
 
     /// Reserve and commit in one call. False when busy. A transport overrides these two only to be
@@ -78,9 +78,10 @@ public:
     /// Null without that capability. A transport may set it up at the first call.
     virtual RemoteAccess* remote_access() noexcept { return nullptr; }
 
-    /// A successor's part of `ConnectionControl::hand_over`. False if it has no room. A channel
-    /// that connects takes the message past its limit on early ones, and even if it has failed to
-    /// connect: it then hands the message on in turn.
+    /// Takes a message that another channel had queued while connecting; see
+    /// `ConnectionControl::hand_over`. False if there is no room. A channel with
+    /// `ConnectionControl` takes it even past its limit on early messages, and even after failing
+    /// to connect, since its own `hand_over` passes it on.
     virtual bool take_over(const Message& message) noexcept {
         return message.payload.size() <= attributes().max_payload &&
                send_copy(message.kind, message.header, message.payload);

@@ -71,8 +71,8 @@ public:
     /// Delivers only messages, and to another receiver: for a thread that has borrowed the port.
     virtual unsigned deliver(Receiver& receiver) noexcept = 0;
 
-    /// After a no, the owner may leave it alone until it raises `PortOptions::attention`.
-    /// `others_busy` says that polling would slow other ports.
+    /// If this returns false, the owner need not poll the port until the port sets
+    /// `PortOptions::attention`. `others_busy` says that polling would slow other ports.
     virtual bool needs_polling(bool /*others_busy*/) noexcept { return true; }
 
     /// Slow upkeep such as noticing dead peers. The owner calls it about every `tick_interval`.

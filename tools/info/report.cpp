@@ -80,8 +80,8 @@ Json describe_endpoint(std::string_view peer, ucp::Worker& from, const ucp::Work
     Json entry{{"peer", peer}, {"peer_error_handling", guarded}};
     try {
         const ucp::Plan& plan = from.peers.open(to.address(false), {.guarded = guarded}).plan();
-        entry["lanes"] = {{"messages", plan.lane.transport},
-                          {"bulk", plan.bulk ? plan.lane.bulk : plan.lane.transport}};
+        entry["lanes"] = {{"messages", plan.attributes.transport},
+                          {"bulk", plan.bulk ? plan.attributes.bulk : plan.attributes.transport}};
         for (const ucp::Plan::Range& range : plan.ranges()) {
             const bool open_ended = range.last == std::numeric_limits<std::size_t>::max();
             entry["ranges"].push_back({{"first", range.first},

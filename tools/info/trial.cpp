@@ -43,11 +43,11 @@ public:
         const double latency = seconds_per_message(1);
         const double long_time = seconds_per_message(words_of_long_message);
         const ucp::Plan& plan = endpoint_.plan();
-        const bool by_bulk = plan.bulk && worker_.traffic[plan.lane.bulk_label()].bytes != 0;
+        const bool by_bulk = plan.bulk && worker_.traffic[plan.attributes.bulk_label()].bytes != 0;
         const double bytes = words_of_long_message * sizeof(std::uint64_t);
         Json found{{"latency_ns", std::lround(latency * 1e9)},
                    {"bandwidth_mb_s", std::lround(bytes / long_time / 1e6)},
-                   {"bulk", by_bulk ? Json(plan.lane.bulk) : Json()}};
+                   {"bulk", by_bulk ? Json(plan.attributes.bulk) : Json()}};
         ::shutdown(socket_, SHUT_WR);
         while (!other_side_is_done())
             poll();

@@ -15,8 +15,8 @@ constexpr std::size_t least_bypassing_payload = 512;
 
 } // namespace
 
-ShmChannel::ShmChannel(Home& home, const PortAddress& peer) noexcept
-    : home_(home), peer_(peer), attributes_(home.attributes) {
+ShmChannel::ShmChannel(PortShared& shared, const PortAddress& peer) noexcept
+    : shared_(shared), peer_(peer), attributes_(shared.attributes) {
     capabilities_.shared_memory = this;
 }
 
@@ -28,18 +28,18 @@ void ShmChannel::attach() {
     Segment segment = Segment::attach(peer_);
     const PortCard& card = segment.card();
     // Each side must be able to answer the other, so both refuse if either would have to.
-    if ((card.wakeable == Wakeable::always || home_.wakeable == Wakeable::always) &&
-        peer_.net_namespace != home_.address.net_namespace)
+    if ((card.wakeable == Wakeable::always || shared_.wakeable == Wakeable::always) &&
+        peer_.net_namespace != shared_.address.net_namespace)
         throw ucs::Error(UCS_ERR_UNREACHABLE, "a worker that may sleep can't be woken from "
                                               "another network namespace; share one with the peer");
     peer_wakeable_ = card.wakeable == Wakeable::always;
     if (peer_wakeable_)
-        home_.doorbell.prepare_to_ring();
+        shared_.doorbell.prepare_to_ring();
     if (card.single_copy == 0) {
         attributes_.bulk = {};
         attributes_.copier = uct::Copier::none;
     }
-    queue_ = SharedQueueWriter(segment.queue(), home_.address.token);
+    queue_ = SharedQueueWriter(segment.queue(), shared_.address.token);
     segment_.emplace(std::move(segment));
 }
 
@@ -61,7 +61,7 @@ uct::Reservation ShmChannel::reserve(std::size_t header_size, std::size_t payloa
     bypassing_ = gauge.distant();
     uct::Reservation room = ring_.reserve(header_size, payload_size);
     if (room && bypassing_)
-        bypassed_ = std::exchange(room.payload, home_.scratch.get());
+        bypassed_ = std::exchange(room.payload, shared_.scratch.get());
     return room;
 }
 
@@ -73,8 +73,8 @@ void ShmChannel::commit(uct::Kind kind, std::size_t header_size,
                         std::size_t payload_size) noexcept {
     if (in_ring_) [[likely]] {
         if (bypassed_ != nullptr)
-            bypass_caches(home_.scratch.get(), payload_size);
-        home_.last_writer = this;
+            bypass_caches(shared_.scratch.get(), payload_size);
+        shared_.last_writer = this;
         ring_.commit(kind, header_size, payload_size);
     } else {
         queue_.commit(kind, header_size, payload_size);
@@ -90,7 +90,7 @@ bool ShmChannel::send(uct::Kind kind, std::uint64_t header, ucs::Bytes payload) 
 }
 
 inline bool ShmChannel::sent_in_cells() noexcept {
-    home_.last_writer = this;
+    shared_.last_writer = this;
     if (peer_wakeable_) [[unlikely]]
         wake_for_message();
     return true;
@@ -116,7 +116,7 @@ bool ShmChannel::send_copy(uct::Kind kind, ucs::Bytes header, ucs::Bytes payload
 [[gnu::noinline]] uct::Reservation
 ShmChannel::reserve_without_ring(std::size_t header_size, std::size_t payload_size) noexcept {
     if (!introduced_) {
-        introduced_ = attached() && send_control(introduce, ucs::bytes_of(home_.address));
+        introduced_ = attached() && send_control(introduce, ucs::bytes_of(shared_.address));
         if (!introduced_)
             return {};
     }
@@ -146,15 +146,15 @@ bool ShmChannel::take_ring() noexcept {
         std::uint32_t nobody = 0;
         if (owners[index].load(std::memory_order_relaxed) != nobody ||
             !owners[index].compare_exchange_strong(nobody,
-                                                   Segment::owner_mark(home_.address.token)))
+                                                   Segment::owner_mark(shared_.address.token)))
             continue;
         if (!send_control(enter_ring, ucs::bytes_of(index))) {
             owners[index].store(0, std::memory_order_release);
             return false;
         }
         ring_ = local::RingWriter(segment_->ring(index));
-        short_gauge_ = CacheGauge(ring_, CacheGauge::Payloads::short_ones, home_.bypass_cache);
-        long_gauge_ = CacheGauge(ring_, CacheGauge::Payloads::long_ones, home_.bypass_cache);
+        short_gauge_ = CacheGauge(ring_, CacheGauge::Payloads::short_ones, shared_.bypass_cache);
+        long_gauge_ = CacheGauge(ring_, CacheGauge::Payloads::long_ones, shared_.bypass_cache);
         in_ring_ = true;
         capabilities_.cells = peer_wakeable_ ? nullptr : &ring_;
         idle_ticks_ = 0;
@@ -167,8 +167,8 @@ bool ShmChannel::take_ring() noexcept {
 void ShmChannel::forget_ring() noexcept {
     in_ring_ = false;
     capabilities_.cells = nullptr;
-    if (home_.last_writer == this)
-        home_.last_writer = nullptr;
+    if (shared_.last_writer == this)
+        shared_.last_writer = nullptr;
 }
 
 void ShmChannel::tick() noexcept {
@@ -186,25 +186,25 @@ void ShmChannel::tick() noexcept {
 [[gnu::noinline]] void ShmChannel::wake_for_message() noexcept {
     // Pairs with the fence in `arm`: either the peer sees the message, or we see it armed.
     std::atomic_thread_fence(std::memory_order_seq_cst);
-    ring_if_armed();
+    wake_if_armed();
 }
 
 void ShmChannel::wake_peer() noexcept {
     if (attached() && peer_card().wakeable == Wakeable::on_request)
-        ring_if_armed();
+        wake_if_armed();
 }
 
-void ShmChannel::ring_if_armed() noexcept {
+void ShmChannel::wake_if_armed() noexcept {
     std::atomic<std::uint32_t>& armed = segment_->armed();
     // Ring first and disarm after, so that being killed in between loses nobody's wake-up.
     std::uint32_t sleep = armed.load(std::memory_order_relaxed);
-    if (sleep != 0 && home_.doorbell.ring(peer_.cookie))
+    if (sleep != 0 && shared_.doorbell.ring(peer_.cookie))
         armed.compare_exchange_strong(sleep, 0, std::memory_order_relaxed);
 }
 
 uct::RemoteAccess* ShmChannel::remote_access() noexcept {
     if (!single_copy_ && attached() && !attributes_.bulk.empty())
-        single_copy_.reset(new (std::nothrow) SingleCopy(home_.copies, *segment_, peer_.token));
+        single_copy_.reset(new (std::nothrow) SingleCopy(shared_.copies, *segment_, peer_.token));
     return single_copy_ ? &single_copy_->queue : nullptr;
 }
 

@@ -23,7 +23,7 @@ enum ControlKind : uct::Kind {
 class ShmChannel;
 
 /// What the channels of a port have in common.
-struct Home {
+struct PortShared {
     uct::Attributes attributes;
     PortAddress address;
     local::CopyEngine copies;
@@ -41,7 +41,7 @@ struct Home {
 /// peer's rings once it is busy, and gives the ring back when it has been idle for a while.
 class ShmChannel final : public uct::Channel, private uct::SharedMemory {
 public:
-    ShmChannel(Home& home, const PortAddress& peer) noexcept;
+    ShmChannel(PortShared& shared, const PortAddress& peer) noexcept;
     ~ShmChannel();
 
     /// Maps the peer's segment. Until that has worked the channel only receives. Throws
@@ -54,13 +54,14 @@ public:
     /// Only once attached.
     const PortCard& peer_card() const noexcept { return segment_->card(); }
 
-    /// A message to the peer is likely to follow at once.
+    /// Prefetches the ring's next cell, or two if `doubled`, for a send that is likely to follow.
     void expect_send(bool doubled) const noexcept {
         if (in_ring_)
             ring_.prepare_cells(doubled);
     }
 
-    /// As in `RingWriter`, and only for the last writer.
+    /// While idle, the port prefetches the ring's next cache lines for writing, on `last_writer`
+    /// only.
     bool has_lines_to_prepare() const noexcept { return ring_.has_lines_to_prepare(); }
     void prepare() noexcept { ring_.prepare(!bypassing_); }
 
@@ -98,7 +99,7 @@ private:
     void forget_ring() noexcept;
     bool sent_in_cells() noexcept;
     void wake_for_message() noexcept;
-    void ring_if_armed() noexcept;
+    void wake_if_armed() noexcept;
 
     bool in_ring_ = false;
     bool peer_wakeable_ = false;
@@ -114,7 +115,7 @@ private:
     unsigned idle_ticks_ = 0;
     std::uint32_t cell_at_last_tick_ = 0;
 
-    Home& home_;
+    PortShared& shared_;
     PortAddress peer_;
     uct::Attributes attributes_;
     std::optional<Segment> segment_;

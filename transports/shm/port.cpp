@@ -48,18 +48,18 @@ ShmPort::ShmPort(const Settings& settings, const uct::Attributes& attributes,
                  uct::Receiver& receiver, const uct::PortOptions& options)
     : receiver_(&receiver), cookie_(ucs::random_id()), token_(cookie_),
       segment_(Segment::create(make_card(settings, attributes, options, cookie_, token_))),
-      queue_(segment_.queue()), home_{attributes,
-                                      {cookie_, ucs::boot_id(), ucs::namespace_id("ipc"),
-                                       ucs::namespace_id("net"), segment_.id(), token_.id()},
-                                      local::CopyEngine(settings.copy, segment_.copy_states()),
-                                      Doorbell(),
-                                      settings.bypass_cache} {
+      queue_(segment_.queue()), shared_{attributes,
+                                        {cookie_, ucs::boot_id(), ucs::namespace_id("ipc"),
+                                         ucs::namespace_id("net"), segment_.id(), token_.id()},
+                                        local::CopyEngine(settings.copy, segment_.copy_states()),
+                                        Doorbell(),
+                                        settings.bypass_cache} {
     rings_.reserve(settings.max_rings);
     count_process(segment_.card(), +1);
-    home_.wakeable = segment_.card().wakeable;
-    if (home_.wakeable != Wakeable::never)
-        home_.doorbell.listen(cookie_);
-    if (home_.wakeable == Wakeable::always)
+    shared_.wakeable = segment_.card().wakeable;
+    if (shared_.wakeable != Wakeable::never)
+        shared_.doorbell.listen(cookie_);
+    if (shared_.wakeable == Wakeable::always)
         liveness_.emplace(cookie_);
 }
 
@@ -67,16 +67,16 @@ uct::Channel& ShmPort::connect(ucs::Bytes address) {
     const std::optional<PortAddress> peer = ucs::read_as<PortAddress>(address);
     if (!peer)
         throw ucs::Error(UCS_ERR_INVALID_ADDR, "its shared-memory address is malformed");
-    if (differ(home_.address.boot, peer->boot))
+    if (differ(shared_.address.boot, peer->boot))
         throw ucs::Error(UCS_ERR_UNREACHABLE, "the peer is on another host");
-    if (differ(home_.address.ipc_namespace, peer->ipc_namespace))
+    if (differ(shared_.address.ipc_namespace, peer->ipc_namespace))
         throw ucs::Error(UCS_ERR_UNREACHABLE,
                          "the peer is in another IPC namespace; share one with it, as --ipc=host "
                          "does for containers");
 
     const auto known = channels_.find(peer->token);
     if (known == channels_.end()) {
-        auto channel = std::make_unique<ShmChannel>(home_, *peer);
+        auto channel = std::make_unique<ShmChannel>(shared_, *peer);
         channel->attach();
         return adopt(std::move(channel));
     }
@@ -103,7 +103,7 @@ void ShmPort::count_process(const PortCard& card, int change) {
 }
 
 inline bool ShmPort::has_other_work() const noexcept {
-    return !home_.copies.idle() || !departures_.empty();
+    return !shared_.copies.idle() || !departures_.empty();
 }
 
 // Most polls find nothing, and how soon they return decides how soon a message is seen.
@@ -116,7 +116,7 @@ unsigned ShmPort::progress() noexcept {
                 return take_lone_message(ring);
         }
         if (!queue_.may_be_ready() && !has_other_work()) [[likely]]
-            return home_.last_writer != nullptr && home_.last_writer->has_lines_to_prepare()
+            return shared_.last_writer != nullptr && shared_.last_writer->has_lines_to_prepare()
                        ? prepare_to_send()
                        : 0;
     }
@@ -138,13 +138,13 @@ unsigned ShmPort::progress() noexcept {
 }
 
 [[gnu::noinline]] unsigned ShmPort::prepare_to_send() noexcept {
-    home_.last_writer->prepare();
+    shared_.last_writer->prepare();
     return 0;
 }
 
 [[gnu::noinline]] unsigned ShmPort::work() noexcept {
     unsigned events = drain_all();
-    events += home_.copies.progress();
+    events += shared_.copies.progress();
     if (!departures_.empty()) [[unlikely]]
         events += report_departures();
     working_ = events != 0;
@@ -201,7 +201,7 @@ void ShmPort::on_introduction(SysvId writer, ucs::Bytes header) {
     const std::optional<PortAddress> peer = ucs::read_as<PortAddress>(header);
     if (!peer || peer->token != writer)
         return;
-    auto channel = std::make_unique<ShmChannel>(home_, *peer);
+    auto channel = std::make_unique<ShmChannel>(shared_, *peer);
     try {
         channel->attach();
     } catch (const ucs::Error& error) {
@@ -292,7 +292,7 @@ void ShmPort::check_liveness(ShmChannel& channel) {
 }
 
 uct::Status ShmPort::arm() noexcept {
-    home_.doorbell.clear();
+    shared_.doorbell.clear();
     if (liveness_ && liveness_->take_alarm())
         sweep(1);
     sleeps_ = sleeps_ % std::numeric_limits<std::uint32_t>::max() + 1;

@@ -17,12 +17,12 @@ public:
     ShmPort(const Settings& settings, const uct::Attributes& attributes, uct::Receiver& receiver,
             const uct::PortOptions& options);
 
-    ucs::Bytes address() const noexcept override { return ucs::bytes_of(home_.address); }
+    ucs::Bytes address() const noexcept override { return ucs::bytes_of(shared_.address); }
     uct::Channel& connect(ucs::Bytes address) override;
     unsigned progress() noexcept override;
     unsigned deliver(uct::Receiver& receiver) noexcept override;
     void tick(ucs::Time now) noexcept override;
-    int event_fd() const noexcept override { return home_.doorbell.fd(); }
+    int event_fd() const noexcept override { return shared_.doorbell.fd(); }
     uct::Status arm() noexcept override;
     bool crowded() const noexcept override { return crowded_; }
 
@@ -67,7 +67,7 @@ private:
     LifeToken token_;
     Segment segment_;
     SharedQueueReader queue_;
-    Home home_;
+    PortShared shared_;
     std::unordered_map<SysvId, std::unique_ptr<ShmChannel>> channels_; ///< by the peer's token
 
     std::unordered_map<std::uint64_t, int> ports_by_process_;

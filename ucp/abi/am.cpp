@@ -9,7 +9,7 @@ namespace {
 ucs_status_t set_handler(const char* function, ucp_worker_h handle, unsigned id,
                          const am::Handler& handler) noexcept {
     return abi::catching(function, [&] {
-        const Worker::Guard guard(Worker::from(handle));
+        const Worker::ScopedLock lock(Worker::from(handle));
         am::set_handler(Worker::from(handle), id, handler);
     });
 }
@@ -19,7 +19,7 @@ ucs_status_t set_handler(const char* function, ucp_worker_h handle, unsigned id,
                                                            const Reporting& reporting) noexcept {
     WEFT_PROFILE(message, "active message send", buffer.contiguous_length());
     Endpoint& endpoint = Endpoint::from(ep);
-    const Worker::Guard guard(endpoint.worker());
+    const Worker::ScopedLock lock(endpoint.worker());
     return am::send(endpoint, message, buffer, reporting);
 }
 
@@ -105,12 +105,12 @@ WEFT_API ucs_status_ptr_t ucp_am_recv_data_nbx(ucp_worker_h worker, void* data_d
     const abi::Parameters parameters(param);
     const Buffer target = parameters.buffer(buffer, count);
     WEFT_PROFILE(call, "active message receive", target.contiguous_length());
-    const Worker::Guard guard(Worker::from(worker));
+    const Worker::ScopedLock lock(Worker::from(worker));
     return am::receive_data(Worker::from(worker), data_desc, target,
                             parameters.reporting(Callback::Shape::am_nbx));
 }
 
 WEFT_API void ucp_am_data_release(ucp_worker_h worker, void* data) {
-    const Worker::Guard guard(Worker::from(worker));
+    const Worker::ScopedLock lock(Worker::from(worker));
     am::release_data(Worker::from(worker), data);
 }

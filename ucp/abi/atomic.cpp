@@ -49,7 +49,7 @@ ucs_status_ptr_t atomic_with_request(Endpoint& endpoint, unsigned opcode, uint64
         if (const Status status = load_word(result, op.replacement); status != UCS_OK)
             return UCS_STATUS_PTR(status);
     WorkerCore& worker = endpoint.worker();
-    const Worker::Guard guard(worker);
+    const Worker::ScopedLock lock(worker);
     return loss::check_atomic(worker, rma::atomic(endpoint, op, result, target, reporting));
 }
 

@@ -61,7 +61,7 @@ void report_transports(const Endpoint& endpoint, ucp_transports_t& transports) n
                         &entry, std::min(transports.entry_size, sizeof entry));
     };
     const Peer& peer = endpoint.peer();
-    const uct::Attributes& lane = endpoint.plan().lane;
+    const uct::Attributes& lane = endpoint.plan().attributes;
     if (!peer.is_stand_in())
         add(lane.transport, lane.device);
     if (endpoint.plan().bulk && lane.bulk != lane.transport)
@@ -74,7 +74,7 @@ void report_transports(const Endpoint& endpoint, ucp_transports_t& transports) n
 ucs_status_ptr_t close_handle(ucp_ep_h handle, bool force, const Reporting& reporting) noexcept {
     WEFT_PROFILE(call, "close endpoint", 0);
     Endpoint& endpoint = Endpoint::from(handle);
-    const Worker::Guard guard(endpoint.worker());
+    const Worker::ScopedLock lock(endpoint.worker());
     return close_endpoint(endpoint, force ? CloseMode::force : CloseMode::graceful, reporting);
 }
 
@@ -92,7 +92,7 @@ bool flushed_at_once(ucp_ep_h handle) noexcept {
                                                   const Reporting& reporting) noexcept {
     WEFT_PROFILE(call, "flush", 0);
     Endpoint& endpoint = Endpoint::from(handle);
-    const Worker::Guard guard(endpoint.worker());
+    const Worker::ScopedLock lock(endpoint.worker());
     return rma::flush(endpoint, reporting);
 }
 
@@ -105,7 +105,7 @@ WEFT_API ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t* 
         abi::require(ep_p, "ep_p");
         WEFT_PROFILE(call, "create endpoint", 0);
         Worker::from(worker).context().look_for_memory_driver();
-        const Worker::Guard guard(Worker::from(worker));
+        const Worker::ScopedLock lock(Worker::from(worker));
         *ep_p = open_endpoint(Worker::from(worker), *params).handle();
     });
 }
@@ -114,7 +114,7 @@ WEFT_API ucs_status_ptr_t ucp_ep_modify_nb(ucp_ep_h ep, const ucp_ep_params_t* p
     return UCS_STATUS_PTR(abi::catching(__func__, [&] {
         abi::require(params, "params");
         Endpoint& endpoint = Endpoint::from(ep);
-        const Worker::Guard guard(endpoint.worker());
+        const Worker::ScopedLock lock(endpoint.worker());
         if ((params->field_mask &
              (UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_SOCK_ADDR |
               UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE)) != 0)
@@ -129,7 +129,7 @@ WEFT_API ucs_status_ptr_t ucp_ep_modify_nb(ucp_ep_h ep, const ucp_ep_params_t* p
 
 WEFT_API ucs_status_t ucp_ep_query(ucp_ep_h ep, ucp_ep_attr_t* attr) {
     Endpoint& endpoint = Endpoint::from(ep);
-    const Worker::Guard guard(endpoint.worker());
+    const Worker::ScopedLock lock(endpoint.worker());
     if ((attr->field_mask & UCP_EP_ATTR_FIELD_NAME) != 0)
         abi::copy_name(attr->name, endpoint.options().name);
     if ((attr->field_mask & UCP_EP_ATTR_FIELD_USER_DATA) != 0)
@@ -154,7 +154,7 @@ WEFT_API ucs_status_t ucp_ep_evaluate_perf(ucp_ep_h ep, const ucp_ep_evaluate_pe
         if ((param->field_mask & UCP_EP_PERF_PARAM_FIELD_MESSAGE_SIZE) == 0)
             throw ucs::Error(UCS_ERR_INVALID_PARAM,
                              "no size is given; set UCP_EP_PERF_PARAM_FIELD_MESSAGE_SIZE");
-        const Worker::Guard guard(Endpoint::from(ep).worker());
+        const Worker::ScopedLock lock(Endpoint::from(ep).worker());
         if ((attr->field_mask & UCP_EP_PERF_ATTR_FIELD_ESTIMATED_TIME) != 0)
             attr->estimated_time = Endpoint::from(ep).plan().estimate(param->message_size);
     });
@@ -162,7 +162,7 @@ WEFT_API ucs_status_t ucp_ep_evaluate_perf(ucp_ep_h ep, const ucp_ep_evaluate_pe
 
 WEFT_API void ucp_ep_print_info(ucp_ep_h ep, FILE* stream) {
     abi::catching(__func__, [&] {
-        const Worker::Guard guard(Endpoint::from(ep).worker());
+        const Worker::ScopedLock lock(Endpoint::from(ep).worker());
         abi::print_info(stream, Endpoint::from(ep).describe());
     });
 }

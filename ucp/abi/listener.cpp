@@ -25,7 +25,7 @@ WEFT_API ucs_status_t ucp_listener_create(ucp_worker_h worker, const ucp_listene
         abi::require(listener_p, "listener_p");
         const ucs::net::SocketAddress address = abi::socket_address(
             abi::field(*params, UCP_LISTENER_PARAM_FIELD_SOCK_ADDR, params->sockaddr), "sockaddr");
-        const Worker::Guard guard(Worker::from(worker));
+        const Worker::ScopedLock lock(Worker::from(worker));
         *listener_p = connect::manager_of(Worker::from(worker))
                           .add<Listener>(address, handlers_from(*params))
                           .handle();
@@ -35,7 +35,7 @@ WEFT_API ucs_status_t ucp_listener_create(ucp_worker_h worker, const ucp_listene
 WEFT_API void ucp_listener_destroy(ucp_listener_h listener) {
     if (listener == nullptr)
         return;
-    const Worker::Guard guard(Listener::from(listener).worker());
+    const Worker::ScopedLock lock(Listener::from(listener).worker());
     Listener::from(listener).close();
 }
 

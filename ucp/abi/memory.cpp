@@ -182,7 +182,7 @@ WEFT_API ucs_status_t ucp_ep_rkey_unpack(ucp_ep_h ep, const void* rkey_buffer, u
         WEFT_PROFILE(call, "unpack key", 0);
         const Key key = Key::unpack(rkey_buffer);
         Endpoint& endpoint = Endpoint::from(ep);
-        const Worker::Guard guard(endpoint.worker());
+        const Worker::ScopedLock lock(endpoint.worker());
         *rkey_p = reinterpret_cast<ucp_rkey_h>(rma::open_key(endpoint.peer(), key));
     });
 }

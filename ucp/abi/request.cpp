@@ -33,7 +33,7 @@ ucs_status_t test(void* request, ucp_tag_recv_info_t* info) noexcept {
         return;
     Request& request = Request::from(handle);
     RequestPool& pool = *request.pool;
-    const Worker::Guard guard(pool.worker());
+    const Worker::ScopedLock lock(pool.worker());
     if (!keep_callback)
         request.callback.shape = Callback::Shape::none;
     pool.release(request);
@@ -68,7 +68,7 @@ WEFT_API void ucp_request_release(void* request) {
 }
 
 WEFT_API void ucp_request_cancel(ucp_worker_h worker, void* request) {
-    const Worker::Guard guard(Worker::from(worker));
+    const Worker::ScopedLock lock(Worker::from(worker));
     if (!UCS_PTR_IS_PTR(request))
         return;
     const Request& target = Request::from(request);
@@ -79,7 +79,7 @@ WEFT_API void ucp_request_cancel(ucp_worker_h worker, void* request) {
 }
 
 WEFT_API void* ucp_request_alloc(ucp_worker_h worker) {
-    const Worker::Guard guard(Worker::from(worker));
+    const Worker::ScopedLock lock(Worker::from(worker));
     ucs_status_ptr_t request = Worker::from(worker).requests.succeed({.always_request = true});
     return UCS_PTR_IS_PTR(request) ? request : nullptr;
 }
@@ -87,7 +87,7 @@ WEFT_API void* ucp_request_alloc(ucp_worker_h worker) {
 WEFT_API ucs_status_t ucp_request_query(void* request, ucp_request_attr_t* attr) {
     return abi::catching(__func__, [&] {
         const Request& queried = Request::from(request);
-        const Worker::Guard guard(queried.pool->worker());
+        const Worker::ScopedLock lock(queried.pool->worker());
         if ((attr->field_mask & UCP_REQUEST_ATTR_FIELD_STATUS) != 0)
             attr->status = status_of(request);
         if ((attr->field_mask & UCP_REQUEST_ATTR_FIELD_MEM_TYPE) != 0)

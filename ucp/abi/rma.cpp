@@ -28,7 +28,7 @@ ucs_status_ptr_t copy_strided(ucp_ep_h ep, Direction direction, const void* base
     const Buffer buffer = parameters.buffer(base, count);
     const weft::ucs::profile::Span profiled(step_of(direction), buffer.contiguous_length());
     Endpoint& endpoint = Endpoint::from(ep);
-    const Worker::Guard guard(endpoint.worker());
+    const Worker::ScopedLock lock(endpoint.worker());
     return rma::copy_strided(endpoint, direction, buffer, remote, target,
                              parameters.reporting(Callback::Shape::send_nbx));
 }
@@ -39,7 +39,7 @@ ucs_status_ptr_t copy_strided(ucp_ep_h ep, Direction direction, const void* base
     const weft::ucs::profile::Span profiled(step_of(direction), buffer.contiguous_length());
     Endpoint& endpoint = Endpoint::from(ep);
     WorkerCore& worker = endpoint.worker();
-    const Worker::Guard guard(worker);
+    const Worker::ScopedLock lock(worker);
     return loss::check_copy(worker, rma::copy(endpoint, direction, buffer, target, reporting));
 }
 
@@ -89,7 +89,7 @@ ucs_status_ptr_t copy_nb(ucp_ep_h ep, Direction direction, const void* base, siz
 [[gnu::noinline]] ucs_status_t leave_to_flush(ucp_ep_h ep, Direction direction,
                                               const Buffer& buffer,
                                               const rma::Target& target) noexcept {
-    const Worker::Guard guard(Endpoint::from(ep).worker());
+    const Worker::ScopedLock lock(Endpoint::from(ep).worker());
     ucs_status_ptr_t operation = copy(ep, direction, buffer, target, {});
     let_go(operation);
     return UCS_PTR_STATUS(operation);

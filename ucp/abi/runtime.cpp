@@ -44,7 +44,7 @@ AtomicOp op_of(const weft_atomic_t& atomic) noexcept {
                                                        const rma::Target& target,
                                                        const ucp_request_param_t* param) noexcept {
     WEFT_PROFILE(call, "atomic", atomic.size);
-    const Worker::Guard guard(endpoint.worker());
+    const Worker::ScopedLock lock(endpoint.worker());
     if ((atomic.flags & WEFT_ATOMIC_FENCED) != 0) {
         rma::drain_stores();
         rma::fence(endpoint.peer());
@@ -74,10 +74,10 @@ WEFT_API ucs_status_ptr_t weft_atomic_nbx(ucp_ep_h ep, const weft_atomic_t* atom
 
 WEFT_API unsigned weft_ep_query_flags(ucp_ep_h ep) {
     const Endpoint& endpoint = Endpoint::from(ep);
-    const Worker::Guard guard(endpoint.worker());
+    const Worker::ScopedLock lock(endpoint.worker());
     Peer& peer = endpoint.peer();
     unsigned flags = 0;
-    if (peer.lane.plan().lane.maps_memory)
+    if (peer.lane.plan().attributes.maps_memory)
         flags |= WEFT_EP_SHARED_MEMORY;
     if (peer.status() == UCS_OK && peer.lane.channel().attributes().copier == uct::Copier::device)
         flags |= peer.lane.channel().capabilities().connection != nullptr ? WEFT_EP_RDMA
@@ -95,7 +95,7 @@ WEFT_API void weft_ep_cancel(ucp_ep_h ep, weft_cancel_scope_t scope, ucs_status_
         return;
     }
     Endpoint& endpoint = Endpoint::from(ep);
-    const Worker::Guard guard(endpoint.worker());
+    const Worker::ScopedLock lock(endpoint.worker());
     // A callback may close the endpoint.
     const std::shared_ptr<Peer> peer = endpoint.peer().shared_from_this();
     if (scope == WEFT_CANCEL_PEER)
@@ -108,7 +108,7 @@ WEFT_API ucs_status_t weft_ep_revoke(ucp_ep_h ep) {
     return abi::catching(__func__, [&] {
         abi::require(ep, "ep");
         WorkerCore& worker = Endpoint::from(ep).worker();
-        const Worker::Guard guard(worker);
+        const Worker::ScopedLock lock(worker);
         // An error handler may close the endpoint.
         const std::shared_ptr<Peer> peer = Endpoint::from(ep).peer().shared_from_this();
         if (peer->is_stand_in())
@@ -120,7 +120,7 @@ WEFT_API ucs_status_t weft_ep_revoke(ucp_ep_h ep) {
 }
 
 WEFT_API void weft_tag_discard(ucp_worker_h worker, ucp_tag_t tag) {
-    const Worker::Guard guard(Worker::from(worker));
+    const Worker::ScopedLock lock(Worker::from(worker));
     tag::discard_unexpected(Worker::from(worker), tag);
 }
 
@@ -141,7 +141,7 @@ WEFT_API ucs_status_t weft_ep_rkey_unpack_indirect(ucp_ep_h ep, const void* rkey
         Key key = Key::unpack(rkey_buffer);
         key.parts.clear();
         Endpoint& endpoint = Endpoint::from(ep);
-        const Worker::Guard guard(endpoint.worker());
+        const Worker::ScopedLock lock(endpoint.worker());
         *rkey_p = reinterpret_cast<ucp_rkey_h>(rma::open_key(endpoint.peer(), key));
     });
 }

@@ -9,7 +9,7 @@ ucs_status_ptr_t send_bytes(ucp_ep_h ep, const Buffer& buffer,
                             const Reporting& reporting) noexcept {
     WEFT_PROFILE(message, "stream send", buffer.contiguous_length());
     Endpoint& endpoint = Endpoint::from(ep);
-    const Worker::Guard guard(endpoint.worker());
+    const Worker::ScopedLock lock(endpoint.worker());
     return stream::send(endpoint, buffer, reporting);
 }
 
@@ -17,7 +17,7 @@ ucs_status_ptr_t receive_bytes(ucp_ep_h ep, const Buffer& buffer, unsigned flags
                                Reporting reporting) noexcept {
     WEFT_PROFILE(call, "stream receive", buffer.contiguous_length());
     Endpoint& endpoint = Endpoint::from(ep);
-    const Worker::Guard guard(endpoint.worker());
+    const Worker::ScopedLock lock(endpoint.worker());
     reporting.length = length;
     return stream::receive(endpoint, buffer, (flags & UCP_STREAM_RECV_FLAG_WAITALL) != 0,
                            reporting);
@@ -66,13 +66,13 @@ WEFT_API ucs_status_ptr_t ucp_stream_recv_data_nb(ucp_ep_h ep, size_t* length) {
         return UCS_STATUS_PTR(UCS_ERR_INVALID_PARAM);
     }
     Endpoint& endpoint = Endpoint::from(ep);
-    const Worker::Guard guard(endpoint.worker());
+    const Worker::ScopedLock lock(endpoint.worker());
     return stream::lend(endpoint, *length);
 }
 
 WEFT_API void ucp_stream_data_release(ucp_ep_h ep, void* data) {
     WorkerCore& worker = Endpoint::from(ep).worker();
-    const Worker::Guard guard(worker);
+    const Worker::ScopedLock lock(worker);
     stream::give_back(worker, data);
 }
 
@@ -82,7 +82,7 @@ WEFT_API ssize_t ucp_stream_worker_poll(ucp_worker_h worker, ucp_stream_poll_ep_
         WEFT_LOG(error, "ucp_stream_worker_poll: poll_eps is a null pointer");
         return UCS_ERR_INVALID_PARAM;
     }
-    const Worker::Guard guard(Worker::from(worker));
+    const Worker::ScopedLock lock(Worker::from(worker));
     size_t count = 0;
     for (Endpoint* ready = nullptr;
          count < max_eps && (ready = stream::next_ready(Worker::from(worker))) != nullptr;)

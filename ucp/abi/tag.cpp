@@ -15,7 +15,7 @@ ucs_status_ptr_t send(ucp_ep_h ep, const Buffer& buffer, ucp_tag_t tag, tag::Mod
                       const Reporting& reporting) noexcept {
     WEFT_PROFILE(message, "tag send", buffer.contiguous_length());
     Endpoint& endpoint = Endpoint::from(ep);
-    const Worker::Guard guard(endpoint.worker());
+    const Worker::ScopedLock lock(endpoint.worker());
     return tag::send(endpoint, buffer, tag, mode, reporting);
 }
 
@@ -68,7 +68,7 @@ ucs_status_ptr_t send(ucp_ep_h ep, const Buffer& buffer, ucp_tag_t tag, tag::Mod
 ucs_status_ptr_t receive(ucp_worker_h handle, const Buffer& buffer, ucp_tag_t tag, ucp_tag_t mask,
                          const Reporting& reporting) noexcept {
     WEFT_PROFILE(call, "tag receive", buffer.contiguous_length());
-    const Worker::Guard guard(Worker::from(handle));
+    const Worker::ScopedLock lock(Worker::from(handle));
     return tag::receive(Worker::from(handle), buffer, tag, mask, reporting);
 }
 
@@ -88,7 +88,7 @@ ucs_status_ptr_t receive_probed(ucp_worker_h handle, const Buffer& buffer,
     }
     WEFT_PROFILE(call, "tag receive", buffer.contiguous_length());
     Worker& worker = Worker::from(handle);
-    const Worker::Guard guard(worker);
+    const Worker::ScopedLock lock(worker);
     return tag::receive_message(worker, buffer, message_of(message), reporting);
 }
 
@@ -171,7 +171,7 @@ WEFT_API ucs_status_t ucp_tag_recv_nbr(ucp_worker_h worker, void* buffer, size_t
 WEFT_API ucp_tag_message_h ucp_tag_probe_nb(ucp_worker_h worker, ucp_tag_t tag, ucp_tag_t tag_mask,
                                             int remove, ucp_tag_recv_info_t* info) {
     WEFT_PROFILE(call, "tag probe", 0);
-    const Worker::Guard guard(Worker::from(worker));
+    const Worker::ScopedLock lock(Worker::from(worker));
     HeldMessage* message = tag::probe(Worker::from(worker), tag, tag_mask, remove != 0);
     if (message == nullptr)
         profiled.discard();

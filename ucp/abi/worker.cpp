@@ -53,13 +53,13 @@ Status with_wakeup(const char* function, ucp_worker_h handle, Body&& body) noexc
 }
 
 Status arm(Worker& worker, Wakeup& /*wakeup*/) noexcept {
-    const Worker::Guard guard(worker);
+    const Worker::ScopedLock lock(worker);
     return worker.arm();
 }
 
 ucs_status_ptr_t flush_worker(ucp_worker_h handle, const Reporting& reporting) noexcept {
     WEFT_PROFILE(call, "flush", 0);
-    const Worker::Guard guard(Worker::from(handle));
+    const Worker::ScopedLock lock(Worker::from(handle));
     return rma::flush(Worker::from(handle), reporting);
 }
 
@@ -169,7 +169,7 @@ WEFT_API ucs_status_t ucp_worker_signal(ucp_worker_h worker) {
 
 WEFT_API ucs_status_t ucp_worker_fence(ucp_worker_h worker) {
     WEFT_PROFILE(call, "fence", 0);
-    const Worker::Guard guard(Worker::from(worker));
+    const Worker::ScopedLock lock(Worker::from(worker));
     rma::fence(Worker::from(worker));
     return UCS_OK;
 }

@@ -28,7 +28,7 @@ std::size_t modelled_threshold(const uct::Attributes& lane) {
 
 Plan Plan::choose(const uct::Attributes& lane, const Settings& settings, bool guarded) {
     Plan plan;
-    plan.lane = lane;
+    plan.attributes = lane;
     plan.guarded = guarded;
     plan.rendezvous_from =
         (lane.is_on_host() ? settings.rendezvous_from.intra : settings.rendezvous_from.inter)
@@ -44,7 +44,7 @@ Plan Plan::choose(const uct::Attributes& lane, const Settings& settings, bool gu
 
 double Plan::estimate(std::size_t length) const noexcept {
     const int trips = length >= rendezvous_from ? 3 : 1;
-    return trips * lane.latency + static_cast<double>(length) / lane.bandwidth;
+    return trips * attributes.latency + static_cast<double>(length) / attributes.bandwidth;
 }
 
 std::vector<Plan::Range> Plan::ranges() const {
@@ -56,33 +56,35 @@ std::vector<Plan::Range> Plan::ranges() const {
         all.push_back({first, end == unlimited ? end : end - 1, std::move(protocol), transport});
         first = end;
     };
-    add(whole_below, "eager, one piece", lane.transport);
+    add(whole_below, "eager, one piece", attributes.transport);
     add(rendezvous_from,
-        lane.gathers ? "eager, from buffer to buffer" : "eager, pipelined fragments",
-        lane.transport);
+        attributes.gathers ? "eager, from buffer to buffer" : "eager, pipelined fragments",
+        attributes.transport);
     if (scheme == Scheme::messages) {
         add(unlimited,
-            lane.gathers ? "rendezvous, from buffer to buffer, striped over rails"
-                         : "rendezvous, pipelined fragments",
-            lane.transport);
+            attributes.gathers ? "rendezvous, from buffer to buffer, striped over rails"
+                               : "rendezvous, pipelined fragments",
+            attributes.transport);
         return all;
     }
-    if (lane.copier == uct::Copier::device)
-        add(unlimited, "rendezvous, read by the receiver's devices, striped over rails", lane.bulk);
-    if (scheme == Scheme::automatic && lane.bulk_from > 0)
-        add(assist ? lane.bulk_from : unlimited,
+    if (attributes.copier == uct::Copier::device)
+        add(unlimited, "rendezvous, read by the receiver's devices, striped over rails",
+            attributes.bulk);
+    if (scheme == Scheme::automatic && attributes.bulk_from > 0)
+        add(assist ? attributes.bulk_from : unlimited,
             ucs::format("rendezvous, pipelined fragments ({} if sends {}, or the sender is away)",
-                        lane.bulk, assist ? "cross or queue up" : "cross"),
-            lane.transport);
+                        attributes.bulk, assist ? "cross or queue up" : "cross"),
+            attributes.transport);
     add(unlimited,
         assist ? "rendezvous, single copy by both sides (fragments if alone, to a distant core)"
                : "rendezvous, single copy by the receiver",
-        lane.bulk);
+        attributes.bulk);
     return all;
 }
 
 std::vector<std::string> Plan::describe() const {
-    std::vector<std::string> lines{ucs::format("plan for {}/{}{}", lane.transport, lane.device,
+    std::vector<std::string> lines{ucs::format("plan for {}/{}{}", attributes.transport,
+                                               attributes.device,
                                                guarded ? ", with peer error handling" : "")};
     for (const Range& range : ranges())
         lines.push_back(ucs::format("  {:>8} .. {:<8} {:<5} {}", range.first,

@@ -30,11 +30,11 @@ struct Plan {
     /// each has a cost, and the two balance at the square root of the length. `least` is the
     /// datatype's, if it has one.
     std::size_t fragment_for(std::size_t length, std::size_t least) const noexcept {
-        least = std::max(least, lane.least_fragment);
+        least = std::max(least, attributes.least_fragment);
         const auto balanced = static_cast<std::size_t>(
             std::sqrt(static_cast<double>(length) * static_cast<double>(least) / 2));
         return std::min(std::max(ucs::align_up(balanced, ucs::cache_line), least),
-                        lane.max_payload);
+                        attributes.max_payload);
     }
 
     /// Seconds for one message, by the model.
@@ -45,7 +45,7 @@ struct Plan {
 
     bool operator==(const Plan&) const = default;
 
-    uct::Attributes lane;
+    uct::Attributes attributes; ///< of the lane's channel
     bool guarded = false;
     std::size_t whole_below = 0; ///< shorter messages go in one piece, with no request
     std::size_t rendezvous_from = 0;

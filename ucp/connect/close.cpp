@@ -127,7 +127,7 @@ ucs_status_ptr_t close_endpoint(Endpoint& endpoint, CloseMode mode,
 }
 
 void on_hangup(Peer& peer, const wire::Hangup& hangup) noexcept {
-    am::deliver_out_of_turn(peer);
+    am::give_turn(peer);
     peer.queues.settle_transmissions();
     const auto ordinal = static_cast<std::uint32_t>(hangup.endpoint);
     Endpoint* endpoint = peer.find_endpoint(ordinal);

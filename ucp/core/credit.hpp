@@ -12,9 +12,10 @@ class WorkerCore;
 
 /// Flow control of eager tagged messages, which a receiver must hold if nobody has asked for them.
 ///
-/// The receiver returns credit as messages arrive. While it holds more than its limit it throttles
-/// the sender instead, who then offers every message and keeps the payload. Offers are never held
-/// back, so a correct program can't deadlock. Credit exists to make the sender hear this in time.
+/// The receiver returns credit after each `batch` bytes. If it then holds more than its limit, that
+/// message also throttles the sender, which uses rendezvous for every message until the receiver is
+/// down to half of the limit. Offers are never held back, so a correct program can't deadlock. The
+/// window bounds what a sender can send before it sees the throttle.
 namespace credit {
 
 constexpr std::int64_t window = 4 * ucs::MiB;
@@ -33,7 +34,8 @@ void lift_throttles(WorkerCore& worker) noexcept;
 
 } // namespace credit
 
-/// The sender's side. It starts closed.
+/// The sender's credit with one peer. `ample` is false until the lane has taken our hello, and
+/// after `close`; sends then go through the peer's queues.
 class SendCredit {
 public:
     /// With ample credit, a send may complete without the caller ever calling progress.
@@ -59,7 +61,7 @@ private:
     bool throttled_ = false;
 };
 
-/// The receiver's side.
+/// What the receiver owes one peer.
 struct ReceiveCredit {
     std::int64_t owed = 0;
     bool throttled = false;

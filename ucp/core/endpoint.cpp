@@ -7,7 +7,7 @@ namespace weft::ucp {
 Endpoint::Endpoint(std::shared_ptr<Peer> peer, Pairing pairing, EndpointOptions options)
     : peer_(std::move(peer)), worker_(peer_->worker()), pairing_(pairing),
       options_(std::move(options)) {
-    follow(worker_.context().plan_for(peer_->lane.plan().lane, options_.guarded));
+    set_plan(worker_.context().plan_for(peer_->lane.plan().attributes, options_.guarded));
     peer_->add_endpoint(*this);
     note_error_handling();
 }
@@ -33,7 +33,7 @@ RequestPool& Endpoint::requests() const noexcept {
     return worker_.requests;
 }
 
-void Endpoint::follow(const Plan& plan) noexcept {
+void Endpoint::set_plan(const Plan& plan) noexcept {
     plan_ = &plan;
     whole_below_ = hung_up_ ? 0 : plan.whole_below;
     at_once_below_ = peer_->lane.awaits_transmission() ? 0 : whole_below_;
@@ -43,7 +43,7 @@ void Endpoint::move_to(std::shared_ptr<Peer> peer, const Plan& plan,
                        std::uint32_t partner) noexcept {
     peer_ = std::move(peer);
     pairing_.partner = partner;
-    follow(plan);
+    set_plan(plan);
 }
 
 bool Endpoint::attach(Request& request) noexcept {
@@ -79,7 +79,7 @@ void Endpoint::end_requests(Status status) noexcept {
 
 void Endpoint::note_hangup() noexcept {
     hung_up_ = true;
-    follow(*plan_);
+    set_plan(*plan_);
 }
 
 void Endpoint::report_failure(Status status) noexcept {

@@ -87,7 +87,7 @@ public:
     Status status() const noexcept { return hung_up_ ? UCS_ERR_CONNECTION_RESET : peer_->status(); }
 
     /// For its peer, whose lane has changed or who has taken over from a stand-in.
-    void follow(const Plan& plan) noexcept;
+    void set_plan(const Plan& plan) noexcept;
     void move_to(std::shared_ptr<Peer> peer, const Plan& plan, std::uint32_t partner) noexcept;
 
     /// Whether a plain message of this length can go straight to the channel, in one piece.

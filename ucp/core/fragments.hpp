@@ -33,7 +33,7 @@ enum class Fragment {
 
 /// Whether the rest of a request's data goes to the transport from where it lies.
 inline bool is_gathered(const Request& request) noexcept {
-    const uct::Attributes& lane = request.attachment.plan->lane;
+    const uct::Attributes& lane = request.attachment.plan->attributes;
     return lane.gathers && !request.data.is_packed() && request.data.remaining() > lane.max_payload;
 }
 
@@ -74,7 +74,7 @@ Fragment send_fragment(Request& request, const Header& header) noexcept {
         // A first fragment then only announces the rest, and leaves in the same packet.
         lane.expect_more();
         capacity = 0;
-    } else if (!plan.lane.gathers && capacity < data.remaining()) {
+    } else if (!plan.attributes.gathers && capacity < data.remaining()) {
         // A fragment is of no use before the last one, and a device takes several for one call.
         lane.expect_more();
     }

@@ -12,7 +12,8 @@ namespace weft::ucp {
 
 class Peer;
 
-/// A held message's place in each of the matcher's indexes. MPI libraries use four masks.
+/// A held message's place in each of the matcher's indexes. There is one index per tag mask; MPI
+/// libraries use four, and one is spare.
 struct MaskLinks {
     static constexpr std::size_t count = 5;
     std::array<ucs::KeyLink, count> by_mask;
@@ -28,7 +29,7 @@ struct HeldMessage : ucs::ListHook<>, MaskLinks {
         return *static_cast<HeldMessage**>(data)[-1];
     }
 
-    bool complete() const noexcept { return !is_offer && received == length; }
+    bool is_complete() const noexcept { return !is_offer && received == length; }
     ucs::Bytes bytes() const noexcept { return {data, received}; }
 
     wire::Offer offer() const noexcept {
@@ -44,15 +45,15 @@ struct HeldMessage : ucs::ListHook<>, MaskLinks {
     std::uint64_t serial = 0; ///< order of arrival
     std::size_t length;
     std::size_t received = 0;
-    std::shared_ptr<Peer> peer; ///< null if the sender has no further part to play
-    ucs::SlotId sync = ucs::SlotId::none;
+    std::shared_ptr<Peer> peer;           ///< null if the sender has no further part to play
+    ucs::SlotId sync = ucs::SlotId::none; ///< a synchronous send's id, to acknowledge the match
     std::unique_ptr<std::byte[]> am_header;
 
     ucs::Status failure = UCS_OK; ///< why the rest will never come
     bool is_offer = false;        ///< the sender has the data, and `small` holds the offer
     bool probed = false;          ///< a probe took it off the matcher's list
     bool in_handler = false;      ///< of an active message: its handler is running
-    bool disposed = false;        ///< ... and has received or released it
+    bool disposed = false;        ///< The client has received or released this active message.
 
     std::byte* data = small;
     std::size_t capacity = sizeof small;

@@ -48,7 +48,7 @@ public:
     /// and this process dies before it is repeated. So only a peer with error handling waits for
     /// it.
     bool awaits_transmission() const noexcept {
-        const uct::Durability durability = plan_->lane.durability;
+        const uct::Durability durability = plan_->attributes.durability;
         return durability == uct::Durability::when_transmitted ||
                (durability == uct::Durability::when_acknowledged &&
                 (paths.is_guarded() || uct::is_connecting(channel())));
@@ -84,7 +84,7 @@ public:
     }
     bool try_send_header(wire::Kind kind, ucs::Bytes header) noexcept;
 
-    /// As the first, once `Peer::clear_to_send` has said yes.
+    /// `try_send` without the hello or the profile. Only after `Peer::clear_to_send` gave true.
     template <wire::Header Header, class Fill>
     [[gnu::always_inline]] bool send_now(const Header& header, std::size_t capacity,
                                          Fill&& fill) noexcept {
@@ -118,7 +118,7 @@ public:
         return size;
     }
 
-    /// As in `uct::TransmitQueue` and `uct::SharedMemory`. Other channels need neither.
+    /// Each forwards to the channel's capability, and does nothing if the channel lacks it.
     void expect_more() const noexcept {
         if (uct::TransmitQueue* queue = channel().capabilities().transmit_queue)
             queue->expect_more();

@@ -11,8 +11,9 @@ namespace weft::ucp {
 class Peer;
 struct Request;
 
-/// What a request is doing. Each kind has one class of `Operation`, in the folder named here, and
-/// only that folder knows the class.
+/// What a request is doing. The folder named here defines the kind's `Operation`. Several classes
+/// may share a kind, so `Request::as` and `Peer::find` may name only a class that all of them
+/// derive from.
 enum class RequestKind : std::uint8_t {
     none,               ///< It has not begun, or has ended.
     composite,          ///< core
@@ -48,7 +49,8 @@ public:
     Peer& peer() const noexcept;
 
     /// Takes one step while the request is first in one of its peer's queues; false if it has to
-    /// wait. The request takes itself off the queue. One that is postponed takes its only step.
+    /// wait. The request takes itself off the queue. For a request given to `WorkerCore::postpone`,
+    /// it is called exactly once.
     virtual bool advance() noexcept {
         assert(!"this kind of request is never queued");
         return false;
@@ -65,7 +67,7 @@ public:
     virtual void cancel() noexcept {}
 
     /// One of the peer's channels is about to be destroyed. False if the request can't go on.
-    virtual bool do_without(uct::Channel& /*channel*/) noexcept { return true; }
+    virtual bool survives_loss_of(uct::Channel& /*channel*/) noexcept { return true; }
 
     /// Whether the progress thread may advance it in the queue of messages.
     virtual bool runs_in_background() const noexcept { return false; }
@@ -91,7 +93,8 @@ public:
     bool is_posted() const noexcept { return channel_ != nullptr; }
     bool is_posted_on(const uct::Channel& channel) const noexcept { return channel_ == &channel; }
 
-    /// Takes what the call that was given this completion has returned. True if that is posted.
+    /// Records the status of the channel's call that was given this completion. True if it is
+    /// `uct::posted`.
     bool note_result(uct::Channel& channel, Status status) noexcept {
         assert(!is_posted());
         channel_ = status == uct::posted ? &channel : nullptr;

@@ -146,7 +146,7 @@ void Peer::remove_endpoint(std::uint32_t ordinal) noexcept {
 void Peer::take_over(Peer& stand_in, std::uint32_t partner) {
     assert(stand_in.is_stand_in() && !is_stand_in());
     const std::shared_ptr<Peer> keep = stand_in.shared_from_this();
-    const Plan& plan = worker_.context().plan_for(lane.plan().lane, stand_in.is_guarded());
+    const Plan& plan = worker_.context().plan_for(lane.plan().attributes, stand_in.is_guarded());
     if (stand_in.is_guarded())
         guard();
     protocols_.for_each([&](PeerProtocol& protocol) { protocol.take_over(stand_in); });
@@ -169,14 +169,14 @@ void Peer::take_over(Peer& stand_in, std::uint32_t partner) {
 void Peer::on_new_lane(std::string name, const Plan& guarded_plan) noexcept {
     name_ = std::move(name);
     for (const auto& [ordinal, endpoint] : endpoints_)
-        endpoint->follow(endpoint->options().guarded ? guarded_plan : lane.plan());
+        endpoint->set_plan(endpoint->options().guarded ? guarded_plan : lane.plan());
     for (Attachment& each : requests_)
         each.plan = each.plan->guarded ? &guarded_plan : &lane.plan();
 }
 
 void Peer::review_endpoints() noexcept {
     for (const auto& [ordinal, endpoint] : endpoints_)
-        endpoint->follow(endpoint->plan());
+        endpoint->set_plan(endpoint->plan());
 }
 
 std::optional<Status> Peer::lose(uct::Channel& channel, Status status) noexcept {
@@ -196,7 +196,7 @@ void Peer::do_without(uct::Channel& channel) noexcept {
     ucs::List<Attachment, OfPeer> doomed;
     for (Attachment* next = requests_.first(); next != nullptr;) {
         Attachment& each = *std::exchange(next, requests_.after(*next));
-        if (!each.request().operation().do_without(channel))
+        if (!each.request().operation().survives_loss_of(channel))
             doomed.push_back(each);
     }
     while (Attachment* first = doomed.first())

@@ -18,8 +18,8 @@ struct Unflushed;
 /// does, or any endpoint or held message that names it.
 ///
 /// This class tracks the requests and endpoints that depend on the peer, and ends them when it
-/// fails. Its `lane` sends, and its `queues` hold what finds no room. Each protocol has a state of
-/// its own for the peer, which the worker's subclass holds.
+/// fails. Its `lane` sends, and its `queues` hold what finds no room. Each protocol's state for the
+/// peer is a member of the subclass `PeerWithProtocols`, in worker/worker.cpp.
 class Peer : public ucs::ListHook<Unflushed>, public std::enable_shared_from_this<Peer> {
 public:
     /// The id of a **stand-in**: a peer that queues what is posted on an endpoint until a listener
@@ -89,7 +89,7 @@ public:
     /// no memory for that now.
     bool renew_id(Request& request) noexcept;
 
-    /// The same, unless it has one.
+    /// Gives the request an id unless it has one. False if there is no memory for that now.
     bool ensure_id(Request& request) noexcept {
         return request.attachment.id != ucs::SlotId::none || renew_id(request);
     }
@@ -144,7 +144,7 @@ public:
     /// Logs the reason, stops listening to the peer now, and fails it during progress.
     void condemn(Status status, std::string_view reason) noexcept;
 
-    /// The one way that a peer ends: each request ends exactly once, and each endpoint is told.
+    /// Ends the peer after a failure: each request ends exactly once, and each endpoint is told.
     void fail(Status status) noexcept;
 
     /// The same, for a caller that has logged the cause.

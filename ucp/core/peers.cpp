@@ -27,17 +27,17 @@ Peer& Peers::reach(const Address& address) {
         throw ucs::Error(UCS_ERR_INVALID_ADDR, "the address names no worker; it is damaged");
     const Ports& ports = worker_.ports;
     std::vector<uct::Refusal> refused;
-    const auto directions = [&] {
-        return Paths::Directions{address,
-                                 ports.routes_to(address, worker_.id() < address.worker, refused)};
+    const auto remote = [&] {
+        return Paths::RemoteRoutes{
+            address, ports.routes_to(address, worker_.id() < address.worker, refused)};
     };
     if (const auto known = by_worker_id_.find(address.worker); known != by_worker_id_.end()) {
         Peer& peer = *known->second;
         if (peer.status() != UCS_OK)
             throw ucs::Error(UCS_ERR_UNREACHABLE, "the connection to worker {} has failed: {}",
                              ucs::quoted(address.name), ucs_status_string(peer.status()));
-        if (peer.lane.plan().lane.needs_handshake() && !peer.lane.paths.has_directions())
-            peer.lane.paths.follow(directions());
+        if (peer.lane.plan().attributes.needs_handshake() && !peer.lane.paths.has_routes())
+            peer.lane.paths.set_routes(remote());
         return peer;
     }
 
@@ -49,7 +49,7 @@ Peer& Peers::reach(const Address& address) {
         if (channel != nullptr)
             peer.lane.paths.add(*channel);
         else
-            peer.lane.paths.follow(directions());
+            peer.lane.paths.set_routes(remote());
         if (peer.lane.paths.all().empty())
             throw ucs::Error(UCS_ERR_UNREACHABLE, "{}",
                              ports.explain_unreachable(address, std::move(refused)));
@@ -76,10 +76,10 @@ Endpoint& Peers::open(const Address& address, EndpointOptions options) {
     const bool with_another = options.no_loopback && address.worker == worker_.id();
     Endpoint& endpoint = add_endpoint(peer, next_pairing(peer, with_another), std::move(options));
     // Only a connection tells of an idle peer's death.
-    if (peer.is_guarded() && peer.lane.plan().lane.needs_handshake())
+    if (peer.is_guarded() && peer.lane.plan().attributes.needs_handshake())
         peer.lane.connect_now();
     WEFT_LOG(debug, "endpoint {} to {} over {}", endpoint.ordinal(), peer.describe(),
-             peer.lane.plan().lane.label());
+             peer.lane.plan().attributes.label());
     return endpoint;
 }
 
@@ -98,9 +98,9 @@ std::uint32_t Peers::next_unique_ordinal() noexcept {
     do {
         if (++last_unique_ordinal_ == Endpoint::reply_ordinal) {
             last_unique_ordinal_ = Endpoint::first_unique_ordinal;
-            came_round_ = true;
+            ordinals_wrapped_ = true;
         }
-    } while (came_round_ && is_taken(last_unique_ordinal_));
+    } while (ordinals_wrapped_ && is_taken(last_unique_ordinal_));
     return last_unique_ordinal_;
 }
 

@@ -13,7 +13,8 @@ public:
     explicit Peers(WorkerCore& worker) noexcept : worker_(worker) {}
     ~Peers();
 
-    /// The peer with this address, found without its help. Throws `ucs::Error`.
+    /// Finds or makes the peer with this address, without waiting for the remote worker. Throws
+    /// `ucs::Error`.
     Peer& reach(const Address& address);
 
     /// Makes the next endpoint to a worker. Throws `ucs::Error`.
@@ -31,7 +32,7 @@ public:
     /// Null until there has been a reply endpoint.
     ReplyEndpoints* reply_endpoints() const noexcept { return reply_endpoints_.get(); }
 
-    /// Whether that endpoint is open, or is still to be made.
+    /// Whether our endpoint with this ordinal is open, or may still be opened.
     bool awaits(const Peer& peer, std::uint32_t ordinal) const noexcept;
 
     /// The peer behind a channel that has just said hello. Throws `std::bad_alloc`.
@@ -40,7 +41,7 @@ public:
     /// The transport is about to destroy a channel.
     void lose(uct::Channel& channel, Status status) noexcept;
 
-    /// The two steps of closing down; see `Peer`.
+    /// For `~Worker`: each calls the `Peer` method of the same name on every peer.
     bool flush_acknowledgements() noexcept;
     void shut_down() noexcept;
 
@@ -59,8 +60,8 @@ private:
     ucs::List<Endpoint> endpoints_;
     std::unique_ptr<ReplyEndpoints> reply_endpoints_;
     std::uint32_t last_unique_ordinal_ = Endpoint::first_unique_ordinal;
-    bool came_round_ = false;
-    std::optional<Pairing> awaited_twin_; ///< of an endpoint to this worker itself
+    bool ordinals_wrapped_ = false;
+    std::optional<Pairing> awaited_twin_; ///< for the second of two `no_loopback` endpoints
     bool shut_down_ = false;
 };
 

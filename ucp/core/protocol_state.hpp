@@ -11,7 +11,7 @@ class Endpoint;
 class Peer;
 
 /// The protocols that keep state of their own, from the lowest up. Each defines that state in its
-/// folder's state.hpp, and no other folder reads it.
+/// folder's state.hpp, and only that folder and `Worker` read it.
 enum class ProtocolId : std::uint8_t { eager, rendezvous, stream, rma, am, tag, connect };
 
 /// Where each protocol's state is, for one peer or one worker. It owns none of it.

@@ -9,7 +9,8 @@ namespace weft::ucp {
 /// The endpoints that a worker makes by itself, for handlers to answer on.
 ///
 /// A client may keep such a handle for good, or forget it, and doesn't say which. So the endpoint
-/// goes with its peer, and its handle then leads to one that all share, which has failed.
+/// is freed when its peer is gone. Its handle then leads to `failed_`, a shared endpoint on which
+/// every operation fails.
 class ReplyEndpoints {
 public:
     /// Throws `std::bad_alloc`.

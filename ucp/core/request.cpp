@@ -15,10 +15,11 @@ std::string Operation::describe() const {
     if (request().peer == nullptr)
         return "waiting for progress";
     const Stake stake = request().stake;
-    return ucs::format(
-        "{} {} over {}, at byte {} of {}",
-        stake == Stake::send || stake == Stake::detached_send ? "sending to" : "waiting for",
-        peer().describe(), peer().lane.plan().lane.transport, data().offset(), data().length());
+    return ucs::format("{} {} over {}, at byte {} of {}",
+                       stake == Stake::send || stake == Stake::detached_send ? "sending to"
+                                                                             : "waiting for",
+                       peer().describe(), peer().lane.plan().attributes.transport, data().offset(),
+                       data().length());
 }
 
 void Request::announce_other(Status result) noexcept {

@@ -39,14 +39,15 @@ struct Attachment : ucs::ListHook<OfPeer>, ucs::ListHook<OfEndpoint> {
     std::uint32_t partner = 0;            ///< the ordinal of that endpoint's partner
 };
 
-/// What the program lacks if a request fails.
+/// What a failure of the request costs the program. `loss::check_request` decides by it whether to
+/// end the process, and ignores `detached_send` and all later values.
 enum class Stake : std::uint8_t {
     receive,       ///< a message
     send,          ///< the effect of a send, which a flush would report
     access,        ///< the effect of a put, a get or an atomic, which a flush would report
-    detached_send, ///< nothing, since it has closed the endpoint of this send
+    detached_send, ///< nothing: the program has closed this send's endpoint
     none,          ///< nothing: the request is a flush, or Weft's own
-    best_effort,   ///< nothing, and the request succeeds even if its peer is lost
+    best_effort,   ///< nothing: a close, fence or reply succeeds even if its peer is lost
 };
 
 /// One operation of the client's, or of Weft's own. It lies just before the address that the client

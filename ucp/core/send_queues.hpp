@@ -27,7 +27,8 @@ public:
     /// Has the worker's backlog serve the peer.
     void schedule() noexcept;
 
-    /// Sends now or later, and never fails or calls back.
+    /// Sends the header now, or queues it, and runs no callback. The header is dropped if the peer
+    /// has failed, and the peer is condemned if there is no memory to queue it.
     void send_control(wire::Kind kind, ucs::Bytes header) noexcept;
 
     /// Advances a request behind all earlier messages, at once if it can.

@@ -23,21 +23,21 @@ struct WorkerOptions {
 /// What all the protocols of one worker share: its lock, ports, peers, pools and backlog. `Worker`
 /// derives from it, and adds the protocols' own states and the progress that drives them.
 ///
-/// Each call into the library holds the lock, through a `Guard` or a `ShortPath`, and everything
-/// here needs it unless it says otherwise.
+/// Each call into the library holds the lock, through a `ScopedLock` or a `ShortPath`, and
+/// everything here needs it unless it says otherwise.
 class WorkerCore {
 public:
-    class Guard {
+    class ScopedLock {
     public:
-        explicit Guard(WorkerCore& worker) noexcept : lock_(worker.lock_) {}
+        explicit ScopedLock(WorkerCore& worker) noexcept : lock_(worker.lock_) {}
 
     private:
         std::lock_guard<WorkerLock> lock_;
     };
 
-    /// True if a call may skip the trace, the profile and the search for a memory type, and has got
-    /// the lock with no call. Otherwise it goes the long way, once this has ended. No client code
-    /// runs inside one.
+    /// Tries to take the worker's lock inline, for a fast path. It converts to true if it has the
+    /// lock, and tracing, profiling and memory type detection are all off. Otherwise the caller
+    /// destroys it and takes a `ScopedLock`. No client code may run while it exists.
     class ShortPath {
     public:
         [[gnu::always_inline]] explicit ShortPath(WorkerCore& worker) noexcept

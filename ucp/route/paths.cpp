@@ -48,15 +48,15 @@ void Paths::guard() noexcept {
             connection->guard();
 }
 
-void Paths::follow(Directions directions) {
-    search_ = std::make_unique<Search>(Search{std::move(directions)});
+void Paths::set_routes(RemoteRoutes remote) {
+    search_ = std::make_unique<Search>(Search{std::move(remote)});
     if (paths_.empty())
         try_next_route();
 }
 
 bool Paths::try_next_route(double max_latency) noexcept {
     try {
-        for (Route& route : search_->directions.routes)
+        for (Route& route : search_->remote.routes)
             if (route.channel == nullptr && route.latency <= max_latency && try_route(route))
                 return true;
     } catch (const std::bad_alloc&) {
@@ -70,7 +70,7 @@ bool Paths::try_route(Route& route) {
         return false;
     try {
         uct::Channel& channel = local_.ports.all()[route.local]->connect(
-            search_->directions.address.ports[route.remote].bytes);
+            search_->remote.address.ports[route.remote].bytes);
         if (channel.user != nullptr && channel.user != owner_)
             throw ucs::Error(UCS_ERR_UNREACHABLE, "that port is another worker's");
         route.channel = add(channel).channel;
@@ -87,7 +87,7 @@ void Paths::give_up_route(Route& route, std::string_view reason) {
     search_->rails_open = false;
     const std::string label = local_.ports.attributes(route.local).label();
     WEFT_LOG(diag, "{} does not reach worker {}: {}", label,
-             ucs::quoted(search_->directions.address.name), reason);
+             ucs::quoted(search_->remote.address.name), reason);
     search_->failures.push_back({label, std::string(reason)});
 }
 
@@ -136,8 +136,8 @@ void Paths::remove(uct::Channel& channel, ucs::Status status) noexcept {
     std::erase_if(paths_, [&](const Path& path) { return path.channel == &channel; });
     if (!search_)
         return;
-    const auto route = std::ranges::find(search_->directions.routes, &channel, &Route::channel);
-    if (route == search_->directions.routes.end())
+    const auto route = std::ranges::find(search_->remote.routes, &channel, &Route::channel);
+    if (route == search_->remote.routes.end())
         return;
     route->channel = nullptr;
     if (!uct::is_connecting(channel) || closed_)
@@ -157,7 +157,7 @@ std::string Paths::explain_unreachable(std::string_view peer) const {
         return ucs::format("no transport reaches {}", peer);
     // The refusals at the start are not kept for every peer, but found again.
     const Ports& ports = local_.ports;
-    const Address& address = search_->directions.address;
+    const Address& address = search_->remote.address;
     std::vector<uct::Refusal> refused;
     ports.connect_at_once(address, refused);
     ports.routes_to(address, true, refused);
@@ -174,7 +174,7 @@ bool Paths::hang_up() noexcept {
 }
 
 std::optional<std::size_t> Paths::find_lane_route() {
-    std::vector<Route>& routes = search_->directions.routes;
+    std::vector<Route>& routes = search_->remote.routes;
     if (const auto known = std::ranges::find(routes, lane_, &Route::channel); known != routes.end())
         return known - routes.begin();
     // The peer made the lane. Of the routes from its device, it is the one that connects to it.
@@ -196,9 +196,8 @@ void Paths::open_rails() noexcept {
     try {
         if (search_ && !std::exchange(search_->rails_open, true))
             if (const std::optional<std::size_t> lane = find_lane_route())
-                for (const std::size_t rail :
-                     choose_rails(search_->directions.routes, *lane, limit))
-                    try_route(search_->directions.routes[rail]);
+                for (const std::size_t rail : choose_rails(search_->remote.routes, *lane, limit))
+                    try_route(search_->remote.routes[rail]);
     } catch (const std::bad_alloc&) {
         // The lane carries it all.
     }

@@ -38,7 +38,7 @@ public:
     };
 
     /// What is known of a peer that has to be connected to.
-    struct Directions {
+    struct RemoteRoutes {
         Address address;
         std::vector<Route> routes;
     };
@@ -55,14 +55,14 @@ public:
     Path* find(const uct::Channel& channel) noexcept;
     unsigned max_rails() const noexcept { return local_.max_rails; }
 
-    /// If so, the peer sends on the channel that we do.
+    /// With only one channel, the peer's lane is the same channel as ours.
     bool has_one_channel() const noexcept { return paths_.size() == 1; }
-    bool has_directions() const noexcept { return search_ != nullptr; }
+    bool has_routes() const noexcept { return search_ != nullptr; }
 
-    /// Both throw `std::bad_alloc`. Neither begins to connect. Without a channel so far, `follow`
-    /// adds the one for the best route, if there is any.
+    /// Both throw `std::bad_alloc`. Neither begins to connect. Without a channel so far,
+    /// `set_routes` adds the one for the best route, if there is any.
     Path& add(uct::Channel& channel);
-    void follow(Directions directions);
+    void set_routes(RemoteRoutes remote);
 
     /// Somebody handles the peer's failure. Every channel is told, later ones too.
     void guard() noexcept;
@@ -110,7 +110,7 @@ public:
 
 private:
     struct Search {
-        Directions directions;
+        RemoteRoutes remote;
         std::vector<uct::Refusal> failures;
         ucs::Time began = ucs::never;
         ucs::Time next_attempt = ucs::never;

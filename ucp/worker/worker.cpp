@@ -118,7 +118,7 @@ unsigned Worker::progress() noexcept {
     bool yield = false;
     unsigned events = 0;
     {
-        const Guard guard(*this);
+        const ScopedLock lock(*this);
         if (std::exchange(reentry_.blocks_progress, true))
             return 0;
         WEFT_PROFILE(call, "progress", 0);
@@ -215,7 +215,7 @@ bool Worker::has_spun_for_long() noexcept {
 void Worker::relax() noexcept {
     bool yield = false;
     {
-        const Guard guard(*this);
+        const ScopedLock lock(*this);
         yield = always_yields();
     }
     if (yield)
@@ -227,7 +227,7 @@ Status Worker::wait_for(ucs_status_ptr_t operation) noexcept {
         return UCS_PTR_RAW_STATUS(operation);
     Request& request = Request::from(operation);
     for (;; progress()) {
-        const Guard guard(*this);
+        const ScopedLock lock(*this);
         const Status status = request.status.load(std::memory_order_relaxed);
         if (status != UCS_INPROGRESS || reentry_.blocks_progress) {
             requests.release(request);

@@ -57,6 +57,6 @@ void on_offer(Peer& peer, const wire::AmOffer& header, ucs::Bytes payload);
 unsigned next_turn(WorkerCore& worker) noexcept;
 
 /// For a peer's end or its hangup, which must not overtake its messages.
-void deliver_out_of_turn(Peer& peer) noexcept;
+void give_turn(Peer& peer) noexcept;
 
 } // namespace weft::ucp::am

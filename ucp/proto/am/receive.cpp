@@ -207,7 +207,7 @@ void deliver_waiting(Peer& peer) noexcept {
     bool& delivering = state_of(peer).delivering;
     if (std::exchange(delivering, true))
         return;
-    while (!waiting.empty() && (waiting.front().is_offer || waiting.front().complete())) {
+    while (!waiting.empty() && (waiting.front().is_offer || waiting.front().is_complete())) {
         HeldMessage& message = waiting.front();
         if (!take_turn(peer, message.envelope.id)) {
             await_turn(peer);
@@ -224,14 +224,14 @@ void deliver_waiting(Peer& peer) noexcept {
 }
 
 /// Gives a held message to its handler, after the peer's earlier ones.
-void deliver_in_turn(Peer& peer, HeldMessage& message) noexcept {
+void deliver_in_order(Peer& peer, HeldMessage& message) noexcept {
     state_of(peer).waiting.push_back(message);
     deliver_waiting(peer);
 }
 
 void on_assembled(Peer& peer, HeldMessage& message, Status status) noexcept {
     if (status == UCS_OK)
-        deliver_in_turn(peer, message);
+        deliver_in_order(peer, message);
     else
         peer.worker().messages.destroy(message);
 }
@@ -254,7 +254,7 @@ std::size_t max_header(const WorkerCore& worker) noexcept {
 }
 
 void PeerState::on_failing(Peer& failing) noexcept {
-    deliver_out_of_turn(failing);
+    give_turn(failing);
 }
 
 void set_handler(WorkerCore& worker, unsigned id, const Handler& handler) {
@@ -326,7 +326,7 @@ void on_whole(Peer& peer, const wire::AmWhole& header, ucs::Bytes payload) {
         return worker.messages.hold(data.size(), data, state_of(worker).alignment);
     };
     if (!state_of(peer).waiting.empty() || !take_turn(peer, header.envelope.id)) [[unlikely]] {
-        deliver_in_turn(peer, hold_with_header(header.envelope, user_header, hold));
+        deliver_in_order(peer, hold_with_header(header.envelope, user_header, hold));
         return;
     }
     const Call call(peer, header.envelope, data.size());
@@ -346,7 +346,7 @@ void on_first(Peer& peer, const wire::AmFirst& header, ucs::Bytes payload) {
         return worker.messages.hold(header.length, {}, state_of(worker).alignment);
     });
     if (header.length == 0)
-        deliver_in_turn(peer, message);
+        deliver_in_order(peer, message);
     else
         eager::begin(peer, 0, header.length, {&message, state_of(worker).alignment, on_assembled});
 }
@@ -358,10 +358,10 @@ void on_offer(Peer& peer, const wire::AmOffer& header, ucs::Bytes payload) {
         return peer.worker().messages.hold_offer(header.offer);
     });
     message.peer = peer.shared_from_this();
-    deliver_in_turn(peer, message);
+    deliver_in_order(peer, message);
 }
 
-void deliver_out_of_turn(Peer& peer) noexcept {
+void give_turn(Peer& peer) noexcept {
     if (!state_of(peer).linked())
         return;
     state_of(peer).unlink();
@@ -375,7 +375,7 @@ unsigned next_turn(WorkerCore& worker) noexcept {
     const PeerState* next = state_of(worker).awaiting_turn.first();
     if (next == nullptr)
         return 0;
-    deliver_out_of_turn(next->peer);
+    give_turn(next->peer);
     return 1;
 }
 

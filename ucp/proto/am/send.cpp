@@ -126,7 +126,7 @@ bool try_send_whole(Endpoint& endpoint, const wire::AmEnvelope& envelope, ucs::B
         ucs::copy(payload + length, user_header.data(), user_header.size());
         return size;
     };
-    if (size > endpoint.plan().lane.max_payload)
+    if (size > endpoint.plan().attributes.max_payload)
         return false;
     const wire::AmWhole header{envelope};
     if (!(user_header.empty()

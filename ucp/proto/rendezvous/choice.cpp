@@ -28,7 +28,7 @@ std::optional<Sharing> choose_read(Peer& peer, const uct::Channel& channel, cons
     const bool assisted =
         plan.assist && !peer.is_guarded() && (offer.flags & wire::Offer::may_assist) != 0;
     const Sharing sharing = assisted ? Sharing::assisted : Sharing::alone;
-    if (plan.scheme != Scheme::automatic || plan.lane.bulk_from == 0)
+    if (plan.scheme != Scheme::automatic || plan.attributes.bulk_from == 0)
         return sharing;
     if ((offer.flags & wire::Offer::scattered) != 0 || data.region().is_scattered())
         return std::nullopt;
@@ -39,7 +39,7 @@ std::optional<Sharing> choose_read(Peer& peer, const uct::Channel& channel, cons
     // the data outgrows the cache or there are enough transfers to hide the start of each.
     if (assisted && (offer.flags & wire::Offer::push_is_faster) == 0 &&
         !has_short_pieces(data.region()) &&
-        (offer.length >= plan.lane.bulk_from || (offer.flags & wire::Offer::queued) != 0))
+        (offer.length >= plan.attributes.bulk_from || (offer.flags & wire::Offer::queued) != 0))
         return sharing;
     unsigned& presumed_away = peer.state<PeerState>().presumed_away;
     if (presumed_away == 0)

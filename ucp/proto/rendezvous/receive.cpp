@@ -112,7 +112,7 @@ private:
             return false;
         request().leave_queue();
         WEFT_LOG(data, "receiving {} bytes from {} as {} fragments", data().remaining(),
-                 peer().describe(), peer().lane.plan().lane.transport);
+                 peer().describe(), peer().lane.plan().attributes.transport);
         const bool in_stripes = is_gathered(request()) && !has_source();
         stage_ = in_stripes ? Stage::pushed_in_stripes : Stage::pushed;
         missing_ = data().remaining();
@@ -139,7 +139,7 @@ private:
 
     void release(Status /*status*/) noexcept override { stop_reading(); }
 
-    bool do_without(uct::Channel& channel) noexcept override {
+    bool survives_loss_of(uct::Channel& channel) noexcept override {
         if (!uses(channel))
             return true;
         // One that has been abandoned may still have reads posted.

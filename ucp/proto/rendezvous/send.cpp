@@ -29,10 +29,10 @@ std::uint64_t Send::offer_flags() const noexcept {
                           (region.is_scattered() ? wire::Offer::scattered : 0);
     uct::SharedMemory* shared = lane.channel().capabilities().shared_memory;
     if (has_short_pieces(region) ||
-        (shared != nullptr && is_alone && region.length >= plan.lane.bulk_from &&
+        (shared != nullptr && is_alone && region.length >= plan.attributes.bulk_from &&
          shared->favours_messages()))
         flags |= wire::Offer::push_is_faster;
-    if (is_worth_striping(plan.lane, data()))
+    if (is_worth_striping(plan.attributes, data()))
         if (const Rails rails(lane.paths, lane.channel());
             rails.all().size() > 1 || rails.more_to_come())
             flags |= wire::Offer::has_rails;
@@ -113,7 +113,7 @@ void Send::release(Status status) noexcept {
 }
 
 // The send may yet hear on another channel that it has been received.
-bool Send::do_without(uct::Channel& channel) noexcept {
+bool Send::survives_loss_of(uct::Channel& channel) noexcept {
     exposure_.close_if_on(channel);
     if (on_rails_ != nullptr)
         for (Exposure& exposure : *on_rails_)

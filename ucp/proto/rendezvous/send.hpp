@@ -16,7 +16,7 @@ public:
     bool advance() noexcept final;
     void abandon() noexcept final;
     void release(Status status) noexcept override;
-    bool do_without(uct::Channel& channel) noexcept final;
+    bool survives_loss_of(uct::Channel& channel) noexcept final;
 
     void on_accept(const wire::Accept& header) noexcept;
     void on_invite(const wire::Invite& header) noexcept;

@@ -107,17 +107,20 @@ private:
         Access::release(status);
     }
 
-    bool do_without(uct::Channel& channel) noexcept override { return !is_posted_on(channel); }
+    bool survives_loss_of(uct::Channel& channel) noexcept override {
+        return !is_posted_on(channel);
+    }
 
     void count() const noexcept {
         Lane& lane = peer().lane;
         if (!what().is_atomic())
             return lane.paths.count_bulk(lane.channel(), data().length());
-        Traffic*& traffic = state_of(peer()).device_atomics;
+        Traffic*& traffic = state_of(peer()).device_atomic_traffic;
         try {
             if (traffic == nullptr)
-                traffic =
-                    &peer().worker().traffic[ucs::format("atomics/{}", lane.plan().lane.device)];
+                traffic = &peer()
+                               .worker()
+                               .traffic[ucs::format("atomics/{}", lane.plan().attributes.device)];
             traffic->add(1, what().atomic.size);
         } catch (const std::bad_alloc&) {
             // Only the count is lost.
@@ -137,7 +140,7 @@ bool start_on_device(Request& request, const Description& what, const RemoteKey&
         return false;
     // Until the lane has connected, another device may yet take its place.
     if (uct::is_connecting(peer.lane.channel()) &&
-        peer.lane.plan().lane.setup == uct::Setup::device_handshake)
+        peer.lane.plan().attributes.setup == uct::Setup::device_handshake)
         peer.lane.connect_now();
     else if (!grant_for(request, what, key))
         return false;

@@ -46,7 +46,7 @@ Fragment ByMessages::put_strided() noexcept {
     const ucs::Bytes encoded = layout.encoded();
     const Plan& plan = *request().attachment.plan;
     const std::size_t room =
-        std::min({data().remaining(), plan.lane.max_payload - encoded.size(),
+        std::min({data().remaining(), plan.attributes.max_payload - encoded.size(),
                   plan.fragment_for(data().length(), data().least_fragment())});
     const wire::PutStrided header{what().region, what().address, data().offset(), encoded.size()};
     return send_packed(request(), header, encoded, room);

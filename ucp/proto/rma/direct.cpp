@@ -51,8 +51,8 @@ public:
     void wait_behind_fence(const RemoteKey& key) noexcept {
         key.retain();
         held_key_ = &key;
-        is_barrier_ = true;
-        ++state_of(peer()).barriers;
+        is_waiting_ = true;
+        ++state_of(peer()).fence_waiters;
         peer().queues.push_message(request());
     }
 
@@ -73,7 +73,7 @@ private:
     bool advance() noexcept override {
         if (peer().ending())
             return false;
-        lift_barrier();
+        stop_waiting();
         start(*held_key_);
         return true;
     }
@@ -83,17 +83,19 @@ private:
         Access::release(status);
     }
 
-    bool do_without(uct::Channel& channel) noexcept override { return !is_posted_on(channel); }
+    bool survives_loss_of(uct::Channel& channel) noexcept override {
+        return !is_posted_on(channel);
+    }
 
-    void lift_barrier() noexcept {
-        if (std::exchange(is_barrier_, false))
-            --state_of(peer()).barriers;
+    void stop_waiting() noexcept {
+        if (std::exchange(is_waiting_, false))
+            --state_of(peer()).fence_waiters;
     }
 
     void release_own(Status status) noexcept {
         cancel_posted();
         exposure_.close(status);
-        lift_barrier();
+        stop_waiting();
         if (held_key_ != nullptr)
             held_key_->release();
     }
@@ -147,7 +149,7 @@ private:
 
     const RemoteKey* held_key_ = nullptr; ///< referenced, if it has had to wait
     Exposure exposure_;                   ///< of the local buffer, if the target may assist
-    bool is_barrier_ = false;             ///< It counts among `PeerState::barriers`.
+    bool is_waiting_ = false;             ///< It counts among `PeerState::fence_waiters`.
 };
 
 bool can_copy(const Request& request, const Description& what, const RemoteKey& key) noexcept {

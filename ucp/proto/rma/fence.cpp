@@ -28,7 +28,7 @@ public:
         return true;
     }
 
-    void release(Status /*status*/) noexcept override { --state_of(peer()).barriers; }
+    void release(Status /*status*/) noexcept override { --state_of(peer()).fence_waiters; }
 };
 
 void queue_fence(Peer& peer) noexcept {
@@ -39,7 +39,7 @@ void queue_fence(Peer& peer) noexcept {
     } else if (peer.attach(*request)) {
         request->stake = Stake::best_effort;
         request->start<Fence>();
-        ++state_of(peer).barriers;
+        ++state_of(peer).fence_waiters;
         peer.queues.push_message(*request);
     }
 }

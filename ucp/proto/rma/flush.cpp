@@ -53,7 +53,7 @@ private:
 
     bool is_for_close() const noexcept { return request().stake == Stake::best_effort; }
     bool has_transmit_queue() const noexcept {
-        return peer().lane.plan().lane.durability != uct::Durability::at_commit;
+        return peer().lane.plan().attributes.durability != uct::Durability::at_commit;
     }
 
     bool advance() noexcept override {
@@ -83,7 +83,8 @@ private:
         return true;
     }
 
-    /// Such channels answer at once. True if they hold nothing.
+    /// Flushes the lane and the rails, which have a `uct::TransmitQueue` and so never post a flush.
+    /// True if nothing is left to transmit.
     bool flush_transmit_queues() noexcept {
         Lane& lane = peer().lane;
         const bool drained = lane.paths.flush_rails() && lane.channel().flush(*this) == uct::done;
@@ -102,7 +103,8 @@ private:
     void await_confirmation() noexcept {
         PeerState& state = state_of(peer());
         settle_device(peer());
-        // A confirmation also comes behind the answers that are outstanding.
+        // The target confirms only after it has answered earlier gets. So if any access is
+        // unordered, one extra message is counted, which forces a new confirmation.
         state.sent += state.unordered != 0 ? 1 : 0;
         if (state.unordered == 0 && (state.confirmed == state.sent || is_for_close()))
             return succeed();
@@ -113,7 +115,9 @@ private:
     }
 
     void release(Status /*status*/) noexcept override { cancel_posted(); }
-    bool do_without(uct::Channel& channel) noexcept override { return !is_posted_on(channel); }
+    bool survives_loss_of(uct::Channel& channel) noexcept override {
+        return !is_posted_on(channel);
+    }
 
     Stage stage_ = Stage::behind_messages;
     std::uint64_t count_ = 0;

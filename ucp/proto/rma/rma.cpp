@@ -90,7 +90,7 @@ RemoteKey* open_key(Peer& peer, const Key& key) {
     if (peer.ending() || key.extent.length == 0 || key.extent.is_on_accelerator())
         return opened.release();
     uct::RemoteMemory& memory = opened->memory;
-    const uct::Attributes& lane = peer.lane.plan().lane;
+    const uct::Attributes& lane = peer.lane.plan().attributes;
     if (peer.id() == peer.worker().id())
         memory = peer.worker().context().memory().open_own(key.region);
     if (uct::SharedMemory* shared = peer.lane.channel().capabilities().shared_memory)

@@ -19,7 +19,7 @@ void PeerState::take_over(Peer& stand_in) noexcept {
     const PeerState& other = state_of(stand_in);
     accesses += other.accesses;
     gets += other.gets;
-    barriers += other.barriers;
+    fence_waiters += other.fence_waiters;
 }
 
 } // namespace weft::ucp::rma

@@ -18,8 +18,8 @@ struct PeerState final : PeerProtocol {
     void on_channel_lost(Peer& peer, uct::Channel& channel) noexcept override;
     void take_over(Peer& stand_in) noexcept override;
 
-    std::size_t barriers = 0; ///< queued fences, and the direct accesses that wait behind them
-    bool fenced = false;      ///< A fence follows messages that are not confirmed yet.
+    std::size_t fence_waiters = 0; ///< queued fences, and the direct accesses that wait behind them
+    bool fenced = false;           ///< A fence follows messages that are not confirmed yet.
 
     std::size_t accesses = 0;  ///< operations that have not ended
     std::size_t gets = 0;      ///< the gets among them
@@ -33,10 +33,10 @@ struct PeerState final : PeerProtocol {
 
     /// The lane's position behind the last operation that went to its device, until that is done.
     std::optional<std::uint64_t> on_device;
-    Traffic* device_atomics = nullptr;
+    Traffic* device_atomic_traffic = nullptr;
 
-    Status unreported = UCS_OK; ///< for our next flush
-    Status refusal = UCS_OK;    ///< for the peer's next flush
+    Status unreported = UCS_OK; ///< an error of ours, which our next flush reports
+    Status refusal = UCS_OK;    ///< of a put or an atomic of the peer's, for our next `Confirmed`
 };
 
 struct WorkerState {
@@ -52,7 +52,7 @@ inline PeerState& state_of(const Peer& peer) noexcept {
 
 /// Whether a direct access may go at once, without overtaking a fence.
 inline bool is_unfenced(const Peer& peer) noexcept {
-    return peer.status() == UCS_OK && state_of(peer).barriers == 0 && !state_of(peer).fenced;
+    return peer.status() == UCS_OK && state_of(peer).fence_waiters == 0 && !state_of(peer).fenced;
 }
 
 } // namespace weft::ucp::rma

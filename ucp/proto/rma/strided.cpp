@@ -52,7 +52,7 @@ bool is_worth_splitting(const Peer& peer, const Cursor& data, const Description&
                         const RemoteKey& key) noexcept {
     return what.remote_type->layout.block() >= uct::Region::least_direct_piece &&
            !data.is_packed() && !data.region().is_scattered() &&
-           !peer.lane.plan().lane.bulk.empty() && key.memory.mapped == nullptr &&
+           !peer.lane.plan().attributes.bulk.empty() && key.memory.mapped == nullptr &&
            (key.memory.state != nullptr || !key.parts.empty());
 }
 

@@ -41,7 +41,7 @@ void deliver(WorkerCore& worker, Request& request, HeldMessage& message) noexcep
 
     if (message.failure != UCS_OK) {
         request.complete(message.failure);
-    } else if (message.complete()) {
+    } else if (message.is_complete()) {
         request.fill(message.bytes());
     } else if (message.is_offer) {
         rendezvous::receive(request, *peer, message.offer());
@@ -91,7 +91,7 @@ ucs_status_ptr_t receive(WorkerCore& worker, const Buffer& buffer, std::uint64_t
                          std::uint64_t mask, const Reporting& reporting) noexcept {
     const auto would_wait = [&] {
         const HeldMessage* message = state_of(worker).unexpected.find(tag, mask);
-        return message == nullptr || !message->complete();
+        return message == nullptr || !message->is_complete();
     };
     if (reporting.immediate_only && would_wait())
         return UCS_STATUS_PTR(UCS_ERR_NO_RESOURCE);
@@ -122,7 +122,7 @@ HeldMessage* probe(WorkerCore& worker, std::uint64_t tag, std::uint64_t mask,
 
 ucs_status_ptr_t receive_message(WorkerCore& worker, const Buffer& buffer, HeldMessage& message,
                                  const Reporting& reporting) noexcept {
-    if (reporting.immediate_only && !message.complete())
+    if (reporting.immediate_only && !message.is_complete())
         return UCS_STATUS_PTR(UCS_ERR_NO_RESOURCE);
     return worker.requests.post(buffer, Cursor::Use::unpack, reporting, [&](Request& request) {
         if (!message.probed)
