@@ -29,13 +29,13 @@ Channel::~Channel() {
 
 // Connecting.
 
-void Channel::dial() noexcept {
+void Channel::begin_handshake() noexcept {
     if (has_ended() || setup_ != Setup::idle)
         return;
-    setup_ = Setup::dialing;
+    setup_ = Setup::handshaking;
     try {
         port_.start_upkeep();
-        on_dial();
+        on_handshake_begun();
         port_.schedule(*this);
     } catch (const std::exception& error) {
         end(UCS_ERR_UNREACHABLE, error.what());
@@ -52,13 +52,13 @@ void Channel::on_request(const ConnectRequest& request) noexcept {
         return; // It is a late one from an earlier channel.
     remote_id_ = request.channel;
     remote_serial_ = request.serial;
-    dial();
+    begin_handshake();
     if (!has_ended())
         on_peer_named(request);
 }
 
 void Channel::pair() noexcept {
-    assert(setup_ == Setup::dialing && remote_id_ != ucs::SlotId::none);
+    assert(setup_ == Setup::handshaking && remote_id_ != ucs::SlotId::none);
     setup_ = Setup::paired;
     liveness_.note_heard();
     port_.schedule(*this);
@@ -151,7 +151,7 @@ Buffer* Channel::find_room(std::size_t size) noexcept {
 
 void Channel::wait_for_room() noexcept {
     owner_waits_ = true;
-    dial();
+    begin_handshake();
     port_.serve_now(*this);
 }
 
@@ -160,7 +160,7 @@ void Channel::enqueue(Buffer& frame) noexcept {
     note_unflushed();
     backlog_.push_new(frame);
     if (setup_ == Setup::idle) [[unlikely]]
-        dial();
+        begin_handshake();
     port_.serve_now(*this);
 }
 

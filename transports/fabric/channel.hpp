@@ -131,9 +131,9 @@ protected:
     virtual bool on_control(const uct::Message& /*frame*/) noexcept { return false; }
 
     /// Prepares the back end for a new peer. Throws the reason why it can't.
-    virtual void on_dial() = 0;
+    virtual void on_handshake_begun() = 0;
 
-    /// Continues the handshake, once this side has dialed and has the peer's id.
+    /// Continues the handshake, once this side has begun it and has the id of the peer's channel.
     virtual void on_peer_named(const ConnectRequest& request) noexcept = 0;
 
     virtual void on_peer_leaving() noexcept {}
@@ -194,12 +194,12 @@ private:
     friend class ChannelTable;
     friend class Port;
 
-    /// idle → dialing    at the first use, or on the peer's request
-    /// dialing → paired  once each side has the id of the other's channel
+    /// idle → handshaking    at the first use, or on the peer's request
+    /// handshaking → paired  once each side has the id of the other's channel
     /// paired → open     once the back end can carry messages
     ///
     /// It stays as it is when the channel ends, since one that never opened can still `hand_over`.
-    enum class Setup : std::uint8_t { idle, dialing, paired, open };
+    enum class Setup : std::uint8_t { idle, handshaking, paired, open };
 
     /// none → closing          on `close`, which the peer's goodbye also calls
     /// closing → goodbye_sent  once paired, and the backlog has gone
@@ -213,7 +213,7 @@ private:
     void note_credit_returned() noexcept;
     bool has_arrived(std::uint64_t position) noexcept;
     bool take_control(const uct::Message& frame) noexcept;
-    void dial() noexcept;
+    void begin_handshake() noexcept;
     void on_overdue() noexcept;
     bool has_peer_finished() const noexcept;
     void advance_shutdown() noexcept;

@@ -36,7 +36,7 @@ void OfiChannel::guard() noexcept {
     port().copier.stop_counting();
 }
 
-void OfiChannel::on_dial() {
+void OfiChannel::on_handshake_begun() {
     prepare_thread();
     destination_ = port().endpoint.resolve(remote_.name);
 }

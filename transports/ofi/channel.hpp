@@ -23,7 +23,7 @@ public:
     void on_send_end(int error) noexcept;
 
 private:
-    void on_dial() override;
+    void on_handshake_begun() override;
     fabric::Buffer* make_room(std::size_t size) noexcept override;
     bool transmit_request(const fabric::ConnectRequest& request) noexcept override;
     bool transmit(fabric::Buffer& frame) noexcept override;

@@ -21,8 +21,8 @@ struct Description {
     uct::Slice local;
     std::uint64_t address = 0;
     std::uint64_t key = 0;
-    std::uint32_t region = 0;              ///< zero for a window
-    std::uint32_t recalls = 0;             ///< of a window
+    std::uint32_t region = 0;  ///< zero for an exposed buffer
+    std::uint32_t recalls = 0; ///< the peer's count of recalls when it exposed the buffer
     uct::Completion* completion = nullptr; ///< null if none is wanted, or no longer
 };
 
@@ -55,12 +55,13 @@ public:
     bool has_room() const noexcept { return count_ < 1024; }
     std::uint32_t begun() const noexcept { return begun_; }
 
-    /// Whether a window from before that many recalls may still be being read.
+    /// Whether a buffer that was exposed before recall number `count` may still be being read.
     bool reads_before(std::uint32_t count) noexcept;
 
     uct::Status take_late_error() noexcept { return std::exchange(writes_.late_error, UCS_OK); }
 
-    /// The peer's count of recalls. A read of an earlier window fails, even one that has ended.
+    /// How often the peer has recalled its exposed buffers, which withdraws them all. A read of a
+    /// buffer from before the last recall fails, even if the read has ended.
     std::uint32_t recalls = 0;
 
 private:
@@ -102,7 +103,7 @@ public:
     void cancel(Operation& operation) noexcept;
     bool is_unwinding() const noexcept { return cancelled_in_place_ != 0; }
 
-    /// The peer has closed a region, or all its windows from before `Copies::recalls`.
+    /// The peer has closed a region, or all its exposed buffers from before `Copies::recalls`.
     void revoke(Copies& copies, std::uint32_t region) noexcept;
     void recall(Copies& copies) noexcept;
 

@@ -20,7 +20,7 @@ VerbsPort& VerbsChannel::port() const noexcept {
     return static_cast<VerbsPort&>(port_);
 }
 
-void VerbsChannel::on_dial() {
+void VerbsChannel::on_handshake_begun() {
     port().prepare_for_handshake();
 }
 

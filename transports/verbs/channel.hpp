@@ -25,7 +25,7 @@ protected:
     bool take_more_follows() noexcept { return std::exchange(more_follows_, false); }
 
 private:
-    void on_dial() final;
+    void on_handshake_begun() final;
     bool resolve_route() final;
     void transmit_request(const fabric::ConnectRequest& request) noexcept final;
     bool transmit(const fabric::LinkHeader& header, ucs::Bytes body) noexcept final;
