@@ -22,7 +22,7 @@ constexpr int least_goodbye_attempts = 10;
 // The handshake. Each side repeats its request until it knows that the other has its id.
 
 [[gnu::noinline]] ucs::Time LossyChannel::repeat_request(ucs::Time now) noexcept {
-    dialed_at_ = std::min(dialed_at_, now);
+    handshake_begun_at_ = std::min(handshake_begun_at_, now);
     try {
         has_route_ = has_route_ || resolve_route();
     } catch (const std::exception& error) {
@@ -30,12 +30,13 @@ constexpr int least_goodbye_attempts = 10;
         return ucs::never;
     }
     if (!has_route_)
-        return now + std::clamp((now - dialed_at_) / 4, shortest_route_poll, longest_route_poll);
+        return now +
+               std::clamp((now - handshake_begun_at_) / 4, shortest_route_poll, longest_route_poll);
     // Once the peer is overdue, only `inquire` repeats the request.
     if (now >= next_request_ && !liveness_.is_overdue()) {
         transmit_request(make_request(ConnectRequest::wants_reply));
         next_request_ =
-            now + std::clamp(now - dialed_at_, first_request_delay, Link::longest_timeout);
+            now + std::clamp(now - handshake_begun_at_, first_request_delay, Link::longest_timeout);
     }
     return next_request_ > now ? next_request_ : ucs::never;
 }

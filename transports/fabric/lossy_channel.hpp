@@ -62,7 +62,7 @@ private:
     void finish_handshake() noexcept;
 
     bool has_route_ = false;
-    ucs::Time dialed_at_ = ucs::never;
+    ucs::Time handshake_begun_at_ = ucs::never;
     ucs::Time next_request_{};
 };
 

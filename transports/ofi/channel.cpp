@@ -163,7 +163,7 @@ bool OfiChannel::on_control(const uct::Message& frame) noexcept {
 
 void OfiChannel::on_end() noexcept {
     LosslessChannel::on_end();
-    rma_.invalidate_windows();
+    rma_.invalidate_exposures();
 }
 
 // Liveness.

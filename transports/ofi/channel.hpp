@@ -32,7 +32,7 @@ private:
     bool on_control(const uct::Message& frame) noexcept override;
     void on_check(ucs::Duration now) noexcept override;
     void inquire() noexcept override;
-    void on_peer_leaving() noexcept override { rma_.invalidate_windows(); }
+    void on_peer_leaving() noexcept override { rma_.invalidate_exposures(); }
     void on_end() noexcept override;
     std::uint32_t copies_begun() const noexcept override { return rma_.begun(); }
     bool has_copied(std::uint32_t count) noexcept override { return rma_.has_copied(count); }
@@ -45,7 +45,7 @@ private:
     bool is_accepted(ssize_t result) noexcept;
 
     Remote remote_;
-    fi_addr_t destination_ = FI_ADDR_NOTAVAIL; ///< set when it dials
+    fi_addr_t destination_ = FI_ADDR_NOTAVAIL; ///< set when the handshake begins
     unsigned posted_sends_ = 0;
     ListenerProbe listener_probe_;
     Rma rma_;

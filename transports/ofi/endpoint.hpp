@@ -64,7 +64,7 @@ public:
     fid_ep* get() const noexcept { return endpoint_.get(); }
     const std::string& name() const noexcept { return name_; }
 
-    /// Whether a read of a closed window leaves its owner unharmed. Any thread may ask.
+    /// Whether a read of a closed exposed buffer leaves its owner unharmed. Any thread may ask.
     bool has_safe_reads() const noexcept { return has_safe_reads_; }
 
     /// It counts every write that succeeds. Null if there is none.

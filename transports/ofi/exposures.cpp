@@ -32,17 +32,17 @@ Exposures::Holders Exposures::close_region(std::uint32_t region) noexcept {
     return entry.empty() ? Holders() : std::move(entry.mapped().holders);
 }
 
-std::optional<WindowWords> Exposures::open_window(std::span<std::byte> bytes) noexcept {
+std::optional<ExposureWords> Exposures::open_exposure(std::span<std::byte> bytes) noexcept {
     const SharedPin pin = endpoint_.pin_for_transfer(bytes, FI_REMOTE_READ);
     if (!pin)
         return std::nullopt;
     try {
-        while (!windows_.emplace(++last_window_, pin).second) {
+        while (!exposures_.emplace(++last_exposure_, pin).second) {
         }
     } catch (const std::bad_alloc&) {
         return std::nullopt;
     }
-    return WindowWords{pin->remote_address(bytes.data()), pin->key, 0, last_window_};
+    return ExposureWords{pin->remote_address(bytes.data()), pin->key, 0, last_exposure_};
 }
 
 } // namespace weft::ofi

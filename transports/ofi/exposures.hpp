@@ -7,7 +7,7 @@
 namespace weft::ofi {
 
 /// The application's memory that a port has opened to its peers: mapped regions, from when one is
-/// first asked for, and the windows of transfers. Every call needs the port's lock.
+/// first asked for, and the exposed buffers of transfers. Every call needs the port's lock.
 class Exposures {
 public:
     using Holders = std::unordered_set<ucs::SlotId>;
@@ -21,12 +21,12 @@ public:
     Holders close_region(std::uint32_t region) noexcept;
 
     /// Nothing if the bytes can't be registered.
-    std::optional<WindowWords> open_window(std::span<std::byte> bytes) noexcept;
-    void close_window(std::uint32_t number) noexcept { windows_.erase(number); }
+    std::optional<ExposureWords> open_exposure(std::span<std::byte> bytes) noexcept;
+    void close_exposure(std::uint32_t number) noexcept { exposures_.erase(number); }
 
     void close_all() noexcept {
         leased_.clear();
-        windows_.clear();
+        exposures_.clear();
     }
 
 private:
@@ -38,8 +38,8 @@ private:
     Endpoint& endpoint_;
     const Regions& regions_;
     std::unordered_map<std::uint32_t, Leased> leased_;
-    std::unordered_map<std::uint32_t, SharedPin> windows_;
-    std::uint32_t last_window_ = 0;
+    std::unordered_map<std::uint32_t, SharedPin> exposures_;
+    std::uint32_t last_exposure_ = 0;
 };
 
 } // namespace weft::ofi

@@ -42,7 +42,7 @@ inline bool listens_on_tcp(const Offer& offer) noexcept {
 /// owner has to survive that.
 enum class Keys {
     none,
-    windows, ///< and only where `has_safe_reads`
+    exposures, ///< and only where `has_safe_reads`
     all,
 };
 
@@ -53,7 +53,7 @@ inline Keys secure_keys(const Offer& offer, fid_domain& domain) noexcept {
         return Keys::none;
     // `efa` crashes it too in what it emulates: all atomics and, on some devices, writes.
     if (offer.core() == "efa")
-        return Keys::windows;
+        return Keys::exposures;
     if (offer.core() != "cxi" || (offer.info->domain_attr->mr_mode & FI_MR_PROV_KEY) == 0)
         return Keys::all;
     // A cached key opens all registered memory for good, and an optimized one is soon used again.

@@ -19,7 +19,7 @@ bool Rma::usable() const noexcept {
     return channel_.attributes().copier != uct::Copier::none && port_.endpoint.has_safe_reads();
 }
 
-// This side's windows.
+// This side's exposed buffers.
 
 std::optional<uct::RemoteBuffer> Rma::expose(const uct::Region& source) noexcept {
     uct::RegionWalker walker;
@@ -27,22 +27,22 @@ std::optional<uct::RemoteBuffer> Rma::expose(const uct::Region& source) noexcept
     if (!usable() || bytes.size() != source.length)
         return std::nullopt;
     const std::lock_guard lock(port_.mutex);
-    std::optional<WindowWords> words = port_.exposures.open_window(bytes);
+    std::optional<ExposureWords> words = port_.exposures.open_exposure(bytes);
     if (!words)
         return std::nullopt;
     words->recalls = recalls_;
     return std::bit_cast<uct::RemoteBuffer>(*words);
 }
 
-void Rma::release(const uct::RemoteBuffer& window) noexcept {
+void Rma::release(const uct::RemoteBuffer& exposure) noexcept {
     const std::lock_guard lock(port_.mutex);
-    port_.exposures.close_window(WindowWords::of(window).number);
+    port_.exposures.close_exposure(ExposureWords::of(exposure).number);
 }
 
-void Rma::withdraw(const uct::RemoteBuffer& window) noexcept {
+void Rma::withdraw(const uct::RemoteBuffer& exposure) noexcept {
     PortLock lock(port_.mutex);
     // A peer that doesn't answer in time finds the recall before it reports a read.
-    if (WindowWords::of(window).recalls == recalls_ && channel_.is_open() &&
+    if (ExposureWords::of(exposure).recalls == recalls_ && channel_.is_open() &&
         !channel_.is_peer_leaving()) {
         channel_.send_control(RmaControl::recall, ucs::bytes_of(++recalls_));
         port_.await(lock, Copier::abort_timeout, [&] {
@@ -50,7 +50,7 @@ void Rma::withdraw(const uct::RemoteBuffer& window) noexcept {
                    channel_.is_peer_leaving();
         });
     }
-    port_.exposures.close_window(WindowWords::of(window).number);
+    port_.exposures.close_exposure(ExposureWords::of(exposure).number);
 }
 
 // The peer's memory.
@@ -75,20 +75,20 @@ uct::Status Rma::read(const uct::RemoteBuffer& source, const uct::Region& target
                       std::size_t offset, uct::Completion& completion) noexcept {
     if (!usable())
         return UCS_ERR_UNSUPPORTED;
-    const WindowWords window = WindowWords::of(source);
+    const ExposureWords exposure = ExposureWords::of(source);
     const std::lock_guard lock(port_.mutex);
     if (!can_begin())
         return uct::busy;
-    if (ucs::is_after(copies_.recalls, window.recalls))
+    if (ucs::is_after(copies_.recalls, exposure.recalls))
         return UCS_ERR_REJECTED;
     return begin({.local = {target, offset, target.length - offset},
-                  .address = window.address + offset,
-                  .key = window.key,
-                  .recalls = window.recalls,
+                  .address = exposure.address + offset,
+                  .key = exposure.key,
+                  .recalls = exposure.recalls,
                   .completion = &completion});
 }
 
-void Rma::invalidate_windows() noexcept {
+void Rma::invalidate_exposures() noexcept {
     copies_.recalls += 1U << 16;
     port_.copier.recall(copies_);
 }

@@ -18,8 +18,8 @@ public:
 
     bool usable() const noexcept override;
     std::optional<uct::RemoteBuffer> expose(const uct::Region& source) noexcept override;
-    void withdraw(const uct::RemoteBuffer& window) noexcept override;
-    void release(const uct::RemoteBuffer& window) noexcept override;
+    void withdraw(const uct::RemoteBuffer& exposure) noexcept override;
+    void release(const uct::RemoteBuffer& exposure) noexcept override;
     uct::Status read(const uct::RemoteBuffer& source, const uct::Region& target, std::size_t offset,
                      uct::Completion& completion) noexcept override;
 
@@ -39,12 +39,12 @@ public:
     /// False if the frame is malformed.
     bool on_control(const uct::Message& frame) noexcept;
 
-    /// Answers the peer's recall, if one waits and no earlier window is being read any more. Gives
-    /// the time to try again, or `never`.
+    /// Answers the peer's recall, if one waits and no earlier exposed buffer is being read any
+    /// more. Gives the time to try again, or `never`.
     ucs::Time confirm_recall() noexcept;
 
-    /// Fails all reads of the peer's windows, because the peer will recall no more of them.
-    void invalidate_windows() noexcept;
+    /// Fails all reads of the peer's exposed buffers, because the peer will recall no more of them.
+    void invalidate_exposures() noexcept;
 
 private:
     bool can_begin() noexcept;
@@ -57,7 +57,7 @@ private:
     Copies copies_{remote_.name};
     std::unordered_map<std::uint32_t, Lease> leases_; ///< by the region's number
 
-    // This side's recalls; see `WindowWords`. The peer's are counted in `copies_`.
+    // This side's recalls; see `ExposureWords`. The peer's are counted in `copies_`.
     std::uint32_t recalls_ = 0;
     std::uint32_t recalls_confirmed_ = 0;
     bool owes_confirmation_ = false;

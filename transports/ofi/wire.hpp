@@ -58,8 +58,8 @@ struct RmaControl {
         ask = Frame::first_of_back_end, ///< the number of a region for which a lease is wanted
         lease,                          ///< a `Lease`
         revoke,                         ///< the number of a region that has been closed
-        recall,                         ///< the sender's count of recalls; see `WindowWords`
-        recalled,                       ///< that count: no earlier window is being read any more
+        recall,                         ///< the sender's count of recalls; see `ExposureWords`
+        recalled, ///< that count: no earlier exposed buffer is being read any more
     };
 };
 
@@ -83,16 +83,16 @@ struct Lease {
 
 /// What a `uct::RemoteBuffer` says. Closing a key stops no read that has begun, and a provider's
 /// own cache may not close it at all. So the owner counts its recalls, and the reader gives up all
-/// windows from before the last one.
-struct WindowWords {
-    static WindowWords of(const uct::RemoteBuffer& window) noexcept {
-        return std::bit_cast<WindowWords>(window);
+/// exposed buffers from before the last one.
+struct ExposureWords {
+    static ExposureWords of(const uct::RemoteBuffer& exposure) noexcept {
+        return std::bit_cast<ExposureWords>(exposure);
     }
 
     std::uint64_t address; ///< as the provider wants it
     std::uint64_t key;
     std::uint32_t recalls;
-    std::uint32_t number; ///< names the window in its owner's `Exposures`
+    std::uint32_t number; ///< names the exposed buffer in its owner's `Exposures`
 };
 
 } // namespace weft::ofi
