@@ -168,7 +168,7 @@ public:
     std::string describe_peer() const override { return "a scripted peer"; }
 
 protected:
-    void on_dial() override {}
+    void on_handshake_begun() override {}
 
     bool on_control(const uct::Message& frame) noexcept override {
         host_.controls_received += frame.kind == test_control ? 1 : 0;
