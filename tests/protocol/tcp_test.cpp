@@ -337,7 +337,8 @@ TEST_CASE("A connection waits for descriptors, and fails if they never come") {
             const Operation first =
                 sends ? send(rank.endpoint, {}, 1) : receive(rank.worker, {}, 1);
             if (passes) {
-                ::usleep(400'000);
+                // Between two retries, since a warning reads the limit just after its call failed.
+                ::usleep(425'000);
                 ::setrlimit(RLIMIT_NOFILE, &usual);
                 expect_ok(rank.finish(first));
                 return;
@@ -353,7 +354,7 @@ TEST_CASE("A connection waits for descriptors, and fails if they never come") {
             expect_ok(sends ? rank.finish(send(again, {}, 1)) : rank.finish(first));
         });
         expect(mentions(text, "limit of 3 open files") == full, "the limit to be named");
-        expect(!passes || lines_of(text).size() == (full ? 1 : 0), "one warning at most");
+        expect(!passes || lines_of(text).size() == (full ? 1 : 0), "one warning at most: " + text);
     };
     // A process gives each warning once, so both sides are new ones.
     CHECK(Child([&](const SideChannel& /*test*/) {
