@@ -39,7 +39,7 @@ public:
 /// outlive its channel.
 struct RemoteMemory {
     /// False if there is no such access at all, or once the owner has closed the memory.
-    bool is_open() const noexcept {
+    [[gnu::always_inline]] bool is_open() const noexcept {
         return state != nullptr && state->load(std::memory_order_acquire) == open_state;
     }
 

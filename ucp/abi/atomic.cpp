@@ -86,6 +86,35 @@ ucs_status_ptr_t atomic_nb(ucp_ep_h ep, unsigned opcode, uint64_t operand, void*
     return UCS_STATUS_PTR(UCS_ERR_INVALID_PARAM);
 }
 
+void* reply_buffer_of(const ucp_request_param_t* param) noexcept {
+    return abi::Parameters(param).has(UCP_OP_ATTR_FIELD_REPLY_BUFFER) ? param->reply_buffer
+                                                                      : nullptr;
+}
+
+[[gnu::noinline]] ucs_status_ptr_t any_atomic_nbx(ucp_ep_h ep, ucp_atomic_op_t opcode,
+                                                  const void* buffer, size_t count,
+                                                  uint64_t remote_addr, ucp_rkey_h rkey,
+                                                  const ucp_request_param_t* param) noexcept {
+    const abi::Parameters parameters(param);
+    const Buffer word = parameters.buffer(buffer, 1, UCS_MEMORY_TYPE_HOST);
+    std::size_t size = 0;
+    if (count != 1 || !word.is_contiguous(size) || !is_word(size)) [[unlikely]]
+        return refuse_atomic(
+            "takes one operand; give a count of 1 and a contiguous datatype of 4 or 8 bytes");
+    void* result = reply_buffer_of(param);
+    if (opcode == UCP_ATOMIC_OP_CSWAP && result == nullptr) [[unlikely]]
+        return refuse_atomic("that compares needs a reply buffer, which holds the new value");
+
+    Endpoint& endpoint = Endpoint::from(ep);
+    const rma::Target target = target_of(remote_addr, rkey);
+    if (!parameters.has(UCP_OP_ATTR_FLAG_NO_IMM_CMPL) && !weft::ucs::is_slow_path_forced() &&
+        word.is_surely_on_host() &&
+        done_at_once(endpoint, opcode, AtomicOp::load(buffer, size), size, result, target))
+        [[likely]]
+        return nullptr;
+    return atomic_nbx(endpoint, opcode, buffer, result, {target.key, target.address}, param);
+}
+
 template <class Word>
 ucs_status_t fetch(ucp_ep_h ep, ucp_atomic_fetch_op_t opcode, Word operand, Word replacement,
                    uint64_t address, ucp_rkey_h rkey, Word* result) noexcept {
@@ -108,23 +137,18 @@ WEFT_API ucs_status_ptr_t ucp_atomic_op_nbx(ucp_ep_h ep, ucp_atomic_op_t opcode,
                                             size_t count, uint64_t remote_addr, ucp_rkey_h rkey,
                                             const ucp_request_param_t* param) {
     const abi::Parameters parameters(param);
-    const Buffer word = parameters.buffer(buffer, 1, UCS_MEMORY_TYPE_HOST);
-    std::size_t size = 0;
-    if (count != 1 || !word.is_contiguous(size) || !is_word(size)) [[unlikely]]
-        return refuse_atomic(
-            "takes one operand; give a count of 1 and a contiguous datatype of 4 or 8 bytes");
-    void* result = parameters.has(UCP_OP_ATTR_FIELD_REPLY_BUFFER) ? param->reply_buffer : nullptr;
-    if (opcode == UCP_ATOMIC_OP_CSWAP && result == nullptr) [[unlikely]]
-        return refuse_atomic("that compares needs a reply buffer, which holds the new value");
-
-    Endpoint& endpoint = Endpoint::from(ep);
-    const rma::Target target = target_of(remote_addr, rkey);
-    if (!parameters.has(UCP_OP_ATTR_FLAG_NO_IMM_CMPL) && !weft::ucs::is_slow_path_forced() &&
-        word.is_surely_on_host() &&
-        done_at_once(endpoint, opcode, AtomicOp::load(buffer, size), size, result, target))
-        [[likely]]
-        return nullptr;
-    return atomic_nbx(endpoint, opcode, buffer, result, {target.key, target.address}, param);
+    // A word of 8 bytes in host memory goes with no call, so that there are few registers to save.
+    if (parameters.allow_short_send() && parameters.has(UCP_OP_ATTR_FIELD_DATATYPE) &&
+        param->datatype == ucp_dt_make_contig(8) && count == 1 && buffer != nullptr &&
+        opcode != UCP_ATOMIC_OP_CSWAP && !Endpoint::is_reply_handle(ep)) [[likely]] {
+        const Endpoint& endpoint = Endpoint::from(ep);
+        const Worker::ShortPath path(endpoint.worker());
+        if (path && rma::try_atomic(endpoint.peer(), {AtomicOp::load(buffer, 8), 0, opcode, 8},
+                                    reply_buffer_of(param), target_of(remote_addr, rkey)))
+            [[likely]]
+            return nullptr;
+    }
+    return any_atomic_nbx(ep, opcode, buffer, count, remote_addr, rkey, param);
 }
 
 WEFT_API ucs_status_t ucp_atomic_post(ucp_ep_h ep, ucp_atomic_post_op_t opcode, uint64_t value,

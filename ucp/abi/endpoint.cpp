@@ -79,10 +79,10 @@ ucs_status_ptr_t close_handle(ucp_ep_h handle, bool force, const Reporting& repo
 }
 
 /// Spares a flush with nothing to wait for its request.
-bool flushed_at_once(ucp_ep_h handle) noexcept {
+[[gnu::always_inline]] inline bool flushed_at_once(ucp_ep_h handle) noexcept {
     const Endpoint& endpoint = Endpoint::from(handle);
-    const Worker::ShortPath path(endpoint.worker());
-    if (!path || endpoint.status() != UCS_OK || !rma::is_flushed(endpoint.peer()))
+    if (const Worker::ShortPath path(endpoint.worker());
+        !path || endpoint.status() != UCS_OK || !rma::is_flushed(endpoint.peer()))
         return false;
     rma::drain_stores();
     return true;
@@ -94,6 +94,11 @@ bool flushed_at_once(ucp_ep_h handle) noexcept {
     Endpoint& endpoint = Endpoint::from(handle);
     const Worker::ScopedLock lock(endpoint.worker());
     return rma::flush(endpoint, reporting);
+}
+
+[[gnu::noinline]] ucs_status_ptr_t flush_nbx(ucp_ep_h handle,
+                                             const ucp_request_param_t* param) noexcept {
+    return flush_endpoint(handle, abi::Parameters(param).reporting(Callback::Shape::send_nbx));
 }
 
 } // namespace
@@ -190,7 +195,7 @@ WEFT_API ucs_status_ptr_t ucp_ep_flush_nbx(ucp_ep_h ep, const ucp_request_param_
     const abi::Parameters parameters(param);
     if (!parameters.has(UCP_OP_ATTR_FLAG_NO_IMM_CMPL) && flushed_at_once(ep))
         return nullptr;
-    return flush_endpoint(ep, parameters.reporting(Callback::Shape::send_nbx));
+    return flush_nbx(ep, param);
 }
 
 WEFT_API ucs_status_ptr_t ucp_ep_flush_nb(ucp_ep_h ep, unsigned /*flags*/, ucp_send_callback_t cb) {

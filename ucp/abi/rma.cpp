@@ -51,27 +51,37 @@ ucs_status_ptr_t copy_strided(ucp_ep_h ep, Direction direction, const void* base
     return path && rma::try_copy(endpoint.peer(), direction, buffer, target);
 }
 
-[[gnu::noinline]] ucs_status_ptr_t copy_with_request(ucp_ep_h ep, const void* buffer, size_t count,
-                                                     uint64_t address, ucp_rkey_h rkey,
-                                                     const ucp_request_param_t* param,
-                                                     Direction direction) noexcept {
+template <Direction Way>
+[[gnu::noinline]] ucs_status_ptr_t copy_any_nbx(ucp_ep_h ep, const void* buffer, size_t count,
+                                                uint64_t address, ucp_rkey_h rkey,
+                                                const ucp_request_param_t* param) noexcept {
     const abi::Parameters parameters(param);
     if (parameters.has(remote_layout))
         return UCS_STATUS_PTR(abi::unsupported("a remote layout (UCP_OP_ATTR_FIELD_REMOTE*)"));
-    return copy(ep, direction, parameters.buffer(buffer, count), target_of(address, rkey),
+    const rma::Target target = target_of(address, rkey);
+    if (!parameters.has(UCP_OP_ATTR_FLAG_NO_IMM_CMPL) &&
+        copied_at_once(ep, Way, parameters.buffer(buffer, count, UCS_MEMORY_TYPE_HOST), target))
+        return nullptr;
+    return copy(ep, Way, parameters.buffer(buffer, count), target,
                 parameters.reporting(Callback::Shape::send_nbx));
 }
 
-[[gnu::always_inline]] inline ucs_status_ptr_t copy_nbx(ucp_ep_h ep, Direction direction,
-                                                        const void* buffer, size_t count,
-                                                        uint64_t address, ucp_rkey_h rkey,
-                                                        const ucp_request_param_t* param) noexcept {
-    const abi::Parameters parameters(param);
-    if (!parameters.has(UCP_OP_ATTR_FLAG_NO_IMM_CMPL | remote_layout) &&
-        copied_at_once(ep, direction, parameters.buffer(buffer, count, UCS_MEMORY_TYPE_HOST),
-                       target_of(address, rkey))) [[likely]]
-        return nullptr;
-    return copy_with_request(ep, buffer, count, address, rkey, param, direction);
+/// A few plain bytes go with no call, so that the caller has few registers to save.
+template <Direction Way>
+[[gnu::always_inline]] inline ucs_status_ptr_t
+copy_nbx(ucp_ep_h ep, const void* buffer, size_t count, uint64_t address, ucp_rkey_h rkey,
+         const ucp_request_param_t* param) noexcept {
+    constexpr std::uint32_t unusual = UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_MEMORY_TYPE |
+                                      UCP_OP_ATTR_FIELD_DATATYPE | remote_layout;
+    if (!abi::Parameters(param).has(unusual) && buffer != nullptr && !Endpoint::is_reply_handle(ep))
+        [[likely]] {
+        const Endpoint& endpoint = Endpoint::from(ep);
+        const Worker::ShortPath path(endpoint.worker());
+        if (path && rma::try_copy_short(endpoint.peer(), Way, const_cast<void*>(buffer), count,
+                                        target_of(address, rkey))) [[likely]]
+            return nullptr;
+    }
+    return copy_any_nbx<Way>(ep, buffer, count, address, rkey, param);
 }
 
 ucs_status_ptr_t copy_nb(ucp_ep_h ep, Direction direction, const void* base, size_t length,
@@ -109,12 +119,12 @@ ucs_status_t copy_nbi(ucp_ep_h ep, Direction direction, const void* base, size_t
 WEFT_API ucs_status_ptr_t ucp_put_nbx(ucp_ep_h ep, const void* buffer, size_t count,
                                       uint64_t remote_addr, ucp_rkey_h rkey,
                                       const ucp_request_param_t* param) {
-    return copy_nbx(ep, put, buffer, count, remote_addr, rkey, param);
+    return copy_nbx<put>(ep, buffer, count, remote_addr, rkey, param);
 }
 
 WEFT_API ucs_status_ptr_t ucp_get_nbx(ucp_ep_h ep, void* buffer, size_t count, uint64_t remote_addr,
                                       ucp_rkey_h rkey, const ucp_request_param_t* param) {
-    return copy_nbx(ep, get, buffer, count, remote_addr, rkey, param);
+    return copy_nbx<get>(ep, buffer, count, remote_addr, rkey, param);
 }
 
 WEFT_API ucs_status_ptr_t ucp_put_nb(ucp_ep_h ep, const void* buffer, size_t length,

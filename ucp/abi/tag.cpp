@@ -80,6 +80,15 @@ ucs_status_ptr_t receive(ucp_worker_h handle, const Buffer& buffer, ucp_tag_t ta
                    parameters.reporting(Shape::tag_nbx));
 }
 
+/// The same for contiguous data, by its length.
+[[gnu::noinline]] ucs_status_ptr_t receive_bytes_nbx(ucp_worker_h worker, void* buffer,
+                                                     size_t length, ucp_tag_t tag,
+                                                     ucp_tag_t tag_mask,
+                                                     const ucp_request_param_t* param) noexcept {
+    return receive(worker, abi::legacy_buffer(buffer, length, ucp_dt_make_contig(1)), tag, tag_mask,
+                   abi::Parameters(param).reporting(Shape::tag_nbx));
+}
+
 ucs_status_ptr_t receive_probed(ucp_worker_h handle, const Buffer& buffer,
                                 ucp_tag_message_h message, const Reporting& reporting) noexcept {
     if (message == nullptr) {
@@ -142,15 +151,21 @@ WEFT_API ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void* buffer, si
                                            ucp_tag_t tag, ucp_tag_t tag_mask,
                                            const ucp_request_param_t* param) {
     const abi::Parameters parameters(param);
+    std::size_t length = 0;
+    if (parameters.has(UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL | UCP_OP_ATTR_FIELD_MEMORY_TYPE) ||
+        !parameters.host_buffer(buffer, count).is_contiguous(length)) [[unlikely]]
+        return receive_nbx(worker, buffer, count, tag, tag_mask, param);
+    const Reporting where{.external = parameters.external_request()};
     if (const Worker::ShortPath path(Worker::from(worker));
-        path && !parameters.has(UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL | UCP_OP_ATTR_FIELD_MEMORY_TYPE))
-        [[likely]] {
-        if (void* request =
-                tag::try_post(Worker::from(worker), parameters.host_buffer(buffer, count), tag,
-                              tag_mask, parameters.reporting(Shape::tag_nbx))) [[likely]]
-            return request;
+        path && tag::can_post_plain(Worker::from(worker), where)) [[likely]] {
+        Request& request = tag::post_plain(
+            Worker::from(worker), {static_cast<std::byte*>(buffer), length}, tag, tag_mask, where);
+        // Read last, so that it needs no registers meanwhile.
+        if (parameters.has(UCP_OP_ATTR_FIELD_CALLBACK))
+            request.callback = parameters.callback(Shape::tag_nbx);
+        return request.client_handle();
     }
-    return receive_nbx(worker, buffer, count, tag, tag_mask, param);
+    return receive_bytes_nbx(worker, buffer, length, tag, tag_mask, param);
 }
 
 WEFT_API ucs_status_ptr_t ucp_tag_recv_nb(ucp_worker_h worker, void* buffer, size_t count,

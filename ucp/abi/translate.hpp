@@ -78,15 +78,24 @@ public:
         return !has(UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_MEMORY_TYPE);
     }
 
+    void* external_request() const noexcept {
+        return has(UCP_OP_ATTR_FIELD_REQUEST) ? param_->request : nullptr;
+    }
+
+    /// Only with `UCP_OP_ATTR_FIELD_CALLBACK`.
+    [[gnu::always_inline]] Callback callback(Callback::Shape shape) const noexcept {
+        return {shape, param_->cb.send,
+                has(UCP_OP_ATTR_FIELD_USER_DATA) ? param_->user_data : nullptr};
+    }
+
     [[gnu::always_inline]] Reporting reporting(Callback::Shape shape) const noexcept {
         Reporting result{
-            .external = has(UCP_OP_ATTR_FIELD_REQUEST) ? param_->request : nullptr,
+            .external = external_request(),
             .always_request = has(UCP_OP_ATTR_FLAG_NO_IMM_CMPL),
             .immediate_only = has(UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL),
         };
         if (has(UCP_OP_ATTR_FIELD_CALLBACK))
-            result.callback = {shape, param_->cb.send,
-                               has(UCP_OP_ATTR_FIELD_USER_DATA) ? param_->user_data : nullptr};
+            result.callback = callback(shape);
         if (has(UCP_OP_ATTR_FIELD_RECV_INFO) && shape == Callback::Shape::tag_nbx)
             result.tag_info = param_->recv_info.tag_info;
         if (has(UCP_OP_ATTR_FIELD_RECV_INFO) && shape == Callback::Shape::am_nbx)

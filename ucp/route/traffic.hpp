@@ -1,6 +1,5 @@
 #pragma once
 
-#include <bit>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -13,10 +12,8 @@ struct Traffic {
     std::uint64_t bytes = 0;
 
     void add(std::uint64_t message_count, std::uint64_t byte_count) noexcept {
-        // One store, since a sender of short messages is bound by its stores.
-        using Pair = std::uint64_t __attribute__((vector_size(16)));
-        *this =
-            std::bit_cast<Traffic>(std::bit_cast<Pair>(*this) + Pair{message_count, byte_count});
+        messages += message_count;
+        bytes += byte_count;
     }
 };
 

@@ -42,6 +42,22 @@ struct Target {
     return there != nullptr;
 }
 
+/// The most that `try_copy_short` takes.
+constexpr std::size_t max_short_copy = 64;
+
+/// The same with no call, for a few bytes in host memory.
+[[gnu::always_inline]] inline bool try_copy_short(const Peer& peer, uct::Direction direction,
+                                                  void* here, std::size_t length,
+                                                  const Target& target) noexcept {
+    const bool put = direction == uct::Direction::write;
+    std::byte* there = length <= max_short_copy
+                           ? reach(peer, target, length, put ? remote_write : remote_read)
+                           : nullptr;
+    if (there != nullptr) [[likely]]
+        ucs::copy_short(put ? there : here, put ? here : there, length);
+    return there != nullptr;
+}
+
 inline std::uint32_t access_for_atomic(bool fetches) noexcept {
     return fetches ? remote_write | remote_read : remote_write;
 }

@@ -44,20 +44,21 @@ ucs_status_ptr_t send(Endpoint& endpoint, const Buffer& buffer, std::uint64_t ta
 ucs_status_ptr_t receive(WorkerCore& worker, const Buffer& buffer, std::uint64_t tag,
                          std::uint64_t mask, const Reporting& reporting) noexcept;
 
-/// Posts a receive of plain bytes, if no message is waiting and a request is at hand. Else null.
-[[gnu::always_inline]] inline void* try_post(WorkerCore& worker, const Buffer& buffer,
-                                             std::uint64_t tag, std::uint64_t mask,
-                                             const Reporting& reporting) noexcept {
-    std::size_t length = 0;
-    auto& state = worker.state<WorkerState>();
-    if (!state.unexpected.empty() || !buffer.is_plain(length) ||
-        !worker.requests.has_spare(reporting)) [[unlikely]]
-        return nullptr;
+/// Whether a receive can go to `post_plain`: no message is waiting, and a request is at hand.
+[[gnu::always_inline]] inline bool can_post_plain(const WorkerCore& worker,
+                                                  const Reporting& reporting) noexcept {
+    return worker.state<WorkerState>().unexpected.empty() && worker.requests.has_spare(reporting);
+}
+
+/// Posts a receive of plain bytes, with no call.
+[[gnu::always_inline]] inline Request& post_plain(WorkerCore& worker, std::span<std::byte> buffer,
+                                                  std::uint64_t tag, std::uint64_t mask,
+                                                  const Reporting& reporting) noexcept {
     Request& request = *worker.requests.create(reporting);
     request.posting = false;
-    request.data.open_plain(buffer.base, length);
-    state.posted.post(request, tag, mask);
-    return request.client_handle();
+    request.data.open_plain(buffer.data(), buffer.size());
+    worker.state<WorkerState>().posted.post(request, tag, mask);
+    return request;
 }
 
 /// With `remove`, no other receive can match the message, and it stays until it is received.
