@@ -28,7 +28,10 @@ own_calls = ['-Wl,-Bsymbolic-functions']
 # aborts at a foreign frame that has a clean-up, so nothing may throw through `std::call_once` or out
 # of a callback that another library runs.
 libucp = shared_library('ucp',
-  link_whole: [abi_library, team_library],
+  # A template's code lies in the first of these that uses it. With the teams last, and verbs and
+  # libfabric behind them, a process that uses none of those never maps their pages.
+  link_whole: [abi_library, ucp_library, transports_library, uct_library, ucs_library, text_library,
+               team_library],
   # A client that opens only this one looks up the names of libucs through it.
   link_with: libucs,
   dependencies: ucp_dep,
