@@ -45,6 +45,9 @@ data_path_args += '-fno-math-errno'
 # For code that is off the data path and slow to optimise. An unoptimised build stays as it is.
 lightly_optimised = get_option('optimization') in ['2', '3'] ? ['optimization=1'] : []
 
+# For code that sets up or makes system calls. Its size counts toward every process's memory.
+compact = get_option('optimization') in ['2', '3'] ? ['optimization=s'] : []
+
 # A folder of its own, so that an installed UCX is never disturbed.
 private_libdir = get_option('libdir') / 'weft'
 

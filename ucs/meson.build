@@ -29,7 +29,6 @@ ucs_sources = files(
   'config/text.cpp',
   'config/ucx_names.cpp',
   'config/unknown.cpp',
-  'copy.cpp',
   'error.cpp',
   'events.cpp',
   'fd.cpp',
@@ -48,7 +47,6 @@ ucs_sources = files(
   'profile/span.cpp',
   'profile/trace.cpp',
   'program.cpp',
-  'rows.cpp',
   'seccomp.cpp',
   'service.cpp',
   'shared_library.cpp',
@@ -68,8 +66,16 @@ text_library = static_library('weft_text', 'format.cpp', 'log.cpp',
   pic: true,
 )
 
+# The copy loops are the part of ucs that is on the data path.
+copy_library = static_library('weft_copy', 'copy.cpp', 'rows.cpp',
+  include_directories: includes,
+  gnu_symbol_visibility: 'inlineshidden',
+  pic: true,
+)
+
 ucs_library = static_library('weft_ucs', ucs_sources,
-  link_with: text_library,
+  link_with: [text_library, copy_library],
+  override_options: compact,
   include_directories: includes,
   cpp_args: [
     '-DWEFT_BINDIR="@0@"'.format(get_option('bindir')),
