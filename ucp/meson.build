@@ -63,13 +63,17 @@ ucp_library = static_library('weft_ucp',
   'worker/dispatch.cpp',
   'worker/progress_thread.cpp',
   'worker/worker.cpp',
-  '../lib/ucs/status.c',
   dependencies: ucs_dep,
   cpp_args: data_path_args,
   gnu_symbol_visibility: 'inlineshidden',
   pic: true,
 )
-ucp_dep = declare_dependency(link_with: ucp_library, dependencies: transports_dep)
+
+# For programs that link the layer statically. libucp takes this from libucs, and so needs that.
+status_library = static_library('weft_status', '../lib/ucs/status.c',
+  include_directories: public_includes, pic: true)
+
+ucp_dep = declare_dependency(link_with: [ucp_library, status_library], dependencies: transports_dep)
 
 abi_library = static_library('weft_abi',
   'abi/am.cpp',

@@ -34,8 +34,9 @@ TEST_CASE("A fenced atomic follows the put before it, and any atomic may go with
     CHECK(link.finish(flush(link.endpoint)) == UCS_OK);
     CHECK(link.finish(post_atomic({UCP_ATOMIC_OP_ADD, 8, 1, 0, &old})) == UCS_OK);
     CHECK((old == 6 && memory.first_word() == 7));
-    CHECK(quietly([&] { return UCS_PTR_STATUS(post_atomic({UCP_ATOMIC_OP_ADD, 2})); }) ==
-          UCS_ERR_INVALID_PARAM);
+    CHECK(quietly([&] {
+              return UCS_PTR_STATUS(post_atomic({UCP_ATOMIC_OP_ADD, 2}));
+          }) == UCS_ERR_INVALID_PARAM);
 }
 
 TEST_CASE("An indirect key maps nothing, and its puts need a flush") {

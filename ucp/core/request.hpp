@@ -72,7 +72,8 @@ struct Request : ucs::ListHook<InQueue> {
     /// so they may come from that one.
     template <class Op, class... Args>
     [[gnu::always_inline]] Op& start(Args... args) noexcept {
-        static_assert(sizeof(Op) <= sizeof storage && alignof(Op) <= alignof(void*));
+        static_assert(sizeof(Op) <= sizeof storage);
+        static_assert(alignof(Op) <= alignof(void*));
         static_assert(std::is_trivially_destructible_v<Op>);
         kind = Op::kind;
         Op* op = nullptr;
