@@ -11,7 +11,7 @@ class Cluster {
 public:
     Cluster(const Script& script, std::size_t size, const ucs::config::Source& source = {})
         : network(script),
-          context_({.features = features}, ucp::Settings::read(source), inventory_of(network)) {
+          context_({.features = features}, settings_from(source), inventory_of(network)) {
         for (std::size_t i = 0; i < size; ++i)
             workers_.push_back(std::make_unique<ucp::Worker>(context_, ucp::WorkerOptions{}));
     }
@@ -39,6 +39,12 @@ private:
     static constexpr std::uint64_t features = UCP_FEATURE_TAG | UCP_FEATURE_AM |
                                               UCP_FEATURE_STREAM | UCP_FEATURE_RMA |
                                               UCP_FEATURE_AMO32 | UCP_FEATURE_AMO64;
+
+    /// A scripted network is for one thread.
+    static ucp::Settings settings_from(ucs::config::Source source) {
+        source.set("PROGRESS_THREAD", "n");
+        return ucp::Settings::read(source);
+    }
 
     static uct::Inventory inventory_of(ScriptedNetwork& scripted) {
         uct::Inventory inventory;

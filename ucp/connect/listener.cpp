@@ -38,14 +38,13 @@ public:
     explicit Responder(Listener& listener) noexcept : listener_(listener) {}
 
     Step advance(ucs::net::Handshake& handshake) noexcept override {
-        using Read = ucs::net::Handshake::Read;
-        const Read read = handshake.read_greeting(knock_);
-        if (read == Read::partial)
+        const auto read = handshake.read_greeting(knock_);
+        if (read == ucs::net::Handshake::Read::partial)
             return Step::waiting;
         // The rejection tells the client our version.
-        if (read == Read::other_version)
+        if (read == ucs::net::Handshake::Read::other_version)
             send_rejection(handshake.fd());
-        return read == Read::whole ? Step::passed : Step::refused;
+        return read == ucs::net::Handshake::Read::whole ? Step::passed : Step::refused;
     }
 
     void on_passed(ucs::Fd socket) override {
