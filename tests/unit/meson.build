@@ -1,4 +1,5 @@
 unit_sources = files(
+  'burst_test.cpp',
   'config_source_test.cpp',
   'config_syntax_test.cpp',
   'config_table_test.cpp',

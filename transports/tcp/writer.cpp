@@ -86,10 +86,14 @@ std::size_t Writer::room_for_payload(std::size_t wanted) noexcept {
     return std::min(wanted, std::max(room_ - room_ % Frame::grain, Frame::max_payload));
 }
 
-bool Writer::should_hold(const Frame& frame) const noexcept {
+bool Writer::should_hold(const Frame& frame) noexcept {
+    const bool continues = round_ == flusher_.round_ && ucs::now() - last_write_ < burst_gap;
+    if (!continues)
+        burst_.start();
+    const bool ends = !more_expected_ && burst_.count_frame();
     if (frame.form != Frame::Form::whole || held_.size() + frame.payload_size > most_held)
         return false;
-    return more_expected_ || (round_ == flusher_.round_ && ucs::now() - last_write_ < burst_gap);
+    return more_expected_ || (continues && !ends);
 }
 
 void Writer::give_up_expecting() noexcept {
@@ -219,10 +223,12 @@ void Flusher::add(Writer& writer) noexcept {
     service_.call_promptly_by(writer.last_write_ + longest_hold);
 }
 
-void Flusher::push_all() noexcept {
+void Flusher::push_all(Burst::End end) noexcept {
     const std::lock_guard lock(mutex_);
     for (Writer* next = writers_.first(); next != nullptr;) {
         Writer& writer = *std::exchange(next, writers_.after(*next));
+        if (!writer.held_.empty() && !writer.backed_up_.load(std::memory_order_relaxed))
+            writer.burst_.note_held_until(end);
         if (writer.push())
             writer.unlink();
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "transports/tcp/burst.hpp"
 #include "transports/tcp/spare_buffer.hpp"
 #include "transports/tcp/wire.hpp"
 #include "ucs/list.hpp"
@@ -55,7 +56,7 @@ private:
     friend class Flusher;
 
     // With the flusher's lock.
-    bool should_hold(const Frame& frame) const noexcept;
+    bool should_hold(const Frame& frame) noexcept;
     void make_room(std::size_t size) noexcept;
     void take(ucs::Bytes bytes, std::size_t zeros); ///< the zeros come first
     void send(std::span<iovec> parts, std::size_t size);
@@ -73,6 +74,7 @@ private:
     std::uint64_t known_sent_ = 0;
 
     // The service thread changes these too, with the flusher's lock.
+    Burst burst_;
     std::vector<std::byte> held_;
     std::uint64_t written_ = 0;
     std::atomic<std::uint64_t> taken_ = 0; ///< what is written and what is held
@@ -90,15 +92,15 @@ public:
     void on_poll() noexcept {
         ++round_;
         if (pending_.load(std::memory_order_relaxed))
-            push_all();
+            push_all(Burst::End::poll);
     }
 
 private:
     friend class Writer;
 
     void add(Writer& writer) noexcept;
-    void push_all() noexcept;
-    void on_time(ucs::Time /*now*/) noexcept override { push_all(); }
+    void push_all(Burst::End end) noexcept;
+    void on_time(ucs::Time /*now*/) noexcept override { push_all(Burst::End::timer); }
 
     std::uint64_t round_ = 0;
     std::atomic<bool> pending_ = false;
