@@ -1,5 +1,7 @@
 #include "ucs/copy.hpp"
 
+#include <cstdint>
+
 #if defined(__x86_64__)
 #include <immintrin.h>
 #endif
@@ -21,7 +23,10 @@ namespace {
 // libc switches to `rep movsb` at a few KiB, which is slower on lines that another core holds.
 [[gnu::target("avx2")]] void copy_avx2(std::byte* to, const std::byte* from,
                                        std::size_t size) noexcept {
-    for (std::size_t done = 0; done + 64 < size; done += 64) {
+    copy_line(to, from);
+    // From here on, no store spans two lines.
+    for (std::size_t done = 64 - reinterpret_cast<std::uintptr_t>(to) % 64; done + 64 < size;
+         done += 64) {
         copy_line(to + done, from + done);
         asm volatile("" ::: "memory"); // keeps the compiler from turning the loop into memcpy
     }

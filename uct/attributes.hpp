@@ -58,6 +58,7 @@ struct Attributes {
     /// The name that users know its `RemoteAccess` by. It is empty if there is no copier.
     std::string_view bulk;
     Copier copier = Copier::none;
+    std::uint32_t bounced_bytes = 0; ///< what one side's bounce buffers hold; see `SharedMemory`
     std::size_t bulk_from = 0; ///< Below this size, messages beat a read while both sides poll.
     std::size_t max_bulk = 0;  ///< the longest buffer that can be exposed
 

@@ -12,6 +12,7 @@
 namespace weft::uct {
 
 class Channel;
+struct Message;
 
 /// For a channel that has to be connected, and can be disconnected.
 class ConnectionControl {
@@ -85,8 +86,56 @@ public:
     /// as messages after all.
     virtual bool favours_messages() noexcept = 0;
 
+    /// How many payloads can go at once in bounce buffers, which is the fastest way. Each payload
+    /// that arrives in one adds to that. Nothing while the channel has no use for such buffers.
+    virtual std::optional<std::size_t> spare_buffers() const noexcept = 0;
+
+    /// Whether there is room now for this many bytes, and bounce buffers for at least half of them.
+    virtual bool takes_at_once(std::size_t length) noexcept = 0;
+
+    /// The next message, if it is sent at once, is part of a transfer that `favours_messages` has
+    /// said yes to. It then takes no bounce buffer.
+    virtual void expect_favoured() noexcept = 0;
+
 protected:
     ~SharedMemory() = default;
+};
+
+/// For a channel that can take a message back while the peer has not begun to read it. The sender
+/// can then do the message's work itself, if the peer turns out not to be polling.
+class Recall {
+public:
+    /// Does the work of the messages that are taken back. It makes no call that sends.
+    class Handler {
+    public:
+        /// False leaves this message and all later ones to the peer.
+        virtual bool on_recalled(const Message& message) noexcept = 0;
+
+    protected:
+        ~Handler() = default;
+    };
+
+    enum class Offer { sent, no_room, refused };
+    enum class Outcome {
+        all,        ///< Each recallable message has been delivered, or handled here.
+        some,       ///< The handler has left some to the peer.
+        being_read, ///< The peer is reading them now, and nothing was taken back.
+    };
+
+    /// As `Channel::send_copy`, in order with all other messages. It is refused unless the peer is
+    /// believed to poll, and has a thread that reads the message if it doesn't.
+    virtual Offer send_recallable(Kind kind, ucs::Bytes header, ucs::Bytes payload) noexcept = 0;
+
+    /// A mark behind all messages so far, and whether the peer has read up to such a mark.
+    virtual std::uint32_t mark() const noexcept = 0;
+    virtual bool has_read(std::uint32_t mark) const noexcept = 0;
+
+    /// Takes back the unread recallable messages, oldest first. The peer reads no message that
+    /// follows one of them until the handler is done with that one.
+    virtual Outcome recall(Handler& handler) noexcept = 0;
+
+protected:
+    ~Recall() = default;
 };
 
 /// Each is null in a channel that lacks it.
@@ -98,6 +147,7 @@ struct Capabilities {
     TransmitQueue* transmit_queue = nullptr;
     Gather* gather = nullptr;
     SharedMemory* shared_memory = nullptr;
+    Recall* recall = nullptr;
 };
 
 } // namespace weft::uct

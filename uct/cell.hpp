@@ -11,7 +11,7 @@ namespace weft::uct {
 /// What a message is, to the layer above. Values from `first_transport_kind` up are the
 /// transport's own, and are never delivered.
 using Kind = std::uint8_t;
-constexpr Kind first_transport_kind = 0xf0;
+constexpr Kind first_transport_kind = 0x40;
 
 /// One message in one cache line. A payload that doesn't fit behind the header runs on over the
 /// next cell, or lies in the ring's data area.
@@ -26,6 +26,12 @@ struct alignas(ucs::cache_line) Cell {
                  std::uint64_t payload_size) noexcept {
         label.store((position + 1) | std::uint64_t{kind} << 32 | layout << 40 | payload_size << 48,
                     std::memory_order_release);
+    }
+
+    /// Replaces the kind of a published message.
+    void relabel(Kind kind) noexcept {
+        const std::uint64_t rest = label.load(std::memory_order_relaxed) & ~(0xffULL << 32);
+        label.store(rest | std::uint64_t{kind} << 32, std::memory_order_release);
     }
 
     /// From the low end: the position plus one (32 bits), the kind (8), the header's size with the

@@ -136,6 +136,80 @@ TEST_CASE("an idle sender gives its ring back, in order, and the next busy one g
     CHECK(check.wrong == 0);
 }
 
+TEST_CASE("a ring goes to its next writer only once its last has read all its bounce buffers") {
+    const auto domain = select_domain({{"TLS", "shm"}, {"SHM_MAX_RINGS", "1"}});
+    Station hub(*domain);
+    Station first(*domain);
+    Station next(*domain);
+    const auto pass = [](Station& from, Station& to, std::uint64_t seed, int count) {
+        for (int i = 0; i < count; ++i) {
+            REQUIRE(try_send(from.port->connect(to.port->address()), 1, {}, pattern(3000, seed)));
+            REQUIRE(eventually([&] { return to.port->progress(), !to.received.empty(); }));
+            REQUIRE(to.received.front().payload == pattern(3000, seed));
+            to.received.pop_front();
+        }
+    };
+    pass(hub, first, 1, 50);
+    pass(first, hub, 2, 50);
+    // These lie in every buffer that the two have, and stay unread while the first ring is left.
+    constexpr std::size_t unread = 20;
+    for (std::size_t i = 0; i < unread; ++i)
+        REQUIRE(try_send(hub.port->connect(first.port->address()), 1, {}, pattern(3000, 3)));
+    for (int tick = 1; tick <= 20; ++tick) {
+        first.port->tick(ucs::Time(std::chrono::seconds(tick)));
+        hub.poll_and_tick();
+    }
+    pass(next, hub, 4, 50);
+    REQUIRE(eventually([&] { return first.port->progress(), first.received.size() == unread; }));
+    CHECK(std::ranges::count(first.received, pattern(3000, 3), &Received::payload) == unread);
+    CHECK(rings_taken(hub) == 1);
+    hub.poll_and_tick();
+    CHECK(rings_taken(hub) == 0);
+}
+
+TEST_CASE("payloads stay whole while three ports trade them, and take and leave rings") {
+    const auto domain = select_domain(
+        {{"TLS", "shm"}, {"SHM_MAX_RINGS", "1"}, {"SHM_BYPASS_CACHE", GENERATE("y", "n")}});
+    std::array stations{Station(*domain), Station(*domain), Station(*domain)};
+    std::array<std::array<std::deque<Data>, 3>, 3> expected; // by receiver and sender
+    std::size_t wrong = 0;
+    const auto receive = [&](std::size_t to) {
+        const unsigned events = stations[to].port->progress();
+        for (auto& received = stations[to].received; !received.empty(); received.pop_front()) {
+            std::deque<Data>& queue = expected[to].at(received.front().kind);
+            REQUIRE(!queue.empty());
+            wrong += received.front().payload != queue.front() ? 1 : 0;
+            queue.pop_front();
+        }
+        return events;
+    };
+    std::mt19937_64 random(5);
+    ucs::Time clock{};
+    for (std::size_t step = 0; step < 6000; ++step) {
+        const std::size_t from = random() % 3;
+        const std::size_t to = (from + 1 + step / 500 % 2) % 3;
+        if (const std::uint64_t choice = random() % 200; choice < 140) {
+            Data payload =
+                pattern(random() % (random() % 8 == 0 ? local::max_ring_payload : 900), step);
+            const auto [a, b] = random() % 2 == 0 ? std::pair(from, to) : std::pair(to, from);
+            if (try_send(stations[a].port->connect(stations[b].port->address()),
+                         static_cast<uct::Kind>(a), {}, payload))
+                expected[b][a].push_back(std::move(payload));
+        } else if (choice < 199) {
+            receive(from);
+        } else {
+            for (int tick = 0; tick < 12; ++tick)
+                stations[from].port->tick(clock += std::chrono::seconds(1));
+        }
+    }
+    for (std::size_t to = 0; to < 3; ++to) {
+        while (receive(to) != 0) {
+        }
+        CHECK(std::ranges::all_of(expected[to], &std::deque<Data>::empty));
+    }
+    CHECK(wrong == 0);
+}
+
 TEST_CASE("a writer that is stopped or killed while it holds a cell holds up nobody") {
     const auto domain = select_domain({{"TLS", "shm"}, {"SHM_MAX_RINGS", "0"}});
     Station receiver(*domain);

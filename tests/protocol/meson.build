@@ -34,6 +34,7 @@ protocol_topics = [
   'one_sided',
   'progress_thread',
   'query',
+  'recall',
   'reentry',
   'request',
   'runtime',

@@ -304,34 +304,51 @@ TEST_CASE("A large transfer does not starve a small one to or from another peer"
     CHECK(all.finish(sending) == UCS_OK);
 }
 
-TEST_CASE("Messages that cross take one copy each") {
-    if (!single_copy_allowed()) {
-        WARN("skipped: this machine denies single copy");
-        return;
-    }
-    constexpr std::size_t size = 96 * KiB;
-    const auto exchange = [&](const SideChannel& channel) {
-        return stderr_of([&] {
-            const Rank rank(channel, {{"PROTO_INFO", "y"}});
-            Buffer out = Buffer::blank(size, Layout::contiguous);
-            Buffer in = Buffer::blank(size, Layout::contiguous);
-            out.fill(1);
-            rank.barrier();
-            channel.tell();
-            channel.hear();
-            auto received = receive(rank.worker, in, 1);
-            auto sent = send(rank.endpoint, out, 1);
-            channel.tell();
-            channel.hear();
-            expect_ok(rank.finish(received));
-            expect_ok(rank.finish(sent));
-            expect(in.holds(1), "the message to be whole");
-            rank.barrier();
-        });
+TEST_CASE("Long messages that cross are asked for as fragments") {
+    constexpr std::size_t size = 3 * MiB;
+    const std::string text = stderr_of([&] {
+        const Link link(Variant{"", {{"LOG_LEVEL", "data"}, {"SHM_BYPASS_CACHE", "n"}}});
+        const Endpoint back(link.receiver, link.sender.address());
+        const Buffer out = Buffer::pattern(size, 1);
+        const std::array in{Buffer::blank(size), Buffer::blank(size)};
+        Operations all;
+        all.push_back(receive(link.receiver, in[0], 1));
+        all.push_back(receive(link.sender, in[1], 1));
+        all.push_back(send(link.endpoint, out, 1));
+        all.push_back(send(back, out, 1));
+        expect_ok(link.finish(all));
+        expect(in[0].holds(1) && in[1].holds(1), "the messages to be whole");
+    });
+    const Context restores_the_log_level(Settings{{"LOG_LEVEL", "warn"}});
+    CHECK(std::ranges::count_if(lines_of(text), [](const std::string& line) {
+              return mentions(line, "receiving " + std::to_string(size) + " bytes");
+          }) == 2);
+}
+
+TEST_CASE("While data flows both ways, a message of medium size leaves inside its call") {
+    constexpr std::size_t size = 100 * KiB;
+    const Link link(Variant{"", {{"TLS", "sm"}}});
+    const Endpoint back(link.receiver, link.sender.address());
+    const Buffer out = Buffer::pattern(size, 1);
+    const auto pass = [&](const Endpoint& from, const Worker& to) {
+        const Buffer in = Buffer::blank(size);
+        const Operation sending = send(from, out, 1);
+        const bool left_at_once = sending.done();
+        REQUIRE(link.finish(receive(to, in, 1)) == UCS_OK);
+        REQUIRE(link.finish(sending) == UCS_OK);
+        REQUIRE(in.holds(1));
+        return left_at_once;
     };
-    Child other([&](const SideChannel& test) { exchange(test); });
-    CHECK(traffic_of(exchange(other), "shm").bytes < size);
-    CHECK(other.succeeded());
+    bool left_at_once = false;
+    for (int round = 0; round < 30; ++round) {
+        pass(back, link.sender);
+        left_at_once = pass(link.endpoint, link.receiver);
+    }
+    CHECK(left_at_once);
+    // A one-way stream runs out of bounce buffers.
+    for (int round = 0; round < 30; ++round)
+        left_at_once = pass(link.endpoint, link.receiver);
+    CHECK(!left_at_once);
 }
 
 TEST_CASE("A lone long message goes through the ring if that bypasses the caches") {

@@ -202,6 +202,12 @@ public:
         return free && end >= size ? ring_.data + end - size : nullptr;
     }
 
+    /// Whether at least that many cells and bytes of the data area are free.
+    bool has_free(std::uint32_t cells, std::uint32_t bytes) noexcept {
+        return is_free({next_.cell() + cells, next_.data() + bytes});
+    }
+
+    const RingView& ring() const noexcept { return ring_; }
     Position position() const noexcept { return next_; }
 
 private:
@@ -291,6 +297,9 @@ public:
         end = {end.cell(), start + whole_lines(size)};
         return {kind, {cell.bytes, header_size}, {ring_.data + ring_.data_offset(start), size}};
     }
+
+    /// Moves on to `end` and gives nothing back, for a writer that looks over its own messages.
+    void skip(Position end) noexcept { next_ = end; }
 
     /// Gives everything before `end` back to the writers.
     void consume(Position end) noexcept {

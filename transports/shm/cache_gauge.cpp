@@ -1,6 +1,7 @@
 #include "transports/shm/cache_gauge.hpp"
 
 #include "ucs/clock.hpp"
+#include "ucs/host.hpp"
 #include "ucs/log.hpp"
 
 namespace weft::shm {
@@ -19,6 +20,10 @@ std::uint32_t trial_size(CacheGauge::Payloads payloads) noexcept {
 // to go on, or noise would have it change back and forth.
 constexpr double gain_to_start = 2;
 constexpr double gain_to_go_on = 1.25;
+
+// The lines that are timed are still in the reader's own cache. In a ring that is larger, they
+// would have moved on to the shared one, from which a near core takes them about this much faster.
+constexpr double large_ring_discount = 3;
 
 constexpr unsigned most_between_trials = 64;
 
@@ -54,8 +59,10 @@ bool CacheGauge::wants_long_message() noexcept {
         return;
     const ucs::Duration streamed = time_stores(lines, size, ucs::copy_past_cache);
     const ucs::Duration cached = time_stores(lines + size, size, ucs::detail::copy_long);
-    const bool disagrees =
-        (cached > (distant_ ? gain_to_go_on : gain_to_start) * streamed) != distant_;
+    const bool is_large = size == longest_trial && ring.ring().data_size > ucs::core_cache_size();
+    const double gain =
+        (distant_ ? gain_to_go_on : gain_to_start) * (is_large ? large_ring_discount : 1);
+    const bool disagrees = (cached > gain * streamed) != distant_;
     measured_at_ = ring.position().data();
     interval_ = disagrees ? shortest_interval : std::min(2 * interval_, longest_interval);
     doubted_ = disagrees && !doubted_;

@@ -13,11 +13,17 @@ constexpr unsigned idle_ticks_before_leaving = 10;
 // Fewer lines are taken back from the reader all at once, which is no slower than memory.
 constexpr std::size_t least_bypassing_payload = 512;
 
+// A new bounce buffer costs as much in page faults as a dozen copies. So a ring starts with few,
+// and gets more while it keeps running out.
+constexpr unsigned first_bounce_buffers = 4;
+constexpr std::uint64_t payloads_per_new_buffer = 16;
+
 } // namespace
 
 ShmChannel::ShmChannel(PortShared& shared, const PortAddress& peer) noexcept
     : shared_(shared), peer_(peer), attributes_(shared.attributes) {
     capabilities_.shared_memory = this;
+    capabilities_.recall = this;
 }
 
 ShmChannel::~ShmChannel() {
@@ -39,6 +45,8 @@ void ShmChannel::attach() {
         attributes_.bulk = {};
         attributes_.copier = uct::Copier::none;
     }
+    if (card.wakeable == Wakeable::on_request)
+        peer_away_ = &segment.owner_away();
     queue_ = SharedQueueWriter(segment.queue(), shared_.address.token);
     segment_.emplace(std::move(segment));
 }
@@ -49,8 +57,16 @@ std::string ShmChannel::describe_peer() const {
 }
 
 uct::Reservation ShmChannel::reserve(std::size_t header_size, std::size_t payload_size) noexcept {
+    bounce_slot_ = nullptr;
     if (!in_ring_) [[unlikely]]
         return reserve_without_ring(header_size, payload_size);
+    return !std::exchange(favoured_, false) && can_bounce(header_size, payload_size)
+               ? reserve_bounced(header_size, payload_size)
+               : reserve_in_ring(header_size, payload_size);
+}
+
+inline uct::Reservation ShmChannel::reserve_in_ring(std::size_t header_size,
+                                                    std::size_t payload_size) noexcept {
     if (payload_size < least_bypassing_payload) {
         bypassing_ = false;
         ring_.keep_ahead(least_bypassing_payload);
@@ -65,6 +81,84 @@ uct::Reservation ShmChannel::reserve(std::size_t header_size, std::size_t payloa
     return room;
 }
 
+inline bool ShmChannel::can_bounce(std::size_t header_size,
+                                   std::size_t payload_size) const noexcept {
+    return header_size + payload_size > uct::max_header && !bounce_.empty() &&
+           header_size + sizeof(BounceBuffer) <= uct::max_header;
+}
+
+inline std::byte* ShmChannel::address_of(const BounceBuffer& buffer) const noexcept {
+    if (buffer.home == BounceBuffer::Home::own_segment)
+        return shared_.segment.bounce_buffer(buffer.ring, buffer.index);
+    return attached() ? segment_->bounce_buffer(buffer.ring, buffer.index) : nullptr;
+}
+
+uct::Reservation ShmChannel::reserve_bounced(std::size_t header_size,
+                                             std::size_t payload_size) noexcept {
+    ring_.keep_ahead(least_bypassing_payload);
+    uct::Reservation room = ring_.reserve(header_size, sizeof(BounceBuffer));
+    if (!room)
+        return {};
+    bounce_slot_ = std::exchange(room.payload, address_of(bounce_.top()));
+    // The lines behind the last payload may still be the peer's, like those of a ring.
+    if (payload_size >= CacheGauge::least_long_payload && payload_size / 2 > bounce_.top().size &&
+        long_gauge_.distant())
+        bypassed_ = std::exchange(room.payload, shared_.scratch.get());
+    return room;
+}
+
+inline void ShmChannel::commit_bounced(uct::Kind kind, std::size_t header_size,
+                                       std::size_t payload_size) noexcept {
+    BounceBuffer buffer = bounce_.top();
+    bounce_.pop();
+    buffer.size = static_cast<std::uint16_t>(payload_size);
+    std::memcpy(bounce_slot_, &buffer, sizeof buffer);
+    ring_.commit(kind | bounced_flag, header_size, sizeof buffer);
+    if (buffer.home == BounceBuffer::Home::own_segment)
+        holding_mark_ = mark();
+    if (++bounced_since_growth_ >= payloads_per_new_buffer && bounce_.empty() &&
+        buffers_in_use_ < bounce_buffers_per_ring) [[unlikely]]
+        add_bounce_buffer();
+}
+
+// What the buffers don't hold goes through the ring, and that evens out who holds how many.
+bool ShmChannel::takes_at_once(std::size_t length) noexcept {
+    const std::size_t payloads = length / bounce_buffer_size + 1;
+    if (!in_ring_ || bounce_.empty() || payloads > 2 * bounce_.size() + 1)
+        return false;
+    // One more may be lost at the end of the data area.
+    const std::size_t in_ring = payloads > bounce_.size() ? payloads - bounce_.size() + 1 : 0;
+    return ring_.has_free(static_cast<std::uint32_t>(payloads + in_ring),
+                          static_cast<std::uint32_t>(in_ring * bounce_buffer_size));
+}
+
+void ShmChannel::add_bounce_buffer() noexcept {
+    bounced_since_growth_ = 0;
+    bounce_.push({BounceBuffer::Home::peers_segment, static_cast<std::uint8_t>(ring_index_),
+                  buffers_in_use_++, bounce_buffer_size});
+}
+
+bool ShmChannel::deliver_bounced(const uct::Message& message, uct::Receiver& receiver) noexcept {
+    const auto kind = static_cast<uct::Kind>(message.kind - bounced_flag);
+    const std::optional<BounceBuffer> sent = ucs::read_as<BounceBuffer>(message.payload);
+    const BounceBuffer buffer = sent.value_or(BounceBuffer{}).mirrored();
+    const std::byte* payload = address_of(buffer);
+    if (!sent || payload == nullptr || buffer.size > bounce_buffer_size) [[unlikely]]
+        return receiver.on_message(*this, {kind, {}, {}});
+    __builtin_prefetch(payload);
+    if (!receiver.on_message(*this, {kind, message.header, {payload, buffer.size}}))
+        return false;
+    if (buffer.home == BounceBuffer::Home::own_segment ? inbound_ring_ == buffer.ring
+                                                       : in_ring_ && ring_index_ == buffer.ring)
+        bounce_.push(buffer);
+    return true;
+}
+
+void ShmChannel::note_inbound_ring(std::optional<std::uint32_t> index) noexcept {
+    inbound_ring_ = index;
+    bounce_.drop(BounceBuffer::Home::own_segment);
+}
+
 void ShmChannel::bypass_caches(const std::byte* payload, std::size_t size) noexcept {
     ucs::copy_past_cache(std::exchange(bypassed_, nullptr), payload, size);
 }
@@ -75,7 +169,10 @@ void ShmChannel::commit(uct::Kind kind, std::size_t header_size,
         if (bypassed_ != nullptr)
             bypass_caches(shared_.scratch.get(), payload_size);
         shared_.last_writer = this;
-        ring_.commit(kind, header_size, payload_size);
+        if (bounce_slot_ != nullptr)
+            commit_bounced(kind, header_size, payload_size);
+        else
+            ring_.commit(kind, header_size, payload_size);
     } else {
         queue_.commit(kind, header_size, payload_size);
     }
@@ -97,11 +194,20 @@ inline bool ShmChannel::sent_in_cells() noexcept {
 }
 
 bool ShmChannel::send_copy(uct::Kind kind, ucs::Bytes header, ucs::Bytes payload) noexcept {
-    if (in_ring_ && ring_.send_doubled(kind, header, payload)) {
-        ring_.keep_ahead(least_bypassing_payload);
-        return sent_in_cells();
-    }
-    const uct::Reservation room = reserve(header.size(), payload.size());
+    return (in_ring_ && send_doubled(kind, header, payload)) ||
+           send_reserved(reserve(header.size(), payload.size()), kind, header, payload);
+}
+
+inline bool ShmChannel::send_doubled(uct::Kind kind, ucs::Bytes header,
+                                     ucs::Bytes payload) noexcept {
+    if (!ring_.send_doubled(kind, header, payload))
+        return false;
+    ring_.keep_ahead(least_bypassing_payload);
+    return sent_in_cells();
+}
+
+inline bool ShmChannel::send_reserved(uct::Reservation room, uct::Kind kind, ucs::Bytes header,
+                                      ucs::Bytes payload) noexcept {
     if (!room)
         return false;
     if (bypassed_ != nullptr)
@@ -120,11 +226,40 @@ ShmChannel::reserve_without_ring(std::size_t header_size, std::size_t payload_si
         if (!introduced_)
             return {};
     }
-    if (queued_messages_ >= messages_before_ring && take_ring())
-        return ring_.reserve(header_size, payload_size);
-    // Tries count too: stopped writers may have left the queue no gap that is long enough.
-    ++queued_messages_;
-    return queue_.reserve(header_size, payload_size);
+    return move_to_ring_if_busy() ? ring_.reserve(header_size, payload_size)
+                                  : queue_.reserve(header_size, payload_size);
+}
+
+// Tries count too: stopped writers may have left the queue no gap that is long enough.
+bool ShmChannel::move_to_ring_if_busy() noexcept {
+    return queued_messages_++ >= messages_before_ring && take_ring();
+}
+
+// A recalled message keeps its room until the peer polls, so half of the ring is left to others.
+uct::Recall::Offer ShmChannel::send_recallable(uct::Kind kind, ucs::Bytes header,
+                                               ucs::Bytes payload) noexcept {
+    if (peer_away_ == nullptr || peer_away_->load(std::memory_order_relaxed) ||
+        !(in_ring_ || (introduced_ && move_to_ring_if_busy())))
+        return Offer::refused;
+    kind |= recallable_flag;
+    bounce_slot_ = nullptr;
+    if (!ring_.has_free(ring_.ring().cell_count / 2, ring_.ring().data_size / 2) ||
+        !(send_doubled(kind, header, payload) ||
+          send_reserved(reserve_in_ring(header.size(), payload.size()), kind, header, payload)))
+        return Offer::no_room;
+    holding_mark_ = mark();
+    wake_if_armed();
+    return Offer::sent;
+}
+
+bool ShmChannel::has_read(std::uint32_t mark) const noexcept {
+    return !in_ring_ ||
+           !ucs::is_after(mark, ring_.ring().consumed->load(std::memory_order_acquire).cell());
+}
+
+uct::Recall::Outcome ShmChannel::recall(Handler& handler) noexcept {
+    return in_ring_ ? recall_unread(ring_, segment_->recall_lock(ring_index_), handler)
+                    : Outcome::all;
 }
 
 bool ShmChannel::send_control(ControlKind kind, ucs::Bytes header) noexcept {
@@ -155,6 +290,10 @@ bool ShmChannel::take_ring() noexcept {
         ring_ = local::RingWriter(segment_->ring(index));
         short_gauge_ = CacheGauge(ring_, CacheGauge::Payloads::short_ones, shared_.bypass_cache);
         long_gauge_ = CacheGauge(ring_, CacheGauge::Payloads::long_ones, shared_.bypass_cache);
+        ring_index_ = index;
+        buffers_in_use_ = 0;
+        while (buffers_in_use_ < first_bounce_buffers)
+            add_bounce_buffer();
         in_ring_ = true;
         capabilities_.cells = peer_wakeable_ ? nullptr : &ring_;
         idle_ticks_ = 0;
@@ -166,6 +305,8 @@ bool ShmChannel::take_ring() noexcept {
 
 void ShmChannel::forget_ring() noexcept {
     in_ring_ = false;
+    bounce_.drop(BounceBuffer::Home::peers_segment);
+    holding_mark_.reset();
     capabilities_.cells = nullptr;
     if (shared_.last_writer == this)
         shared_.last_writer = nullptr;
@@ -177,7 +318,10 @@ void ShmChannel::tick() noexcept {
         return;
     const std::uint32_t cell = ring_.position().cell();
     idle_ticks_ = cell == std::exchange(cell_at_last_tick_, cell) ? idle_ticks_ + 1 : 0;
-    if (idle_ticks_ >= idle_ticks_before_leaving && send_control(leave_ring, {})) {
+    if (!awaits_reader())
+        holding_mark_.reset();
+    if (idle_ticks_ >= idle_ticks_before_leaving && !holding_mark_ &&
+        send_control(leave_ring, {})) {
         forget_ring();
         WEFT_LOG(debug, "left a ring of process {}", peer_card().pid);
     }

@@ -6,7 +6,7 @@
 #include "transports/shm/memory.hpp"
 #include "transports/shm/peer_process.hpp"
 #include "transports/shm/segment.hpp"
-#include "uct/channel.hpp"
+#include "uct/port.hpp"
 
 #include <memory>
 #include <optional>
@@ -24,6 +24,7 @@ class ShmChannel;
 
 /// What the channels of a port have in common.
 struct PortShared {
+    const Segment& segment;
     uct::Attributes attributes;
     PortAddress address;
     local::CopyEngine copies;
@@ -39,7 +40,7 @@ struct PortShared {
 
 /// The sending side of a pair of ports. It starts on the peer's shared queue, takes one of the
 /// peer's rings once it is busy, and gives the ring back when it has been idle for a while.
-class ShmChannel final : public uct::Channel, private uct::SharedMemory {
+class ShmChannel final : public uct::Channel, private uct::SharedMemory, private uct::Recall {
 public:
     ShmChannel(PortShared& shared, const PortAddress& peer) noexcept;
     ~ShmChannel();
@@ -65,6 +66,16 @@ public:
     bool has_lines_to_prepare() const noexcept { return ring_.has_lines_to_prepare(); }
     void prepare() noexcept { ring_.prepare(!bypassing_); }
 
+    /// The peer has begun or ceased to write to a ring of this port.
+    void note_inbound_ring(std::optional<std::uint32_t> index) noexcept;
+
+    /// Hands a message with `bounced_flag` to the receiver, and keeps its buffer.
+    bool deliver_bounced(const uct::Message& message, uct::Receiver& receiver) noexcept;
+
+    /// Whether the peer is yet to read a recallable message, or one in a bounce buffer of this
+    /// port's segment. The channel keeps its ring until then, so as to know when.
+    bool awaits_reader() const noexcept { return holding_mark_ && !has_read(*holding_mark_); }
+
     void tick() noexcept;
 
     const uct::Attributes& attributes() const noexcept override { return attributes_; }
@@ -78,6 +89,11 @@ public:
     bool favours_messages() noexcept override {
         return in_ring_ && long_gauge_.wants_long_message();
     }
+    std::optional<std::size_t> spare_buffers() const noexcept override {
+        return in_ring_ ? std::optional(bounce_.size()) : std::nullopt;
+    }
+    bool takes_at_once(std::size_t length) noexcept override;
+    void expect_favoured() noexcept override { favoured_ = true; }
     uct::RemoteAccess* remote_access() noexcept override;
     uct::RemoteMemory open_key(ucs::Bytes key, std::uint64_t address, std::size_t length) override;
     uct::Status flush(uct::Completion& completion) noexcept override;
@@ -91,10 +107,25 @@ private:
         local::CopyQueue queue;
     };
 
+    Offer send_recallable(uct::Kind kind, ucs::Bytes header, ucs::Bytes payload) noexcept override;
+    std::uint32_t mark() const noexcept override { return ring_.position().cell(); }
+    bool has_read(std::uint32_t mark) const noexcept override;
+    Outcome recall(Handler& handler) noexcept override;
+
+    bool can_bounce(std::size_t header_size, std::size_t payload_size) const noexcept;
+    std::byte* address_of(const BounceBuffer& buffer) const noexcept;
+    uct::Reservation reserve_bounced(std::size_t header_size, std::size_t payload_size) noexcept;
+    uct::Reservation reserve_in_ring(std::size_t header_size, std::size_t payload_size) noexcept;
+    void commit_bounced(uct::Kind kind, std::size_t header_size, std::size_t payload_size) noexcept;
+    void add_bounce_buffer() noexcept;
+    bool send_reserved(uct::Reservation room, uct::Kind kind, ucs::Bytes header,
+                       ucs::Bytes payload) noexcept;
+    bool send_doubled(uct::Kind kind, ucs::Bytes header, ucs::Bytes payload) noexcept;
     uct::Reservation reserve_without_ring(std::size_t header_size,
                                           std::size_t payload_size) noexcept;
     bool send_control(ControlKind kind, ucs::Bytes header) noexcept;
     void bypass_caches(const std::byte* payload, std::size_t size) noexcept;
+    bool move_to_ring_if_busy() noexcept;
     bool take_ring() noexcept;
     void forget_ring() noexcept;
     bool sent_in_cells() noexcept;
@@ -104,15 +135,24 @@ private:
     bool in_ring_ = false;
     bool peer_wakeable_ = false;
     bool introduced_ = false;
+    bool favoured_ = false;  ///< The next payload is for the ring's own data area.
     bool bypassing_ = false; ///< the last payload went past the caches
     local::RingWriter ring_;
     CacheGauge short_gauge_;
     CacheGauge long_gauge_;
-    std::byte* bypassed_ = nullptr; ///< the reserved payload's place, while it is in the scratch
+    std::byte* bypassed_ = nullptr;    ///< the reserved payload's place, while it is in the scratch
+    std::byte* bounce_slot_ = nullptr; ///< in the reserved cell, if the payload goes in a buffer
+    BounceStack bounce_;
+    std::uint16_t buffers_in_use_ = 0; ///< of those that the ring has
+    std::uint64_t bounced_since_growth_ = 0;
+    std::optional<std::uint32_t> holding_mark_; ///< behind the last message of `awaits_reader`
+    std::optional<std::uint32_t> inbound_ring_;
     SharedQueueWriter queue_;
 
     unsigned queued_messages_ = 0; ///< since the last tick or try for a ring
     unsigned idle_ticks_ = 0;
+    std::uint32_t ring_index_ = 0;
+    const std::atomic<bool>* peer_away_ = nullptr; ///< null unless the peer has a progress thread
     std::uint32_t cell_at_last_tick_ = 0;
 
     PortShared& shared_;

@@ -14,6 +14,9 @@ namespace {
 
 constexpr unsigned messages_per_poll = 32;
 
+// The peer may be waiting for these buffers to come back with this side's data.
+constexpr std::size_t bounced_bytes_per_poll = 8 * bounce_buffer_size;
+
 // Each peer is asked about once in this many ticks, which spreads the system calls out.
 constexpr unsigned ticks_per_sweep = 4;
 
@@ -48,7 +51,8 @@ ShmPort::ShmPort(const Settings& settings, const uct::Attributes& attributes,
                  uct::Receiver& receiver, const uct::PortOptions& options)
     : receiver_(&receiver), cookie_(ucs::random_id()), token_(cookie_),
       segment_(Segment::create(make_card(settings, attributes, options, cookie_, token_))),
-      queue_(segment_.queue()), shared_{attributes,
+      queue_(segment_.queue()), shared_{segment_,
+                                        attributes,
                                         {cookie_, ucs::boot_id(), ucs::namespace_id("ipc"),
                                          ucs::namespace_id("net"), segment_.id(), token_.id()},
                                         local::CopyEngine(settings.copy, segment_.copy_states()),
@@ -106,6 +110,13 @@ inline bool ShmPort::has_other_work() const noexcept {
     return !shared_.copies.idle() || !departures_.empty();
 }
 
+/// False if the message has to stay, or is recallable.
+inline bool ShmPort::deliver_plain(OpenRing& ring, const uct::Message& message) noexcept {
+    if (message.kind < uct::first_transport_kind) [[likely]]
+        return receiver_->on_message(*ring.from, message);
+    return !is_recallable(message) && ring.from->deliver_bounced(message, *receiver_);
+}
+
 // Most polls find nothing, and how soon they return decides how soon a message is seen.
 unsigned ShmPort::progress() noexcept {
     if (!working_) [[likely]] {
@@ -115,7 +126,7 @@ unsigned ShmPort::progress() noexcept {
             if (ring.reader.ready())
                 return take_lone_message(ring);
         }
-        if (!queue_.may_be_ready() && !has_other_work()) [[likely]]
+        if (!queue_.may_be_ready() && shared_.copies.idle()) [[likely]]
             return shared_.last_writer != nullptr && shared_.last_writer->has_lines_to_prepare()
                        ? prepare_to_send()
                        : 0;
@@ -131,8 +142,8 @@ unsigned ShmPort::progress() noexcept {
     const uct::Message message = ring.reader.peek(end);
     ring.expects_doubled = end.cell() - ring.reader.position().cell() == 2;
     ring.from->expect_send(ring.expects_doubled);
-    if (!receiver_->on_message(*ring.from, message)) [[unlikely]]
-        return 0;
+    if (!deliver_plain(ring, message)) [[unlikely]]
+        return is_recallable(message) ? drain_mixed(ring, messages_per_poll) : 0;
     ring.reader.consume(end);
     return 1;
 }
@@ -147,15 +158,23 @@ unsigned ShmPort::progress() noexcept {
     events += shared_.copies.progress();
     if (!departures_.empty()) [[unlikely]]
         events += report_departures();
-    working_ = events != 0;
+    working_ = events != 0 || !departures_.empty();
     return events;
 }
 
 unsigned ShmPort::deliver(uct::Receiver& receiver) noexcept {
+    segment_.owner_away().store(true, std::memory_order_relaxed);
     uct::Receiver* owner = std::exchange(receiver_, &receiver);
     const unsigned events = drain_all();
     receiver_ = owner;
     return events;
+}
+
+bool ShmPort::needs_polling(bool /*others_busy*/) noexcept {
+    // Only the owner asks. Peers share the line, so it is stored to only for a change.
+    if (std::atomic<bool>& away = segment_.owner_away(); away.load(std::memory_order_relaxed))
+        away.store(false, std::memory_order_relaxed);
+    return true;
 }
 
 inline unsigned ShmPort::drain_all() noexcept {
@@ -166,9 +185,39 @@ inline unsigned ShmPort::drain_all() noexcept {
 }
 
 inline unsigned ShmPort::drain(OpenRing& ring, unsigned limit) noexcept {
-    return ring.reader.drain(limit, [&](const uct::Message& message) {
-        return receiver_->on_message(*ring.from, message);
+    if (ring.expects_doubled) [[unlikely]]
+        ring.reader.watch_second_cell();
+    bool met_recallable = false;
+    std::size_t bounced = 0;
+    const unsigned count = ring.reader.drain(limit, [&](const uct::Message& message) {
+        if (message.kind < uct::first_transport_kind) [[likely]]
+            return receiver_->on_message(*ring.from, message);
+        met_recallable = is_recallable(message);
+        if (met_recallable || bounced >= bounced_bytes_per_poll)
+            return false;
+        bounced += ucs::read_as<BounceBuffer>(message.payload).value_or(BounceBuffer{}).size;
+        return ring.from->deliver_bounced(message, *receiver_);
     });
+    return met_recallable ? count + drain_mixed(ring, limit - count) : count;
+}
+
+/// For a ring whose next message is recallable. The lock is not held for other messages, which may
+/// run a client's callback.
+[[gnu::noinline]] unsigned ShmPort::drain_mixed(OpenRing& ring, unsigned limit) noexcept {
+    const auto deliver = [&](const uct::Message& message) {
+        return receiver_->on_message(*ring.from, message);
+    };
+    unsigned count = 0;
+    while (const unsigned run =
+               drain_recallable(ring.reader, *ring.recall_lock, limit - count, deliver)) {
+        count += run;
+        count += ring.reader.drain(limit - count, [&](const uct::Message& message) {
+            return deliver_plain(ring, message);
+        });
+        if (count == limit || !ring.reader.ready())
+            break;
+    }
+    return count;
 }
 
 [[gnu::noinline]] unsigned ShmPort::drain_queue() noexcept {
@@ -217,20 +266,40 @@ void ShmPort::open_ring(ShmChannel& from, ucs::Bytes header) noexcept {
     const auto conflicts = [&](const OpenRing& ring) {
         return ring.index == index || ring.from == &from;
     };
-    if (index && *index < segment_.card().ring_count && std::ranges::none_of(rings_, conflicts))
-        rings_.push_back({local::RingReader(segment_.ring(*index)), &from, *index});
+    if (!index || *index >= segment_.card().ring_count || std::ranges::any_of(rings_, conflicts))
+        return;
+    from.note_inbound_ring(index);
+    rings_.push_back(
+        {local::RingReader(segment_.ring(*index)), &from, &segment_.recall_lock(*index), *index});
 }
 
-bool ShmPort::close_ring(const ShmChannel& from) noexcept {
+bool ShmPort::close_ring(ShmChannel& from) noexcept {
     const auto ring = std::ranges::find(rings_, &from, &OpenRing::from);
     if (ring == rings_.end())
         return true;
-    drain(*ring, segment_.ring(ring->index).cell_count);
+    // The writer recalls nothing any more, but may have died while it did.
+    ring->recall_lock->store(false, std::memory_order_relaxed);
+    for (unsigned left = segment_.ring(ring->index).cell_count, count = 1; left != 0 && count != 0;
+         left -= count)
+        count = drain(*ring, left);
     if (ring->reader.ready())
         return false;
-    segment_.ring_owners()[ring->index].store(0, std::memory_order_release);
+    from.note_inbound_ring(std::nullopt);
+    left_rings_[ring->index] = &from;
     rings_.erase(ring);
+    free_left_rings();
     return true;
+}
+
+/// A ring's next writer will use its bounce buffers, so its last one must have read them all.
+void ShmPort::free_left_rings(const ShmChannel* departed) noexcept {
+    for (std::size_t index = 0; index < segment_.card().ring_count; ++index) {
+        const ShmChannel*& writer = left_rings_[index];
+        if (writer != nullptr && (writer == departed || !writer->awaits_reader())) {
+            writer = nullptr;
+            segment_.ring_owners()[index].store(0, std::memory_order_release);
+        }
+    }
 }
 
 void ShmPort::tick(ucs::Time now) noexcept {
@@ -238,6 +307,7 @@ void ShmPort::tick(ucs::Time now) noexcept {
     const bool overdue = now - std::exchange(last_tick_, now) > 2 * tick_interval;
     for (auto& [token, channel] : channels_)
         channel->tick();
+    free_left_rings();
     sweep(overdue ? 1 : ticks_per_sweep);
 }
 
@@ -260,6 +330,7 @@ void ShmPort::check_liveness(ShmChannel& channel) {
     if (!SysvMapping::exists(token)) {
         if (std::ranges::find(departures_, token, &Departure::token) == departures_.end())
             departures_.push_back({token, queue_.mark()});
+        working_ = true;
     } else if (!channel.attached()) {
         channel.attach();
         count_process(channel.peer_card(), +1);
@@ -273,6 +344,7 @@ void ShmPort::check_liveness(ShmChannel& channel) {
         ShmChannel& channel = *channels_.find(token)->second;
         if (!close_ring(channel))
             break;
+        free_left_rings(&channel);
         // It may have died between taking a ring and saying so.
         for (Segment::RingOwner& owner : segment_.ring_owners())
             if (owner.load(std::memory_order_relaxed) == Segment::owner_mark(token))

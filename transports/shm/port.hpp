@@ -21,6 +21,7 @@ public:
     uct::Channel& connect(ucs::Bytes address) override;
     unsigned progress() noexcept override;
     unsigned deliver(uct::Receiver& receiver) noexcept override;
+    bool needs_polling(bool others_busy) noexcept override;
     void tick(ucs::Time now) noexcept override;
     int event_fd() const noexcept override { return shared_.doorbell.fd(); }
     uct::Status arm() noexcept override;
@@ -30,6 +31,7 @@ private:
     struct OpenRing {
         local::RingReader reader;
         ShmChannel* from;
+        RecallLock* recall_lock;
         std::uint32_t index;
         bool expects_doubled = false; ///< the last lone message took two cells
     };
@@ -44,16 +46,19 @@ private:
     void count_process(const PortCard& card, int change);
 
     bool has_other_work() const noexcept;
+    bool deliver_plain(OpenRing& ring, const uct::Message& message) noexcept;
     unsigned take_lone_message(OpenRing& ring) noexcept;
     unsigned prepare_to_send() noexcept;
     unsigned work() noexcept;
     unsigned drain_all() noexcept;
     unsigned drain(OpenRing& ring, unsigned limit) noexcept;
+    unsigned drain_mixed(OpenRing& ring, unsigned limit) noexcept;
     unsigned drain_queue() noexcept;
     bool on_queue_message(SysvId writer, const uct::Message& message);
     void on_introduction(SysvId writer, ucs::Bytes header);
     void open_ring(ShmChannel& from, ucs::Bytes header) noexcept;
-    bool close_ring(const ShmChannel& from) noexcept;
+    bool close_ring(ShmChannel& from) noexcept;
+    void free_left_rings(const ShmChannel* departed = nullptr) noexcept;
 
     void sweep(unsigned every) noexcept;
     void check_liveness(ShmChannel& channel);
@@ -62,7 +67,7 @@ private:
     uct::Receiver* receiver_;     ///< the owner's, except inside `deliver`
     std::vector<OpenRing> rings_; ///< never reallocated
     std::vector<Departure> departures_;
-    bool working_ = false; ///< the last poll found something
+    bool working_ = false; ///< The last poll found something, or there are departures.
     std::uint64_t cookie_;
     LifeToken token_;
     Segment segment_;
@@ -70,6 +75,7 @@ private:
     PortShared shared_;
     std::unordered_map<SysvId, std::unique_ptr<ShmChannel>> channels_; ///< by the peer's token
 
+    std::array<const ShmChannel*, most_rings> left_rings_{}; ///< the last writer, until it is free
     std::unordered_map<std::uint64_t, int> ports_by_process_;
     cpu_set_t cpus_{};
     bool crowded_ = false;

@@ -10,28 +10,24 @@ namespace {
 constexpr std::size_t apart = 2 * ucs::cache_line;
 constexpr std::size_t part_alignment = 4 * ucs::KiB;
 
-/// A ring's data area follows this.
-struct RingHead {
-    alignas(apart) std::atomic<local::Position> consumed;
-    alignas(part_alignment) local::Cell cells[256];
-};
-
-std::size_t size_of_rings_before(unsigned index, const PortCard& card) noexcept {
-    const std::size_t large = std::min(index, card.large_ring_count);
-    return index * sizeof(RingHead) + large * card.large_ring_data_size +
-           (index - large) * card.ring_data_size;
-}
-
 bool is_data_size(std::uint32_t size) noexcept {
     return std::has_single_bit(size) && size >= 2 * local::max_ring_payload;
 }
 
 } // namespace
 
-/// The rings follow this.
+/// A ring's data area follows this.
+struct Segment::RingHead {
+    alignas(apart) std::atomic<local::Position> consumed;
+    alignas(apart) RecallLock recall_lock;
+    alignas(part_alignment) local::Cell cells[256];
+};
+
+/// The rings follow this, and their bounce buffers follow them.
 struct Segment::Layout {
     PortCard card;
     alignas(apart) std::atomic<std::uint32_t> armed;
+    std::atomic<bool> owner_away;
     alignas(apart) RingOwner ring_owners[most_rings];
     alignas(apart) std::atomic<local::Position> queue_tail;
     alignas(apart) std::atomic<local::Position> queue_consumed;
@@ -41,6 +37,11 @@ struct Segment::Layout {
     alignas(part_alignment) std::byte queue_data[SharedQueueView::data_size];
     alignas(part_alignment) local::StateWord copy_states[65536];
 };
+
+Segment::Segment(SysvMapping mapping, const PortCard& card) noexcept
+    : mapping_(std::move(mapping)), card_(card),
+      bounce_buffers_(mapping_.base() + sizeof(Layout) +
+                      size_of_rings_before(card.ring_count, card)) {}
 
 Segment Segment::create(const PortCard& card) {
     Segment segment(SysvMapping::create(size_for(card)), card);
@@ -63,8 +64,15 @@ Segment Segment::attach(const PortAddress& address) {
     return {std::move(mapping), card};
 }
 
+std::size_t Segment::size_of_rings_before(unsigned index, const PortCard& card) noexcept {
+    const std::size_t large = std::min(index, card.large_ring_count);
+    return index * sizeof(RingHead) + large * card.large_ring_data_size +
+           (index - large) * card.ring_data_size;
+}
+
 std::size_t Segment::size_for(const PortCard& card) noexcept {
-    return sizeof(Layout) + size_of_rings_before(card.ring_count, card);
+    return sizeof(Layout) + size_of_rings_before(card.ring_count, card) +
+           card.ring_count * bounce_buffers_per_ring * bounce_buffer_size;
 }
 
 Segment::Layout& Segment::layout() const noexcept {
@@ -73,6 +81,10 @@ Segment::Layout& Segment::layout() const noexcept {
 
 std::atomic<std::uint32_t>& Segment::armed() const noexcept {
     return layout().armed;
+}
+
+std::atomic<bool>& Segment::owner_away() const noexcept {
+    return layout().owner_away;
 }
 
 SharedQueueView Segment::queue() const noexcept {
@@ -88,11 +100,19 @@ std::span<Segment::RingOwner> Segment::ring_owners() const noexcept {
     return {layout().ring_owners, card_.ring_count};
 }
 
+Segment::RingHead& Segment::ring_head(unsigned index) const noexcept {
+    return *reinterpret_cast<RingHead*>(mapping_.base() + sizeof(Layout) +
+                                        size_of_rings_before(index, card_));
+}
+
 local::RingView Segment::ring(unsigned index) const noexcept {
-    std::byte* start = mapping_.base() + sizeof(Layout) + size_of_rings_before(index, card_);
-    auto& head = *reinterpret_cast<RingHead*>(start);
-    return {&head.consumed, head.cells, start + sizeof head,
+    RingHead& head = ring_head(index);
+    return {&head.consumed, head.cells, reinterpret_cast<std::byte*>(&head + 1),
             static_cast<std::uint32_t>(std::size(head.cells)), card_.data_size_of(index)};
+}
+
+RecallLock& Segment::recall_lock(unsigned index) const noexcept {
+    return ring_head(index).recall_lock;
 }
 
 std::span<local::StateWord> Segment::copy_states() const noexcept {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include "transports/local/copy_state.hpp"
+#include "transports/shm/bounce.hpp"
+#include "transports/shm/recall.hpp"
 #include "transports/shm/shared_queue.hpp"
 #include "transports/shm/sysv.hpp"
 
@@ -59,10 +61,21 @@ public:
     /// Nonzero while the owner may be asleep; a new value each time.
     std::atomic<std::uint32_t>& armed() const noexcept;
 
+    /// Set while a thread polls in the owner's place, until the owner is back.
+    std::atomic<bool>& owner_away() const noexcept;
+
     SharedQueueView queue() const noexcept;
     std::span<RingOwner> ring_owners() const noexcept;
     local::RingView ring(unsigned index) const noexcept;
+    RecallLock& recall_lock(unsigned index) const noexcept;
     std::span<local::StateWord> copy_states() const noexcept;
+
+    /// Null unless the segment has such a buffer.
+    std::byte* bounce_buffer(unsigned ring, unsigned index) const noexcept {
+        return ring < card_.ring_count && index < bounce_buffers_per_ring
+                   ? bounce_buffers_ + (ring * bounce_buffers_per_ring + index) * bounce_buffer_size
+                   : nullptr;
+    }
 
     static std::uint32_t owner_mark(SysvId token) noexcept {
         return static_cast<std::uint32_t>(token) + 1;
@@ -70,15 +83,18 @@ public:
 
 private:
     struct Layout;
+    struct RingHead;
 
-    Segment(SysvMapping mapping, const PortCard& card) noexcept
-        : mapping_(std::move(mapping)), card_(card) {}
+    Segment(SysvMapping mapping, const PortCard& card) noexcept;
 
     Layout& layout() const noexcept;
+    RingHead& ring_head(unsigned index) const noexcept;
+    static std::size_t size_of_rings_before(unsigned index, const PortCard& card) noexcept;
     static std::size_t size_for(const PortCard& card) noexcept;
 
     SysvMapping mapping_;
     PortCard card_; ///< a checked copy: the original is writable by every peer
+    std::byte* bounce_buffers_;
 };
 
 } // namespace weft::shm

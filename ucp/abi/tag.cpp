@@ -101,6 +101,18 @@ ucs_status_ptr_t receive_probed(ucp_worker_h handle, const Buffer& buffer,
     return tag::receive_message(worker, buffer, message_of(message), reporting);
 }
 
+[[gnu::noinline]] ucp_tag_message_h probe(ucp_worker_h worker, ucp_tag_t tag, ucp_tag_t tag_mask,
+                                          int remove, ucp_tag_recv_info_t* info) noexcept {
+    WEFT_PROFILE(call, "tag probe", 0);
+    const Worker::ScopedLock lock(Worker::from(worker));
+    HeldMessage* message = tag::probe(Worker::from(worker), tag, tag_mask, remove != 0);
+    if (message == nullptr)
+        profiled.discard();
+    if (message != nullptr && info != nullptr)
+        *info = {message->tag, message->length};
+    return reinterpret_cast<ucp_tag_message_h>(message);
+}
+
 Reporting legacy_receive(ucp_tag_recv_callback_t callback) noexcept {
     return {.callback = {Shape::tag, callback}, .always_request = true};
 }
@@ -185,14 +197,9 @@ WEFT_API ucs_status_t ucp_tag_recv_nbr(ucp_worker_h worker, void* buffer, size_t
 
 WEFT_API ucp_tag_message_h ucp_tag_probe_nb(ucp_worker_h worker, ucp_tag_t tag, ucp_tag_t tag_mask,
                                             int remove, ucp_tag_recv_info_t* info) {
-    WEFT_PROFILE(call, "tag probe", 0);
-    const Worker::ScopedLock lock(Worker::from(worker));
-    HeldMessage* message = tag::probe(Worker::from(worker), tag, tag_mask, remove != 0);
-    if (message == nullptr)
-        profiled.discard();
-    if (message != nullptr && info != nullptr)
-        *info = {message->tag, message->length};
-    return reinterpret_cast<ucp_tag_message_h>(message);
+    if (Worker::from(worker).has_nothing_to_probe()) [[likely]]
+        return nullptr;
+    return probe(worker, tag, tag_mask, remove, info);
 }
 
 WEFT_API ucs_status_ptr_t ucp_tag_msg_recv_nbx(ucp_worker_h worker, void* buffer, size_t count,

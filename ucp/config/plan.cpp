@@ -30,9 +30,11 @@ Plan Plan::choose(const uct::Attributes& lane, const Settings& settings, bool gu
     Plan plan;
     plan.attributes = lane;
     plan.guarded = guarded;
-    plan.rendezvous_from =
-        (lane.is_on_host() ? settings.rendezvous_from.intra : settings.rendezvous_from.inter)
-            .value_or(modelled_threshold(lane));
+    const std::optional<std::size_t> threshold =
+        lane.is_on_host() ? settings.rendezvous_from.intra : settings.rendezvous_from.inter;
+    plan.rendezvous_from = threshold.value_or(modelled_threshold(lane));
+    if (!threshold && settings.scheme == Scheme::automatic)
+        plan.bounced_below = std::min<std::size_t>(lane.bounced_bytes, lane.bulk_from);
     plan.whole_below = std::min(lane.least_fragment + 1, plan.rendezvous_from);
     plan.bulk = !lane.bulk.empty() && settings.scheme != Scheme::messages;
     plan.scheme = plan.bulk ? settings.scheme : Scheme::messages;
@@ -60,6 +62,8 @@ std::vector<Plan::Range> Plan::ranges() const {
     add(rendezvous_from,
         attributes.gathers ? "eager, from buffer to buffer" : "eager, pipelined fragments",
         attributes.transport);
+    add(bounced_below, "eager, pipelined fragments while data flows both ways, or else rendezvous",
+        attributes.transport);
     if (scheme == Scheme::messages) {
         add(unlimited,
             attributes.gathers ? "rendezvous, from buffer to buffer, striped over rails"
@@ -72,11 +76,12 @@ std::vector<Plan::Range> Plan::ranges() const {
             attributes.bulk);
     if (scheme == Scheme::automatic && attributes.bulk_from > 0)
         add(assist ? attributes.bulk_from : unlimited,
-            ucs::format("rendezvous, pipelined fragments ({} if sends {}, or the sender is away)",
-                        attributes.bulk, assist ? "cross or queue up" : "cross"),
+            ucs::format("rendezvous, pipelined fragments ({} if {}the sender is away)",
+                        attributes.bulk, assist ? "sends queue up, or " : ""),
             attributes.transport);
     add(unlimited,
-        assist ? "rendezvous, single copy by both sides (fragments if alone, to a distant core)"
+        assist ? "rendezvous, single copy by both sides (fragments if sends cross, or to a distant "
+                 "core)"
                : "rendezvous, single copy by the receiver",
         attributes.bulk);
     return all;

@@ -66,8 +66,11 @@ Fragment send_fragment(Request& request, const Header& header) noexcept {
     Lane& lane = request.peer->lane;
     const Plan& plan = *request.attachment.plan;
     Cursor& data = request.data;
+    // A bounce buffer fills so fast that starting the reader sooner would not pay for a fragment.
     std::size_t capacity =
-        std::min(data.remaining(), plan.fragment_for(data.length(), data.least_fragment()));
+        std::min(data.remaining(), data.contiguous() && lane.spare_buffers() > 0
+                                       ? plan.attributes.max_payload
+                                       : plan.fragment_for(data.length(), data.least_fragment()));
     if (is_gathered(request)) {
         if constexpr (wire::Divisible<Header>)
             return lane.try_send_from(header, data) ? Fragment::sent : Fragment::no_room;

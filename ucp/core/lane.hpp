@@ -84,6 +84,14 @@ public:
     }
     bool try_send_header(wire::Kind kind, ucs::Bytes header) noexcept;
 
+    /// The same for a message that can be taken back. Only if the channel has `uct::Recall`.
+    template <wire::Header Header>
+    uct::Recall::Offer try_send_recallable(const Header& header, ucs::Bytes payload) noexcept {
+        return greet() ? channel().capabilities().recall->send_recallable(
+                             static_cast<uct::Kind>(Header::kind), ucs::bytes_of(header), payload)
+                       : uct::Recall::Offer::refused;
+    }
+
     /// `try_send` without the hello or the profile. Only after `Peer::clear_to_send` gave true.
     template <wire::Header Header, class Fill>
     [[gnu::always_inline]] bool send_now(const Header& header, std::size_t capacity,
@@ -122,6 +130,14 @@ public:
     void expect_more() const noexcept {
         if (uct::TransmitQueue* queue = channel().capabilities().transmit_queue)
             queue->expect_more();
+    }
+    std::optional<std::size_t> spare_buffers() const noexcept {
+        const uct::SharedMemory* shared = channel().capabilities().shared_memory;
+        return shared != nullptr ? shared->spare_buffers() : std::nullopt;
+    }
+    void expect_favoured() const noexcept {
+        if (uct::SharedMemory* shared = channel().capabilities().shared_memory)
+            shared->expect_favoured();
     }
     void wake_peer() const noexcept {
         if (uct::SharedMemory* shared = channel().capabilities().shared_memory)

@@ -92,9 +92,9 @@ public:
         }
     }
 
-    /// Has the backlog serve a peer's queues.
-    void schedule(SendQueues& queues) noexcept {
-        backlog.schedule(queues);
+    /// Has the backlog serve a peer's queues, or other work that has to be polled.
+    void schedule(ucs::Arbiter::Group& work) noexcept {
+        backlog.schedule(work);
         wake_sleeper();
     }
 

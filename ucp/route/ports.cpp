@@ -67,6 +67,14 @@ void Ports::review(bool busy) noexcept {
     for (const auto& port : ports_)
         if (port->needs_polling(busy))
             polled_.push_back(port.get());
+    only_polled_ = polled_.size() == 1 ? polled_.front() : nullptr;
+}
+
+[[gnu::noinline]] unsigned Ports::poll_each() const noexcept {
+    unsigned events = 0;
+    for (uct::Port* port : polled_)
+        events += port->progress();
+    return events;
 }
 
 uct::Channel* Ports::connect_at_once(const Address& peer,

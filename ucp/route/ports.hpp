@@ -19,8 +19,10 @@ public:
         return *attributes_[port];
     }
 
-    /// The ports that need polling, as of the last `review`.
-    std::span<uct::Port* const> polled() const noexcept { return polled_; }
+    /// Polls the ports that needed it at the last `review`, and returns how many things they did.
+    [[gnu::always_inline]] unsigned poll() const noexcept {
+        return only_polled_ != nullptr ? only_polled_->progress() : poll_each();
+    }
     void review(bool busy) noexcept;
 
     /// What goes into the worker's address.
@@ -41,7 +43,10 @@ public:
     std::size_t common_payload() const noexcept;
 
 private:
-    std::vector<uct::Port*> polled_; ///< never reallocated
+    unsigned poll_each() const noexcept;
+
+    uct::Port* only_polled_ = nullptr; ///< null unless `polled_` has exactly one
+    std::vector<uct::Port*> polled_;   ///< never reallocated
     std::vector<std::unique_ptr<uct::Port>> ports_;
     std::vector<const uct::Attributes*> attributes_; ///< parallel to `ports_`
     std::vector<uct::Refusal> refusals_;

@@ -55,6 +55,7 @@ enum class Kind : uct::Kind {
     got,
     refused,
 };
+static_assert(static_cast<uct::Kind>(Kind::refused) < uct::first_transport_kind);
 
 /// Whether a message is part of a one-sided operation that its target serves without client code.
 constexpr bool is_for_target(Kind kind) noexcept {

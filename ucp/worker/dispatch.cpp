@@ -133,6 +133,9 @@ void with_divisible_header(uct::Kind kind, ucs::Bytes header, Visit&& visit) noe
 
 [[gnu::noinline]] bool on_any_message(WorkerCore& worker, uct::Channel& from,
                                       const uct::Message& message) noexcept {
+    if (message.kind == static_cast<uct::Kind>(Kind::tag_first) &&
+        from.capabilities().shared_memory != nullptr && tag::is_early(worker))
+        return false;
     const ucs::profile::Span profiled(steps::of(static_cast<Kind>(message.kind)).receiving,
                                       message.payload.size());
     try {

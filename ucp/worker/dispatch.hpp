@@ -7,7 +7,7 @@
 /// `uct::Receiver`.
 namespace weft::ucp::dispatch {
 
-/// False if memory has run out, and the transport has to keep the message.
+/// False if the transport has to keep the message: memory has run out, or it is `tag::is_early`.
 bool on_any_message(WorkerCore& worker, uct::Channel& from, const uct::Message& message) noexcept;
 
 /// The same for a `wire::AmWhole` from a peer in good order.

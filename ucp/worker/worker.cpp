@@ -19,6 +19,9 @@ using namespace std::chrono_literals;
 // Upkeep reads the clock, and considers yielding if all these polls were empty.
 constexpr unsigned polls_per_upkeep = 32;
 
+// For an idle worker that polls so often that the coarse clock has not moved since the last upkeep.
+constexpr unsigned quick_polls_per_upkeep = 256;
+
 // Open MPI yields at every empty poll itself. Doing the same would halve the speed of a program
 // that tests between bits of work.
 constexpr unsigned polls_between_yields = 15;
@@ -90,30 +93,6 @@ std::shared_ptr<Peer> Worker::make_peer(std::uint64_t id, std::string descriptio
     return std::make_shared<PeerWithProtocols>(*this, id, std::move(description));
 }
 
-[[gnu::always_inline]] inline unsigned Worker::poll_ports() noexcept {
-    unsigned events = 0;
-    for (uct::Port* port : ports.polled())
-        events += port->progress();
-    return events;
-}
-
-// Most calls have only the ports to poll. Everything else is out of line, to keep those short.
-unsigned Worker::progress() noexcept {
-    if (!always_fully_ && !reentry_.blocks_progress) [[likely]] {
-        const ucs::BiasedLock::Attempt<ucs::BiasedLock::Section::outer> lock(lock_.biased());
-        if (lock && polls_until_upkeep_ != 0 && backlog.empty() && !offers.is_watching() &&
-            !attention_.load(std::memory_order_relaxed)) [[likely]] {
-            --polls_until_upkeep_;
-            reentry_.blocks_progress = true;
-            const unsigned events = poll_ports();
-            reentry_.blocks_progress = false;
-            recent_events_ |= events;
-            return events;
-        }
-    }
-    return progress_fully();
-}
-
 [[gnu::noinline]] unsigned Worker::progress_fully() noexcept {
     bool yield = false;
     unsigned events = 0;
@@ -133,7 +112,7 @@ unsigned Worker::progress() noexcept {
         if (thread_ && thread_->has_set_aside()) [[unlikely]]
             call_attention();
         else
-            events += poll_ports();
+            events += ports.poll();
         if (!backlog.empty()) {
             events += backlog.dispatch(quota_);
             nap_ = events != 0 || backlog.empty() ? ucs::Duration{} : nap_;
@@ -168,7 +147,11 @@ unsigned Worker::keep_up() noexcept {
         attention_.exchange(false);
     // Where other threads use the worker, a poll doesn't show that nobody sleeps or is about to.
     asleep_ = asleep_ && (options().thread_mode != UCS_THREAD_MODE_SINGLE || thread_);
-    tick_if_due();
+    const ucs::Time now = ucs::coarse_now();
+    if (std::exchange(last_upkeep_, now) == now && idle_upkeeps_ == upkeeps_until_idle &&
+        recent_events_ == 0)
+        polls_until_upkeep_ = quick_polls_per_upkeep;
+    tick_if_due(now);
     unsigned events = postponed_.empty() ? 0 : run_postponed();
     events += active_messages.is_taking_turns() ? am::next_turn(*this) : 0;
     if (!throttled.empty())
@@ -190,8 +173,7 @@ unsigned Worker::run_postponed() noexcept {
     return count;
 }
 
-void Worker::tick_if_due() noexcept {
-    const ucs::Time now = ucs::coarse_now();
+void Worker::tick_if_due(ucs::Time now) noexcept {
     if (now < next_tick_)
         return;
     next_tick_ = now + uct::Port::tick_interval;

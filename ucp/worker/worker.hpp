@@ -43,6 +43,10 @@ public:
     /// datatype it does nothing. Returns how many things it did.
     unsigned progress() noexcept;
 
+    /// Needs no lock, and may say no wrongly. Where one thread at a time calls the worker, only
+    /// that thread touches the unexpected messages.
+    bool has_nothing_to_probe() const noexcept { return !always_fully_ && tags.unexpected.empty(); }
+
     /// Drives progress until what a posting call returned has ended, and lets go of it. Call it
     /// without the lock. Inside a callback of progress it can't wait, and gives `UCS_ERR_BUSY`.
     Status wait_for(ucs_status_ptr_t operation) noexcept;
@@ -67,10 +71,9 @@ private:
     std::shared_ptr<Peer> make_peer(std::uint64_t id, std::string description) override;
 
     unsigned progress_fully() noexcept;
-    unsigned poll_ports() noexcept;
     unsigned keep_up() noexcept;
     unsigned run_postponed() noexcept;
-    void tick_if_due() noexcept;
+    void tick_if_due(ucs::Time now) noexcept;
     bool always_yields() const noexcept;
     bool has_spun_for_long() noexcept;
     void send_last_acknowledgements() noexcept;
@@ -82,9 +85,28 @@ private:
     unsigned idle_upkeeps_ = 0;  ///< in a row
     SpinLimit spin_limit_;
     ucs::Duration nap_{};
+    ucs::Time last_upkeep_{}; ///< by the coarse clock
     ucs::Time next_tick_{};
     std::uint64_t process_ = ucs::process_id();
     std::unique_ptr<ProgressThread> thread_;
 };
+
+// Most calls have only the ports to poll. Everything else is out of line, to keep those short.
+[[gnu::always_inline]] inline unsigned Worker::progress() noexcept {
+    if (!always_fully_ && !reentry_.blocks_progress) [[likely]] {
+        const ucs::BiasedLock::Attempt<ucs::BiasedLock::Section::outer> lock(lock_.biased());
+        if (lock && polls_until_upkeep_ != 0 && backlog.empty() && !offers.is_watching() &&
+            !attention_.load(std::memory_order_relaxed)) [[likely]] {
+            --polls_until_upkeep_;
+            reentry_.blocks_progress = true;
+            const unsigned events = ports.poll();
+            reentry_.blocks_progress = false;
+            if (events != 0)
+                recent_events_ = events;
+            return events;
+        }
+    }
+    return progress_fully();
+}
 
 } // namespace weft::ucp

@@ -32,16 +32,19 @@ std::optional<Sharing> choose_read(Peer& peer, const uct::Channel& channel, cons
         return sharing;
     if ((offer.flags & wire::Offer::scattered) != 0 || data.region().is_scattered())
         return std::nullopt;
-    // Fragments need both sides running at once, and one that is sending too would copy twice.
-    if (peer.worker().crowded() || peer.worker().state<WorkerState>().open_offers != 0)
+    // Fragments need both sides running at once.
+    if (peer.worker().crowded())
         return sharing;
     // One side's single copy is slower than two pipelined copies, but both sides' is faster, once
-    // the data outgrows the cache or there are enough transfers to hide the start of each.
-    if (assisted && (offer.flags & wire::Offer::push_is_faster) == 0 &&
+    // the data outgrows the cache or there are enough transfers to hide the start of each. In an
+    // exchange neither side has time to spare for the other.
+    const WorkerState& own = peer.worker().state<WorkerState>();
+    const bool in_exchange = own.open_offers != 0 || own.last_crossed;
+    if (assisted && !in_exchange && (offer.flags & wire::Offer::push_is_faster) == 0 &&
         !has_short_pieces(data.region()) &&
         (offer.length >= plan.attributes.bulk_from || (offer.flags & wire::Offer::queued) != 0))
         return sharing;
-    unsigned& presumed_away = peer.state<PeerState>().presumed_away;
+    std::uint16_t& presumed_away = peer.state<PeerState>().presumed_away;
     if (presumed_away == 0)
         return std::nullopt;
     --presumed_away;

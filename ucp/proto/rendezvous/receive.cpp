@@ -12,8 +12,11 @@ namespace {
 // something else.
 constexpr ucs::Duration push_timeout = std::chrono::microseconds(50);
 
-// After that, this many transfers don't wait for it at all.
-constexpr unsigned transfers_presumed_away = 4;
+// One that has begun is seldom gone. More likely it is taking page faults, or others' messages.
+constexpr ucs::Duration pause_timeout = std::chrono::microseconds(500);
+
+// Once can be an interrupt. Each further time in a row, more transfers don't wait for it at all.
+constexpr int most_presumed_away = 16;
 
 class Receive final : public Reader {
 public:
@@ -25,6 +28,8 @@ public:
         if (offer.length > data().length())
             return finish(request().truncated());
         data().shorten(offer.length);
+        const WorkerState& own = peer().worker().state<WorkerState>();
+        offers_ended_ = own.offers_made - own.open_offers;
         owes_done_ = offer.length == 0 || (offer.flags & wire::Offer::is_exposed) != 0;
         if (offer.length == 0)
             return succeed();
@@ -53,9 +58,12 @@ public:
 
     /// `size` more bytes are in the buffer.
     void count_fragment(std::size_t size) noexcept {
-        ++peer().state<PeerState>().fragments_received;
-        if ((missing_ -= size) == 0)
-            succeed();
+        PeerState& state = peer().state<PeerState>();
+        ++state.fragments_received;
+        if ((missing_ -= size) != 0)
+            return;
+        state.next_presumed_away = 0;
+        succeed();
     }
 
     void watch(ucs::Time polled_at) noexcept {
@@ -64,28 +72,39 @@ public:
         if (quiet_since_ == ucs::never || fragments_seen_ != state.fragments_received) {
             quiet_since_ = ucs::now();
             fragments_seen_ = state.fragments_received;
-        } else if (polled_at - quiet_since_ >= push_timeout && peer().status() == UCS_OK &&
-                   read(Sharing::alone)) {
-            state.presumed_away = transfers_presumed_away;
+        } else if (polled_at - quiet_since_ >=
+                       (data().offset() == 0 ? push_timeout : pause_timeout) &&
+                   peer().status() == UCS_OK && read(Sharing::alone)) {
+            state.presumed_away = state.next_presumed_away;
+            state.next_presumed_away = std::min(state.presumed_away + 2, most_presumed_away);
         }
     }
 
 private:
     /// choosing → reading or accepting. accepting → pushed or pushed_in_stripes. pushed → reading,
-    /// if the sender goes silent. reading → accepting, if the read fails. Any → abandoned.
+    /// if the sender goes silent. reading → accepting, if the read fails. pushed → ended. Any →
+    /// abandoned.
     enum class Stage : std::uint8_t {
         choosing,
         reading,
         accepting,
         pushed,
         pushed_in_stripes,
+        ended,
         abandoned
     };
+
+    void enter(Stage stage) noexcept {
+        std::uint32_t& pushed = peer().state<PeerState>().pushed_receives;
+        pushed -= stage_ == Stage::pushed ? 1 : 0;
+        pushed += stage == Stage::pushed ? 1 : 0;
+        stage_ = stage;
+    }
 
     bool read(Sharing sharing) noexcept {
         if (!start_reading(sharing))
             return false;
-        stage_ = Stage::reading;
+        enter(Stage::reading);
         request().leave_queue();
         return true;
     }
@@ -100,7 +119,7 @@ private:
     }
 
     void accept() noexcept {
-        stage_ = Stage::accepting;
+        enter(Stage::accepting);
         if (!advance())
             peer().queues.push_data(request());
     }
@@ -114,7 +133,7 @@ private:
         WEFT_LOG(data, "receiving {} bytes from {} as {} fragments", data().remaining(),
                  peer().describe(), peer().lane.plan().attributes.transport);
         const bool in_stripes = is_gathered(request()) && !has_source();
-        stage_ = in_stripes ? Stage::pushed_in_stripes : Stage::pushed;
+        enter(in_stripes ? Stage::pushed_in_stripes : Stage::pushed);
         missing_ = data().remaining();
         peer().send_control(
             wire::Accept{send(), request().attachment.id, data().offset(), in_stripes});
@@ -127,17 +146,25 @@ private:
     }
 
     void succeed() noexcept {
+        WorkerState& own = peer().worker().state<WorkerState>();
+        own.last_crossed = own.offers_made != offers_ended_;
         if (owes_done_)
             peer().send_control(wire::Done{send(), UCS_OK});
         finish(UCS_OK);
     }
 
     void abandon() noexcept override {
-        if (std::exchange(stage_, Stage::abandoned) != Stage::abandoned)
-            peer().send_control(wire::Done{send(), UCS_OK});
+        if (stage_ == Stage::abandoned)
+            return;
+        enter(Stage::abandoned);
+        peer().send_control(wire::Done{send(), UCS_OK});
     }
 
-    void release(Status /*status*/) noexcept override { stop_reading(); }
+    void release(Status /*status*/) noexcept override {
+        stop_reading();
+        if (stage_ == Stage::pushed)
+            enter(Stage::ended);
+    }
 
     bool survives_loss_of(uct::Channel& channel) noexcept override {
         if (!uses(channel))
@@ -152,8 +179,9 @@ private:
     }
 
     Stage stage_ = Stage::choosing;
-    bool owes_done_ = false;  ///< The sender waits to be told of a success too.
-    std::size_t missing_ = 0; ///< bytes that the sender is still to push
+    bool owes_done_ = false;         ///< The sender waits to be told of a success too.
+    std::size_t missing_ = 0;        ///< bytes that the sender is still to push
+    std::uint64_t offers_ended_ = 0; ///< this worker's own, when the receive began
 
     // While it is watched: since when no fragment has come from the peer, for any receive.
     ucs::Time quiet_since_ = ucs::never;

@@ -17,7 +17,7 @@ bool Send::wants_exposure() const noexcept {
            data().length() != 0 && !peer().ending();
 }
 
-std::uint64_t Send::offer_flags() const noexcept {
+std::uint64_t Send::offer_flags() noexcept {
     if (!exposure_.is_open())
         return 0;
     const Plan& plan = *request().attachment.plan;
@@ -28,9 +28,9 @@ std::uint64_t Send::offer_flags() const noexcept {
                           (is_alone ? 0 : wire::Offer::queued) |
                           (region.is_scattered() ? wire::Offer::scattered : 0);
     uct::SharedMemory* shared = lane.channel().capabilities().shared_memory;
-    if (has_short_pieces(region) ||
-        (shared != nullptr && is_alone && region.length >= plan.attributes.bulk_from &&
-         shared->favours_messages()))
+    is_favoured_ = shared != nullptr && is_alone && region.length >= plan.attributes.bulk_from &&
+                   shared->favours_messages();
+    if (has_short_pieces(region) || is_favoured_)
         flags |= wire::Offer::push_is_faster;
     if (is_worth_striping(plan.attributes, data()))
         if (const Rails rails(lane.paths, lane.channel());
@@ -55,6 +55,7 @@ bool Send::offer() noexcept {
     stage_ = Stage::offered;
     ++peer().state<PeerState>().open_offers;
     ++peer().worker().state<WorkerState>().open_offers;
+    ++peer().worker().state<WorkerState>().offers_made;
     lane.traffic().add(1, 0);
     request().leave_queue();
     if (is_gathered(request()))
@@ -77,7 +78,16 @@ Fragment Send::push_stripe() noexcept {
     return size != 0 ? Fragment::sent : Fragment::no_room;
 }
 
+// Where two pushes cross, each fragment that arrives brings the buffer for one that leaves.
+bool Send::is_ahead_of_peer() const noexcept {
+    return peer().state<PeerState>().pushed_receives != 0 && peer().lane.spare_buffers() == 0;
+}
+
 bool Send::push() noexcept {
+    if (is_favoured_)
+        peer().lane.expect_favoured();
+    else if (is_ahead_of_peer())
+        return false;
     const Fragment fragment = stage_ == Stage::pushing_stripes
                                   ? push_stripe()
                                   : send_fragment(request(), wire::Data{receive_, data().offset()});

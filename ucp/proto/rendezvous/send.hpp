@@ -38,12 +38,14 @@ private:
     using RailExposures = std::array<Exposure, most_rails>;
 
     bool wants_exposure() const noexcept;
-    std::uint64_t offer_flags() const noexcept;
+    std::uint64_t offer_flags() noexcept;
     bool offer() noexcept;
+    bool is_ahead_of_peer() const noexcept;
     bool push() noexcept;
     Fragment push_stripe() noexcept;
 
     Stage stage_ = Stage::offering;
+    bool is_favoured_ = false;                ///< by `uct::SharedMemory::favours_messages`
     ucs::SlotId receive_ = ucs::SlotId::none; ///< of the latest acceptance
     Exposure exposure_;                       ///< on the lane
     RailExposures* on_rails_ = nullptr;       ///< owned; made when the receiver first borrows

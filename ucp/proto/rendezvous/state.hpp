@@ -17,9 +17,11 @@ struct PeerState final : PeerProtocol {
     /// The peer's lane, where its exposed buffers can be read.
     uct::Channel* offered_on = nullptr;
     std::uint64_t fragments_received = 0;
+    std::uint32_t pushed_receives = 0; ///< that the peer has been asked to push to
 
     /// This many more of its offers are read at once, since it has lately been slow to push.
-    unsigned presumed_away = 0;
+    std::uint16_t presumed_away = 0;
+    std::uint16_t next_presumed_away = 0; ///< what that is set to if it is slow again
 };
 
 struct WorkerState {
@@ -31,6 +33,11 @@ struct WorkerState {
     /// Receives that are being pushed to, and could read instead.
     ucs::List<Request, InQueue> watched;
     std::size_t open_offers = 0; ///< to all peers
+    std::uint64_t offers_made = 0;
+
+    /// The last receive overlapped with a send. In an exchange, the peer's offer may well arrive
+    /// before this side has made its own.
+    bool last_crossed = false;
 };
 
 } // namespace weft::ucp::rendezvous

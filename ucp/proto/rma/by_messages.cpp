@@ -30,7 +30,7 @@ bool ByMessages::put() noexcept {
             : send_fragment(request(), wire::Put{what().region, what().address + data().offset()});
     if (fragment == Fragment::no_room)
         return false;
-    ++state_of(peer()).sent;
+    state_of(peer()).count_sent();
     peer().lane.wake_peer();
     if (fragment == Fragment::empty) {
         finish(data().explain_failure());
@@ -59,7 +59,7 @@ bool ByMessages::ask() noexcept {
     peer().lane.traffic().add(1, 0);
     request().leave_queue();
     if (!fetches) {
-        ++state_of(peer()).sent;
+        state_of(peer()).count_sent();
         finish(UCS_OK);
     }
     return true;

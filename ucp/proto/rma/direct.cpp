@@ -5,6 +5,7 @@
 #include "ucp/datatype/strided.hpp"
 #include "ucp/proto/rma/by_messages.hpp"
 #include "ucp/proto/rma/fence.hpp"
+#include "ucp/proto/rma/recallable.hpp"
 
 namespace weft::ucp::rma {
 
@@ -139,6 +140,8 @@ private:
             shared ? access.assistance()->lead_transfer(what().direction(), local, what().address,
                                                         exposure_.buffer(), *this)
                    : access.transfer(what().direction(), local, what().address, {}, *this);
+        if (local.length <= max_recallable && state_of(peer()).recall)
+            state_of(peer()).owes_poll = true;
         if (!note_result(channel, status))
             return on_completion(status);
         // This only offers the target some of the work, so it is not worth queueing.
@@ -171,8 +174,13 @@ bool is_mapped(const Peer& peer, const RemoteKey& key, const Description& what) 
 
 bool start_direct(Request& request, const Description& what, const RemoteKey& key) noexcept {
     Peer& peer = *request.peer;
-    if (!is_mapped(peer, key, what) && !can_copy(request, what, key))
+    const bool mapped = is_mapped(peer, key, what);
+    if (!mapped && !can_copy(request, what, key))
         return false;
+    if (!mapped && start_recallable(request, what, key))
+        return true;
+    if (!mapped || state_of(peer).fenced)
+        settle_recallable(peer);
     auto& direct = request.start<Direct>(what);
     resolve_fence(request);
     if (is_unfenced(peer))

@@ -2,6 +2,7 @@
 
 #include "ucp/core/worker_core.hpp"
 #include "ucp/proto/rma/by_device.hpp"
+#include "ucp/proto/rma/recallable.hpp"
 
 namespace weft::ucp::rma {
 
@@ -96,6 +97,10 @@ void order_behind_gets(Peer& peer, std::uint64_t address, Reach reach) noexcept 
 }
 
 void ask_for_confirmation(Peer& peer) noexcept {
+    can_confirm_alone(state_of(peer)) ? await_reading(peer) : send_confirm(peer);
+}
+
+void send_confirm(Peer& peer) noexcept {
     PeerState& state = state_of(peer);
     if (std::exchange(state.asked, state.sent) != state.sent)
         peer.send_control(wire::Confirm{state.sent});

@@ -28,7 +28,10 @@ void resolve_fence(Request& request) noexcept;
 /// `quirks::writes_wait_for_gets`.
 void order_behind_gets(Peer& peer, std::uint64_t address, Reach reach) noexcept;
 
-/// Asks the peer to confirm all the messages so far, unless it has been asked already.
+/// Sees to it that all the messages so far will be confirmed, by the peer or by this side.
 void ask_for_confirmation(Peer& peer) noexcept;
+
+/// Asks the peer for that, unless it has been asked already.
+void send_confirm(Peer& peer) noexcept;
 
 } // namespace weft::ucp::rma

@@ -3,6 +3,7 @@
 #include "ucp/core/composite.hpp"
 #include "ucp/core/worker_core.hpp"
 #include "ucp/proto/rma/by_device.hpp"
+#include "ucp/proto/rma/recallable.hpp"
 #include "ucs/log.hpp"
 
 namespace weft::ucp::rma {
@@ -34,7 +35,7 @@ public:
         if (status != UCS_OK)
             return finish(status);
         stage_ = Stage::behind_data;
-        if (peer().queues.has_data())
+        if (std::exchange(state_of(peer()).owes_poll, false) || peer().queues.has_data())
             peer().queues.push_data(request());
         else
             await_transmission();
@@ -106,7 +107,8 @@ private:
         // The target confirms only after it has answered earlier gets. So if any access is
         // unordered, one extra message is counted, which forces a new confirmation.
         state.sent += state.unordered != 0 ? 1 : 0;
-        if (state.unordered == 0 && (state.confirmed == state.sent || is_for_close()))
+        if (state.unordered == 0 &&
+            (state.confirmed == state.sent || (is_for_close() && !can_confirm_alone(state))))
             return succeed();
         stage_ = Stage::awaiting_confirmation;
         count_ = state.sent;
@@ -153,9 +155,15 @@ void for_each_unflushed(WorkerCore& worker, Visit&& visit) noexcept {
     }
 }
 
+void end_confirmed_flushes(PeerState& state) noexcept {
+    while (!state.flushes.empty() && state.flushes.front().as<Flush>().count() <= state.confirmed)
+        state.flushes.front().as<Flush>().succeed();
+}
+
 } // namespace
 
 ucs_status_ptr_t flush(Endpoint& endpoint, const Reporting& reporting) noexcept {
+    state_of(endpoint.peer()).owes_poll &= !reporting.immediate_only;
     if (reporting.immediate_only && endpoint.status() == UCS_OK && !is_flushed(endpoint.peer()))
         return UCS_STATUS_PTR(UCS_ERR_NO_RESOURCE);
     return post_flush(endpoint.worker(), reporting, [&](Request& request) {
@@ -167,7 +175,10 @@ ucs_status_ptr_t flush(Endpoint& endpoint, const Reporting& reporting) noexcept 
 ucs_status_ptr_t flush(WorkerCore& worker, const Reporting& reporting) noexcept {
     if (reporting.immediate_only) {
         bool would_wait = false;
-        for_each_unflushed(worker, [&](Peer& peer) { would_wait |= peer.status() == UCS_OK; });
+        for_each_unflushed(worker, [&](Peer& peer) {
+            state_of(peer).owes_poll = false;
+            would_wait |= peer.status() == UCS_OK && !is_flushed(peer);
+        });
         if (would_wait)
             return UCS_STATUS_PTR(UCS_ERR_NO_RESOURCE);
     }
@@ -187,6 +198,7 @@ ucs_status_ptr_t flush_for_close(Peer& peer, const Reporting& reporting) noexcep
         return peer.worker().requests.succeed(reporting);
     return post_flush(peer.worker(), reporting, [&](Request& request) {
         request.stake = Stake::best_effort;
+        state_of(peer).owes_poll = false;
         if (peer.attach(request))
             Flush::start(request);
     });
@@ -199,20 +211,27 @@ void fence(WorkerCore& worker) noexcept {
 
 void on_confirmed(Peer& peer, const wire::Confirmed& header) noexcept {
     PeerState& state = state_of(peer);
-    if (header.count < state.confirmed || header.count > state.asked)
+    if (header.count > state.asked)
         return peer.condemn(UCS_ERR_IO_ERROR,
                             "it confirmed operations that it was not asked about");
-    state.confirmed = header.count;
-    state.fenced = state.fenced && state.confirmed != state.sent;
+    // The origin may have given itself this confirmation already.
+    if (header.count > state.confirmed)
+        state.note_confirmed(header.count);
     if (const Status status = wire::status_from(header.status); status != UCS_OK) {
         WEFT_LOG(error,
                  "{} refused a put or an atomic: it has unmapped that memory, or the key is "
                  "another worker's",
                  peer.describe());
         state.unreported = status;
+        peer.note_unflushed();
     }
-    while (!state.flushes.empty() && state.flushes.front().as<Flush>().count() <= state.confirmed)
-        state.flushes.front().as<Flush>().succeed();
+    end_confirmed_flushes(state);
+}
+
+void confirm_alone(Peer& peer, std::uint64_t count) noexcept {
+    PeerState& state = state_of(peer);
+    state.note_confirmed(count);
+    end_confirmed_flushes(state);
 }
 
 } // namespace weft::ucp::rma

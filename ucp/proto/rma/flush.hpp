@@ -10,7 +10,8 @@ namespace weft::ucp::rma {
 /// Whether a flush of this peer would have nothing to wait for or to report.
 inline bool is_flushed(const Peer& peer) noexcept {
     return !peer.queues.scheduled() && peer.requests().empty() && state_of(peer).is_settled() &&
-           !peer.channels_unflushed && (!peer.is_stand_in() || peer.status() != UCS_OK);
+           !state_of(peer).owes_poll && !peer.channels_unflushed &&
+           (!peer.is_stand_in() || peer.status() != UCS_OK);
 }
 
 /// Both end when everything before them is complete at the target, and report the first error of
@@ -26,5 +27,8 @@ ucs_status_ptr_t flush_for_close(Peer& peer, const Reporting& reporting) noexcep
 void fence(WorkerCore& worker) noexcept;
 
 void on_confirmed(Peer& peer, const wire::Confirmed& header) noexcept;
+
+/// For an origin that knows that many messages to have been applied. It ends the flushes that wait.
+void confirm_alone(Peer& peer, std::uint64_t count) noexcept;
 
 } // namespace weft::ucp::rma

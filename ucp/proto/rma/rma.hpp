@@ -1,12 +1,13 @@
 #pragma once
 
 #include "ucp/core/endpoint.hpp"
-#include "ucp/proto/rma/access.hpp"
+#include "ucp/proto/rma/recallable.hpp"
 
 /// Put, get and atomics, at the origin. Each takes the first of these paths that is open:
 ///
 /// 1. loads, stores and CPU atomics, where the target's memory is mapped here (inline below);
-/// 2. single copy, for put and get (direct.hpp, with the rest of the first);
+/// 2. single copy, for put and get (direct.hpp, with the rest of the first), or for short ones
+///    messages that fall back to it (recallable.hpp);
 /// 3. the lane's device, by RDMA (by_device.hpp);
 /// 4. messages (by_messages.hpp), the only path that needs the target's help.
 namespace weft::ucp::rma {
@@ -29,17 +30,21 @@ struct Target {
     return key->local_address(target.address);
 }
 
-/// Does a put or a get of plain bytes on the first path, if it can.
-[[gnu::always_inline]] inline bool try_copy(const Peer& peer, uct::Direction direction,
+/// Does a put or a get of plain bytes with no request, if it can.
+[[gnu::always_inline]] inline bool try_copy(Peer& peer, uct::Direction direction,
                                             const Buffer& buffer, const Target& target) noexcept {
     const bool put = direction == uct::Direction::write;
     std::size_t length = 0;
-    std::byte* there = buffer.is_plain(length)
-                           ? reach(peer, target, length, put ? remote_write : remote_read)
-                           : nullptr;
-    if (there != nullptr) [[likely]]
+    if (!buffer.is_plain(length))
+        return false;
+    if (std::byte* there = reach(peer, target, length, put ? remote_write : remote_read))
+        [[likely]] {
         ucs::copy(put ? there : buffer.base, put ? buffer.base : there, length);
-    return there != nullptr;
+        return true;
+    }
+    return put && target.key != nullptr &&
+           try_put_recallable(peer, *target.key, target.address,
+                              {static_cast<const std::byte*>(buffer.base), length});
 }
 
 /// The most that `try_copy_short` takes.

@@ -6,12 +6,16 @@
 namespace weft::ucp::rma {
 
 void PeerState::on_failed(Peer& peer) noexcept {
+    if (recall)
+        recall->unlink();
     if (!is_settled())
         peer.worker().state<WorkerState>().unreported_loss = peer.status();
 }
 
 // What the device has done by now is not lost with the channel.
 void PeerState::on_channel_lost(Peer& peer, uct::Channel& /*channel*/) noexcept {
+    if (recall)
+        recall->unlink();
     settle_device(peer);
 }
 

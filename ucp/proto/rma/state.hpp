@@ -1,8 +1,61 @@
 #pragma once
 
 #include "ucp/core/peer.hpp"
+#include "ucp/memory/key.hpp"
 
 namespace weft::ucp::rma {
+
+/// The recallable messages to one peer; see recallable.hpp. It is on the worker's backlog while the
+/// peer may not have read them all.
+struct RecallState final : ucs::Arbiter::Group {
+    RecallState(Peer& owner, std::uint64_t sent) noexcept : peer(owner), last_unrecallable(sent) {}
+    ~RecallState() {
+        for (const RemoteKey* key : keys_)
+            if (key != nullptr)
+                key->release();
+    }
+
+    ucs::Arbiter::Step serve() noexcept override;
+
+    /// A recall checks that a region is still mapped, and the client may have destroyed its key by
+    /// then. So the keys to the last few regions are kept. Other messages are left to the target.
+    void keep_key(const RemoteKey& key) noexcept {
+        if (find_key(key.region) != nullptr) [[likely]]
+            return;
+        key.retain();
+        if (keys_.back() != nullptr)
+            keys_.back()->release();
+        std::shift_right(keys_.begin(), keys_.end(), 1);
+        keys_.front() = &key;
+    }
+
+    const RemoteKey* find_key(RegionId region) const noexcept {
+        for (const RemoteKey* key : keys_)
+            if (key == nullptr || key->region == region)
+                return key;
+        return nullptr;
+    }
+
+    Peer& peer;
+    std::uint64_t last_unrecallable; ///< `PeerState::sent`, as of the last such message
+    bool puts_unread = false;        ///< as far as is known
+    std::size_t gets = 0;            ///< that have not ended
+
+    // A flush or a fence waits for this count of messages, which end at that mark.
+    std::uint64_t awaited = 0;
+    std::uint32_t awaited_mark = 0;
+
+    // The peer has until the deadline to read up to the mark. It is never until the next progress.
+    ucs::Time deadline = ucs::never;
+    std::uint32_t timed_mark = 0;
+    std::size_t untimed = 0; ///< messages behind that mark, of which a long one counts as several
+
+    unsigned direct_left = 0; ///< short operations that go by single copy before the next message
+    unsigned backoff = 0;     ///< what `direct_left` was last set to, halved by each answer
+
+private:
+    std::array<const RemoteKey*, 8> keys_{}; ///< referenced, the newest first
+};
 
 /// What flush and fence need to know of the one-sided operations with one peer.
 struct PeerState final : PeerProtocol {
@@ -14,12 +67,31 @@ struct PeerState final : PeerProtocol {
         return confirmed == sent && !on_device && unreported == UCS_OK;
     }
 
+    /// Counts a message that gets no answer of its own, and can't be recalled.
+    void count_sent() noexcept {
+        ++sent;
+        if (recall)
+            recall->last_unrecallable = sent;
+    }
+
+    void note_confirmed(std::uint64_t count) noexcept {
+        confirmed = count;
+        fenced = fenced && confirmed != sent;
+    }
+
     void on_failed(Peer& peer) noexcept override;
     void on_channel_lost(Peer& peer, uct::Channel& channel) noexcept override;
     void take_over(Peer& stand_in) noexcept override;
 
     std::size_t fence_waiters = 0; ///< queued fences, and the direct accesses that wait behind them
     bool fenced = false;           ///< A fence follows messages that are not confirmed yet.
+
+    /// A short access went by single copy. The next flush then ends only in progress, so that two
+    /// processes that access each other's memory also read each other's messages.
+    bool owes_poll = false;
+
+    Status unreported = UCS_OK; ///< an error of ours, which our next flush reports
+    Status refusal = UCS_OK;    ///< of a put or an atomic of the peer's, for our next `Confirmed`
 
     std::size_t accesses = 0;  ///< operations that have not ended
     std::size_t gets = 0;      ///< the gets among them
@@ -31,12 +103,11 @@ struct PeerState final : PeerProtocol {
     std::uint64_t confirmed = 0;
     ucs::List<Request, InQueue> flushes; ///< Each waits until `confirmed` reaches its count.
 
+    std::unique_ptr<RecallState> recall; ///< made for the first access that could be recalled
+
     /// The lane's position behind the last operation that went to its device, until that is done.
     std::optional<std::uint64_t> on_device;
     Traffic* device_atomic_traffic = nullptr;
-
-    Status unreported = UCS_OK; ///< an error of ours, which our next flush reports
-    Status refusal = UCS_OK;    ///< of a put or an atomic of the peer's, for our next `Confirmed`
 };
 
 struct WorkerState {

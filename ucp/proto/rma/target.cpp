@@ -194,8 +194,14 @@ void on_share(Peer& peer, const wire::Share& header) noexcept {
 }
 
 void on_get(Peer& peer, const wire::Get& header) {
-    reply_with(peer, find(peer, header.region, header.address, {0, header.length}, remote_read),
-               ucp_dt_make_contig(1), header.length, header.region, header.receive);
+    const Found source = find(peer, header.region, header.address, {0, header.length}, remote_read);
+    if (source.on_host() != nullptr &&
+        header.length <= peer.lane.plan().attributes.least_fragment && peer.clear_to_send() &&
+        peer.lane.try_send_copy(wire::Got{header.receive, 0}, {source.address, header.length})) {
+        peer.lane.traffic().add(0, header.length);
+        return;
+    }
+    reply_with(peer, source, ucp_dt_make_contig(1), header.length, header.region, header.receive);
 }
 
 void on_get_strided(Peer& peer, const wire::GetStrided& header, ucs::Bytes payload) {

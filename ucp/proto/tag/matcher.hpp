@@ -44,6 +44,8 @@ public:
                                                                                 : nullptr;
     }
 
+    bool empty() const noexcept { return in_tables_ == 0 && line_.empty(); }
+
     void remove_from_line(Request& request) noexcept {
         request.kind = RequestKind::none;
         request.leave_queue();

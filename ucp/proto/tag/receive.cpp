@@ -188,6 +188,7 @@ void on_first(Peer& peer, const wire::TagFirst& header, ucs::Bytes payload) {
 
     if (Request* request = state_of(worker).posted.take(header.tag)) {
         acknowledge(peer, header.sync);
+        state_of(worker).has_matched_long = true;
         if (whole) {
             request->fill(payload);
         } else {

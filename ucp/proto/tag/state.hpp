@@ -10,6 +10,7 @@ struct WorkerState {
 
     PostedReceives posted;
     UnexpectedMessages unexpected;
+    bool has_matched_long = false; ///< The last long message found its receive; see `is_early`.
 };
 
 } // namespace weft::ucp::tag

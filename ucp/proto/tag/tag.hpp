@@ -94,6 +94,14 @@ void shut_down(WorkerCore& worker) noexcept;
     return true;
 }
 
+/// Whether a long message should stay in shared memory for one more poll. A peer that is
+/// ahead sends its next message while this side is taking the last. The program is about to post
+/// the receive for it, and holding it meanwhile would be a third copy.
+inline bool is_early(WorkerCore& worker) noexcept {
+    WorkerState& state = worker.state<WorkerState>();
+    return std::exchange(state.has_matched_long, false) && state.posted.empty();
+}
+
 // The handlers throw `std::bad_alloc`, and then have changed nothing.
 
 void on_whole(Peer& peer, const wire::TagWhole& header, ucs::Bytes payload);

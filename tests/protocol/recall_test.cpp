@@ -1,0 +1,217 @@
+// Short puts and gets to a process's own memory go as messages while it polls, and by single copy
+// when it doesn't.
+
+#include "tests/protocol/support/output.hpp"
+#include "tests/protocol/support/process.hpp"
+#include "tests/protocol/support/region.hpp"
+#include "tests/support/catch.hpp"
+
+#include <random>
+#include <thread>
+
+using namespace weft::test;
+
+namespace {
+
+constexpr std::size_t words = 2048;
+constexpr std::size_t word = sizeof(std::uint64_t);
+
+const Settings on_shared_memory{{"TLS", "sm"}};
+
+/// Polls until it is told something, and then does that: "compute" or "end". It answers
+/// each with the bytes of its memory.
+void be_target(const SideChannel& origin) {
+    const Rank rank(origin, on_shared_memory, {.context = polling_params()});
+    const MappedMemory memory(rank.context, Owner::caller, words * word);
+    origin.tell(memory.pack());
+    std::minstd_rand random(1);
+    for (std::string order; order != "end";) {
+        while (!origin.has_news()) {
+            for (unsigned polls = random() % 4000; polls != 0; --polls)
+                ucp_worker_progress(rank.worker);
+            if (order == "compute")
+                std::this_thread::sleep_for(std::chrono::microseconds(random() % 200));
+        }
+        order = origin.hear();
+        if (order == "end")
+            rank.settle();
+        origin.tell({reinterpret_cast<const char*>(memory.data()), words * word});
+    }
+}
+
+struct Origin {
+    explicit Origin(const Child& child, const Settings& settings = on_shared_memory)
+        : target(child), rank(child, settings, {.context = polling_params()}),
+          memory(rank.endpoint, child.hear()) {}
+
+    void put(std::size_t index, std::uint64_t value) const {
+        expect_ok(rank.finish(memory.put({&value, word}, static_cast<std::int64_t>(index * word))));
+    }
+
+    std::uint64_t get(std::size_t index) const {
+        std::uint64_t value = 0;
+        expect_ok(rank.finish(memory.get({&value, word}, static_cast<std::int64_t>(index * word))));
+        return value;
+    }
+
+    ucs_status_t flush() const { return rank.finish(weft::test::flush(rank.endpoint)); }
+
+    /// Goes on until a put has gone as a message, and the target has confirmed it. So the next one
+    /// very likely goes as a message too.
+    void reach_messages() const {
+        rank.until([&] {
+            put(0, 0);
+            const bool is_message = !flush_at_once();
+            expect_ok(flush());
+            return is_message;
+        });
+    }
+
+    /// Gives the target's memory.
+    std::vector<std::uint64_t> order(std::string_view what) const {
+        target.tell(what);
+        std::vector<std::uint64_t> contents(words);
+        target.hear().copy(reinterpret_cast<char*>(contents.data()), words * word);
+        return contents;
+    }
+
+    const Child& target;
+    Rank rank;
+    RemoteMemory memory;
+
+private:
+    bool flush_at_once() const {
+        const ucp_request_param_t now{.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL};
+        return ucp_ep_flush_nbx(rank.endpoint, &now) == nullptr;
+    }
+};
+
+} // namespace
+
+#define NEED_SINGLE_COPY()                                                                         \
+    if (!single_copy_allowed() || !rdma_under_test().empty() || !module_under_test().empty()) {    \
+        WARN("skipped: this needs shared memory with single copy");                                \
+        return;                                                                                    \
+    }
+
+TEST_CASE("Short puts and gets end while their target is stopped, and are not repeated after") {
+    NEED_SINGLE_COPY()
+    // The last is more than a ring holds.
+    const std::size_t count = GENERATE(1, 50, words - 1);
+    CAPTURE(count);
+    Child target(be_target);
+    const Origin origin(target);
+    origin.reach_messages();
+    target.stop();
+    for (std::size_t index = 1; index <= count; ++index)
+        origin.put(index, index);
+    if (GENERATE(true, false))
+        REQUIRE(origin.flush() == UCS_OK);
+    CHECK(origin.get(count) == count);
+    std::vector<std::uint64_t> expected(words);
+    for (std::size_t index = 1; index <= count; ++index)
+        origin.put(index, expected[index] = 7 * index);
+    REQUIRE(origin.flush() == UCS_OK);
+    target.resume();
+    CHECK(origin.order("end") == expected);
+    CHECK(target.succeeded());
+}
+
+TEST_CASE("A graceful close delivers short puts to a target that is stopped") {
+    NEED_SINGLE_COPY()
+    Child target(be_target);
+    Origin origin(target);
+    origin.reach_messages();
+    target.stop();
+    origin.put(1, 5);
+    CHECK(origin.rank.finish(close(origin.rank.endpoint)) == UCS_OK);
+    target.resume();
+    CHECK(origin.order("end")[1] == 5);
+    CHECK(target.succeeded());
+}
+
+TEST_CASE("A put that is taken back doesn't land in memory that has been unmapped since") {
+    NEED_SINGLE_COPY()
+    Child target([](const SideChannel& origin) {
+        const Rank rank(origin, on_shared_memory, {.context = polling_params()});
+        MappedMemory memory(rank.context, Owner::caller, words * word);
+        origin.tell(memory.pack());
+        rank.until([&] { return origin.has_news(); });
+        origin.hear();
+        origin.tell();
+        origin.hear();
+        memory.unmap();
+        std::fill_n(memory.data(), words * word, 0);
+        origin.tell();
+        rank.until([&] { return origin.has_news(); });
+        expect(memory.is_zero(), "the memory to be untouched");
+    });
+    const Origin origin(target);
+    origin.reach_messages();
+    target.tell();
+    target.hear();
+    origin.put(1, 5);
+    target.tell();
+    target.hear();
+    // The target's thread may have applied the put before the unmap.
+    const ucs_status_t status = quietly([&] { return origin.flush(); });
+    CHECK((status == UCS_OK || status == UCS_ERR_INVALID_ADDR));
+    target.tell();
+    CHECK(target.succeeded());
+}
+
+TEST_CASE("Fenced accesses keep their order while the target comes and goes") {
+    NEED_SINGLE_COPY()
+    const unsigned seed = GENERATE(1U, 2U, 3U);
+    CAPTURE(seed);
+    Child target(be_target);
+    const Origin origin(target);
+    origin.reach_messages();
+    origin.order("compute");
+    std::minstd_rand random(seed);
+    std::vector<std::uint64_t> model(words);
+    for (std::uint64_t step = 1; step <= 30'000; ++step) {
+        const std::size_t index = random() % 8;
+        const auto offset = static_cast<std::int64_t>(index * word);
+        if (const unsigned choice = random() % 256; choice < 160) {
+            origin.put(index, model[index] = step);
+        } else if (choice < 220) {
+            expect(origin.get(index) == model[index], "a get to see the last write");
+        } else if (choice < 240) {
+            expect_ok(origin.flush());
+        } else if (choice < 255) {
+            const std::span run = std::span(model).subspan(index, 1 + random() % 1024);
+            std::ranges::fill(run, step);
+            expect_ok(
+                origin.rank.finish(origin.memory.put({run.data(), run.size_bytes()}, offset)));
+        } else {
+            model[index] += 3;
+            expect_ok(origin.memory.atomic(UCP_ATOMIC_OP_ADD, 3, word, nullptr, offset).status());
+        }
+        expect_ok(ucp_worker_fence(origin.rank.worker));
+    }
+    REQUIRE(origin.flush() == UCS_OK);
+    CHECK(origin.order("end") == model);
+    CHECK(target.succeeded());
+}
+
+TEST_CASE("Short puts stay with single copy if the target has no progress thread") {
+    NEED_SINGLE_COPY()
+    Child target([](const SideChannel& origin) {
+        const Rank rank(origin, {{"TLS", "sm"}, {"PROGRESS_THREAD", "n"}},
+                        {.context = polling_params()});
+        const MappedMemory memory(rank.context, Owner::caller, word);
+        origin.tell(memory.pack());
+        rank.until([&] { return origin.has_news(); });
+    });
+    constexpr std::size_t count = 1000;
+    const std::string text = stderr_of([&] {
+        const Origin origin(target, {{"TLS", "sm"}, {"PROTO_INFO", "y"}});
+        for (std::size_t i = 0; i < count; ++i)
+            origin.put(0, i);
+        expect_ok(origin.flush());
+    });
+    CHECK(traffic_of(text, "cma").bytes == count * word);
+    target.tell();
+    CHECK(target.succeeded());
+}
