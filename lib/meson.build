@@ -42,3 +42,22 @@ libucp = shared_library('ucp',
                                       '-Wl,-z,nodelete'] + beside_itself + own_calls,
   },
 )
+
+# It uses Open MPI's internal headers, which Debian's packages have.
+open_mpi_4 = dependency('ompi', version: ['>=4.1', '<4.2'], include_type: 'system',
+  required: get_option('open_mpi'))
+btl_module = []
+if open_mpi_4.found() and get_option('open_mpi').require(
+    meson.get_compiler('c').has_header('opal/mca/btl/btl.h', dependencies: open_mpi_4),
+    error_message: 'the internal headers of Open MPI are missing').allowed()
+  btl_module += shared_module('weft_btl', 'open_mpi/btl.c', 'open_mpi/transfers.c',
+    include_directories: public_includes,
+    link_with: [libucp, libucs],
+    dependencies: [open_mpi_4, threads],
+    override_options: ['unity=off'],
+    gnu_symbol_visibility: 'hidden',
+    install: true,
+    install_dir: private_libdir,
+    install_rpath: '$ORIGIN',
+  )
+endif

@@ -1,10 +1,12 @@
 /*
  * Within a host, Open MPI 4's windows go to its `rdma` component, since its UCX component gives
- * wrong results. This keeps `rdma` from crashing in the calls that work on the UCX component.
+ * wrong results. This gives `rdma` a way through Weft, and keeps it from crashing in the calls that
+ * work on the UCX component.
  */
 #include "open_mpi_4.h"
 
 #include <dlfcn.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,6 +22,20 @@ static void* find_loaded(const char* library, const char* symbol) {
     return address;
 }
 
+/* Weft's BTL lies beside this library, if it was built. It stays loaded. */
+static bool install_btl(void) {
+    static bool tried;
+    if (tried)
+        return false;
+    tried = true;
+    void* module = dlopen("$ORIGIN/libweft_btl.so", RTLD_NOW);
+    const union {
+        void* object;
+        bool (*function)(void);
+    } install = {module != NULL ? dlsym(module, "weft_install_btl") : NULL};
+    return install.object != NULL && install.function();
+}
+
 void configure_open_mpi_4_windows(void) {
     /* ORTE is the runtime of the versions before 5. */
     if (find_loaded("libmpi.so.40", "orte_process_info") == NULL)
@@ -27,6 +43,10 @@ void configure_open_mpi_4_windows(void) {
     /* Below `sm` (100) and above `ucx` (60). On allocated windows `rdma` crashes in an 8-byte
      * MPI_Compare_and_swap. */
     setenv("OMPI_MCA_osc_rdma_priority", "90", 0);
+    /* That BTL declines atomics, and `rdma` leaks memory each time that it has tried one in vain.
+     */
+    if (install_btl())
+        setenv("OMPI_MCA_osc_rdma_network_max_amo", "0", 0);
     /* It names a window's file after the communicator's id, which disjoint communicators share. So
      * each rank gets a folder of its own, in the session folder that its daemon removes. */
     const char* variable = "OMPI_MCA_osc_rdma_backing_directory";

@@ -7,7 +7,7 @@ mpi_harness = static_library('mpi_harness', 'mpi/harness.c', dependencies: openm
 mpi_programs = {}
 foreach name : ['point_to_point', 'outstanding', 'requests', 'datatypes', 'wildcards',
                 'collectives', 'threads', 'windows', 'window_edges', 'huge', 'all_to_all',
-                'spawn']
+                'spawn', 'passive_target']
   mpi_programs += {name: executable(name, 'mpi' / name + '.c',
     link_with: mpi_harness,
     dependencies: [openmpi, threads],
@@ -18,7 +18,7 @@ endforeach
 mpi_jobs = []
 foreach ranks : [2, 4, 16]
   foreach name, program : mpi_programs
-    if name not in ['huge', 'all_to_all', 'window_edges', 'spawn']
+    if name not in ['huge', 'all_to_all', 'window_edges', 'spawn', 'passive_target']
       mpi_jobs += {'name': name, 'ranks': ranks, 'command': program}
     endif
   endforeach
@@ -53,6 +53,12 @@ mpi_jobs += [
 foreach level : ['single', 'multiple']
   mpi_jobs += {'name': 'window edges at thread level ' + level, 'ranks': 4,
                'command': [mpi_programs['window_edges'], level]}
+endforeach
+
+# The empty settings keep these off TCP, which windows within a host don't use.
+foreach ranks : btl_module.length() != 0 ? [2, 4] : []
+  mpi_jobs += {'name': 'passive target', 'ranks': ranks, 'command': mpi_programs['passive_target'],
+               'env': []}
 endforeach
 
 # Open MPI's UCX window component, which on one host serves only those who ask for it.
@@ -110,7 +116,7 @@ endforeach
 
 # The driver's own time limit comes first, and says more.
 client_test = {'suite': 'clients', 'is_parallel': false, 'timeout': 150,
-               'depends': [libucp, libucs, libuct, libucm]}
+               'depends': [libucp, libucs, libuct, libucm, btl_module]}
 mpi_job = find_program('mpi_job')
 foreach job : mpi_jobs
   test('@0@, @1@ ranks'.format(job['name'], job['ranks']), mpi_job,
