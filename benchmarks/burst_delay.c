@@ -29,10 +29,6 @@ static void send_bursts(ucp_ep_h ep, long size, long bursts) {
     free(stamps);
 }
 
-static int by_value(const void* a, const void* b) {
-    return (*(const double*)a > *(const double*)b) - (*(const double*)a < *(const double*)b);
-}
-
 static void time_bursts(ucp_ep_h ep, long size, long bursts) {
     double* delays = calloc(bursts, sizeof *delays);
     check(delays != NULL, "allocate");
@@ -53,12 +49,11 @@ int main(int argc, char** argv) {
     const long size = argc > 1 ? strtol(argv[1], NULL, 10) : 64;
     const long bursts = argc > 2 ? strtol(argv[2], NULL, 10) : 1000;
     check(size > 0 && bursts > 0, "read the arguments: give two positive numbers");
-    pid_t child = 0;
-    ucp_ep_h ep = start_pair(&child);
-    if (child == 0) {
+    ucp_ep_h ep = start_pair();
+    if (rank == 1) {
         send_bursts(ep, size, bursts);
         return 0;
     }
     time_bursts(ep, size, bursts);
-    return await_child(child);
+    return join_pair();
 }

@@ -92,10 +92,9 @@ int main(int argc, char** argv) {
     strided = argc > 1 && strcmp(argv[1], "strided") == 0;
     check(strided || (argc > 1 && strcmp(argv[1], "generic") == 0), "read `strided` or `generic`");
     check(!strided || weft_dt_create_strided != NULL, "find Weft's strided datatype");
-    pid_t child = 0;
-    ep = start_pair(&child);
-    leads = child != 0;
+    ep = start_pair();
+    leads = rank == 0;
     const int wrong = run_cases(!leads, argv[2]);
     agree(0);
-    return wrong || (leads && await_child(child));
+    return wrong || join_pair();
 }

@@ -1,5 +1,6 @@
 benchmarks = {}
-foreach name : ['burst_delay', 'flatness', 'footprint', 'halo_ucp', 'tag_speed', 'team_speed']
+foreach name : ['burst_delay', 'flatness', 'footprint', 'halo_ucp', 'tag_speed', 'team_speed',
+                'ucp_cases']
   benchmarks += {name: executable(name, name + '.c',
     include_directories: public_includes,
     link_with: [libucp, libucs],
@@ -8,8 +9,12 @@ foreach name : ['burst_delay', 'flatness', 'footprint', 'halo_ucp', 'tag_speed',
   )}
 endforeach
 
+executable('bare_loop', 'bare_loop.c')
+
 if openmpi.found()
-  executable('halo_mpi', 'halo_mpi.c', dependencies: openmpi)
+  foreach name : ['halo_mpi', 'mpi_cases', 'pattern_cases']
+    executable(name, name + '.c', dependencies: openmpi)
+  endforeach
   if oshmem_library.found()
     executable('team_speed_shmem', 'team_speed_shmem.c', dependencies: openshmem)
   endif

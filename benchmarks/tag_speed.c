@@ -92,9 +92,8 @@ static double measure(const struct test_case* test) {
 }
 
 int main(int argc, char** argv) {
-    pid_t child = 0;
-    ep = start_pair(&child);
-    leads = child != 0;
+    ep = start_pair();
+    leads = rank == 0;
     out = malloc(LARGEST);
     in = malloc(LARGEST);
     check(out && in, "allocate");
@@ -112,5 +111,5 @@ int main(int argc, char** argv) {
         send_one(NULL, 0);
     else
         receive_one(NULL, 0);
-    return leads ? await_child(child) : 0;
+    return join_pair();
 }
