@@ -82,16 +82,16 @@ public:
     /// It can miss one that is just being armed, or is out of a wake-up's reach.
     virtual void wake_peer() noexcept = 0;
 
-    /// Asked once for each lone transfer of `Attributes::bulk_from` or more: whether it should go
-    /// as messages after all.
+    /// Asked once for a long transfer: whether it should go as messages through memory, rather than
+    /// by single copy or in bounce buffers.
     virtual bool favours_messages() noexcept = 0;
 
     /// How many payloads can go at once in bounce buffers, which is the fastest way. Each payload
     /// that arrives in one adds to that. Nothing while the channel has no use for such buffers.
     virtual std::optional<std::size_t> spare_buffers() const noexcept = 0;
 
-    /// Whether there is room now for this many bytes, and bounce buffers for at least half of them.
-    virtual bool takes_at_once(std::size_t length) noexcept = 0;
+    /// Whether this many bytes could be sent now, in payloads of the longest size.
+    virtual bool has_room_for(std::size_t length, bool favoured) noexcept = 0;
 
     /// The next message, if it is sent at once, is part of a transfer that `favours_messages` has
     /// said yes to. It then takes no bounce buffer.
@@ -125,6 +125,9 @@ public:
     /// As `Channel::send_copy`, in order with all other messages. It is refused unless the peer is
     /// believed to poll, and has a thread that reads the message if it doesn't.
     virtual Offer send_recallable(Kind kind, ucs::Bytes header, ucs::Bytes payload) noexcept = 0;
+
+    /// The longest put or get that is faster as such messages than by `RemoteAccess`.
+    virtual std::size_t worthwhile_length() const noexcept = 0;
 
     /// A mark behind all messages so far, and whether the peer has read up to such a mark.
     virtual std::uint32_t mark() const noexcept = 0;

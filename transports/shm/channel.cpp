@@ -121,15 +121,14 @@ inline void ShmChannel::commit_bounced(uct::Kind kind, std::size_t header_size,
         add_bounce_buffer();
 }
 
-// What the buffers don't hold goes through the ring, and that evens out who holds how many.
-bool ShmChannel::takes_at_once(std::size_t length) noexcept {
-    const std::size_t payloads = length / bounce_buffer_size + 1;
-    if (!in_ring_ || bounce_.empty() || payloads > 2 * bounce_.size() + 1)
-        return false;
-    // One more may be lost at the end of the data area.
-    const std::size_t in_ring = payloads > bounce_.size() ? payloads - bounce_.size() + 1 : 0;
-    return ring_.has_free(static_cast<std::uint32_t>(payloads + in_ring),
-                          static_cast<std::uint32_t>(in_ring * bounce_buffer_size));
+// One payload's room may be lost at the end of the data area.
+bool ShmChannel::has_room_for(std::size_t length, bool favoured) noexcept {
+    const std::size_t payloads = length / local::max_ring_payload + 1;
+    const std::size_t bounced = favoured ? 0 : bounce_.size();
+    const std::size_t in_ring = payloads > bounced ? payloads - bounced + 1 : 0;
+    return in_ring_ &&
+           ring_.has_free(static_cast<std::uint32_t>(payloads),
+                          static_cast<std::uint32_t>(in_ring * local::max_ring_payload));
 }
 
 void ShmChannel::add_bounce_buffer() noexcept {
@@ -250,6 +249,11 @@ uct::Recall::Offer ShmChannel::send_recallable(uct::Kind kind, ucs::Bytes header
     holding_mark_ = mark();
     wake_if_armed();
     return Offer::sent;
+}
+
+// Through memory, two copies of a long payload take longer than the system call.
+std::size_t ShmChannel::worthwhile_length() const noexcept {
+    return long_gauge_.distant() ? CacheGauge::least_long_payload : 2 * local::max_ring_payload;
 }
 
 bool ShmChannel::has_read(std::uint32_t mark) const noexcept {

@@ -92,7 +92,7 @@ public:
     std::optional<std::size_t> spare_buffers() const noexcept override {
         return in_ring_ ? std::optional(bounce_.size()) : std::nullopt;
     }
-    bool takes_at_once(std::size_t length) noexcept override;
+    bool has_room_for(std::size_t length, bool favoured) noexcept override;
     void expect_favoured() noexcept override { favoured_ = true; }
     uct::RemoteAccess* remote_access() noexcept override;
     uct::RemoteMemory open_key(ucs::Bytes key, std::uint64_t address, std::size_t length) override;
@@ -109,6 +109,7 @@ private:
 
     Offer send_recallable(uct::Kind kind, ucs::Bytes header, ucs::Bytes payload) noexcept override;
     std::uint32_t mark() const noexcept override { return ring_.position().cell(); }
+    std::size_t worthwhile_length() const noexcept override;
     bool has_read(std::uint32_t mark) const noexcept override;
     Outcome recall(Handler& handler) noexcept override;
 

@@ -49,7 +49,7 @@ struct Plan {
     bool guarded = false;
     std::size_t whole_below = 0; ///< shorter messages go in one piece, with no request
     std::size_t rendezvous_from = 0;
-    std::size_t bounced_below = 0; ///< Shorter messages stay eager if the lane takes them at once.
+    std::size_t two_way_eager_below = 0; ///< see `eager::Send::stays_eager`
     Scheme scheme = Scheme::automatic;
     bool bulk = false;   ///< Rendezvous data may be read in place.
     bool assist = false; ///< The sender may write a part of it too.

@@ -60,17 +60,20 @@ Fragment send_packed(Request& request, const Header& header, ucs::Bytes prefix,
     return packed == 0 && capacity != 0 ? Fragment::empty : Fragment::sent;
 }
 
-/// Sends the next fragment of a request's data behind `header`.
+/// Sends the next fragment of a request's data behind `header`. See
+/// `uct::SharedMemory::favours_messages` for `favoured`.
 template <wire::Header Header>
-Fragment send_fragment(Request& request, const Header& header) noexcept {
+Fragment send_fragment(Request& request, const Header& header, bool favoured = false) noexcept {
     Lane& lane = request.peer->lane;
     const Plan& plan = *request.attachment.plan;
     Cursor& data = request.data;
     // A bounce buffer fills so fast that starting the reader sooner would not pay for a fragment.
     std::size_t capacity =
-        std::min(data.remaining(), data.contiguous() && lane.spare_buffers() > 0
+        std::min(data.remaining(), data.contiguous() && (favoured || lane.spare_buffers() > 0)
                                        ? plan.attributes.max_payload
                                        : plan.fragment_for(data.length(), data.least_fragment()));
+    if (favoured)
+        lane.expect_favoured();
     if (is_gathered(request)) {
         if constexpr (wire::Divisible<Header>)
             return lane.try_send_from(header, data) ? Fragment::sent : Fragment::no_room;

@@ -1,5 +1,7 @@
 #include "ucp/proto/eager/send.hpp"
 
+#include "ucp/proto/eager/state.hpp"
+
 namespace weft::ucp::eager {
 
 bool Send::advance() noexcept {
@@ -9,10 +11,25 @@ bool Send::advance() noexcept {
         peer().finish_sent(request());
         return true;
     }
-    const Fragment fragment = send_fragment(request(), wire::More{data().offset()});
+    const Fragment fragment = send_next(wire::More{data().offset()});
     if (fragment == Fragment::no_room)
         return false;
     after(fragment);
+    return true;
+}
+
+// A one-way stream is faster by single copy, and could pile up unexpected at its receiver.
+bool Send::stays_eager() noexcept {
+    const std::size_t length = data().length();
+    std::uint32_t& inflow = peer().state<PeerState>().inflow;
+    uct::SharedMemory* shared = peer().lane.channel().capabilities().shared_memory;
+    if (length >= request().attachment.plan->two_way_eager_below || length / 2 > inflow ||
+        !data().contiguous() || shared == nullptr)
+        return false;
+    is_favoured_ = shared->favours_messages() && shared->has_room_for(length, true);
+    if (!is_favoured_ && !shared->has_room_for(length, false))
+        return false;
+    inflow -= std::min<std::uint32_t>(inflow, length);
     return true;
 }
 
@@ -44,6 +61,12 @@ void Send::on_matched() noexcept {
     // The first fragment is matched, and the rest may be still to go.
     if (std::exchange(awaits_match_, false) && stage_ == Stage::sent && data().remaining() == 0)
         finish(UCS_OK);
+}
+
+void note_inflow(Peer& peer, std::size_t length) noexcept {
+    std::uint32_t& inflow = peer.state<PeerState>().inflow;
+    const std::size_t most = peer.lane.plan().two_way_eager_below;
+    inflow = static_cast<std::uint32_t>(std::min(inflow + std::min(length, most), most));
 }
 
 void on_matched(Peer& peer, const wire::Matched& header) noexcept {

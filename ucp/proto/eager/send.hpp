@@ -23,6 +23,15 @@ protected:
 
     bool awaits_match() const noexcept { return awaits_match_; }
 
+    /// Whether a message that is long enough for rendezvous should be sent this way all the same.
+    /// If so, it leaves whole inside the call, and neither side waits for the other.
+    bool stays_eager() noexcept;
+
+    template <wire::Header Header>
+    Fragment send_next(const Header& header) noexcept {
+        return send_fragment(request(), header, is_favoured_);
+    }
+
     /// An `advance` that sends the first fragment, and then calls `after`.
     virtual bool send_first() noexcept = 0;
 
@@ -35,7 +44,11 @@ private:
 
     Stage stage_ = Stage::first;
     bool awaits_match_;
+    bool is_favoured_ = false; ///< by `uct::SharedMemory::favours_messages`
 };
+
+/// A long message has come from the peer, by any protocol.
+void note_inflow(Peer& peer, std::size_t length) noexcept;
 
 void on_matched(Peer& peer, const wire::Matched& header) noexcept;
 

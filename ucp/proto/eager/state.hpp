@@ -31,6 +31,10 @@ struct PeerState final : PeerProtocol {
     void on_failing(Peer& peer) noexcept override;
 
     Assembly assembly;
+
+    /// Bytes of long messages that have come from the peer, less those sent to it eagerly. It stays
+    /// above zero while data flows both ways.
+    std::uint32_t inflow = 0;
 };
 
 } // namespace weft::ucp::eager

@@ -84,13 +84,12 @@ bool Send::is_ahead_of_peer() const noexcept {
 }
 
 bool Send::push() noexcept {
-    if (is_favoured_)
-        peer().lane.expect_favoured();
-    else if (is_ahead_of_peer())
+    if (!is_favoured_ && is_ahead_of_peer())
         return false;
-    const Fragment fragment = stage_ == Stage::pushing_stripes
-                                  ? push_stripe()
-                                  : send_fragment(request(), wire::Data{receive_, data().offset()});
+    const Fragment fragment =
+        stage_ == Stage::pushing_stripes
+            ? push_stripe()
+            : send_fragment(request(), wire::Data{receive_, data().offset()}, is_favoured_);
     if (fragment == Fragment::empty) {
         finish(data().explain_failure());
     } else if (fragment == Fragment::sent && data().remaining() == 0) {

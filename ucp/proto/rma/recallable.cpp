@@ -131,11 +131,11 @@ Outcome recall(Peer& peer) noexcept {
     return outcome;
 }
 
-bool may_send(const Peer& peer) noexcept {
+bool may_send(const Peer& peer, std::size_t length) noexcept {
     const PeerState& state = state_of(peer);
     return state.recall->direct_left == 0 && state.fence_waiters == 0 &&
            state.confirmed >= state.recall->last_unrecallable && peer.status() == UCS_OK &&
-           !peer.ending();
+           !peer.ending() && length <= channel_of(peer).worthwhile_length();
 }
 
 /// A target that is merely behind makes room sooner than a system call would end.
@@ -222,7 +222,7 @@ bool try_put_recallable(Peer& peer, const RemoteKey& key, std::uint64_t address,
     const PeerState& state = state_of(peer);
     return state.recall && state.gets == 0 && bytes.size() - 1 < max_recallable &&
            key.peer_id == peer.id() && key.memory.mapped == nullptr && key.memory.is_open() &&
-           key.extent.allows(address, bytes.size(), remote_write) && may_send(peer) &&
+           key.extent.allows(address, bytes.size(), remote_write) && may_send(peer, bytes.size()) &&
            send_put(peer, key, address, bytes);
 }
 
@@ -236,7 +236,7 @@ bool start_recallable(Request& request, const Description& what, const RemoteKey
         state_of(peer).recall.reset(new (std::nothrow) RecallState(peer, state_of(peer).sent));
     if (!state_of(peer).recall)
         return false;
-    if (!may_send(peer)) {
+    if (!may_send(peer, data.length())) {
         unsigned& direct_left = state_of(peer).recall->direct_left;
         direct_left -= direct_left != 0 ? 1 : 0;
         return false;

@@ -1,4 +1,5 @@
 #include "ucp/proto/eager/receive.hpp"
+#include "ucp/proto/eager/send.hpp"
 #include "ucp/proto/rendezvous/receive.hpp"
 #include "ucp/proto/tag/tag.hpp"
 
@@ -205,6 +206,7 @@ void on_first(Peer& peer, const wire::TagFirst& header, ucs::Bytes payload) {
             eager::begin(peer, payload.size(), header.length, {&message, 1, note_failure});
         state_of(worker).unexpected.push(message);
     }
+    eager::note_inflow(peer, header.length);
     credit::charge(peer, header.length);
 }
 
@@ -212,6 +214,7 @@ void on_offer(Peer& peer, const wire::TagOffer& header) {
     WorkerCore& worker = peer.worker();
     WEFT_LOG(data, "got tag {:#x}, {} bytes, from {}: rendezvous", header.tag, header.offer.length,
              peer.describe());
+    eager::note_inflow(peer, header.offer.length);
     if (Request* request = state_of(worker).posted.take(header.tag)) {
         rendezvous::receive(*request, peer, header.offer);
         return;

@@ -29,24 +29,15 @@ public:
     EagerSend(std::uint64_t tag, Mode mode) noexcept : Send(mode == Mode::synchronous), tag_(tag) {}
 
 private:
-    /// Such a message leaves whole inside the call, so neither side waits for the other. Buffers
-    /// come back only with the peer's data, so a one-way stream soon goes by rendezvous.
-    bool fits_bounce_buffers() const noexcept {
-        uct::SharedMemory* shared = peer().lane.channel().capabilities().shared_memory;
-        return data().length() < request().attachment.plan->bounced_below && data().contiguous() &&
-               shared != nullptr && shared->takes_at_once(data().length());
-    }
-
     bool send_first() noexcept override {
         SendCredit& credit = peer().send_credit;
         const std::size_t length = data().length();
-        if ((length >= request().attachment.plan->rendezvous_from && !fits_bounce_buffers()) ||
-            credit.throttled())
+        if (credit.throttled() ||
+            (length >= request().attachment.plan->rendezvous_from && !stays_eager()))
             return request().start<OfferedSend>(tag_).advance();
         if (credit.exhausted() || (awaits_match() && !peer().ensure_id(request())))
             return false;
-        const Fragment fragment =
-            send_fragment(request(), wire::TagFirst{tag_, length, request().attachment.id});
+        const Fragment fragment = send_next(wire::TagFirst{tag_, length, request().attachment.id});
         if (fragment == Fragment::no_room)
             return false;
         WEFT_LOG(data, "sent tag {:#x}, {} bytes, to {}: eager", tag_, length, peer().describe());
