@@ -82,20 +82,20 @@ public:
     /// It can miss one that is just being armed, or is out of a wake-up's reach.
     virtual void wake_peer() noexcept = 0;
 
-    /// Asked once for a long transfer: whether it should go as messages through memory, rather than
-    /// by single copy or in bounce buffers.
-    virtual bool favours_messages() noexcept = 0;
+    /// Asked once for a long transfer: whether it should go through the data area of the ring,
+    /// which can bypass the caches, rather than by single copy or in bounce buffers.
+    virtual bool prefers_ring() noexcept = 0;
 
     /// How many payloads can go at once in bounce buffers, which is the fastest way. Each payload
     /// that arrives in one adds to that. Nothing while the channel has no use for such buffers.
     virtual std::optional<std::size_t> spare_buffers() const noexcept = 0;
 
     /// Whether this many bytes could be sent now, in payloads of the longest size.
-    virtual bool has_room_for(std::size_t length, bool favoured) noexcept = 0;
+    virtual bool has_room_for(std::size_t length, bool ring_only) noexcept = 0;
 
-    /// The next message, if it is sent at once, is part of a transfer that `favours_messages` has
+    /// The next message, if it is sent at once, is part of a transfer that `prefers_ring` has
     /// said yes to. It then takes no bounce buffer.
-    virtual void expect_favoured() noexcept = 0;
+    virtual void keep_next_in_ring() noexcept = 0;
 
 protected:
     ~SharedMemory() = default;

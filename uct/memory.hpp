@@ -49,6 +49,11 @@ struct RemoteMemory {
 
     const std::atomic<std::uint64_t>* state = nullptr;
     std::uint64_t open_state = 0;
+
+    /// False if another domain of the peer's process has registered it. The peer would then refuse
+    /// a message that names it.
+    bool is_known_to_peer = true;
+
     std::shared_ptr<const void> keep_state;
     std::shared_ptr<const void> keep_mapped;
 };

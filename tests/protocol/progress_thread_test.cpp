@@ -92,6 +92,82 @@ TEST_CASE("A target that spins on its own word sees its peer's atomics") {
     CHECK(target.succeeded());
 }
 
+TEST_CASE("A flag behind a fence arrives while its origin spins") {
+    const bool after_put = GENERATE(true, false);
+    CAPTURE(after_put);
+    constexpr std::uint64_t rounds = 50;
+    constexpr std::size_t size = 64 * KiB;
+    // The data goes as messages, and the flag as a CPU atomic, which has to wait for those.
+    const auto run = [&](const SideChannel& other, bool leads) {
+        const Rank rank(other, {{"TLS", "sm"}}, {.context = polling_params()});
+        const MappedMemory own_data(rank.context, Owner::caller, size);
+        const MappedMemory own_flag(rank.context, Owner::library, 8);
+        other.tell(own_data.pack());
+        other.tell(own_flag.pack());
+        const RemoteMemory data(rank.endpoint, other.hear());
+        const RemoteMemory flag(rank.endpoint, other.hear());
+        const std::atomic_ref seen(*reinterpret_cast<std::uint64_t*>(own_flag.data()));
+        const auto add_one = [&](const RemoteMemory& word) {
+            expect_ok(ucp_atomic_post(rank.endpoint, UCP_ATOMIC_POST_OP_ADD, 1, 8, word.address,
+                                      word.key));
+        };
+        std::vector<std::uint64_t> out(size / 8);
+        for (std::uint64_t round = 1; round <= rounds; ++round) {
+            if (!leads) {
+                rank.until([&] { return seen == round; });
+                expect(own_data.first_word() == round, "the data to come before its flag");
+                add_one(flag);
+                continue;
+            }
+            out.front() = round;
+            after_put ? expect_ok(rank.finish(data.put({out.data(), size}))) : add_one(data);
+            expect_ok(ucp_worker_fence(rank.worker));
+            add_one(flag);
+            spin_until([&] { return seen == round; });
+        }
+        rank.barrier();
+    };
+    Child target([&](const SideChannel& origin) { run(origin, false); });
+    run(target, true);
+    CHECK(target.succeeded());
+}
+
+TEST_CASE("A flush ends behind a push whose receiver spins, and has its own push still to start") {
+    constexpr std::size_t size = 4 * MiB;
+    const Settings no_single_copy{{"TLS", "posix"}};
+    Child other([&](const SideChannel& first) {
+        const Rank rank(first, no_single_copy, {.context = polling_params()});
+        const MappedMemory starts_the_thread(rank.context, Owner::caller, 8);
+        const Buffer out = Buffer::pattern(size, 2);
+        const Buffer in = Buffer::blank(size);
+        Operations all;
+        all.push_back(send(rank.endpoint, out, 2));
+        rank.until([&] { return probe(rank.worker, 1).has_value(); });
+        all.push_back(receive(rank.worker, in, 1));
+        first.tell();
+        first.hear();
+        expect_ok(rank.finish(all));
+        expect(in.holds(1), "the message to be whole");
+        rank.barrier();
+    });
+    const Rank rank(other, no_single_copy, {.context = polling_params()});
+    for (int i = 0; i < 100; ++i) // enough to get a ring
+        REQUIRE(rank.finish(send(rank.endpoint, {}, 9)) == UCS_OK);
+    const Buffer out = Buffer::pattern(size, 1);
+    const Buffer in = Buffer::blank(size);
+    Operations all;
+    all.push_back(send(rank.endpoint, out, 1));
+    other.hear();
+    all.push_back(receive(rank.worker, in, 2));
+    rank.settle();
+    CHECK(rank.finish(flush(rank.endpoint)) == UCS_OK);
+    other.tell();
+    CHECK(rank.finish(all) == UCS_OK);
+    CHECK(in.holds(2));
+    rank.barrier();
+    CHECK(other.succeeded());
+}
+
 TEST_CASE("Two processes that post atomics and then spin both get all of the other's") {
     FOR_EACH_OF(by_messages());
     // More than a ring holds, and than a channel takes while it connects.

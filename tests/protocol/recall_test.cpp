@@ -6,6 +6,7 @@
 #include "tests/protocol/support/region.hpp"
 #include "tests/support/catch.hpp"
 
+#include <csignal>
 #include <random>
 #include <thread>
 
@@ -40,8 +41,9 @@ void be_target(const SideChannel& origin) {
 }
 
 struct Origin {
-    explicit Origin(const Child& child, const Settings& settings = on_shared_memory)
-        : target(child), rank(child, settings, {.context = polling_params()}),
+    explicit Origin(const Child& child, const Settings& settings = on_shared_memory,
+                    ucp_err_handling_mode_t errors = UCP_ERR_HANDLING_MODE_NONE)
+        : target(child), rank(child, settings, {.context = polling_params(), .errors = errors}),
           memory(rank.endpoint, child.hear()) {}
 
     void put(std::size_t index, std::uint64_t value) const {
@@ -127,6 +129,81 @@ TEST_CASE("A graceful close delivers short puts to a target that is stopped") {
     CHECK(origin.rank.finish(close(origin.rank.endpoint)) == UCS_OK);
     target.resume();
     CHECK(origin.order("end")[1] == 5);
+    CHECK(target.succeeded());
+}
+
+TEST_CASE("A close that may not wait succeeds after a put by single copy") {
+    NEED_SINGLE_COPY()
+    Child target(be_target);
+    Origin origin(target);
+    origin.put(1, 5);
+    ucp_ep_h endpoint = origin.rank.endpoint.release();
+    const ucp_request_param_t param{.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL};
+    origin.rank.until([&] { return ucp_ep_close_nbx(endpoint, &param) == nullptr; });
+    CHECK(origin.order("end")[1] == 5);
+    CHECK(target.succeeded());
+}
+
+TEST_CASE("Puts that a target has read before it exits are not reported as lost") {
+    NEED_SINGLE_COPY()
+    Child target(be_target);
+    const Origin origin(target, on_shared_memory, UCP_ERR_HANDLING_MODE_PEER);
+    origin.reach_messages();
+    origin.put(1, 5);
+    CHECK(origin.order("end")[1] == 5);
+    CHECK(target.succeeded());
+    origin.rank.until([&] { return !origin.rank.endpoint.errors().empty(); });
+    CHECK(origin.rank.finish(flush(origin.rank.worker)) == UCS_OK);
+}
+
+TEST_CASE("A get from a stopped target ends behind a long message that is stuck") {
+    NEED_SINGLE_COPY()
+    constexpr std::size_t size = 16 * MiB;
+    const Settings pushing{{"TLS", "sm"}, {"RNDV_SCHEME", "am"}};
+    Child target([&](const SideChannel& origin) {
+        const Rank rank(origin, pushing, {.context = polling_params()});
+        const MappedMemory memory(rank.context, Owner::caller, words * word);
+        origin.tell(memory.pack());
+        rank.until([&] { return origin.has_news(); });
+        origin.hear();
+        rank.until([&] { return probe(rank.worker, 1).has_value(); });
+        const Buffer in = Buffer::blank(size);
+        const Operation receiving = receive(rank.worker, in, 1);
+        ::raise(SIGSTOP);
+        expect_ok(rank.finish(receiving));
+        rank.until([&] { return origin.has_news(); });
+    });
+    const Origin origin(target);
+    origin.reach_messages();
+    const Buffer out = Buffer::pattern(size, 1);
+    const Operation sending = send(origin.rank.endpoint, out, 1);
+    target.tell();
+    target.await_stop();
+    CHECK(origin.get(1) == 0);
+    target.resume();
+    CHECK(origin.rank.finish(sending) == UCS_OK);
+    target.tell();
+    CHECK(target.succeeded());
+}
+
+TEST_CASE("Puts reach memory that another context of the target's process has mapped") {
+    NEED_SINGLE_COPY()
+    constexpr std::uint64_t count = 1000;
+    Child target([](const SideChannel& origin) {
+        const Rank rank(origin, on_shared_memory, {.context = polling_params()});
+        const MappedMemory starts_the_thread(rank.context, Owner::caller, word);
+        const Context other(on_shared_memory, polling_params());
+        const MappedMemory memory(other, Owner::caller, word);
+        origin.tell(memory.pack());
+        rank.until([&] { return origin.has_news(); });
+    });
+    const Origin origin(target);
+    for (std::uint64_t value = 1; value <= count; ++value) {
+        origin.put(0, value);
+        REQUIRE(origin.flush() == UCS_OK);
+        REQUIRE(origin.get(0) == value);
+    }
+    target.tell();
     CHECK(target.succeeded());
 }
 

@@ -79,3 +79,12 @@ TEST_CASE("Cancelling leaves an endpoint usable, and revoking does not") {
     CHECK(link.endpoint.errors() == std::vector{UCS_ERR_CANCELED});
     CHECK(link.finish(send(link.endpoint, {}, 1)) == UCS_ERR_CANCELED);
 }
+
+TEST_CASE("A peer that is revoked hears of it") {
+    const Link link({}, {.errors = UCP_ERR_HANDLING_MODE_PEER});
+    const Endpoint back(link.receiver, link.sender.address(), UCP_ERR_HANDLING_MODE_PEER);
+    REQUIRE(link.works());
+    const Operation unmatched = send_sync(link.endpoint, {}, 77);
+    REQUIRE(weft_ep_revoke(back) == UCS_OK);
+    CHECK(quietly([&] { return link.finish(unmatched); }) == UCS_ERR_CONNECTION_RESET);
+}

@@ -345,7 +345,7 @@ TEST_CASE("While data flows both ways, a message of medium size leaves inside it
         left_at_once = pass(link.endpoint, link.receiver);
     }
     CHECK(left_at_once);
-    // A one-way stream runs out of bounce buffers.
+    // A one-way stream goes back to rendezvous.
     for (int round = 0; round < 30; ++round)
         left_at_once = pass(link.endpoint, link.receiver);
     CHECK(!left_at_once);

@@ -52,8 +52,9 @@ public:
     }
 
     void drop(BounceBuffer::Home home) noexcept {
-        count_ -= std::ranges::remove(std::span(buffers_).first(count_), home, &BounceBuffer::home)
-                      .size();
+        const auto lives_there = [&](const BounceBuffer& buffer) { return buffer.home == home; };
+        count_ = std::remove_if(buffers_.begin(), buffers_.begin() + count_, lives_there) -
+                 buffers_.begin();
     }
 
 private:

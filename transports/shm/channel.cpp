@@ -60,7 +60,7 @@ uct::Reservation ShmChannel::reserve(std::size_t header_size, std::size_t payloa
     bounce_slot_ = nullptr;
     if (!in_ring_) [[unlikely]]
         return reserve_without_ring(header_size, payload_size);
-    return !std::exchange(favoured_, false) && can_bounce(header_size, payload_size)
+    return !std::exchange(next_ring_only_, false) && can_bounce(header_size, payload_size)
                ? reserve_bounced(header_size, payload_size)
                : reserve_in_ring(header_size, payload_size);
 }
@@ -117,14 +117,14 @@ inline void ShmChannel::commit_bounced(uct::Kind kind, std::size_t header_size,
     if (buffer.home == BounceBuffer::Home::own_segment)
         holding_mark_ = mark();
     if (++bounced_since_growth_ >= payloads_per_new_buffer && bounce_.empty() &&
-        buffers_in_use_ < bounce_buffers_per_ring) [[unlikely]]
+        buffers_issued_ < bounce_buffers_per_ring) [[unlikely]]
         add_bounce_buffer();
 }
 
 // One payload's room may be lost at the end of the data area.
-bool ShmChannel::has_room_for(std::size_t length, bool favoured) noexcept {
+bool ShmChannel::has_room_for(std::size_t length, bool ring_only) noexcept {
     const std::size_t payloads = length / local::max_ring_payload + 1;
-    const std::size_t bounced = favoured ? 0 : bounce_.size();
+    const std::size_t bounced = ring_only ? 0 : bounce_.size();
     const std::size_t in_ring = payloads > bounced ? payloads - bounced + 1 : 0;
     return in_ring_ &&
            ring_.has_free(static_cast<std::uint32_t>(payloads),
@@ -134,7 +134,7 @@ bool ShmChannel::has_room_for(std::size_t length, bool favoured) noexcept {
 void ShmChannel::add_bounce_buffer() noexcept {
     bounced_since_growth_ = 0;
     bounce_.push({BounceBuffer::Home::peers_segment, static_cast<std::uint8_t>(ring_index_),
-                  buffers_in_use_++, bounce_buffer_size});
+                  buffers_issued_++, bounce_buffer_size});
 }
 
 bool ShmChannel::deliver_bounced(const uct::Message& message, uct::Receiver& receiver) noexcept {
@@ -295,8 +295,8 @@ bool ShmChannel::take_ring() noexcept {
         short_gauge_ = CacheGauge(ring_, CacheGauge::Payloads::short_ones, shared_.bypass_cache);
         long_gauge_ = CacheGauge(ring_, CacheGauge::Payloads::long_ones, shared_.bypass_cache);
         ring_index_ = index;
-        buffers_in_use_ = 0;
-        while (buffers_in_use_ < first_bounce_buffers)
+        buffers_issued_ = 0;
+        while (buffers_issued_ < first_bounce_buffers)
             add_bounce_buffer();
         in_ring_ = true;
         capabilities_.cells = peer_wakeable_ ? nullptr : &ring_;
@@ -361,7 +361,7 @@ uct::RemoteMemory ShmChannel::open_key(ucs::Bytes key, std::uint64_t address, st
         return {};
     if (!memory_)
         memory_ = std::make_unique<PeerMemory>();
-    return memory_->open(key, peer_card().process, address, length);
+    return memory_->open(key, peer_card(), address, length);
 }
 
 uct::Status ShmChannel::flush(uct::Completion& completion) noexcept {

@@ -86,14 +86,12 @@ public:
     bool send(uct::Kind kind, std::uint64_t header, ucs::Bytes payload) noexcept override;
     bool send_copy(uct::Kind kind, ucs::Bytes header, ucs::Bytes payload) noexcept override;
     void wake_peer() noexcept override;
-    bool favours_messages() noexcept override {
-        return in_ring_ && long_gauge_.wants_long_message();
-    }
+    bool prefers_ring() noexcept override { return in_ring_ && long_gauge_.wants_long_message(); }
     std::optional<std::size_t> spare_buffers() const noexcept override {
         return in_ring_ ? std::optional(bounce_.size()) : std::nullopt;
     }
-    bool has_room_for(std::size_t length, bool favoured) noexcept override;
-    void expect_favoured() noexcept override { favoured_ = true; }
+    bool has_room_for(std::size_t length, bool ring_only) noexcept override;
+    void keep_next_in_ring() noexcept override { next_ring_only_ = true; }
     uct::RemoteAccess* remote_access() noexcept override;
     uct::RemoteMemory open_key(ucs::Bytes key, std::uint64_t address, std::size_t length) override;
     uct::Status flush(uct::Completion& completion) noexcept override;
@@ -136,17 +134,18 @@ private:
     bool in_ring_ = false;
     bool peer_wakeable_ = false;
     bool introduced_ = false;
-    bool favoured_ = false;  ///< The next payload is for the ring's own data area.
-    bool bypassing_ = false; ///< the last payload went past the caches
+    bool next_ring_only_ = false; ///< The next payload is for the ring's own data area.
+    bool bypassing_ = false;      ///< the last payload went past the caches
     local::RingWriter ring_;
     CacheGauge short_gauge_;
     CacheGauge long_gauge_;
     std::byte* bypassed_ = nullptr;    ///< the reserved payload's place, while it is in the scratch
     std::byte* bounce_slot_ = nullptr; ///< in the reserved cell, if the payload goes in a buffer
     BounceStack bounce_;
-    std::uint16_t buffers_in_use_ = 0; ///< of those that the ring has
+    std::uint16_t buffers_issued_ = 0; ///< how many of the ring's bounce buffers circulate
     std::uint64_t bounced_since_growth_ = 0;
-    std::optional<std::uint32_t> holding_mark_; ///< behind the last message of `awaits_reader`
+    /// The ring position that the peer must read up to before this channel may leave the ring.
+    std::optional<std::uint32_t> holding_mark_;
     std::optional<std::uint32_t> inbound_ring_;
     SharedQueueWriter queue_;
 

@@ -9,6 +9,7 @@ namespace weft::shm {
 
 struct RegionKey {
     std::uint64_t process;
+    std::uint64_t registry;
     std::uint64_t open_state; ///< random, so that no other table or later region has it
     SysvId table;
     SysvId segment;
@@ -38,9 +39,12 @@ public:
     Region(MemoryRegistry& registry, std::span<std::byte> memory, std::uint32_t word,
            std::optional<SysvMapping> segment) noexcept
         : registry_(registry), memory_(memory),
-          segment_(std::move(segment)), key_{ucs::process_id(), ucs::random_id(),
+          segment_(std::move(segment)), key_{ucs::process_id(),
+                                             registry.id_,
+                                             ucs::random_id(),
                                              registry.table_->id(),
-                                             segment_ ? segment_->id() : no_segment, word} {
+                                             segment_ ? segment_->id() : no_segment,
+                                             word} {
         word_of(*registry_.table_, key_.word).store(key_.open_state, std::memory_order_release);
     }
 
@@ -102,18 +106,20 @@ std::unique_ptr<uct::Registration> MemoryRegistry::add(std::span<std::byte> memo
     return region;
 }
 
-uct::RemoteMemory PeerMemory::open(ucs::Bytes packed, std::uint64_t peer_process,
-                                   std::uint64_t address, std::size_t length) {
+uct::RemoteMemory PeerMemory::open(ucs::Bytes packed, const PortCard& peer, std::uint64_t address,
+                                   std::size_t length) {
     const std::optional<RegionKey> key = ucs::read_as<RegionKey>(packed);
-    if (!key || key->process != peer_process || key->word >= table_words)
+    if (!key || key->process != peer.process || key->word >= table_words)
         return {};
     const std::shared_ptr<SysvMapping> table = attach(key->table);
     if (!table || table->size() != table_words * sizeof(Word))
         return {};
     last_table_ = table;
 
-    uct::RemoteMemory memory{
-        .state = &word_of(*table, key->word), .open_state = key->open_state, .keep_state = table};
+    uct::RemoteMemory memory{.state = &word_of(*table, key->word),
+                             .open_state = key->open_state,
+                             .is_known_to_peer = key->registry == peer.registry,
+                             .keep_state = table};
     if (key->process == ucs::process_id()) {
         memory.mapped = reinterpret_cast<std::byte*>(address);
     } else if (key->segment != no_segment) {

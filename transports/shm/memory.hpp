@@ -1,6 +1,8 @@
 #pragma once
 
+#include "transports/shm/segment.hpp"
 #include "transports/shm/sysv.hpp"
+#include "ucs/host.hpp"
 #include "uct/memory.hpp"
 
 #include <mutex>
@@ -14,6 +16,8 @@ namespace weft::shm {
 /// table, which tells peers that it is still open. Any thread may use it.
 class MemoryRegistry {
 public:
+    std::uint64_t id() const noexcept { return id_; }
+
     /// Both give null if the host or the table has no room, and the memory is then reached by
     /// messages. The registry outlives what it gives.
     std::unique_ptr<uct::Registration> add(std::span<std::byte> memory);
@@ -28,6 +32,7 @@ private:
     std::unique_ptr<uct::Registration> add(std::span<std::byte> memory,
                                            std::optional<SysvMapping> segment);
 
+    std::uint64_t id_ = ucs::random_id();
     std::mutex mutex_;
     std::optional<SysvMapping> table_; ///< made for the first region
     std::vector<std::uint32_t> free_words_;
@@ -38,7 +43,7 @@ private:
 class PeerMemory {
 public:
     /// Gives no access if the key is not from the peer's process, or its memory is gone.
-    uct::RemoteMemory open(ucs::Bytes packed, std::uint64_t peer_process, std::uint64_t address,
+    uct::RemoteMemory open(ucs::Bytes packed, const PortCard& peer, std::uint64_t address,
                            std::size_t length);
 
 private:

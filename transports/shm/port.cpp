@@ -21,11 +21,13 @@ constexpr std::size_t bounced_bytes_per_poll = 8 * bounce_buffer_size;
 constexpr unsigned ticks_per_sweep = 4;
 
 PortCard make_card(const Settings& settings, const uct::Attributes& attributes,
-                   const uct::PortOptions& options, std::uint64_t cookie, const LifeToken& token) {
+                   std::uint64_t registry, const uct::PortOptions& options, std::uint64_t cookie,
+                   const LifeToken& token) {
     PortCard card{
         .cookie = cookie,
         .cookie_address = ucs::address_of(token.cookie_address()),
         .process = ucs::process_id(),
+        .registry = registry,
         .pid = ::getpid(),
         .ring_count = settings.max_rings,
         .ring_data_size = static_cast<std::uint32_t>(settings.ring_size),
@@ -48,9 +50,10 @@ bool differ(std::uint64_t ours, std::uint64_t theirs) noexcept {
 } // namespace
 
 ShmPort::ShmPort(const Settings& settings, const uct::Attributes& attributes,
-                 uct::Receiver& receiver, const uct::PortOptions& options)
+                 std::uint64_t registry, uct::Receiver& receiver, const uct::PortOptions& options)
     : receiver_(&receiver), cookie_(ucs::random_id()), token_(cookie_),
-      segment_(Segment::create(make_card(settings, attributes, options, cookie_, token_))),
+      segment_(
+          Segment::create(make_card(settings, attributes, registry, options, cookie_, token_))),
       queue_(segment_.queue()), shared_{segment_,
                                         attributes,
                                         {cookie_, ucs::boot_id(), ucs::namespace_id("ipc"),

@@ -14,8 +14,9 @@ namespace weft::shm {
 /// Polling and shared memory therefore cost the same however many idle peers there are.
 class ShmPort final : public uct::Port {
 public:
-    ShmPort(const Settings& settings, const uct::Attributes& attributes, uct::Receiver& receiver,
-            const uct::PortOptions& options);
+    /// `registry` is the id of the domain's `MemoryRegistry`.
+    ShmPort(const Settings& settings, const uct::Attributes& attributes, std::uint64_t registry,
+            uct::Receiver& receiver, const uct::PortOptions& options);
 
     ucs::Bytes address() const noexcept override { return ucs::bytes_of(shared_.address); }
     uct::Channel& connect(ucs::Bytes address) override;

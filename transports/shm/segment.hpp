@@ -30,6 +30,7 @@ struct PortCard {
     std::uint64_t cookie;
     std::uint64_t cookie_address; ///< in the owner's address space
     std::uint64_t process;        ///< the same for all ports of a process
+    std::uint64_t registry;       ///< the id of its domain's `MemoryRegistry`
     std::int32_t pid;             ///< in the owner's PID namespace
     std::uint32_t ring_count;
     std::uint32_t ring_data_size;

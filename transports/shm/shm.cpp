@@ -34,7 +34,7 @@ public:
                                          const uct::PortOptions& options) const override {
         if (!attributes_.bulk.empty() && settings_.set_ptracer)
             allow_single_copy_by_siblings();
-        return std::make_unique<ShmPort>(settings_, attributes_, receiver, options);
+        return std::make_unique<ShmPort>(settings_, attributes_, registry_.id(), receiver, options);
     }
 
     std::unique_ptr<uct::Registration> register_memory(std::span<std::byte> memory,

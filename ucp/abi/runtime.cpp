@@ -114,7 +114,7 @@ WEFT_API ucs_status_t weft_ep_revoke(ucp_ep_h ep) {
         if (peer->is_stand_in())
             throw ucs::Error(UCS_ERR_NOT_CONNECTED,
                              "the endpoint has no peer yet; close it by force instead");
-        peer->fail_explained(UCS_ERR_CANCELED);
+        peer->revoke(UCS_ERR_CANCELED);
         worker.context().ban(peer->id());
     });
 }

@@ -102,7 +102,7 @@ ucs_status_ptr_t close_by_force(Endpoint& endpoint, const Reporting& reporting) 
 ucs_status_ptr_t close_gracefully(Endpoint& endpoint, const Reporting& reporting) noexcept {
     const std::shared_ptr<Peer> peer = endpoint.peer().weak_from_this().lock();
     if (reporting.immediate_only && endpoint.status() == UCS_OK &&
-        (must_hang_up(endpoint) || !rma::is_flushed(*peer)))
+        (must_hang_up(endpoint) || !rma::flush_at_once(*peer)))
         return UCS_STATUS_PTR(UCS_ERR_NO_RESOURCE);
     if (must_hang_up(endpoint))
         queue_hangup(*peer, endpoint.partner());

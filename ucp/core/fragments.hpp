@@ -61,19 +61,19 @@ Fragment send_packed(Request& request, const Header& header, ucs::Bytes prefix,
 }
 
 /// Sends the next fragment of a request's data behind `header`. See
-/// `uct::SharedMemory::favours_messages` for `favoured`.
+/// `uct::SharedMemory::prefers_ring` for `ring_only`.
 template <wire::Header Header>
-Fragment send_fragment(Request& request, const Header& header, bool favoured = false) noexcept {
+Fragment send_fragment(Request& request, const Header& header, bool ring_only = false) noexcept {
     Lane& lane = request.peer->lane;
     const Plan& plan = *request.attachment.plan;
     Cursor& data = request.data;
     // A bounce buffer fills so fast that starting the reader sooner would not pay for a fragment.
     std::size_t capacity =
-        std::min(data.remaining(), data.contiguous() && (favoured || lane.spare_buffers() > 0)
+        std::min(data.remaining(), data.contiguous() && (ring_only || lane.spare_buffers() > 0)
                                        ? plan.attributes.max_payload
                                        : plan.fragment_for(data.length(), data.least_fragment()));
-    if (favoured)
-        lane.expect_favoured();
+    if (ring_only)
+        lane.keep_next_in_ring();
     if (is_gathered(request)) {
         if constexpr (wire::Divisible<Header>)
             return lane.try_send_from(header, data) ? Fragment::sent : Fragment::no_room;

@@ -135,9 +135,9 @@ public:
         const uct::SharedMemory* shared = channel().capabilities().shared_memory;
         return shared != nullptr ? shared->spare_buffers() : std::nullopt;
     }
-    void expect_favoured() const noexcept {
+    void keep_next_in_ring() const noexcept {
         if (uct::SharedMemory* shared = channel().capabilities().shared_memory)
-            shared->expect_favoured();
+            shared->keep_next_in_ring();
     }
     void wake_peer() const noexcept {
         if (uct::SharedMemory* shared = channel().capabilities().shared_memory)

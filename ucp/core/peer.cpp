@@ -225,6 +225,13 @@ void Peer::condemn(Status status, std::string_view reason) noexcept {
     queues.schedule();
 }
 
+void Peer::revoke(Status status) noexcept {
+    // Other channels tell the peer by hanging up.
+    if (health_ == Health::alive && lane.channel().capabilities().connection == nullptr)
+        lane.try_send(wire::Quit{status});
+    fail_explained(status);
+}
+
 void Peer::begin_failing(Status status) noexcept {
     health_ = Health::failed;
     stop_sending(status);

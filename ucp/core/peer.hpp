@@ -152,6 +152,10 @@ public:
         note_loss_explained();
         fail(status);
     }
+
+    /// The same for a peer that lives, and must not wait for answers from this side.
+    void revoke(Status status) noexcept;
+
     void note_loss_explained() noexcept { loss_explained_ = true; }
 
     /// Takes the peer off its worker's lists.

@@ -66,7 +66,7 @@ Peer& Peers::reach(const Address& address) {
 
 void Peers::refuse_if_banned(Peer& peer) const noexcept {
     if (worker_.context().is_banned(peer.id()))
-        peer.fail_explained(UCS_ERR_REJECTED);
+        peer.revoke(UCS_ERR_REJECTED);
 }
 
 Endpoint& Peers::open(const Address& address, EndpointOptions options) {

@@ -1,5 +1,6 @@
 #include "ucp/worker/progress_thread.hpp"
 
+#include "ucp/proto/rma/flush.hpp"
 #include "ucp/worker/worker.hpp"
 #include "ucs/thread.hpp"
 
@@ -118,7 +119,10 @@ bool ProgressThread::sleep(ucs::Duration limit, bool on_ports) noexcept {
 
 bool ProgressThread::on_message(uct::Channel& from, const uct::Message& message) noexcept {
     const auto kind = static_cast<wire::Kind>(message.kind);
-    if (kind == wire::Kind::hello || wire::is_for_target(kind)) {
+    // A confirmation may let a fence pass, and the puts and atomics behind it.
+    const auto* peer = static_cast<const Peer*>(from.user);
+    if (kind == wire::Kind::hello || wire::is_for_target(kind) ||
+        (kind == wire::Kind::confirmed && peer != nullptr && rma::has_no_waiting_flush(*peer))) {
         ++served_;
         return worker_.on_message(from, message);
     }

@@ -43,8 +43,8 @@ public:
     /// datatype it does nothing. Returns how many things it did.
     unsigned progress() noexcept;
 
-    /// Needs no lock, and may say no wrongly. Where one thread at a time calls the worker, only
-    /// that thread touches the unexpected messages.
+    /// Needs no lock. True is certain; after false, look under the lock. Where one thread at a time
+    /// calls the worker, only that thread touches the unexpected messages.
     bool has_nothing_to_probe() const noexcept { return !always_fully_ && tags.unexpected.empty(); }
 
     /// Drives progress until what a posting call returned has ended, and lets go of it. Call it

@@ -26,8 +26,8 @@ bool Send::stays_eager() noexcept {
     if (length >= request().attachment.plan->two_way_eager_below || length / 2 > inflow ||
         !data().contiguous() || shared == nullptr)
         return false;
-    is_favoured_ = shared->favours_messages() && shared->has_room_for(length, true);
-    if (!is_favoured_ && !shared->has_room_for(length, false))
+    ring_only_ = shared->prefers_ring() && shared->has_room_for(length, true);
+    if (!ring_only_ && !shared->has_room_for(length, false))
         return false;
     inflow -= std::min<std::uint32_t>(inflow, length);
     return true;

@@ -29,7 +29,7 @@ protected:
 
     template <wire::Header Header>
     Fragment send_next(const Header& header) noexcept {
-        return send_fragment(request(), header, is_favoured_);
+        return send_fragment(request(), header, ring_only_);
     }
 
     /// An `advance` that sends the first fragment, and then calls `after`.
@@ -44,7 +44,7 @@ private:
 
     Stage stage_ = Stage::first;
     bool awaits_match_;
-    bool is_favoured_ = false; ///< by `uct::SharedMemory::favours_messages`
+    bool ring_only_ = false; ///< by `uct::SharedMemory::prefers_ring`
 };
 
 /// A long message has come from the peer, by any protocol.

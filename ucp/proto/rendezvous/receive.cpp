@@ -12,10 +12,12 @@ namespace {
 // something else.
 constexpr ucs::Duration push_timeout = std::chrono::microseconds(50);
 
-// One that has begun is seldom gone. More likely it is taking page faults, or others' messages.
+// A sender that has begun to push is seldom gone. It more likely takes page faults, or serves
+// others.
 constexpr ucs::Duration pause_timeout = std::chrono::microseconds(500);
 
-// Once can be an interrupt. Each further time in a row, more transfers don't wait for it at all.
+// An interrupt can make a sender late once. With each further late push in a row, more of its
+// offers are read without waiting, up to this many.
 constexpr int most_presumed_away = 16;
 
 class Receive final : public Reader {

@@ -28,9 +28,9 @@ std::uint64_t Send::offer_flags() noexcept {
                           (is_alone ? 0 : wire::Offer::queued) |
                           (region.is_scattered() ? wire::Offer::scattered : 0);
     uct::SharedMemory* shared = lane.channel().capabilities().shared_memory;
-    is_favoured_ = shared != nullptr && is_alone && region.length >= plan.attributes.bulk_from &&
-                   shared->favours_messages();
-    if (has_short_pieces(region) || is_favoured_)
+    ring_only_ = shared != nullptr && is_alone && region.length >= plan.attributes.bulk_from &&
+                 shared->prefers_ring();
+    if (has_short_pieces(region) || ring_only_)
         flags |= wire::Offer::push_is_faster;
     if (is_worth_striping(plan.attributes, data()))
         if (const Rails rails(lane.paths, lane.channel());
@@ -78,18 +78,27 @@ Fragment Send::push_stripe() noexcept {
     return size != 0 ? Fragment::sent : Fragment::no_room;
 }
 
-// Where two pushes cross, each fragment that arrives brings the buffer for one that leaves.
-bool Send::is_ahead_of_peer() const noexcept {
-    return peer().state<PeerState>().pushed_receives != 0 && peer().lane.spare_buffers() == 0;
+// Where two pushes cross, each fragment that arrives brings the bounce buffer for one that leaves.
+// If none comes, the peer is doing something else, and the push goes on through the ring.
+bool Send::waits_for_bounce_buffer() noexcept {
+    constexpr ucs::Duration longest_wait = std::chrono::microseconds(200);
+    const bool has_run_out = peer().lane.spare_buffers().value_or(1) == 0;
+    if (ring_only_ || !has_run_out || peer().state<PeerState>().pushed_receives == 0) {
+        waiting_since_ = ucs::never;
+        return false;
+    }
+    const ucs::Time now = ucs::now();
+    waiting_since_ = std::min(waiting_since_, now);
+    return now - waiting_since_ < longest_wait;
 }
 
 bool Send::push() noexcept {
-    if (!is_favoured_ && is_ahead_of_peer())
+    if (waits_for_bounce_buffer())
         return false;
     const Fragment fragment =
         stage_ == Stage::pushing_stripes
             ? push_stripe()
-            : send_fragment(request(), wire::Data{receive_, data().offset()}, is_favoured_);
+            : send_fragment(request(), wire::Data{receive_, data().offset()}, ring_only_);
     if (fragment == Fragment::empty) {
         finish(data().explain_failure());
     } else if (fragment == Fragment::sent && data().remaining() == 0) {

@@ -40,13 +40,14 @@ private:
     bool wants_exposure() const noexcept;
     std::uint64_t offer_flags() noexcept;
     bool offer() noexcept;
-    bool is_ahead_of_peer() const noexcept;
+    bool waits_for_bounce_buffer() noexcept;
     bool push() noexcept;
     Fragment push_stripe() noexcept;
 
     Stage stage_ = Stage::offering;
-    bool is_favoured_ = false;                ///< by `uct::SharedMemory::favours_messages`
+    bool ring_only_ = false;                  ///< by `uct::SharedMemory::prefers_ring`
     ucs::SlotId receive_ = ucs::SlotId::none; ///< of the latest acceptance
+    ucs::Time waiting_since_ = ucs::never;    ///< for a bounce buffer
     Exposure exposure_;                       ///< on the lane
     RailExposures* on_rails_ = nullptr;       ///< owned; made when the receiver first borrows
 };

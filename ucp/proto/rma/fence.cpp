@@ -21,6 +21,7 @@ public:
         const PeerState& state = state_of(peer());
         if (state.unordered != 0 || !settle_device(peer()))
             return false;
+        settle_recallable(peer());
         if (state.confirmed != state.sent) {
             ask_for_confirmation(peer());
             return false;
@@ -29,6 +30,7 @@ public:
         return true;
     }
 
+    bool runs_in_background() const noexcept override { return true; }
     void release(Status /*status*/) noexcept override { --state_of(peer()).fence_waiters; }
 };
 

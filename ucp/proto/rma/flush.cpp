@@ -23,6 +23,8 @@ public:
     /// The count of messages that the peer has to confirm.
     std::uint64_t count() const noexcept { return count_; }
 
+    bool is_for_close() const noexcept { return request().stake == Stake::best_effort; }
+
     void succeed() const noexcept {
         // A close reports no error, so it leaves that to the next flush.
         finish(is_for_close()
@@ -52,7 +54,6 @@ private:
         awaiting_confirmation,
     };
 
-    bool is_for_close() const noexcept { return request().stake == Stake::best_effort; }
     bool has_transmit_queue() const noexcept {
         return peer().lane.plan().attributes.durability != uct::Durability::at_commit;
     }
@@ -163,8 +164,7 @@ void end_confirmed_flushes(PeerState& state) noexcept {
 } // namespace
 
 ucs_status_ptr_t flush(Endpoint& endpoint, const Reporting& reporting) noexcept {
-    state_of(endpoint.peer()).owes_poll &= !reporting.immediate_only;
-    if (reporting.immediate_only && endpoint.status() == UCS_OK && !is_flushed(endpoint.peer()))
+    if (reporting.immediate_only && endpoint.status() == UCS_OK && !flush_at_once(endpoint.peer()))
         return UCS_STATUS_PTR(UCS_ERR_NO_RESOURCE);
     return post_flush(endpoint.worker(), reporting, [&](Request& request) {
         if (endpoint.attach(request))
@@ -176,8 +176,7 @@ ucs_status_ptr_t flush(WorkerCore& worker, const Reporting& reporting) noexcept 
     if (reporting.immediate_only) {
         bool would_wait = false;
         for_each_unflushed(worker, [&](Peer& peer) {
-            state_of(peer).owes_poll = false;
-            would_wait |= peer.status() == UCS_OK && !is_flushed(peer);
+            would_wait |= peer.status() == UCS_OK && !flush_at_once(peer);
         });
         if (would_wait)
             return UCS_STATUS_PTR(UCS_ERR_NO_RESOURCE);
@@ -226,6 +225,18 @@ void on_confirmed(Peer& peer, const wire::Confirmed& header) noexcept {
         peer.note_unflushed();
     }
     end_confirmed_flushes(state);
+}
+
+bool end_closing_flush(Peer& peer) noexcept {
+    if (state_of(peer).unordered != 0)
+        return false;
+    for (Request& request : state_of(peer).flushes) {
+        if (const Flush& flush = request.as<Flush>(); flush.is_for_close()) {
+            flush.succeed();
+            return true;
+        }
+    }
+    return false;
 }
 
 void confirm_alone(Peer& peer, std::uint64_t count) noexcept {

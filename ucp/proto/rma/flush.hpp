@@ -14,6 +14,12 @@ inline bool is_flushed(const Peer& peer) noexcept {
            (!peer.is_stand_in() || peer.status() != UCS_OK);
 }
 
+/// Flushes the peer if that needs no progress, and says whether it did.
+inline bool flush_at_once(Peer& peer) noexcept {
+    state_of(peer).owes_poll = false;
+    return is_flushed(peer);
+}
+
 /// Both end when everything before them is complete at the target, and report the first error of
 /// a one-sided operation that had no request to report it through.
 ucs_status_ptr_t flush(Endpoint& endpoint, const Reporting& reporting) noexcept;
@@ -27,6 +33,15 @@ ucs_status_ptr_t flush_for_close(Peer& peer, const Reporting& reporting) noexcep
 void fence(WorkerCore& worker) noexcept;
 
 void on_confirmed(Peer& peer, const wire::Confirmed& header) noexcept;
+
+/// Ends the first flush of a close that waits only for the peer to read puts. False if there is
+/// none.
+bool end_closing_flush(Peer& peer) noexcept;
+
+/// Whether `on_confirmed` would end no request of the client's.
+inline bool has_no_waiting_flush(const Peer& peer) noexcept {
+    return state_of(peer).flushes.empty();
+}
 
 /// For an origin that knows that many messages to have been applied. It ends the flushes that wait.
 void confirm_alone(Peer& peer, std::uint64_t count) noexcept;

@@ -12,8 +12,10 @@ using Offer = uct::Recall::Offer;
 using Outcome = uct::Recall::Outcome;
 using Step = ucs::Arbiter::Step;
 
-// A polling target reads a message well within the first. The second is about one system call.
+// A polling target reads a message well within this time.
 constexpr ucs::Duration reading_time = 3us;
+
+// A target gets about the time of one system call more for each further message.
 constexpr ucs::Duration time_per_message = 1us;
 constexpr std::size_t bytes_per_message_time = 4 * ucs::KiB;
 constexpr std::size_t most_timed_messages = 128;
@@ -23,6 +25,14 @@ constexpr unsigned longest_backoff = 1024;
 
 uct::Recall& channel_of(const Peer& peer) noexcept {
     return *peer.lane.channel().capabilities().recall;
+}
+
+void watch(Peer& peer) noexcept {
+    RecallState& state = *state_of(peer).recall;
+    if (state.scheduled())
+        return;
+    state.deadline = ucs::never;
+    peer.worker().schedule(state);
 }
 
 /// Does recalled messages by single copy. The gets end only after the recall, since their callbacks
@@ -45,7 +55,8 @@ public:
         if (!copy(uct::Direction::read, get->data().region(), get->what().region,
                   get->what().address))
             return false;
-        peer_.queues.push_data(get->request());
+        state_of(peer_).recall->recalled_gets.push_back(get->request());
+        watch(peer_);
         return true;
     }
 
@@ -65,7 +76,7 @@ private:
     Peer& peer_;
 };
 
-/// A get whose question can be recalled. It is queued only once a recall has read its bytes.
+/// A get whose question can be recalled. It ends with the answer, or in `recalled_gets`.
 class RecallableGet final : public Access {
 public:
     explicit RecallableGet(const Description& what) noexcept : Access(what, false) {}
@@ -91,7 +102,7 @@ private:
     }
 };
 
-/// The same for a put, which ends as it is sent.
+/// A put whose message can be recalled. It ends as soon as that is sent.
 class RecallablePut final : public Access {
 public:
     explicit RecallablePut(const Description& what) noexcept : Access(what, false) {}
@@ -101,14 +112,6 @@ public:
         finish(UCS_OK);
     }
 };
-
-void watch(Peer& peer) noexcept {
-    RecallState& state = *state_of(peer).recall;
-    if (state.scheduled())
-        return;
-    state.deadline = ucs::never;
-    peer.worker().schedule(state);
-}
 
 template <class Condition>
 bool happens_soon(Condition&& condition) noexcept {
@@ -131,11 +134,12 @@ Outcome recall(Peer& peer) noexcept {
     return outcome;
 }
 
-bool may_send(const Peer& peer, std::size_t length) noexcept {
+bool may_send(const Peer& peer, const RemoteKey& key, std::size_t length) noexcept {
     const PeerState& state = state_of(peer);
-    return state.recall->direct_left == 0 && state.fence_waiters == 0 &&
-           state.confirmed >= state.recall->last_unrecallable && peer.status() == UCS_OK &&
-           !peer.ending() && length <= channel_of(peer).worthwhile_length();
+    return state.recall->direct_left == 0 && key.memory.is_known_to_peer &&
+           state.fence_waiters == 0 && state.confirmed >= state.recall->last_unrecallable &&
+           peer.status() == UCS_OK && !peer.ending() &&
+           length <= channel_of(peer).worthwhile_length();
 }
 
 /// A target that is merely behind makes room sooner than a system call would end.
@@ -207,8 +211,13 @@ Step keep_to_deadline(Peer& peer) noexcept {
         return Step::blocked;
     }
     const Outcome outcome = recall(peer);
-    if (outcome != Outcome::some)
-        return outcome == Outcome::all ? Step::worked : Step::blocked;
+    if (outcome == Outcome::all || !state.recalled_gets.empty())
+        return Step::worked;
+    // The target has to do the rest. It may be stopped, which must not hold up a close.
+    if (end_closing_flush(peer))
+        return Step::worked;
+    if (outcome == Outcome::being_read)
+        return Step::blocked;
     if (is_awaited)
         send_confirm(peer);
     return Step::idle;
@@ -222,8 +231,8 @@ bool try_put_recallable(Peer& peer, const RemoteKey& key, std::uint64_t address,
     const PeerState& state = state_of(peer);
     return state.recall && state.gets == 0 && bytes.size() - 1 < max_recallable &&
            key.peer_id == peer.id() && key.memory.mapped == nullptr && key.memory.is_open() &&
-           key.extent.allows(address, bytes.size(), remote_write) && may_send(peer, bytes.size()) &&
-           send_put(peer, key, address, bytes);
+           key.extent.allows(address, bytes.size(), remote_write) &&
+           may_send(peer, key, bytes.size()) && send_put(peer, key, address, bytes);
 }
 
 bool start_recallable(Request& request, const Description& what, const RemoteKey& key) noexcept {
@@ -236,7 +245,7 @@ bool start_recallable(Request& request, const Description& what, const RemoteKey
         state_of(peer).recall.reset(new (std::nothrow) RecallState(peer, state_of(peer).sent));
     if (!state_of(peer).recall)
         return false;
-    if (!may_send(peer, data.length())) {
+    if (!may_send(peer, key, data.length())) {
         unsigned& direct_left = state_of(peer).recall->direct_left;
         direct_left -= direct_left != 0 ? 1 : 0;
         return false;
@@ -284,6 +293,10 @@ Step RecallState::serve() noexcept {
     const PeerState& state = state_of(peer);
     if (peer.status() != UCS_OK || peer.ending())
         return Step::idle;
+    if (Request* get = recalled_gets.first()) {
+        get->operation().advance();
+        return Step::worked;
+    }
     if (awaited > state.confirmed && has_done_awaited(peer)) {
         puts_unread = puts_unread && awaited != state.sent;
         if (direct_left == 0)

@@ -2,6 +2,7 @@
 
 #include "ucp/core/worker_core.hpp"
 #include "ucp/proto/rma/by_device.hpp"
+#include "ucp/proto/rma/recallable.hpp"
 
 namespace weft::ucp::rma {
 
@@ -12,10 +13,12 @@ void PeerState::on_failed(Peer& peer) noexcept {
         peer.worker().state<WorkerState>().unreported_loss = peer.status();
 }
 
-// What the device has done by now is not lost with the channel.
-void PeerState::on_channel_lost(Peer& peer, uct::Channel& /*channel*/) noexcept {
-    if (recall)
+// What the peer has read and what the device has done by now are not lost with the channel.
+void PeerState::on_channel_lost(Peer& peer, uct::Channel& channel) noexcept {
+    if (recall && &channel == &peer.lane.channel()) {
+        settle_recallable(peer);
         recall->unlink();
+    }
     settle_device(peer);
 }
 

@@ -37,15 +37,16 @@ struct RecallState final : ucs::Arbiter::Group {
     }
 
     Peer& peer;
-    std::uint64_t last_unrecallable; ///< `PeerState::sent`, as of the last such message
-    bool puts_unread = false;        ///< as far as is known
-    std::size_t gets = 0;            ///< that have not ended
+    std::uint64_t last_unrecallable;           ///< `PeerState::sent`, as of the last such message
+    bool puts_unread = false;                  ///< as far as is known
+    std::size_t gets = 0;                      ///< that have not ended
+    ucs::List<Request, InQueue> recalled_gets; ///< They have their bytes, and end in `serve`.
 
     // A flush or a fence waits for this count of messages, which end at that mark.
     std::uint64_t awaited = 0;
     std::uint32_t awaited_mark = 0;
 
-    // The peer has until the deadline to read up to the mark. It is never until the next progress.
+    // The peer has until the deadline to read up to the mark. The next progress sets both.
     ucs::Time deadline = ucs::never;
     std::uint32_t timed_mark = 0;
     std::size_t untimed = 0; ///< messages behind that mark, of which a long one counts as several
@@ -86,8 +87,9 @@ struct PeerState final : PeerProtocol {
     std::size_t fence_waiters = 0; ///< queued fences, and the direct accesses that wait behind them
     bool fenced = false;           ///< A fence follows messages that are not confirmed yet.
 
-    /// A short access went by single copy. The next flush then ends only in progress, so that two
-    /// processes that access each other's memory also read each other's messages.
+    /// A short access went by single copy. The next flush then ends only in progress. Otherwise two
+    /// processes that access each other's memory would never poll, and each would recall the
+    /// other's messages for ever.
     bool owes_poll = false;
 
     Status unreported = UCS_OK; ///< an error of ours, which our next flush reports
