@@ -22,8 +22,9 @@ constexpr double gain_to_start = 2;
 constexpr double gain_to_go_on = 1.25;
 
 // The lines that are timed are still in the reader's own cache. In a ring that is larger, they
-// would have moved on to the shared one, from which a near core takes them about this much faster.
-constexpr double large_ring_discount = 3;
+// would have moved on to the shared one, from which a near core takes them faster than it can write
+// to memory. So there, the longest trial must also be slower than it is on any one die.
+constexpr ucs::Duration longest_near_trial = std::chrono::nanoseconds(1300);
 
 constexpr unsigned most_between_trials = 64;
 
@@ -60,9 +61,9 @@ bool CacheGauge::wants_long_message() noexcept {
     const ucs::Duration streamed = time_stores(lines, size, ucs::copy_past_cache);
     const ucs::Duration cached = time_stores(lines + size, size, ucs::detail::copy_long);
     const bool is_large = size == longest_trial && ring.ring().data_size > ucs::core_cache_size();
-    const double gain =
-        (distant_ ? gain_to_go_on : gain_to_start) * (is_large ? large_ring_discount : 1);
-    const bool disagrees = (cached > gain * streamed) != distant_;
+    const bool pays = cached > (distant_ ? gain_to_go_on : gain_to_start) * streamed &&
+                      (!is_large || cached > longest_near_trial);
+    const bool disagrees = pays != distant_;
     measured_at_ = ring.position().data();
     interval_ = disagrees ? shortest_interval : std::min(2 * interval_, longest_interval);
     doubted_ = disagrees && !doubted_;

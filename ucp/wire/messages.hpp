@@ -149,6 +149,7 @@ struct Offer {
     static constexpr std::uint64_t has_rails =
         16; ///< the receiver may not have heard from them yet
     static constexpr std::uint64_t push_is_faster = 32; ///< than a read, however long it is
+    static constexpr std::uint64_t short_pieces = 64;   ///< so that a push is faster even at first
 
     ucs::SlotId send;
     std::uint64_t length;

@@ -5,6 +5,14 @@
 
 namespace weft::ucp::rendezvous {
 
+namespace {
+
+// The first fragments take page faults in shared memory, which cost about as much as fragments
+// save on this many bytes. So a peer that sends less never touches those pages.
+constexpr std::size_t bytes_before_fragments = 16 * ucs::MiB;
+
+} // namespace
+
 uct::Channel* channel_to_read(Peer& peer, const Cursor& data, const wire::Offer& offer) noexcept {
     uct::Channel* channel = peer.state<PeerState>().offered_on;
     if ((offer.flags & wire::Offer::is_exposed) == 0 || channel == nullptr || data.is_packed() ||
@@ -35,19 +43,25 @@ std::optional<Sharing> choose_read(Peer& peer, const uct::Channel& channel, cons
     // Fragments need both sides running at once.
     if (peer.worker().crowded())
         return sharing;
+    PeerState& state = peer.state<PeerState>();
+    const bool in_pieces =
+        (offer.flags & wire::Offer::short_pieces) != 0 || has_short_pieces(data.region());
+    if (!in_pieces && state.first_bytes < bytes_before_fragments) {
+        state.first_bytes += std::min(offer.length, bytes_before_fragments);
+        return sharing;
+    }
     // One side's single copy is slower than two pipelined copies, but both sides' is faster, once
     // the data outgrows the cache or there are enough transfers to hide the start of each. In an
     // exchange neither side has time to spare for the other.
     const WorkerState& own = peer.worker().state<WorkerState>();
     const bool in_exchange = own.open_offers != 0 || own.last_crossed;
     if (assisted && !in_exchange && (offer.flags & wire::Offer::push_is_faster) == 0 &&
-        !has_short_pieces(data.region()) &&
+        !in_pieces &&
         (offer.length >= plan.attributes.bulk_from || (offer.flags & wire::Offer::queued) != 0))
         return sharing;
-    std::uint16_t& presumed_away = peer.state<PeerState>().presumed_away;
-    if (presumed_away == 0)
+    if (state.presumed_away == 0)
         return std::nullopt;
-    --presumed_away;
+    --state.presumed_away;
     return sharing;
 }
 

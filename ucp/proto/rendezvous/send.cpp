@@ -30,7 +30,9 @@ std::uint64_t Send::offer_flags() noexcept {
     uct::SharedMemory* shared = lane.channel().capabilities().shared_memory;
     ring_only_ = shared != nullptr && is_alone && region.length >= plan.attributes.bulk_from &&
                  shared->prefers_ring();
-    if (has_short_pieces(region) || ring_only_)
+    if (has_short_pieces(region))
+        flags |= wire::Offer::short_pieces;
+    if (ring_only_)
         flags |= wire::Offer::push_is_faster;
     if (is_worth_striping(plan.attributes, data()))
         if (const Rails rails(lane.paths, lane.channel());
