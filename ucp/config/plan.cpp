@@ -34,7 +34,7 @@ Plan Plan::choose(const uct::Attributes& lane, const Settings& settings, bool gu
         lane.is_on_host() ? settings.rendezvous_from.intra : settings.rendezvous_from.inter;
     plan.rendezvous_from = threshold.value_or(modelled_threshold(lane));
     if (!threshold && settings.scheme == Scheme::automatic)
-        plan.two_way_eager_below = std::min<std::size_t>(lane.bounced_bytes, lane.bulk_from);
+        plan.two_way_eager_below = lane.bounced_bytes;
     plan.whole_below = std::min(lane.least_fragment + 1, plan.rendezvous_from);
     plan.bulk = !lane.bulk.empty() && settings.scheme != Scheme::messages;
     plan.scheme = plan.bulk ? settings.scheme : Scheme::messages;
