@@ -20,7 +20,7 @@ ucs_status_t test(void* request, ucp_tag_recv_info_t* info) noexcept {
     if (!UCS_PTR_IS_PTR(handle))
         return false;
     Request& request = Request::from(handle);
-    const Worker::ShortPath path(request.pool->worker());
+    const Worker::ShortPath path(WorkerCore::of_client(request));
     if (!path || request.external ||
         request.status.load(std::memory_order_relaxed) == UCS_INPROGRESS)
         return false;

@@ -50,6 +50,10 @@ public:
         ucs::BiasedLock::Attempt<ucs::BiasedLock::Section::leaf> lock_;
     };
 
+    /// The worker whose `requests` made this one. It takes one load less than `RequestPool::worker`,
+    /// which a stream of short messages notices.
+    static WorkerCore& of_client(const Request& request) noexcept;
+
     // These never change, and need no lock.
 
     Context& context() const noexcept { return context_; }
@@ -146,5 +150,14 @@ public:
     MessageStore messages;
     Peers peers{*this};
 };
+
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Winvalid-offsetof"
+inline WorkerCore& WorkerCore::of_client(const Request& request) noexcept {
+    assert(request.pool == &request.pool->worker().requests);
+    return *reinterpret_cast<WorkerCore*>(ucs::address_of(request.pool) -
+                                          offsetof(WorkerCore, requests));
+}
+#pragma GCC diagnostic pop
 
 } // namespace weft::ucp
