@@ -59,6 +59,11 @@ struct Attributes {
     std::string_view bulk;
     Copier copier = Copier::none;
     std::uint32_t bounced_bytes = 0; ///< what one side's bounce buffers hold; see `SharedMemory`
+
+    /// A channel's first long payloads take page faults, which cost as much as fragments save over
+    /// single copy on this many bytes. So a peer that sends less never touches those pages.
+    std::uint32_t cold_bytes = 0;
+
     std::size_t bulk_from = 0; ///< Below this size, messages beat a read while both sides poll.
     std::size_t max_bulk = 0;  ///< the longest buffer that can be exposed
 

@@ -18,6 +18,9 @@ namespace {
 constexpr std::size_t message_size = 4 * MiB;
 constexpr std::size_t messages = 6;
 
+/// This much of a peer's first long messages goes by single copy in any case.
+constexpr std::size_t cold_bytes = 16 * MiB;
+
 /// Something that happens to the sender, the receiver or both.
 struct Obstacle {
     void (*raise)();
@@ -196,7 +199,7 @@ TEST_CASE("The receiver completes alone while the sender of large messages compu
     // Going first makes the two look busy to each other, which invites the pipelined copy.
     const auto warm_up = [&](const Rank& rank) {
         for (int round = 0; round < (first_contact ? 0 : 20); ++round) {
-            const Buffer out = Buffer::pattern(64 * KiB, 1);
+            const Buffer out = Buffer::pattern(round == 0 ? cold_bytes : 64 * KiB, 1);
             const Buffer in = Buffer::blank(out.size());
             const Operation receiving = receive(rank.worker, in, exact);
             expect_ok(rank.finish(send(rank.endpoint, out, exact)));
@@ -304,25 +307,28 @@ TEST_CASE("A large transfer does not starve a small one to or from another peer"
     CHECK(all.finish(sending) == UCS_OK);
 }
 
-TEST_CASE("Long messages that cross are asked for as fragments") {
-    constexpr std::size_t size = 3 * MiB;
+TEST_CASE("Long messages that cross are asked for as fragments, but for the first") {
+    constexpr std::size_t size = cold_bytes;
     const std::string text = stderr_of([&] {
         const Link link(Variant{"", {{"LOG_LEVEL", "data"}, {"SHM_BYPASS_CACHE", "n"}}});
         const Endpoint back(link.receiver, link.sender.address());
         const Buffer out = Buffer::pattern(size, 1);
         const std::array in{Buffer::blank(size), Buffer::blank(size)};
-        Operations all;
-        all.push_back(receive(link.receiver, in[0], 1));
-        all.push_back(receive(link.sender, in[1], 1));
-        all.push_back(send(link.endpoint, out, 1));
-        all.push_back(send(back, out, 1));
-        expect_ok(link.finish(all));
+        for (int round = 0; round < 2; ++round) {
+            Operations all;
+            all.push_back(receive(link.receiver, in[0], 1));
+            all.push_back(receive(link.sender, in[1], 1));
+            all.push_back(send(link.endpoint, out, 1));
+            all.push_back(send(back, out, 1));
+            expect_ok(link.finish(all));
+        }
         expect(in[0].holds(1) && in[1].holds(1), "the messages to be whole");
     });
     const Context restores_the_log_level(Settings{{"LOG_LEVEL", "warn"}});
     CHECK(std::ranges::count_if(lines_of(text), [](const std::string& line) {
-              return mentions(line, "receiving " + std::to_string(size) + " bytes");
-          }) == 2);
+              return mentions(line, "receiving " + std::to_string(size) + " bytes") &&
+                     mentions(line, "fragments");
+          }) == (single_copy_allowed() ? 2 : 4));
 }
 
 TEST_CASE("While data flows both ways, a message of medium size leaves inside its call") {
@@ -363,7 +369,7 @@ TEST_CASE("A lone long message goes through the ring if that bypasses the caches
         const Link link(Variant{"", {{"SHM_BYPASS_CACHE", bypass}, {"PROTO_INFO", "y"}}});
         for (int i = 0; i < 100; ++i) // enough to get a ring
             expect(link.carries(8), "a short message to be whole");
-        expect(link.carries(size), "the long message to be whole");
+        expect(link.carries(cold_bytes) && link.carries(size), "the long messages to be whole");
     });
-    CHECK(traffic_of(text, "cma").bytes == (bypass == "y" ? 0 : size));
+    CHECK(traffic_of(text, "cma").bytes == cold_bytes + (bypass == "y" ? 0 : size));
 }

@@ -23,6 +23,7 @@ public:
                                    .copier =
                                        single_copy ? uct::Copier::both_cpus : uct::Copier::none,
                                    .bounced_bytes = bounce_buffers_per_ring * bounce_buffer_size,
+                                   .cold_bytes = 16 * ucs::MiB,
                                    // Two copies win while source and target fit a core's cache.
                                    .bulk_from = ucs::core_cache_size() / 2,
                                    .max_bulk = local::CopyState::max_length,

@@ -5,14 +5,6 @@
 
 namespace weft::ucp::rendezvous {
 
-namespace {
-
-// The first fragments take page faults in shared memory, which cost about as much as fragments
-// save on this many bytes. So a peer that sends less never touches those pages.
-constexpr std::size_t bytes_before_fragments = 16 * ucs::MiB;
-
-} // namespace
-
 uct::Channel* channel_to_read(Peer& peer, const Cursor& data, const wire::Offer& offer) noexcept {
     uct::Channel* channel = peer.state<PeerState>().offered_on;
     if ((offer.flags & wire::Offer::is_exposed) == 0 || channel == nullptr || data.is_packed() ||
@@ -46,8 +38,8 @@ std::optional<Sharing> choose_read(Peer& peer, const uct::Channel& channel, cons
     PeerState& state = peer.state<PeerState>();
     const bool in_pieces =
         (offer.flags & wire::Offer::short_pieces) != 0 || has_short_pieces(data.region());
-    if (!in_pieces && state.first_bytes < bytes_before_fragments) {
-        state.first_bytes += std::min(offer.length, bytes_before_fragments);
+    if (!in_pieces && state.first_bytes < plan.attributes.cold_bytes) {
+        state.first_bytes += std::min<std::uint64_t>(offer.length, plan.attributes.cold_bytes);
         return sharing;
     }
     // One side's single copy is slower than two pipelined copies, but both sides' is faster, once

@@ -17,7 +17,7 @@ struct PeerState final : PeerProtocol {
     /// The peer's lane, where its exposed buffers can be read.
     uct::Channel* offered_on = nullptr;
     std::uint64_t fragments_received = 0;
-    std::uint32_t first_bytes = 0; ///< read by single copy, to spare shared memory's page faults
+    std::uint32_t first_bytes = 0;     ///< read so far for the sake of `Attributes::cold_bytes`
     std::uint32_t pushed_receives = 0; ///< that the peer has been asked to push to
 
     /// This many more of its offers are read at once, since it has lately been slow to push.
