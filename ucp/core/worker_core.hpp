@@ -50,8 +50,8 @@ public:
         ucs::BiasedLock::Attempt<ucs::BiasedLock::Section::leaf> lock_;
     };
 
-    /// The worker whose `requests` made this one. It takes one load less than `RequestPool::worker`,
-    /// which a stream of short messages notices.
+    /// The worker whose `requests` made this one. It takes one load less than
+    /// `RequestPool::worker`, which a stream of short messages notices.
     static WorkerCore& of_client(const Request& request) noexcept;
 
     // These never change, and need no lock.
