@@ -2,6 +2,8 @@
 
 #include "ucs/host.hpp"
 
+#include <list>
+
 namespace weft::tcp {
 
 namespace {
@@ -23,14 +25,18 @@ std::uint32_t speed_of(const ucs::net::Interface& interface) noexcept {
 /// The addresses that a peer is likeliest to reach: one of each family, then one of each other
 /// subnet, then the rest. An address that is alone in its subnet is often a service's, and a
 /// link-local one is often the same on every host.
-std::vector<SocketAddress> choose_addresses(std::vector<ucs::net::Subnet> subnets,
+std::vector<SocketAddress> choose_addresses(std::span<const ucs::net::Subnet> all,
                                             std::size_t limit) {
     std::vector<SocketAddress> chosen;
-    std::ranges::stable_sort(subnets, {}, [](const ucs::net::Subnet& subnet) {
+    const auto rank = [](const ucs::net::Subnet& subnet) {
         const SocketAddress& address = subnet.address;
         return std::tuple(address.is_link_local(), address.family() != AF_INET,
                           subnet.prefix == 8 * address.ip().size());
-    });
+    };
+    // Clang warns of a deprecated call inside libstdc++ 12's `stable_sort`. A list's sort is
+    // stable.
+    std::list<ucs::net::Subnet> subnets(all.begin(), all.end());
+    subnets.sort([&](const auto& one, const auto& other) { return rank(one) < rank(other); });
     const auto take_unless = [&](auto is_covered_by) {
         for (const ucs::net::Subnet& subnet : subnets)
             if (chosen.size() < limit &&
