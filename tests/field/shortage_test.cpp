@@ -355,14 +355,14 @@ TEST_CASE("A shortage that passes at any step of connecting loses no message") {
     // The caller's socket is watched first, then the one that was accepted, and then both again.
     for (long granted = 0; granted < (call == Call::epoll_add ? 4 : 1); ++granted) {
         CAPTURE(call, error, granted);
-        Child child([&, call = call, error = error](const SideChannel& test) {
+        Child child([&, failing = call, code = error](const SideChannel& test) {
             const Context context(over_tcp());
             const Worker sender(context);
             const Worker receiver(context);
             const Endpoint endpoint(sender, receiver.address());
             const Driver both{&sender, &receiver};
             test.tell(stderr_of([&] {
-                socket_faults::fail(call, error, granted);
+                socket_faults::fail(failing, code, granted);
                 const Operation sending = send_sync(endpoint, {}, 1);
                 const Operation receiving = receive(receiver, {}, 1);
                 both.until(socket_faults::has_failed_any);

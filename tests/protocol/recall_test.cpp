@@ -14,8 +14,8 @@ using namespace weft::test;
 
 namespace {
 
-constexpr std::size_t words = 2048;
-constexpr std::size_t word = sizeof(std::uint64_t);
+constexpr std::size_t word_count = 2048;
+constexpr std::size_t word_size = sizeof(std::uint64_t);
 
 const Settings on_shared_memory{{"TLS", "sm"}};
 
@@ -23,7 +23,7 @@ const Settings on_shared_memory{{"TLS", "sm"}};
 /// each with the bytes of its memory.
 void be_target(const SideChannel& origin) {
     const Rank rank(origin, on_shared_memory, {.context = polling_params()});
-    const MappedMemory memory(rank.context, Owner::caller, words * word);
+    const MappedMemory memory(rank.context, Owner::caller, word_count * word_size);
     origin.tell(memory.pack());
     std::minstd_rand random(1);
     for (std::string order; order != "end";) {
@@ -36,7 +36,7 @@ void be_target(const SideChannel& origin) {
         order = origin.hear();
         if (order == "end")
             rank.settle();
-        origin.tell({reinterpret_cast<const char*>(memory.data()), words * word});
+        origin.tell({reinterpret_cast<const char*>(memory.data()), word_count * word_size});
     }
 }
 
@@ -47,12 +47,14 @@ struct Origin {
           memory(rank.endpoint, child.hear()) {}
 
     void put(std::size_t index, std::uint64_t value) const {
-        expect_ok(rank.finish(memory.put({&value, word}, static_cast<std::int64_t>(index * word))));
+        expect_ok(rank.finish(
+            memory.put({&value, word_size}, static_cast<std::int64_t>(index * word_size))));
     }
 
     std::uint64_t get(std::size_t index) const {
         std::uint64_t value = 0;
-        expect_ok(rank.finish(memory.get({&value, word}, static_cast<std::int64_t>(index * word))));
+        expect_ok(rank.finish(
+            memory.get({&value, word_size}, static_cast<std::int64_t>(index * word_size))));
         return value;
     }
 
@@ -72,8 +74,8 @@ struct Origin {
     /// Gives the target's memory.
     std::vector<std::uint64_t> order(std::string_view what) const {
         target.tell(what);
-        std::vector<std::uint64_t> contents(words);
-        target.hear().copy(reinterpret_cast<char*>(contents.data()), words * word);
+        std::vector<std::uint64_t> contents(word_count);
+        target.hear().copy(reinterpret_cast<char*>(contents.data()), word_count * word_size);
         return contents;
     }
 
@@ -99,7 +101,7 @@ private:
 TEST_CASE("Short puts and gets end while their target is stopped, and are not repeated after") {
     NEED_SINGLE_COPY()
     // The last is more than a ring holds.
-    const std::size_t count = GENERATE(1, 50, words - 1);
+    const std::size_t count = GENERATE(1, 50, word_count - 1);
     CAPTURE(count);
     Child target(be_target);
     const Origin origin(target);
@@ -110,7 +112,7 @@ TEST_CASE("Short puts and gets end while their target is stopped, and are not re
     if (GENERATE(true, false))
         REQUIRE(origin.flush() == UCS_OK);
     CHECK(origin.get(count) == count);
-    std::vector<std::uint64_t> expected(words);
+    std::vector<std::uint64_t> expected(word_count);
     for (std::size_t index = 1; index <= count; ++index)
         origin.put(index, expected[index] = 7 * index);
     REQUIRE(origin.flush() == UCS_OK);
@@ -162,7 +164,7 @@ TEST_CASE("A get from a stopped target ends behind a long message that is stuck"
     const Settings pushing{{"TLS", "sm"}, {"RNDV_SCHEME", "am"}};
     Child target([&](const SideChannel& origin) {
         const Rank rank(origin, pushing, {.context = polling_params()});
-        const MappedMemory memory(rank.context, Owner::caller, words * word);
+        const MappedMemory memory(rank.context, Owner::caller, word_count * word_size);
         origin.tell(memory.pack());
         rank.until([&] { return origin.has_news(); });
         origin.hear();
@@ -191,9 +193,9 @@ TEST_CASE("Puts reach memory that another context of the target's process has ma
     constexpr std::uint64_t count = 1000;
     Child target([](const SideChannel& origin) {
         const Rank rank(origin, on_shared_memory, {.context = polling_params()});
-        const MappedMemory starts_the_thread(rank.context, Owner::caller, word);
+        const MappedMemory starts_the_thread(rank.context, Owner::caller, word_size);
         const Context other(on_shared_memory, polling_params());
-        const MappedMemory memory(other, Owner::caller, word);
+        const MappedMemory memory(other, Owner::caller, word_size);
         origin.tell(memory.pack());
         rank.until([&] { return origin.has_news(); });
     });
@@ -211,14 +213,14 @@ TEST_CASE("A put that is taken back doesn't land in memory that has been unmappe
     NEED_SINGLE_COPY()
     Child target([](const SideChannel& origin) {
         const Rank rank(origin, on_shared_memory, {.context = polling_params()});
-        MappedMemory memory(rank.context, Owner::caller, words * word);
+        MappedMemory memory(rank.context, Owner::caller, word_count * word_size);
         origin.tell(memory.pack());
         rank.until([&] { return origin.has_news(); });
         origin.hear();
         origin.tell();
         origin.hear();
         memory.unmap();
-        std::fill_n(memory.data(), words * word, 0);
+        std::fill_n(memory.data(), word_count * word_size, 0);
         origin.tell();
         rank.until([&] { return origin.has_news(); });
         expect(memory.is_zero(), "the memory to be untouched");
@@ -246,10 +248,10 @@ TEST_CASE("Fenced accesses keep their order while the target comes and goes") {
     origin.reach_messages();
     origin.order("compute");
     std::minstd_rand random(seed);
-    std::vector<std::uint64_t> model(words);
+    std::vector<std::uint64_t> model(word_count);
     for (std::uint64_t step = 1; step <= 30'000; ++step) {
         const std::size_t index = random() % 8;
-        const auto offset = static_cast<std::int64_t>(index * word);
+        const auto offset = static_cast<std::int64_t>(index * word_size);
         if (const unsigned choice = random() % 256; choice < 160) {
             origin.put(index, model[index] = step);
         } else if (choice < 220) {
@@ -263,7 +265,8 @@ TEST_CASE("Fenced accesses keep their order while the target comes and goes") {
                 origin.rank.finish(origin.memory.put({run.data(), run.size_bytes()}, offset)));
         } else {
             model[index] += 3;
-            expect_ok(origin.memory.atomic(UCP_ATOMIC_OP_ADD, 3, word, nullptr, offset).status());
+            expect_ok(
+                origin.memory.atomic(UCP_ATOMIC_OP_ADD, 3, word_size, nullptr, offset).status());
         }
         expect_ok(ucp_worker_fence(origin.rank.worker));
     }
@@ -277,7 +280,7 @@ TEST_CASE("Short puts stay with single copy if the target has no progress thread
     Child target([](const SideChannel& origin) {
         const Rank rank(origin, {{"TLS", "sm"}, {"PROGRESS_THREAD", "n"}},
                         {.context = polling_params()});
-        const MappedMemory memory(rank.context, Owner::caller, word);
+        const MappedMemory memory(rank.context, Owner::caller, word_size);
         origin.tell(memory.pack());
         rank.until([&] { return origin.has_news(); });
     });
@@ -288,7 +291,7 @@ TEST_CASE("Short puts stay with single copy if the target has no progress thread
             origin.put(0, i);
         expect_ok(origin.flush());
     });
-    CHECK(traffic_of(text, "cma").bytes == count * word);
+    CHECK(traffic_of(text, "cma").bytes == count * word_size);
     target.tell();
     CHECK(target.succeeded());
 }
