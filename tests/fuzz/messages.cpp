@@ -17,6 +17,17 @@ constexpr std::size_t region_size = 3000;
 constexpr ucp_tag_t bystander_tag = 0x6279'7374'616e'6465;
 const ucp_request_param_t plain{};
 
+// The victim lets go of its receives at once. Their failures would end the process if no callback
+// were told of them.
+const ucp_request_param_t tag_callback{
+    .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK,
+    .cb = {.recv = [](void*, ucs_status_t, const ucp_tag_recv_info_t*, void*) {}}};
+const ucp_request_param_t am_callback{.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK,
+                                      .cb = {.recv_am = [](void*, ucs_status_t, size_t, void*) {}}};
+const ucp_request_param_t stream_callback{
+    .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK,
+    .cb = {.recv_stream = [](void*, ucs_status_t, size_t, void*) {}}};
+
 // The words in the header of each kind.
 constexpr std::size_t header_words[] = {2, 1, 1, 1, 3, 7, 1, 2, 7, 1, 1, 4, 2, 4, 2, 2, 2,
                                         4, 6, 1, 7, 2, 2, 2, 1, 2, 1, 2, 4, 4, 3, 1, 2, 1};
@@ -81,16 +92,17 @@ private:
     ucp_worker_h worker() const { return cluster_.worker(victim); }
     void* buffer(std::size_t size) { return buffers_.emplace_back(size).data(); }
 
+    /// Unlike `ucp_request_free`, this keeps the request's callback.
     static void let_go(ucs_status_ptr_t request) {
         if (UCS_PTR_IS_PTR(request))
-            ucp_request_free(request);
+            ucp_request_release(request);
     }
 
     ucs_status_t on_message(ucs::Bytes header, void* data, std::size_t length,
                             std::uint64_t flags) {
         touch(header);
         if ((flags & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0) {
-            let_go(ucp_am_recv_data_nbx(worker(), data, buffer(2000), 2000, &plain));
+            let_go(ucp_am_recv_data_nbx(worker(), data, buffer(2000), 2000, &am_callback));
             return UCS_INPROGRESS;
         }
         touch({static_cast<const std::byte*>(data), length});
@@ -129,16 +141,18 @@ private:
         ucp_request_param_t param{};
         std::size_t length = 0;
         switch (input_.below(11)) {
-        case 0: return let_go(ucp_tag_recv_nbx(worker(), data, size, tag, ~0UL, &plain));
+        case 0: return let_go(ucp_tag_recv_nbx(worker(), data, size, tag, ~0UL, &tag_callback));
         case 1:
-            param.op_attr_mask = UCP_OP_ATTR_FIELD_DATATYPE;
+            param = tag_callback;
+            param.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE;
             param.datatype = ucp_dt_make_iov();
             lists_.push_back({{{data, size}, {buffer(100), 100}}});
             return let_go(ucp_tag_recv_nbx(worker(), lists_.back().data(), 2, tag, ~3UL, &param));
         case 2: return let_go(ucp_tag_send_nbx(endpoint_, data, size, tag, &plain));
         case 3: return let_go(ucp_tag_send_sync_nbx(endpoint_, data, size, tag, &plain));
         case 4: return let_go(ucp_am_send_nbx(endpoint_, 0, nullptr, 0, data, size, &plain));
-        case 5: return let_go(ucp_stream_recv_nbx(endpoint_, data, size, &length, &plain));
+        case 5:
+            return let_go(ucp_stream_recv_nbx(endpoint_, data, size, &length, &stream_callback));
         case 6: return let_go(ucp_get_nbx(endpoint_, data, size, address_, key_, &plain));
         case 7: return let_go(ucp_put_nbx(endpoint_, data, size, address_, key_, &plain));
         case 8:
@@ -179,7 +193,7 @@ private:
             if (ucp_tag_message_h found =
                     ucp_tag_probe_nb(worker(), bystander_tag, ~0UL, 1, &info)) {
                 void* data = buffer(sizeof received);
-                let_go(ucp_tag_msg_recv_nbx(worker(), data, sizeof received, found, &plain));
+                let_go(ucp_tag_msg_recv_nbx(worker(), data, sizeof received, found, &tag_callback));
                 candidates_.push_back(data);
             }
             for (const void* data : candidates_)
