@@ -23,6 +23,8 @@ public_headers = [
   'ucs/type/thread_mode.h',
   'uct/api/uct.h',
   'uct/api/version.h',
+  'weft/collective.h',
+  'weft/communicator.h',
   'weft/datatype.h',
   'weft/runtime.h',
   'weft/team.h',

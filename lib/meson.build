@@ -31,7 +31,7 @@ libucp = shared_library('ucp',
   # A template's code lies in the first of these that uses it. With the teams last, and verbs and
   # libfabric behind them, a process that uses none of those never maps their pages.
   link_whole: [abi_library, ucp_library, transports_library, uct_library, ucs_library, text_library,
-               team_library],
+               collectives_library, team_library],
   # A client that opens only this one looks up the names of libucs through it.
   link_with: libucs,
   dependencies: ucp_dep,
@@ -46,18 +46,30 @@ libucp = shared_library('ucp',
 # It uses Open MPI's internal headers, which Debian's packages have.
 open_mpi_4 = dependency('ompi', version: ['>=4.1', '<4.2'], include_type: 'system',
   required: get_option('open_mpi'))
-btl_module = []
+open_mpi_modules = []
 if open_mpi_4.found() and get_option('open_mpi').require(
     meson.get_compiler('c').has_header('opal/mca/btl/btl.h', dependencies: open_mpi_4),
     error_message: 'the internal headers of Open MPI are missing').allowed()
-  btl_module += shared_module('weft_btl', 'open_mpi/btl.c', 'open_mpi/transfers.c',
-    include_directories: public_includes,
-    link_with: [libucp, libucs],
-    dependencies: [open_mpi_4, threads],
-    override_options: ['unity=off'],
-    gnu_symbol_visibility: 'hidden',
-    install: true,
-    install_dir: private_libdir,
-    install_rpath: '$ORIGIN',
+  open_mpi_module = {
+    'include_directories': public_includes,
+    'link_with': [libucp, libucs],
+    'dependencies': [open_mpi_4, threads, dl],
+    'override_options': ['unity=off'],
+    'gnu_symbol_visibility': 'hidden',
+    'install': true,
+    'install_dir': private_libdir,
+    'install_rpath': '$ORIGIN',
+  }
+  open_mpi_modules += shared_module('weft_open_mpi',
+    'open_mpi/btl.c', 'open_mpi/install.c', 'open_mpi/transfers.c', kwargs: open_mpi_module)
+  open_mpi_modules += shared_module('mca_coll_weft',
+    'open_mpi/coll/buffer.c',
+    'open_mpi/coll/component.c',
+    'open_mpi/coll/copies.c',
+    'open_mpi/coll/messenger.c',
+    'open_mpi/coll/reductions.c',
+    name_prefix: '',
+    c_args: '-Wno-missing-field-initializers',
+    kwargs: open_mpi_module,
   )
 endif

@@ -1,4 +1,39 @@
-# Teams. They use UCP's public API and the services of ucs, and nothing else of the library.
+# Teams and collectives. They use UCP's public API and the services of ucs, and nothing else of the
+# library.
+
+# A fused multiply-add would give a complex product other bits on some processors.
+reduction_library = static_library('weft_reduction', 'coll/reduction.cpp',
+  include_directories: includes,
+  cpp_args: '-ffp-contract=off',
+  gnu_symbol_visibility: 'inlineshidden',
+  pic: true,
+)
+
+collectives_library = static_library('weft_collectives',
+  'api/communicators.cpp',
+  'coll/algorithms.cpp',
+  'coll/between_hosts.cpp',
+  'coll/between_ranks.cpp',
+  'coll/call.cpp',
+  'coll/communicator.cpp',
+  'coll/engine.cpp',
+  'coll/hosts.cpp',
+  'coll/messages.cpp',
+  'coll/on_host_copies.cpp',
+  'coll/on_host_reductions.cpp',
+  'coll/segment.cpp',
+  'coll/set_up.cpp',
+  'coll/staging.cpp',
+  'coll/task.cpp',
+  'coll/tree.cpp',
+  link_with: reduction_library,
+  dependencies: ucs_dep,
+  # GCC takes a coroutine's frame in a unity build for a type that a header defines.
+  cpp_args: data_path_args + cpp.get_supported_arguments('-Wno-subobject-linkage'),
+  gnu_symbol_visibility: 'inlineshidden',
+  pic: true,
+)
+
 team_library = static_library('weft_team',
   'address_exchange.cpp',
   'api/members.cpp',
@@ -16,6 +51,7 @@ team_library = static_library('weft_team',
   'table.cpp',
   'team.cpp',
   'transfers.cpp',
+  link_with: collectives_library,
   dependencies: ucs_dep,
   cpp_args: data_path_args,
   gnu_symbol_visibility: 'inlineshidden',

@@ -164,6 +164,11 @@ Inventory take_inventory(const config::Source& source) {
     return inventory;
 }
 
+bool allows_shared_memory(const config::Source& source) {
+    const Selection selection = selection_table().read(source);
+    return (parts_selected(selection.transports, find_modules(source)) & shm) != 0;
+}
+
 std::vector<Alternative> list_alternatives() {
     return ofi::list_alternatives();
 }

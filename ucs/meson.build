@@ -50,6 +50,7 @@ ucs_sources = files(
   'seccomp.cpp',
   'service.cpp',
   'shared_library.cpp',
+  'sysv.cpp',
   'thread.cpp',
   'topology/cpu_set.cpp',
   'topology/discover.cpp',

@@ -42,6 +42,9 @@ struct Alternative {
 /// Opens no port. Throws `ucs::Error` on a bad setting.
 Inventory take_inventory(const ucs::config::Source& source);
 
+/// Whether the selection of transports includes shared memory. It looks for no device.
+bool allows_shared_memory(const ucs::config::Source& source);
+
 /// For people: it loads whatever it takes to find them.
 std::vector<Alternative> list_alternatives();
 

@@ -18,6 +18,18 @@ BEGIN_C_DECLS
 #define WEFT_MAX_ADDRESS_SIZE 4096
 #define WEFT_MAX_RKEY_SIZE 1024
 
+/* Settings */
+
+/** The settings that a layer above UCP follows too. */
+typedef struct weft_settings {
+    int shared_memory;            /**< Nonzero if WEFT_TLS allows it. */
+    int yield;                    /**< WEFT_YIELD: 1, 0, or -1 for auto. */
+    int proto_info;               /**< WEFT_PROTO_INFO */
+    unsigned collective_segments; /**< WEFT_COLL_MAX_SEGMENTS */
+} weft_settings_t;
+
+ucs_status_t weft_config_query(const ucp_config_t* config, weft_settings_t* settings);
+
 /* Atomics and signals */
 
 enum weft_atomic_flags {
@@ -66,6 +78,12 @@ typedef enum weft_cancel_scope {
 
 /** Ends requests inside the call, with `status`, which is an error. The endpoint stays usable. */
 void weft_ep_cancel(ucp_ep_h ep, weft_cancel_scope_t scope, ucs_status_t status);
+
+/**
+ * Ends one request of any kind with UCS_ERR_CANCELED, a send too. Only a receive whose eager
+ * fragments are arriving goes on, until its sender has finished, cancelled or failed.
+ */
+void weft_request_abort(ucp_worker_h worker, void* request);
 
 /**
  * Fails the peer with UCS_ERR_CANCELED and hangs up on it, now and whenever it connects to a worker

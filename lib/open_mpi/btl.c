@@ -5,6 +5,7 @@
  * It declines every atomic operation. The component then does each accumulate as a get and a put
  * under its own lock, which is right for every type and needs nothing from the target.
  */
+#include "install.h"
 #include "transfers.h"
 
 #include <opal_config.h>
@@ -164,20 +165,6 @@ static mca_btl_base_module_t module = {
     .btl_flush = flush,
 };
 
-/* The structures above differ between builds of Open MPI, even of one version. */
-static bool is_build_of_headers(void) {
-    char version[MPI_MAX_LIBRARY_VERSION_STRING];
-    int length = 0;
-    return PMPI_Get_library_version(version, &length) == MPI_SUCCESS &&
-           strstr(version, "package: " OPAL_PACKAGE_STRING ", ident: " OPAL_IDENT_STRING ",") !=
-               NULL;
-}
-
-/*
- * Adds the BTL to those that Open MPI has selected, and says whether it could. libucm calls it
- * inside MPI_Init, after Open MPI has opened its BTLs and before the ranks exchange their data.
- */
-__attribute__((visibility("default"))) bool weft_install_btl(void);
 bool weft_install_btl(void) {
     if (!is_build_of_headers() || !mca_base_framework_is_open(&opal_btl_base_framework))
         return false;

@@ -6,10 +6,10 @@
 
 #include <ucm/api/ucm.h>
 
-/* Open MPI calls this as it opens its UCX layer, before it opens its window components. */
+/* Open MPI calls this as it opens its UCX layer, before its collectives and windows. */
 void ucm_set_external_event(int events) {
     (void)events;
-    configure_open_mpi_4_windows();
+    configure_open_mpi_4();
 }
 
 ucs_status_t ucm_test_events(int events) {

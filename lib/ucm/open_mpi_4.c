@@ -1,4 +1,6 @@
 /*
+ * Gives Open MPI 4 Weft's collectives, and sets up its windows.
+ *
  * Within a host, Open MPI 4's windows go to its `rdma` component, since its UCX component gives
  * wrong results. This gives `rdma` a way through Weft, and keeps it from crashing in the calls that
  * work on the UCX component.
@@ -22,30 +24,24 @@ static void* find_loaded(const char* library, const char* symbol) {
     return address;
 }
 
-/* Weft's BTL lies beside this library, if it was built. It stays loaded. */
-static bool install_btl(void) {
-    static bool tried;
-    if (tried)
-        return false;
-    tried = true;
-    void* module = dlopen("$ORIGIN/libweft_btl.so", RTLD_NOW);
+/* Calls a function of ../open_mpi/install.h. Its library lies beside this one, if it was built, and
+ * stays loaded. */
+static bool install(const char* name) {
+    void* module = dlopen("$ORIGIN/libweft_open_mpi.so", RTLD_NOW);
     const union {
         void* object;
         bool (*function)(void);
-    } install = {module != NULL ? dlsym(module, "weft_install_btl") : NULL};
-    return install.object != NULL && install.function();
+    } found = {module != NULL ? dlsym(module, name) : NULL};
+    return found.object != NULL && found.function();
 }
 
-void configure_open_mpi_4_windows(void) {
-    /* ORTE is the runtime of the versions before 5. */
-    if (find_loaded("libmpi.so.40", "orte_process_info") == NULL)
-        return;
+static void configure_windows(void) {
     /* Below `sm` (100) and above `ucx` (60). On allocated windows `rdma` crashes in an 8-byte
      * MPI_Compare_and_swap. */
     setenv("OMPI_MCA_osc_rdma_priority", "90", 0);
     /* That BTL declines atomics, and `rdma` leaks memory each time that it has tried one in vain.
      */
-    if (install_btl())
+    if (install("weft_install_btl"))
         setenv("OMPI_MCA_osc_rdma_network_max_amo", "0", 0);
     /* It names a window's file after the communicator's id, which disjoint communicators share. So
      * each rank gets a folder of its own, in the session folder that its daemon removes. */
@@ -58,6 +54,16 @@ void configure_open_mpi_4_windows(void) {
     if (mkdtemp(folder) != NULL)
         setenv(variable, folder, 1);
     free(folder);
+}
+
+void configure_open_mpi_4(void) {
+    static bool done;
+    /* ORTE is the runtime of the versions before 5. */
+    if (done || find_loaded("libmpi.so.40", "orte_process_info") == NULL)
+        return;
+    done = true;
+    install("weft_install_coll");
+    configure_windows();
 }
 
 /* From version 3.1 of Open MPI's BTL interface. Only Open MPI 4 and earlier have a `vader`. */

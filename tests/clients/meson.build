@@ -56,7 +56,7 @@ foreach level : ['single', 'multiple']
 endforeach
 
 # The empty settings keep these off TCP, which windows within a host don't use.
-foreach ranks : btl_module.length() != 0 ? [2, 4] : []
+foreach ranks : open_mpi_modules.length() != 0 ? [2, 4] : []
   mpi_jobs += {'name': 'passive target', 'ranks': ranks, 'command': mpi_programs['passive_target'],
                'env': []}
 endforeach
@@ -116,7 +116,7 @@ endforeach
 
 # The driver's own time limit comes first, and says more.
 client_test = {'suite': 'clients', 'is_parallel': false, 'timeout': 150,
-               'depends': [libucp, libucs, libuct, libucm, btl_module]}
+               'depends': [libucp, libucs, libuct, libucm, open_mpi_modules]}
 mpi_job = find_program('mpi_job')
 foreach job : mpi_jobs
   test('@0@, @1@ ranks'.format(job['name'], job['ranks']), mpi_job,

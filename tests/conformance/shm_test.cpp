@@ -339,7 +339,7 @@ TEST_CASE("segments are private to their user, and go with their last process") 
     const auto domain = select_domain({{"TLS", "shm"}});
     auto station = std::make_unique<Station>(*domain);
     const shm::PortAddress address = address_of(*station);
-    for (const shm::SysvId id : {address.segment, address.token}) {
+    for (const ucs::SysvId id : {address.segment, address.token}) {
         shmid_ds status{};
         REQUIRE(::shmctl(static_cast<int>(id), IPC_STAT, &status) == 0);
         CHECK((status.shm_perm.mode & (0777 | SHM_DEST)) == (0600 | SHM_DEST));
@@ -347,9 +347,9 @@ TEST_CASE("segments are private to their user, and go with their last process") 
     Child child([] { ::raise(SIGSTOP); });
     child.await_stop();
     station.reset();
-    CHECK(!shm::SysvMapping::exists(address.token));
+    CHECK(!ucs::SysvMapping::exists(address.token));
     child.kill();
-    CHECK(!shm::SysvMapping::exists(address.segment));
+    CHECK(!ucs::SysvMapping::exists(address.segment));
 }
 
 TEST_CASE("an address from another host, namespace or port is refused with the reason") {
@@ -381,7 +381,7 @@ TEST_CASE("a PID that names the wrong process is never read") {
     Data source = pattern(10'000, 1);
     // The child has the same bytes at the same addresses, all but the life token.
     const Child twin([&] {
-        const shm::SysvMapping segment = shm::SysvMapping::attach(address_of(owner).segment);
+        const ucs::SysvMapping segment = ucs::SysvMapping::attach(address_of(owner).segment);
         reinterpret_cast<shm::PortCard*>(segment.base())->pid = ::getpid();
         ::raise(SIGSTOP);
     });

@@ -96,7 +96,7 @@ void read_shared_memory(Input& input) {
     shm::SharedQueueReader reader(queue);
     for (int round = 0; round < 2; ++round) {
         reader.drain(count,
-                     [&](shm::SysvId, const uct::Message& message) { return check(message); });
+                     [&](ucs::SysvId, const uct::Message& message) { return check(message); });
         reader.overtake();
     }
     pins.any = input.ConsumeBool();
@@ -104,7 +104,7 @@ void read_shared_memory(Input& input) {
         word = input.ConsumeIntegral<std::uint64_t>();
 
     // A writer believes the reader's position and the others' claims no more than that.
-    shm::SharedQueueWriter writer(queue, shm::SysvId{1});
+    shm::SharedQueueWriter writer(queue, ucs::SysvId{1});
     const std::size_t size = input.below(local::max_ring_payload + 1);
     if (const uct::Reservation room = writer.reserve(8, size))
         std::memset(room.payload, 0, size);

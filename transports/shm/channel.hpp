@@ -98,7 +98,7 @@ public:
 
 private:
     struct SingleCopy {
-        SingleCopy(local::CopyEngine& engine, const Segment& segment, SysvId token) noexcept
+        SingleCopy(local::CopyEngine& engine, const Segment& segment, ucs::SysvId token) noexcept
             : process(segment.card(), token), queue(engine, process, segment.copy_states()) {}
 
         PeerProcess process;

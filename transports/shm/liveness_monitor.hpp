@@ -1,8 +1,8 @@
 #pragma once
 
 #include "transports/shm/doorbell.hpp"
-#include "transports/shm/sysv.hpp"
 #include "ucs/service.hpp"
+#include "ucs/sysv.hpp"
 
 #include <mutex>
 #include <unordered_set>
@@ -17,8 +17,8 @@ public:
     explicit LivenessMonitor(std::uint64_t port_cookie) : cookie_(port_cookie) {}
 
     /// Throws `std::bad_alloc`.
-    void add(SysvId peer);
-    void remove(SysvId peer) noexcept;
+    void add(ucs::SysvId peer);
+    void remove(ucs::SysvId peer) noexcept;
 
     /// The owner is about to sleep.
     void start() noexcept;
@@ -34,7 +34,7 @@ private:
     std::atomic<bool> alarm_ = false;
 
     std::mutex mutex_;
-    std::unordered_set<SysvId> peers_;
+    std::unordered_set<ucs::SysvId> peers_;
 
     ucs::Service service_{*this};
 };

@@ -11,8 +11,8 @@ struct RegionKey {
     std::uint64_t process;
     std::uint64_t registry;
     std::uint64_t open_state; ///< random, so that no other table or later region has it
-    SysvId table;
-    SysvId segment;
+    ucs::SysvId table;
+    ucs::SysvId segment;
     std::uint64_t word;
 };
 
@@ -21,9 +21,9 @@ namespace {
 using Word = std::atomic<std::uint64_t>;
 
 constexpr std::uint32_t table_words = 1U << 20;
-constexpr SysvId no_segment{-1};
+constexpr ucs::SysvId no_segment{-1};
 
-Word& word_of(const SysvMapping& table, std::size_t index) noexcept {
+Word& word_of(const ucs::SysvMapping& table, std::size_t index) noexcept {
     return reinterpret_cast<Word*>(table.base())[index];
 }
 
@@ -37,7 +37,7 @@ void note_fallback(const ucs::Error& error) {
 class MemoryRegistry::Region final : public uct::Registration {
 public:
     Region(MemoryRegistry& registry, std::span<std::byte> memory, std::uint32_t word,
-           std::optional<SysvMapping> segment) noexcept
+           std::optional<ucs::SysvMapping> segment) noexcept
         : registry_(registry), memory_(memory),
           segment_(std::move(segment)), key_{ucs::process_id(),
                                              registry.id_,
@@ -63,7 +63,7 @@ public:
 private:
     MemoryRegistry& registry_;
     std::span<std::byte> memory_;
-    std::optional<SysvMapping> segment_;
+    std::optional<ucs::SysvMapping> segment_;
     RegionKey key_;
 };
 
@@ -72,9 +72,9 @@ std::unique_ptr<uct::Registration> MemoryRegistry::add(std::span<std::byte> memo
 }
 
 std::unique_ptr<uct::Registration> MemoryRegistry::allocate(std::size_t length, void* fixed) {
-    std::optional<SysvMapping> segment;
+    std::optional<ucs::SysvMapping> segment;
     try {
-        segment.emplace(SysvMapping::create(length, fixed));
+        segment.emplace(ucs::SysvMapping::create(length, fixed));
     } catch (const ucs::Error& error) {
         note_fallback(error);
         return nullptr;
@@ -84,11 +84,11 @@ std::unique_ptr<uct::Registration> MemoryRegistry::allocate(std::size_t length, 
 }
 
 std::unique_ptr<uct::Registration> MemoryRegistry::add(std::span<std::byte> memory,
-                                                       std::optional<SysvMapping> segment) {
+                                                       std::optional<ucs::SysvMapping> segment) {
     const std::lock_guard lock(mutex_);
     try {
         if (!table_)
-            table_.emplace(SysvMapping::create(table_words * sizeof(Word)));
+            table_.emplace(ucs::SysvMapping::create(table_words * sizeof(Word)));
     } catch (const ucs::Error& error) {
         note_fallback(error);
         return nullptr;
@@ -111,7 +111,7 @@ uct::RemoteMemory PeerMemory::open(ucs::Bytes packed, const PortCard& peer, std:
     const std::optional<RegionKey> key = ucs::read_as<RegionKey>(packed);
     if (!key || key->process != peer.process || key->word >= table_words)
         return {};
-    const std::shared_ptr<SysvMapping> table = attach(key->table);
+    const std::shared_ptr<ucs::SysvMapping> table = attach(key->table);
     if (!table || table->size() != table_words * sizeof(Word))
         return {};
     last_table_ = table;
@@ -124,7 +124,7 @@ uct::RemoteMemory PeerMemory::open(ucs::Bytes packed, const PortCard& peer, std:
         memory.mapped = reinterpret_cast<std::byte*>(address);
     } else if (key->segment != no_segment) {
         // While the region is open, its owner has the segment attached and its id can't be reused.
-        const std::shared_ptr<SysvMapping> segment = attach(key->segment);
+        const std::shared_ptr<ucs::SysvMapping> segment = attach(key->segment);
         if (segment && segment->size() >= length && memory.is_open()) {
             memory.mapped = segment->base();
             memory.keep_mapped = segment;
@@ -133,16 +133,16 @@ uct::RemoteMemory PeerMemory::open(ucs::Bytes packed, const PortCard& peer, std:
     return memory;
 }
 
-std::shared_ptr<SysvMapping> PeerMemory::attach(SysvId id) {
+std::shared_ptr<ucs::SysvMapping> PeerMemory::attach(ucs::SysvId id) {
     if (attached_.size() >= sweep_at_) {
         std::erase_if(attached_, [](const auto& entry) { return entry.second.expired(); });
         sweep_at_ = 2 * attached_.size() + 16;
     }
-    std::weak_ptr<SysvMapping>& known = attached_[id];
-    std::shared_ptr<SysvMapping> mapping = known.lock();
+    std::weak_ptr<ucs::SysvMapping>& known = attached_[id];
+    std::shared_ptr<ucs::SysvMapping> mapping = known.lock();
     try {
         if (!mapping)
-            known = mapping = std::make_shared<SysvMapping>(SysvMapping::attach(id));
+            known = mapping = std::make_shared<ucs::SysvMapping>(ucs::SysvMapping::attach(id));
     } catch (const ucs::Error& error) {
         WEFT_LOG(debug, "a peer's memory can't be mapped: {}", error.what());
     }

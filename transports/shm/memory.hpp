@@ -1,8 +1,8 @@
 #pragma once
 
 #include "transports/shm/segment.hpp"
-#include "transports/shm/sysv.hpp"
 #include "ucs/host.hpp"
+#include "ucs/sysv.hpp"
 #include "uct/memory.hpp"
 
 #include <mutex>
@@ -30,11 +30,11 @@ private:
     class Region;
 
     std::unique_ptr<uct::Registration> add(std::span<std::byte> memory,
-                                           std::optional<SysvMapping> segment);
+                                           std::optional<ucs::SysvMapping> segment);
 
     std::uint64_t id_ = ucs::random_id();
     std::mutex mutex_;
-    std::optional<SysvMapping> table_; ///< made for the first region
+    std::optional<ucs::SysvMapping> table_; ///< made for the first region
     std::vector<std::uint32_t> free_words_;
     std::uint32_t words_used_ = 0;
 };
@@ -47,11 +47,11 @@ public:
                            std::size_t length);
 
 private:
-    std::shared_ptr<SysvMapping> attach(SysvId id);
+    std::shared_ptr<ucs::SysvMapping> attach(ucs::SysvId id);
 
-    std::unordered_map<SysvId, std::weak_ptr<SysvMapping>> attached_;
+    std::unordered_map<ucs::SysvId, std::weak_ptr<ucs::SysvMapping>> attached_;
     std::size_t sweep_at_ = 16;
-    std::shared_ptr<SysvMapping> last_table_; ///< some clients unpack a key for every access
+    std::shared_ptr<ucs::SysvMapping> last_table_; ///< some clients unpack a key for every access
 };
 
 } // namespace weft::shm

@@ -12,21 +12,21 @@ namespace weft::shm {
 /// port's cookie was read from that PID moments before.
 class PeerProcess final : public local::AddressSpace {
 public:
-    PeerProcess(const PortCard& card, SysvId token) noexcept
+    PeerProcess(const PortCard& card, ucs::SysvId token) noexcept
         : pid_(card.pid), token_(token), cookie_(card.cookie),
           cookie_address_(card.cookie_address) {}
 
     uct::Status move(local::Direction direction, std::span<const iovec> local,
                      std::span<const iovec> remote) noexcept override;
     bool refused() const noexcept override { return refused_; }
-    bool alive() const noexcept override { return SysvMapping::exists(token_); }
+    bool alive() const noexcept override { return ucs::SysvMapping::exists(token_); }
 
 private:
     bool prove() noexcept;
     void refuse(int error) noexcept;
 
     pid_t pid_;
-    SysvId token_;
+    ucs::SysvId token_;
     std::uint64_t cookie_;
     std::uint64_t cookie_address_;
     ucs::Time proof_expires_{};

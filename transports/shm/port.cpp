@@ -22,7 +22,7 @@ constexpr unsigned ticks_per_sweep = 4;
 
 PortCard make_card(const Settings& settings, const uct::Attributes& attributes,
                    std::uint64_t registry, const uct::PortOptions& options, std::uint64_t cookie,
-                   const LifeToken& token) {
+                   const ucs::LifeToken& token) {
     PortCard card{
         .cookie = cookie,
         .cookie_address = ucs::address_of(token.cookie_address()),
@@ -96,7 +96,7 @@ uct::Channel& ShmPort::connect(ucs::Bytes address) {
 ShmChannel& ShmPort::adopt(std::unique_ptr<ShmChannel> channel) {
     if (channel->attached())
         count_process(channel->peer_card(), +1);
-    const SysvId token = channel->peer().token;
+    const ucs::SysvId token = channel->peer().token;
     if (liveness_)
         liveness_->add(token);
     return *channels_.emplace(token, std::move(channel)).first->second;
@@ -224,7 +224,7 @@ inline unsigned ShmPort::drain(OpenRing& ring, unsigned limit) noexcept {
 }
 
 [[gnu::noinline]] unsigned ShmPort::drain_queue() noexcept {
-    return queue_.drain(messages_per_poll, [this](SysvId writer, const uct::Message& message) {
+    return queue_.drain(messages_per_poll, [this](ucs::SysvId writer, const uct::Message& message) {
         try {
             return on_queue_message(writer, message);
         } catch (const std::bad_alloc&) {
@@ -233,7 +233,7 @@ inline unsigned ShmPort::drain(OpenRing& ring, unsigned limit) noexcept {
     });
 }
 
-bool ShmPort::on_queue_message(SysvId writer, const uct::Message& message) {
+bool ShmPort::on_queue_message(ucs::SysvId writer, const uct::Message& message) {
     const auto known = channels_.find(writer);
     if (known == channels_.end()) {
         if (message.kind == introduce)
@@ -249,7 +249,7 @@ bool ShmPort::on_queue_message(SysvId writer, const uct::Message& message) {
     }
 }
 
-void ShmPort::on_introduction(SysvId writer, ucs::Bytes header) {
+void ShmPort::on_introduction(ucs::SysvId writer, ucs::Bytes header) {
     const std::optional<PortAddress> peer = ucs::read_as<PortAddress>(header);
     if (!peer || peer->token != writer)
         return;
@@ -258,7 +258,7 @@ void ShmPort::on_introduction(SysvId writer, ucs::Bytes header) {
         channel->attach();
     } catch (const ucs::Error& error) {
         // Its messages are still delivered. A peer that has merely exited needs no answer.
-        if (SysvMapping::exists(writer))
+        if (ucs::SysvMapping::exists(writer))
             WEFT_LOG(warn, "can't answer a peer on shared memory: {}", error.what());
     }
     adopt(std::move(channel));
@@ -329,8 +329,8 @@ void ShmPort::sweep(unsigned every) noexcept {
 }
 
 void ShmPort::check_liveness(ShmChannel& channel) {
-    const SysvId token = channel.peer().token;
-    if (!SysvMapping::exists(token)) {
+    const ucs::SysvId token = channel.peer().token;
+    if (!ucs::SysvMapping::exists(token)) {
         if (std::ranges::find(departures_, token, &Departure::token) == departures_.end())
             departures_.push_back({token, queue_.mark()});
         working_ = true;
@@ -343,7 +343,7 @@ void ShmPort::check_liveness(ShmChannel& channel) {
 [[gnu::noinline]] unsigned ShmPort::report_departures() noexcept {
     unsigned reported = 0;
     while (!departures_.empty() && queue_.has_passed(departures_.front().mark)) {
-        const SysvId token = departures_.front().token;
+        const ucs::SysvId token = departures_.front().token;
         ShmChannel& channel = *channels_.find(token)->second;
         if (!close_ring(channel))
             break;

@@ -39,7 +39,7 @@ private:
 
     /// A peer known to be gone, whose last messages may still be in the queue before `mark`.
     struct Departure {
-        SysvId token;
+        ucs::SysvId token;
         std::uint32_t mark;
     };
 
@@ -55,8 +55,8 @@ private:
     unsigned drain(OpenRing& ring, unsigned limit) noexcept;
     unsigned drain_mixed(OpenRing& ring, unsigned limit) noexcept;
     unsigned drain_queue() noexcept;
-    bool on_queue_message(SysvId writer, const uct::Message& message);
-    void on_introduction(SysvId writer, ucs::Bytes header);
+    bool on_queue_message(ucs::SysvId writer, const uct::Message& message);
+    void on_introduction(ucs::SysvId writer, ucs::Bytes header);
     void open_ring(ShmChannel& from, ucs::Bytes header) noexcept;
     bool close_ring(ShmChannel& from) noexcept;
     void free_left_rings(const ShmChannel* departed = nullptr) noexcept;
@@ -70,11 +70,11 @@ private:
     std::vector<Departure> departures_;
     bool working_ = false; ///< The last poll found something, or there are departures.
     std::uint64_t cookie_;
-    LifeToken token_;
+    ucs::LifeToken token_;
     Segment segment_;
     SharedQueueReader queue_;
     PortShared shared_;
-    std::unordered_map<SysvId, std::unique_ptr<ShmChannel>> channels_; ///< by the peer's token
+    std::unordered_map<ucs::SysvId, std::unique_ptr<ShmChannel>> channels_; ///< by the peer's token
 
     std::array<const ShmChannel*, most_rings> left_rings_{}; ///< the last writer, until it is free
     std::unordered_map<std::uint64_t, int> ports_by_process_;

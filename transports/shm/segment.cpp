@@ -38,19 +38,19 @@ struct Segment::Layout {
     alignas(part_alignment) local::StateWord copy_states[65536];
 };
 
-Segment::Segment(SysvMapping mapping, const PortCard& card) noexcept
+Segment::Segment(ucs::SysvMapping mapping, const PortCard& card) noexcept
     : mapping_(std::move(mapping)), card_(card),
       bounce_buffers_(mapping_.base() + sizeof(Layout) +
                       size_of_rings_before(card.ring_count, card)) {}
 
 Segment Segment::create(const PortCard& card) {
-    Segment segment(SysvMapping::create(size_for(card)), card);
+    Segment segment(ucs::SysvMapping::create(size_for(card)), card);
     segment.layout().card = card;
     return segment;
 }
 
 Segment Segment::attach(const PortAddress& address) {
-    SysvMapping mapping = SysvMapping::attach(address.segment);
+    ucs::SysvMapping mapping = ucs::SysvMapping::attach(address.segment);
     PortCard card{};
     if (mapping.size() >= sizeof(Layout))
         std::memcpy(&card, mapping.base(), sizeof card);

@@ -4,7 +4,7 @@
 #include "transports/shm/bounce.hpp"
 #include "transports/shm/recall.hpp"
 #include "transports/shm/shared_queue.hpp"
-#include "transports/shm/sysv.hpp"
+#include "ucs/sysv.hpp"
 
 #include <sched.h>
 
@@ -18,8 +18,8 @@ struct PortAddress {
     std::uint64_t boot;
     std::uint32_t ipc_namespace;
     std::uint32_t net_namespace;
-    SysvId segment;
-    SysvId token;
+    ucs::SysvId segment;
+    ucs::SysvId token;
 };
 
 /// For which messages a port that sleeps wants its doorbell rung.
@@ -56,7 +56,7 @@ public:
     static Segment create(const PortCard& card);
     static Segment attach(const PortAddress& address);
 
-    SysvId id() const noexcept { return mapping_.id(); }
+    ucs::SysvId id() const noexcept { return mapping_.id(); }
     const PortCard& card() const noexcept { return card_; }
 
     /// Nonzero while the owner may be asleep; a new value each time.
@@ -78,7 +78,7 @@ public:
                    : nullptr;
     }
 
-    static std::uint32_t owner_mark(SysvId token) noexcept {
+    static std::uint32_t owner_mark(ucs::SysvId token) noexcept {
         return static_cast<std::uint32_t>(token) + 1;
     }
 
@@ -86,14 +86,14 @@ private:
     struct Layout;
     struct RingHead;
 
-    Segment(SysvMapping mapping, const PortCard& card) noexcept;
+    Segment(ucs::SysvMapping mapping, const PortCard& card) noexcept;
 
     Layout& layout() const noexcept;
     RingHead& ring_head(unsigned index) const noexcept;
     static std::size_t size_of_rings_before(unsigned index, const PortCard& card) noexcept;
     static std::size_t size_for(const PortCard& card) noexcept;
 
-    SysvMapping mapping_;
+    ucs::SysvMapping mapping_;
     PortCard card_; ///< a checked copy: the original is writable by every peer
     std::byte* bounce_buffers_;
 };

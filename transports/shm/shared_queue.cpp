@@ -101,7 +101,8 @@ void SharedQueueReader::overtake() noexcept {
 
 void SharedQueueReader::release_dead_writers() noexcept {
     for (std::size_t i = overtaken_.size(); i-- > 0;)
-        if (!SysvMapping::exists(writer_of(overtaken_[i].claim)) && !overtaken_[i].reader.ready())
+        if (!ucs::SysvMapping::exists(writer_of(overtaken_[i].claim)) &&
+            !overtaken_[i].reader.ready())
             release(overtaken_[i]);
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "transports/local/ring.hpp"
-#include "transports/shm/sysv.hpp"
+#include "ucs/sysv.hpp"
 
 #include <array>
 #include <optional>
@@ -65,7 +65,7 @@ struct SharedQueueView {
 class SharedQueueWriter {
 public:
     SharedQueueWriter() = default;
-    SharedQueueWriter(const SharedQueueView& queue, SysvId writer) noexcept
+    SharedQueueWriter(const SharedQueueView& queue, ucs::SysvId writer) noexcept
         : queue_(queue), writer_(writer) {}
 
     uct::Reservation reserve(std::size_t header_size, std::size_t payload_size) noexcept;
@@ -81,7 +81,7 @@ private:
                                                local::Position end) const noexcept;
 
     SharedQueueView queue_;
-    SysvId writer_{};
+    ucs::SysvId writer_{};
     local::Draft draft_;
 };
 
@@ -150,8 +150,8 @@ private:
         std::uint32_t next_visit; ///< the position of that cell in the next lap, which is claimed
     };
 
-    static SysvId writer_of(SharedQueueView::Claim claim) noexcept {
-        return SysvId{static_cast<std::int32_t>(claim.writer)};
+    static ucs::SysvId writer_of(SharedQueueView::Claim claim) noexcept {
+        return ucs::SysvId{static_cast<std::int32_t>(claim.writer)};
     }
 
     SharedQueueView::Claim head_claim() const noexcept {

@@ -1,5 +1,7 @@
 #include "ucp/abi/translate.hpp"
 
+#include <weft/runtime.h>
+
 using namespace weft;
 using namespace weft::ucp;
 
@@ -23,6 +25,18 @@ WEFT_API ucs_status_t ucp_config_modify(ucp_config_t* config, const char* name, 
         abi::require(name, "name");
         abi::require(value, "value");
         modify_setting(config->source, name, value);
+    });
+}
+
+WEFT_API ucs_status_t weft_config_query(const ucp_config_t* config, weft_settings_t* settings) {
+    return abi::catching(__func__, [&] {
+        abi::require(config, "config");
+        abi::require(settings, "settings");
+        const Settings read = Settings::read(config->source);
+        *settings = {.shared_memory = uct::allows_shared_memory(config->source),
+                     .yield = read.yield ? *read.yield : -1,
+                     .proto_info = read.proto_info,
+                     .collective_segments = read.collective_segments};
     });
 }
 

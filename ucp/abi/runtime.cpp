@@ -104,6 +104,15 @@ WEFT_API void weft_ep_cancel(ucp_ep_h ep, weft_cancel_scope_t scope, ucs_status_
         endpoint.end_requests(status);
 }
 
+WEFT_API void weft_request_abort(ucp_worker_h worker, void* request) {
+    const Worker::ScopedLock lock(Worker::from(worker));
+    Request& doomed = Request::from(request);
+    if (doomed.peer != nullptr)
+        doomed.peer->shared_from_this()->end_request(doomed, UCS_ERR_CANCELED);
+    else
+        ucp_request_cancel(worker, request);
+}
+
 WEFT_API ucs_status_t weft_ep_revoke(ucp_ep_h ep) {
     return abi::catching(__func__, [&] {
         abi::require(ep, "ep");

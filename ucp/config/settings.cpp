@@ -50,6 +50,10 @@ const config::Table<Settings>& protocol_table() {
             config::count("TX_QUOTA", &Settings::quota, "64",
                           "Queued fragments sent to one peer before the next peer gets its turn.",
                           {1, 1U << 20}),
+            config::count("COLL_MAX_SEGMENTS", &Settings::collective_segments, "32",
+                          "Communicators, or subsets of a team, whose collectives have shared "
+                          "memory at one time. Further ones use messages.",
+                          {0, 1U << 20}),
             config::ternary(
                 "YIELD", &Settings::yield, "auto",
                 "Give up the CPU after each run of empty polls. With auto, that is when "
@@ -65,7 +69,7 @@ const config::Table<Settings>& protocol_table() {
                 "comes without a memory type. With n, those are host memory."),
             config::choice("PROTO_INFO", &Settings::proto_info, "n",
                            "Print each distinct plan once, and at clean-up what each transport "
-                           "carried.",
+                           "carried and which collectives ran.",
                            {{"y", true},
                             {"n", false},
                             {"yes", true},

@@ -29,6 +29,7 @@ struct Settings {
     std::size_t unexpected_limit = 0;
     unsigned max_rails = 1;
     unsigned quota = 0;
+    unsigned collective_segments = 0;
     std::optional<bool> yield;
     std::optional<bool> progress_thread;
     bool proto_info = false;

@@ -110,6 +110,12 @@ void Peer::end_requests(ucs::List<Attachment, OfEndpoint>& doomed, Status status
         finish(first->request(), status);
 }
 
+void Peer::end_request(Request& request, Status status) noexcept {
+    ucs::List<Attachment, OfEndpoint> doomed;
+    doomed.push_back(request.attachment);
+    end_requests(doomed, status);
+}
+
 void Peer::end_all_requests(Status status) noexcept {
     ucs::List<Attachment, OfEndpoint> doomed;
     for (Attachment& each : requests_)

@@ -110,6 +110,7 @@ public:
     /// Ends what was posted on an endpoint, and so empties the list.
     void end_requests(ucs::List<Attachment, OfEndpoint>& doomed, Status status) noexcept;
     void end_all_requests(Status status) noexcept;
+    void end_request(Request& request, Status status) noexcept;
 
     // Endpoints. Our nth endpoint to the peer pairs with its nth to us.
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <utility>
 
-namespace weft::shm {
+namespace weft::ucs {
 
 enum class SysvId : std::int32_t {};
 
@@ -53,4 +53,4 @@ private:
     SysvMapping page_;
 };
 
-} // namespace weft::shm
+} // namespace weft::ucs

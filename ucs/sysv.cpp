@@ -1,4 +1,4 @@
-#include "transports/shm/sysv.hpp"
+#include "ucs/sysv.hpp"
 
 #include "ucs/error.hpp"
 #include "ucs/host.hpp"
@@ -9,26 +9,25 @@
 #include <cerrno>
 #include <cstring>
 
-namespace weft::shm {
+namespace weft::ucs {
 
 namespace {
 
 const void* const attach_failed = reinterpret_cast<void*>(-1);
 
-ucs::Error creation_error(std::size_t size, int error) {
+Error creation_error(std::size_t size, int error) {
     if (error == ENOSPC)
         return {UCS_ERR_SHMEM_SEGMENT,
                 "this host is out of System V shared memory; raise the sysctl kernel.shmmni (now "
                 "{}; a worker takes two segments) or kernel.shmall (now {} pages)",
-                ucs::read_line("/proc/sys/kernel/shmmni"),
-                ucs::read_line("/proc/sys/kernel/shmall")};
+                read_line("/proc/sys/kernel/shmmni"), read_line("/proc/sys/kernel/shmall")};
     if (error == EINVAL)
         return {UCS_ERR_SHMEM_SEGMENT,
                 "a System V segment of {} bytes is too large; raise the sysctl kernel.shmmax (now "
                 "{}) or lower WEFT_SHM_MAX_RINGS",
-                size, ucs::read_line("/proc/sys/kernel/shmmax")};
+                size, read_line("/proc/sys/kernel/shmmax")};
     return {error == ENOMEM ? UCS_ERR_NO_MEMORY : UCS_ERR_SHMEM_SEGMENT,
-            "creating a System V segment of {} bytes failed: {}", size, ucs::errno_text(error)};
+            "creating a System V segment of {} bytes failed: {}", size, errno_text(error)};
 }
 
 } // namespace
@@ -44,9 +43,8 @@ SysvMapping SysvMapping::create(std::size_t size, void* fixed) {
     const int error = errno;
     ::shmctl(id, IPC_RMID, nullptr);
     if (base == attach_failed)
-        throw ucs::Error(error == ENOMEM ? UCS_ERR_NO_MEMORY : UCS_ERR_SHMEM_SEGMENT,
-                         "attaching a System V segment of {} bytes failed: {}", size,
-                         ucs::errno_text(error));
+        throw Error(error == ENOMEM ? UCS_ERR_NO_MEMORY : UCS_ERR_SHMEM_SEGMENT,
+                    "attaching a System V segment of {} bytes failed: {}", size, errno_text(error));
     return {SysvId{id}, base, size};
 }
 
@@ -61,12 +59,11 @@ SysvMapping SysvMapping::attach(SysvId id) {
             return {id, base, status.shm_segsz};
     }
     if (errno == EINVAL || errno == EIDRM)
-        throw ucs::Error(UCS_ERR_UNREACHABLE, "its shared memory is gone: the peer has exited or "
-                                              "destroyed its worker");
+        throw Error(UCS_ERR_UNREACHABLE, "its shared memory is gone: the peer has exited or "
+                                         "destroyed its worker");
     if (errno == EACCES)
-        throw ucs::Error(UCS_ERR_UNREACHABLE, "the peer runs as another user");
-    throw ucs::Error(UCS_ERR_UNREACHABLE, "attaching its shared memory failed: {}",
-                     ucs::errno_text(errno));
+        throw Error(UCS_ERR_UNREACHABLE, "the peer runs as another user");
+    throw Error(UCS_ERR_UNREACHABLE, "attaching its shared memory failed: {}", errno_text(errno));
 }
 
 bool SysvMapping::exists(SysvId id) noexcept {
@@ -86,4 +83,4 @@ LifeToken::LifeToken(std::uint64_t cookie) : page_(SysvMapping::create(sizeof co
     std::memcpy(page_.base(), &cookie, sizeof cookie);
 }
 
-} // namespace weft::shm
+} // namespace weft::ucs

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "module.h"
+
+#include <ompi/datatype/ompi_datatype.h>
+
+/* A collective's buffer as MPI describes it. It has no blocks at a rank that has no use for it. */
+typedef struct Layout {
+    const void* base;
+    ompi_datatype_t* type;
+    int blocks;
+    int count; /* of each block, without `counts` */
+    const int* counts;
+    const int* offsets;
+} Layout;
+
+/* The same as bytes: in place if the datatype has no gaps, and otherwise in a packed copy. */
+typedef struct Buffer {
+    void* data;
+    size_t block_size; /* without `sizes` */
+    size_t* sizes;
+    ptrdiff_t* offsets; /* null if the blocks follow one another */
+    char* packed;
+} Buffer;
+
+static inline bool has_no_gaps(const ompi_datatype_t* type) {
+    return (type->super.flags & OPAL_DATATYPE_FLAG_NO_GAPS) != 0;
+}
+
+/* Takes the first `block_size` bytes of each block, where the layout has no counts. It packs if the
+ * buffer `is_input`. False if memory runs out; the buffer must be closed either way. */
+bool buffer_open(Buffer* buffer, const Layout* layout, size_t block_size, bool is_input);
+
+/* It unpacks if the buffer `is_output`. */
+void buffer_close(Buffer* buffer, const Layout* layout, bool is_output);

@@ -1,0 +1,88 @@
+// The functions of weft/communicator.h and weft/collective.h.
+
+#include "team/coll/communicator.hpp"
+#include "ucs/c_api.hpp"
+#include "ucs/profile/profile.hpp"
+
+using namespace weft;
+
+struct weft_engine {
+    std::shared_ptr<coll::Engine> shared;
+};
+
+struct weft_communicator : coll::Communicator {
+    using Communicator::Communicator;
+};
+
+namespace {
+
+[[gnu::always_inline]] inline ucs_status_t start_on(const char* function,
+                                                    weft_communicator_h communicator,
+                                                    const weft_collective_t* collective) noexcept {
+    ucs_status_t status = UCS_OK;
+    const ucs_status_t thrown = ucs::catching(function, [&] {
+        ucs::require(communicator, "communicator");
+        ucs::require(collective, "collective");
+        status = communicator->start(*collective);
+    });
+    return thrown != UCS_OK ? thrown : status;
+}
+
+} // namespace
+
+WEFT_API int weft_can_reduce(weft_type_t type, weft_op_t op) {
+    return coll::find_combine(type, op) != nullptr ? 1 : 0;
+}
+
+WEFT_API ucs_status_t weft_engine_create(const ucp_config_t* config, size_t processes_on_host,
+                                         weft_engine_h* engine_p) {
+    return ucs::catching(__func__, [&] {
+        ucs::require(config, "config");
+        ucs::require(engine_p, "engine_p");
+        *engine_p = new weft_engine{
+            std::make_shared<coll::Engine>(coll::EngineOptions::read(config, processes_on_host))};
+    });
+}
+
+WEFT_API void weft_engine_destroy(weft_engine_h engine) {
+    if (engine != nullptr)
+        engine->shared->report_totals();
+    delete engine;
+}
+
+WEFT_API ucs_status_t weft_communicator_create(weft_engine_h engine, uint32_t rank, uint32_t size,
+                                               const weft_messenger_t* messenger, void* context,
+                                               weft_communicator_h* communicator_p) {
+    return ucs::catching(__func__, [&] {
+        ucs::require(engine, "engine");
+        ucs::require(messenger, "messenger");
+        ucs::require(communicator_p, "communicator_p");
+        if (rank >= size)
+            throw ucs::Error(UCS_ERR_INVALID_PARAM, "there is no rank {} among {}", rank, size);
+        if (!messenger->send || !messenger->receive || !messenger->test || !messenger->cancel ||
+            !messenger->progress)
+            throw ucs::Error(UCS_ERR_INVALID_PARAM,
+                             "the messenger lacks a function; only check and revoke may be null");
+        *communicator_p = new weft_communicator(engine->shared, rank, size, *messenger, context);
+    });
+}
+
+WEFT_API void weft_communicator_destroy(weft_communicator_h communicator) {
+    delete communicator;
+}
+
+WEFT_API ucs_status_t weft_communicator_run(weft_communicator_h communicator,
+                                            const weft_collective_t* collective) {
+    WEFT_PROFILE(call, "collective", 0);
+    const ucs_status_t status = start_on(__func__, communicator, collective);
+    return status == UCS_INPROGRESS ? communicator->wait() : status;
+}
+
+WEFT_API ucs_status_t weft_communicator_start(weft_communicator_h communicator,
+                                              const weft_collective_t* collective) {
+    return start_on(__func__, communicator, collective);
+}
+
+WEFT_API ucs_status_t weft_communicator_test(weft_communicator_h communicator) {
+    return communicator != nullptr ? communicator->test() : start_on(__func__, nullptr, nullptr);
+}

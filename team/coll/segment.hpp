@@ -1,0 +1,177 @@
+#pragma once
+
+#include "team/coll/task.hpp"
+#include "team/coll/tree.hpp"
+#include "ucs/sysv.hpp"
+
+#include <sched.h>
+
+#include <atomic>
+
+namespace weft::coll {
+
+/// The memory that a communicator's ranks on one host share, as one of them sees it.
+///
+/// All of them count the same **steps**. In a step, a rank may write a payload and then **publish**
+/// it by stamping its cell, which only it writes and any may read. Cells and short buffers are
+/// reused after `short_depth` steps, and long buffers after two. Before it writes, a rank makes
+/// sure that all have finished the step that last used that room. So a root can run ahead.
+///
+/// Each test that gives false records which rank it is waiting for.
+class Segment {
+public:
+    /// What a rank tells the others, once.
+    struct Card {
+        ucs::SysvId life_token;
+        Location location;
+        bool yields;
+        cpu_set_t cpus;
+    };
+
+    struct Address {
+        std::uint64_t cookie; ///< zero if there is no segment
+        std::int64_t id;
+    };
+
+    /// A payload of up to this size lies in the cell, and arrives with the stamp.
+    static constexpr std::size_t cell_capacity = 48;
+
+    /// Both throw `ucs::Error`.
+    static Segment create(Local size);
+    static Segment attach(const Address& address, Local size, Local self);
+
+    Address address() const noexcept;
+    Local size() const noexcept { return size_; }
+    Local self() const noexcept { return self_; }
+    Card& card(Local rank) const noexcept { return area(rank).card; }
+
+    // The bytes of one rank's buffers, and of their slices, of which there is one for each rank.
+    std::size_t short_capacity() const noexcept { return short_.capacity; }
+    std::size_t long_capacity() const noexcept { return long_.capacity; }
+    std::size_t short_slice() const noexcept { return short_.slice; }
+    std::size_t long_slice() const noexcept { return long_.slice; }
+
+    void begin_step() noexcept { ++step_; }
+
+    /// This rank has read all that it needs of the step.
+    void end_step() const noexcept { own_->finished.store(step_, std::memory_order_release); }
+
+    /// Notes that every rank is known to have begun the step `age` steps ago.
+    void note_all_have_begun(unsigned age = 0) noexcept {
+        all_finished_ = std::max(all_finished_, step_ - age - 1);
+    }
+
+    /// Whether this rank may write its cell and short buffers in this step, or the long ones too.
+    bool has_room(bool is_long) noexcept {
+        const std::uint64_t depth = is_long ? long_depth : short_depth;
+        return all_finished_ + depth >= step_ || have_finished(step_ - depth);
+    }
+
+    /// The place of a payload that any rank may read. It depends on the payload's size.
+    std::byte* payload(Local writer, std::size_t size) const noexcept {
+        if (size <= cell_capacity)
+            return cell(writer).payload;
+        // Two ranks take turns at each buffer; see `slice`.
+        const bool is_long = size > short_.capacity;
+        return buffer(size_ == 2 && is_odd_lap(is_long) ? 1 - writer : writer, is_long);
+    }
+
+    /// The place of a payload for one reader. A writer pays most for taking lines from their last
+    /// reader, so on each lap two ranks swap their places: each writes where it has last read.
+    std::byte* slice(Local writer, Local reader, bool is_long) const noexcept {
+        return is_odd_lap(is_long) ? fixed_slice(reader, writer, is_long)
+                                   : fixed_slice(writer, reader, is_long);
+    }
+
+    /// The same without the swap.
+    std::byte* fixed_slice(Local writer, Local reader, bool is_long) const noexcept {
+        return buffer(writer, is_long) + reader * (is_long ? long_ : short_).slice;
+    }
+
+    /// A step's stages count from one, up to 255. Only the first sets the announced size.
+    void publish(std::size_t announced_size) const noexcept {
+        cell(self_).size = announced_size;
+        publish_stage(1);
+    }
+
+    void publish_stage(unsigned stage) const noexcept {
+        cell(self_).stamp.store(step_ << 8 | stage, std::memory_order_release);
+    }
+
+    bool has_published(Local rank, unsigned stage = 1) noexcept {
+        awaited_ = rank;
+        return cell(rank).stamp.load(std::memory_order_acquire) >= (step_ << 8 | stage);
+    }
+
+    std::size_t announced_size(Local rank) const noexcept { return cell(rank).size; }
+
+    Local awaited() const noexcept { return awaited_; }
+    std::uint64_t step() const noexcept { return step_; }
+
+    /// The status with which any rank has given up, or `UCS_OK`.
+    Status failure() const noexcept;
+    void fail(Status status) const noexcept;
+
+private:
+    static constexpr std::size_t short_depth = 16;
+    static constexpr std::size_t long_depth = 2;
+
+    struct alignas(ucs::cache_line) Cell {
+        std::atomic<std::uint64_t> stamp; ///< the step, and below it the stage
+        std::uint64_t size;
+        std::byte payload[cell_capacity];
+    };
+
+    /// What one rank writes. Its short buffers follow, and then its long ones. It touches these
+    /// pages first, so they lie in its NUMA node.
+    struct alignas(4 * ucs::KiB) Area {
+        Cell cells[short_depth];
+        // Processors fetch cache lines in pairs.
+        alignas(2 * ucs::cache_line) std::atomic<std::uint64_t> finished;
+        alignas(2 * ucs::cache_line) Card card;
+    };
+
+    struct Header;
+
+    struct Geometry {
+        Geometry(std::size_t least_capacity, std::size_t least_slice, Local ranks) noexcept;
+
+        std::size_t capacity;
+        std::size_t slice;
+    };
+
+    Segment(const Address* address, Local size, Local self);
+
+    Header& header() const noexcept;
+    bool have_finished(std::uint64_t step) noexcept;
+
+    Area& area(Local rank) const noexcept {
+        return *reinterpret_cast<Area*>(areas_ + rank * area_size_);
+    }
+
+    Cell& cell(Local rank) const noexcept { return area(rank).cells[step_ % short_depth]; }
+
+    bool is_odd_lap(bool is_long) const noexcept {
+        return (step_ & (is_long ? long_depth : short_depth)) != 0;
+    }
+
+    std::byte* buffer(Local owner, bool is_long) const noexcept {
+        return reinterpret_cast<std::byte*>(&area(owner) + 1) +
+               (is_long ? short_depth * short_.capacity + step_ % long_depth * long_.capacity
+                        : step_ % short_depth * short_.capacity);
+    }
+
+    Local size_;
+    Local self_;
+    Geometry short_;
+    Geometry long_;
+    std::size_t area_size_;
+    ucs::SysvMapping mapping_;
+    std::byte* areas_;
+    Area* own_;
+    std::uint64_t step_ = 0;
+    std::uint64_t all_finished_ = 0; ///< Every rank is known to have finished this step.
+    Local awaited_ = 0;
+};
+
+} // namespace weft::coll
