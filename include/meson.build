@@ -1,4 +1,10 @@
 public_headers = [
+  'ucc/api/ucc.h',
+  'ucc/api/ucc_collective.h',
+  'ucc/api/ucc_def.h',
+  'ucc/api/ucc_status.h',
+  'ucc/api/ucc_team.h',
+  'ucc/api/ucc_version.h',
   'ucm/api/ucm.h',
   'ucp/api/ucp.h',
   'ucp/api/ucp_am.h',

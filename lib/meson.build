@@ -12,6 +12,10 @@ stand_in = {
   'install_dir': private_libdir,
 }
 
+# For C on the data path. The second option is explained in the top folder's meson.build.
+data_path_c_args = meson.get_compiler('c').get_supported_arguments(
+  '-Wno-missing-field-initializers', '-fno-tree-slp-vectorize')
+
 libucs = shared_library('ucs', 'ucs/async.c', 'ucs/names.c', 'ucs/status.c', 'ucs/ucc.c',
   kwargs: stand_in)
 libuct = shared_library('uct', 'uct/components.c', 'uct/unsupported.c', kwargs: stand_in)
@@ -43,6 +47,21 @@ libucp = shared_library('ucp',
   },
 )
 
+libucc = shared_library('ucc',
+  'ucc/arguments.c',
+  'ucc/context.c',
+  'ucc/library.c',
+  'ucc/open_mpi_5.c',
+  'ucc/requests.c',
+  'ucc/team.c',
+  'ucc/unsupported.c',
+  c_args: data_path_c_args,
+  link_with: [libucp, libucs],
+  dependencies: [threads, dl],
+  install_rpath: '$ORIGIN',
+  kwargs: stand_in + {'soversion': '1', 'link_args': exports_link_args + beside_itself},
+)
+
 # It uses Open MPI's internal headers, which Debian's packages have.
 open_mpi_4 = dependency('ompi', version: ['>=4.1', '<4.2'], include_type: 'system',
   required: get_option('open_mpi'))
@@ -69,7 +88,7 @@ if open_mpi_4.found() and get_option('open_mpi').require(
     'open_mpi/coll/messenger.c',
     'open_mpi/coll/reductions.c',
     name_prefix: '',
-    c_args: '-Wno-missing-field-initializers',
+    c_args: data_path_c_args,
     kwargs: open_mpi_module,
   )
 endif

@@ -1,266 +1,198 @@
 #include "team/collectives.hpp"
 
+#include "team/coll/communicator.hpp"
 #include "team/team.hpp"
-
-#include <cassert>
 
 namespace weft::team {
 
-namespace {
+/// One group's communicator, its messenger, and the collectives that have not ended on it.
+class Collectives::Queue : public ucs::ListHook<> {
+public:
+    Queue(Collectives& owner, std::shared_ptr<Group> group)
+        : owner_(owner), group_(std::move(group)),
+          communicator_(owner.engine_, group_->rank, group_->members.size(), messenger, this) {}
 
-using Failure = Collectives::Failure;
+    const Group& group() const noexcept { return *group_; }
+    bool empty() const noexcept { return calls_.empty(); }
+    void fail(Status status) noexcept { communicator_.fail(status); }
 
-GroupId hash_of(const Members& members) noexcept {
-    // Incarnations are random already.
-    GroupId hash = 0;
-    for (const std::shared_ptr<Member>& member : members)
-        hash = hash * 0x9e3779b97f4a7c15 + member->incarnation;
-    return hash;
-}
-
-/// Takes the message of a collective's round, or the answer to a question, if that has come.
-std::optional<ControlMessage> take_message(Member& from, const ControlHeader& expected) noexcept {
-    const auto found = std::ranges::find_if(from.inbox, [&](const ControlMessage& message) {
-        return message.header.group == expected.group && message.header.serial == expected.serial &&
-               (message.header.kind == ControlHeader::Kind::answer) ==
-                   (expected.kind == ControlHeader::Kind::answer) &&
-               message.header.round == expected.round;
-    });
-    if (found == from.inbox.end())
-        return std::nullopt;
-    ControlMessage message = std::move(*found);
-    from.inbox.erase(found);
-    return message;
-}
-
-/// If that member has removed us, the failure names us, since the others have lost us and not it.
-Failure loss_of(const Member& member, const Group& group) noexcept {
-    return member.status == UCS_ERR_REJECTED
-               ? Failure{UCS_ERR_CONNECTION_RESET, group.members[group.rank]->incarnation}
-               : Failure{member.status, member.incarnation};
-}
-
-/// Why a member will say no more in this group, if that is so.
-Failure silence_of(const Member& member, const Group& group) noexcept {
-    if (member.is_lost())
-        return loss_of(member, group);
-    for (const auto& [incarnation, outcomes] : member.dropped)
-        if (group.find(incarnation) != nullptr)
-            return {UCS_ERR_CONNECTION_RESET, incarnation};
-    return {};
-}
-
-Failure first_loss_in(const Group& group) noexcept {
-    const auto lost = std::ranges::find_if(group.members, &Member::is_lost);
-    return lost != group.members.end() ? loss_of(**lost, group) : Failure{};
-}
-
-bool left_after_success(const Member& member, const Group& group) noexcept {
-    for (const auto& [incarnation, outcomes] : member.dropped)
-        for (const Outcome& outcome : outcomes)
-            if (outcome.group == group.id && outcome.last_success == group.begun)
-                return true;
-    return false;
-}
-
-} // namespace
-
-const Member* Group::find(Incarnation incarnation) const noexcept {
-    const auto found = std::ranges::find(members, incarnation, &Member::incarnation);
-    return found != members.end() ? found->get() : nullptr;
-}
-
-Collectives::GroupLock::GroupLock(std::shared_ptr<Group> group) : group_(std::move(group)) {
-    if (std::exchange(group_->busy, true))
-        throw ucs::Error(UCS_ERR_BUSY, "another thread is in a collective call of the same "
-                                       "members; make such calls one at a time");
-}
-
-std::shared_ptr<Group> Collectives::group(const weft_member_t* ids, std::size_t count) {
-    if (ids == nullptr && whole_)
-        return whole_;
-    const Roster& roster = team_.roster;
-    Members members = ids == nullptr ? roster.members() : Members();
-    for (const weft_member_t id : std::span(ids, ids != nullptr ? count : 0))
-        members.push_back(roster.get(id));
-    std::ranges::sort(members, {}, &Member::id);
-    members.erase(std::unique(members.begin(), members.end()), members.end());
-    const auto own = std::ranges::find(members, roster.self().id, &Member::id);
-    if (own == members.end())
-        throw ucs::Error(UCS_ERR_INVALID_PARAM,
-                         "member {} is not in its own list; only those in it make the call",
-                         roster.self().id);
-
-    const GroupId id = hash_of(members);
-    auto known = groups_.find(id);
-    if (known == groups_.end()) {
-        const auto rank = static_cast<std::size_t>(own - members.begin());
-        known =
-            groups_.emplace(id, std::make_shared<Group>(Group{id, std::move(members), rank})).first;
+    /// Its operation must be set before the next `advance`.
+    Operation*& push(const weft_collective_t& collective) {
+        return calls_.emplace_back(Queued{collective}).operation;
     }
-    return ids == nullptr ? whole_ = known->second : known->second;
-}
+    void drop_newest() noexcept { calls_.pop_back(); }
 
-Failure Collectives::receive_round(Group& group, Member& from, const ControlHeader& expected,
-                                   std::span<std::byte> records, ucs::Time deadline) {
-    std::optional<ControlMessage> message;
-    Failure failure;
-    const bool in_time = team_.wait_until(deadline, [&] {
-        if (!from.inbox.empty() && (message = take_message(from, expected)))
-            return true;
-        failure = group.retired ? first_loss_in(group) : silence_of(from, group);
-        return static_cast<bool>(failure);
-    });
-    if (!message)
-        return in_time ? failure : Failure{UCS_ERR_TIMED_OUT, from.incarnation};
-    if (message->header.status != UCS_OK)
-        return {status_from(message->header.status), message->header.subject};
-    if (message->header.kind != expected.kind || message->payload.size() != records.size())
-        return {UCS_ERR_INVALID_PARAM, 0};
-    std::ranges::copy(message->payload, records.begin());
-    return {};
-}
+    /// Gives how many have ended.
+    unsigned advance() noexcept {
+        unsigned ended = 0;
+        for (; !empty(); ++ended) {
+            Queued& first = calls_.front();
+            const Status status = std::exchange(first.has_begun, true) ? communicator_.test()
+                                                                       : start(first.collective);
+            if (status == UCS_INPROGRESS)
+                break;
+            owner_.team_.batches.end(*first.operation, status);
+            calls_.pop_front();
+        }
+        return ended;
+    }
 
-Failure Collectives::run_rounds(Group& group, ControlHeader::Kind kind,
-                                std::span<std::byte> records, Failure failure, ucs::Time deadline) {
-    const std::size_t size = group.members.size();
-    const std::size_t record = records.size() / size;
-    const auto before = [&](std::size_t places) -> Member& {
-        return *group.members[group.rank + (places > group.rank ? size : 0) - places];
+    void discard_messages() const noexcept {
+        for (coll::Rank rank = 0; rank < group_->members.size(); ++rank)
+            weft_tag_discard(worker(), tag_from(rank));
+    }
+
+private:
+    struct Queued {
+        weft_collective_t collective;
+        Operation* operation = nullptr;
+        bool has_begun = false;
     };
-    assert(group.busy);
-    ControlHeader header{.group = group.id, .serial = ++group.begun, .kind = kind};
-    for (std::size_t distance = 1; distance < size; distance *= 2, ++header.round) {
-        const std::size_t share = std::min(distance, size - distance) * record;
-        header.status = failure.status;
-        header.subject = failure.culprit;
-        team_.roster.send_control(before(distance), header,
-                                  failure ? ucs::Bytes() : records.first(share));
-        if (!failure)
-            failure = receive_round(group, before(size - distance), header,
-                                    records.subspan(distance * record, share), deadline);
+
+    static Queue& from(void* context) noexcept { return *static_cast<Queue*>(context); }
+    ucp_worker_h worker() const noexcept { return owner_.team_.worker(); }
+    Member& member(coll::Rank rank) const noexcept { return *group_->members[rank]; }
+
+    ucp_tag_t tag_from(coll::Rank rank) const noexcept {
+        return (group_->id + member(rank).incarnation) | collective_tag_bit;
     }
-    // The caller may go off to compute, and a control message that is queued would wait for it.
-    for (std::size_t distance = 1; distance < size; distance *= 2)
-        team_.wait_until(deadline, [&member = before(distance)] {
-            return member.unsent_controls == 0 || member.is_lost();
-        });
-    end(group, !failure);
-    return failure;
-}
 
-void Collectives::end(Group& group, bool succeeded) {
-    group.ended = group.begun;
-    if (succeeded)
-        group.last_success = group.begun;
-    if (!questions_.empty())
-        std::erase_if(questions_, [&](const ControlHeader& question) {
-            const Member* asker =
-                question.group == group.id ? group.find(question.sender) : nullptr;
-            return asker != nullptr && try_to_answer(*team_.roster.get(asker->id), question);
-        });
-}
-
-bool Collectives::try_to_answer(Member& asker, const ControlHeader& question) noexcept {
-    const auto known = groups_.find(question.group);
-    if (known == groups_.end() || known->second->ended < question.serial)
-        return false;
-    const bool succeeded = known->second->last_success == question.serial;
-    team_.roster.send_control(asker, {.group = question.group,
-                                      .serial = question.serial,
-                                      .kind = ControlHeader::Kind::answer,
-                                      .status = succeeded ? UCS_OK : UCS_ERR_CONNECTION_RESET});
-    return true;
-}
-
-bool Collectives::has_any_member_succeeded(Group& group) {
-    ControlHeader header{
-        .group = group.id, .serial = group.begun, .kind = ControlHeader::Kind::question};
-    for (const std::shared_ptr<Member>& member : group.members)
-        team_.roster.send_control(*member, header);
-    header.kind = ControlHeader::Kind::answer;
-    bool succeeded = false;
-    for (const std::shared_ptr<Member>& member : group.members) {
-        std::optional<ControlMessage> answer;
-        team_.wait_until(ucs::never, [&] {
-            return (answer = take_message(*member, header)) || group.retired ||
-                   silence_of(*member, group);
-        });
-        succeeded = succeeded || (answer && answer->header.status == UCS_OK) ||
-                    left_after_success(*member, group);
-    }
-    return succeeded;
-}
-
-Failure Collectives::barrier(Group& group, Failure failure, ucs::Time deadline) {
-    if (!failure && team_.roster.any_lost() != nullptr)
-        failure = first_loss_in(group);
-    // If we enter with a failure, nobody can succeed, and there is no need to ask.
-    const bool doomed = static_cast<bool>(failure);
-    failure = run_rounds(group, ControlHeader::Kind::arrival, {}, failure, deadline);
-    if (!failure || doomed || failure.culprit == 0 || deadline != ucs::never ||
-        !has_any_member_succeeded(group))
-        return failure;
-    group.last_success = group.begun;
-    return {};
-}
-
-// A member answers the question only once the collective has ended there.
-void Collectives::await_survivors(Group& group) {
-    if (group.last_success != group.begun)
-        has_any_member_succeeded(group);
-}
-
-Failure Collectives::allgather(Group& group, std::span<std::byte> records) {
-    return run_rounds(group, ControlHeader::Kind::records, records, first_loss_in(group),
-                      ucs::never);
-}
-
-void Collectives::raise(const Group& group, const Failure& failure) {
-    const auto culprit = std::ranges::find(group.members, failure.culprit, &Member::incarnation);
-    if (culprit == group.members.end())
-        throw ucs::Error(failure.status, "the members are in different collective calls; all must "
-                                         "make the same ones, in the same order");
-    Member& member = **culprit;
-    if (&member == &team_.roster.self())
-        throw ucs::Error(failure.status,
-                         "the other members have removed or lost this one; destroy the team, "
-                         "and join it again");
-    team_.roster.lose(member, failure.status);
-    throw ucs::Error(failure.status,
-                     "member {} is lost ({}); have every other member remove it with "
-                     "weft_team_remove, and try again",
-                     member.id, ucs_status_string(failure.status));
-}
-
-void Collectives::on_control(Member& sender, const ControlHeader& header, ucs::Bytes payload) {
-    if (!retired_.empty() && retired_.contains(header.group))
-        return;
-    if (header.kind != ControlHeader::Kind::question)
-        sender.inbox.push_back({header, {payload.begin(), payload.end()}});
-    else if (!try_to_answer(sender, header))
-        questions_.push_back(header);
-}
-
-std::vector<Outcome> Collectives::retire_groups_of(const Member& member) {
-    std::vector<Outcome> outcomes;
-    for (const auto& [id, group] : groups_) {
-        if (group->find(member.incarnation) != nullptr) {
-            outcomes.push_back({id, group->last_success});
-            retired_.insert(id);
-            group->retired = true;
+    Status start(const weft_collective_t& collective) noexcept {
+        try {
+            return communicator_.start(collective);
+        } catch (...) {
+            // Its arguments have been checked, and the others count on it.
+            communicator_.fail(coll::report_exception("a collective"));
+            return communicator_.test();
         }
     }
-    whole_.reset();
-    const auto is_retired = [&](const ControlHeader& header) {
-        return retired_.contains(header.group);
-    };
-    std::erase_if(groups_, [](const auto& entry) { return entry.second->retired; });
-    std::erase_if(questions_, is_retired);
-    for (const std::shared_ptr<Member>& other : team_.roster.members())
-        std::erase_if(other->inbox,
-                      [&](const ControlMessage& message) { return is_retired(message.header); });
-    return outcomes;
+
+    Status check(coll::Rank rank) const noexcept {
+        const auto revoked = owner_.revoked_.find(group_->id);
+        return revoked != owner_.revoked_.end() ? revoked->second
+                                                : Groups::silence_of(member(rank), *group_).status;
+    }
+
+    void revoke(Status status) const noexcept {
+        // The members of a retired group hear of that anyway.
+        for (coll::Rank rank = 0; !group_->retired && rank < group_->members.size(); ++rank)
+            if (rank != group_->rank && !member(rank).is_lost())
+                owner_.team_.roster.send_control(
+                    member(rank),
+                    {.group = group_->id, .kind = ControlHeader::Kind::revoked, .status = status});
+    }
+
+    static constexpr ucp_request_param_t plain{};
+    static const weft_messenger_t messenger;
+
+    Collectives& owner_;
+    std::shared_ptr<Group> group_;
+    coll::Communicator communicator_;
+    std::deque<Queued> calls_;
+};
+
+const weft_messenger_t Collectives::Queue::messenger{
+    .send =
+        [](void* context, coll::Rank rank, const void* data, std::size_t size) {
+            const Queue& self = from(context);
+            const Member& to = self.member(rank);
+            return to.is_lost() || to.endpoint == nullptr
+                       ? UCS_STATUS_PTR(to.is_lost() ? to.status : UCS_ERR_CANCELED)
+                       : ucp_tag_send_nbx(to.endpoint, data, size, self.tag_from(self.group_->rank),
+                                          &plain);
+        },
+    .receive =
+        [](void* context, coll::Rank rank, void* data, std::size_t capacity) {
+            const Queue& self = from(context);
+            return ucp_tag_recv_nbx(self.worker(), data, capacity, self.tag_from(rank), UINT64_MAX,
+                                    &plain);
+        },
+    .test =
+        [](void* /*context*/, void* request) {
+            const Status status = ucp_request_check_status(request);
+            if (status != UCS_INPROGRESS)
+                ucp_request_free(request);
+            return status;
+        },
+    .cancel = [](void* context,
+                 void* request) { weft_request_abort(from(context).worker(), request); },
+    .check = [](void* context, coll::Rank rank) { return from(context).check(rank); },
+    .revoke = [](void* context, Status status) { from(context).revoke(status); },
+};
+
+Collectives::Collectives(Team& team, const ucp_config_t* config)
+    : team_(team), engine_(std::make_shared<coll::Engine>(
+                       coll::EngineOptions::read(config, team.options().processes_on_host))) {}
+
+Collectives::~Collectives() {
+    engine_->report_totals();
+}
+
+Status Collectives::post(std::shared_ptr<Group> group, weft_collective_t collective,
+                         weft_how_t* how) {
+    // An id that is no member's becomes a rank that is out of range.
+    collective.root = static_cast<coll::Rank>(
+        std::ranges::find(group->members, collective.root, &Member::id) - group->members.begin());
+    coll::Call::Offsets offsets;
+    coll::Call().assign(collective, group->rank, group->members.size(), offsets);
+
+    auto known = queues_.find(group->id);
+    if (known == queues_.end()) {
+        auto fresh = std::make_unique<Queue>(*this, group);
+        known = queues_.emplace(group->id, std::move(fresh)).first;
+    }
+    Queue& queue = *known->second;
+    Operation*& operation = queue.push(collective);
+    Batch* batch = nullptr;
+    try {
+        batch = &team_.batches.open(how, 1);
+    } catch (...) {
+        queue.drop_newest();
+        throw;
+    }
+    operation = &batch->transfers.front();
+    operation->result.id = how != nullptr ? how->id : 0;
+    operation->result.member = WEFT_ALL_MEMBERS;
+    queue.advance();
+    if (queue.empty())
+        queue.unlink();
+    else
+        active_.push_back(queue);
+    return team_.batches.close(*batch, how);
+}
+
+unsigned Collectives::poll() noexcept {
+    unsigned ended = 0;
+    ucs::List<Queue> round;
+    round.splice(active_);
+    while (Queue* queue = round.first()) {
+        ended += queue->advance();
+        if (!queue->empty()) {
+            active_.push_back(*queue);
+        } else if (queue->unlink(); queue->group().retired) {
+            queue->discard_messages();
+            queues_.erase(GroupId(queue->group().id));
+        }
+    }
+    return ended;
+}
+
+void Collectives::on_removal() noexcept {
+    for (const auto& [id, queue] : queues_) {
+        if (!queue->group().retired)
+            continue;
+        if (!queue->empty())
+            queue->fail(UCS_ERR_CANCELED);
+        revoked_.erase(id);
+        active_.push_back(*queue);
+    }
+    poll();
+}
+
+void Collectives::abandon() noexcept {
+    for (Queue& queue : active_)
+        queue.fail(UCS_ERR_CANCELED);
+    poll();
 }
 
 } // namespace weft::team

@@ -1,99 +1,48 @@
 #pragma once
 
-#include "team/member.hpp"
-#include "ucs/clock.hpp"
-
-#include <unordered_map>
-#include <unordered_set>
+#include "team/batches.hpp"
+#include "team/coll/engine.hpp"
+#include "team/groups.hpp"
 
 namespace weft::team {
 
-/// A set of members, and how far this one has got in its collectives.
-struct Group {
-    const Member* find(Incarnation incarnation) const noexcept;
-
-    GroupId id = 0;
-    Members members; ///< in ascending order of id
-    std::size_t rank = 0;
-
-    // Serials of its collectives, which count from one.
-    std::uint64_t begun = 0;
-    std::uint64_t ended = 0;
-    std::uint64_t last_success = 0;
-
-    bool busy = false;    ///< A `GroupLock` holds it.
-    bool retired = false; ///< One of the members has been removed.
-};
-
-/// Barriers and allgathers, by dissemination. It owns the groups. In round `r`, each member sends
-/// to the one `2^r` ranks before it, and receives from the one `2^r` ranks after it.
+/// The collectives of weft/collective.h on a team. It owns the engine, and a communicator for each
+/// group that has run one, whose messages are tagged ones on the team's worker. A group's
+/// collectives run in the order of their calls.
 ///
-/// A member whose receive fails passes the failure on in its remaining rounds. It may have been the
-/// only one, if a peer died halfway, so it then asks the others and takes any success for its own.
-///
-/// Every call needs the team's lock, and may throw `ucs::Error` or `std::bad_alloc`.
+/// Every call needs the team's lock.
 class Collectives {
 public:
-    /// Why a collective has failed.
-    struct Failure {
-        Status status = UCS_OK;
-        Incarnation culprit = 0; ///< zero if members called different collectives
+    /// Throws `ucs::Error`.
+    Collectives(Team& team, const ucp_config_t* config);
+    ~Collectives();
 
-        explicit operator bool() const noexcept { return status != UCS_OK; }
-    };
+    /// Its root is a member's id. On wrong arguments it throws `ucs::Error`, and nothing has begun.
+    Status post(std::shared_ptr<Group> group, weft_collective_t collective, weft_how_t* how);
 
-    /// A thread's hold on a group, for one collective call.
-    class GroupLock {
-    public:
-        explicit GroupLock(std::shared_ptr<Group> group);
-        ~GroupLock() { group_->busy = false; }
-        GroupLock(const GroupLock&) = delete;
-        GroupLock& operator=(const GroupLock&) = delete;
+    /// Their flags in shared memory wake nobody, so such work has to be polled.
+    bool has_work() const noexcept { return !active_.empty(); }
 
-        Group& operator*() const noexcept { return *group_; }
-        Group* operator->() const noexcept { return group_.get(); }
+    /// Gives how many have ended.
+    unsigned poll() noexcept;
 
-    private:
-        std::shared_ptr<Group> group_;
-    };
+    /// Another member's collective has failed.
+    void on_revoked(GroupId group, Status status) { revoked_.emplace(group, status); }
 
-    explicit Collectives(Team& team) noexcept : team_(team) {}
+    /// Fails the collectives of groups that have been retired, and drops their communicators.
+    void on_removal() noexcept;
 
-    /// The group of those members, or of the whole team if `ids` is null.
-    std::shared_ptr<Group> group(const weft_member_t* ids, std::size_t count);
-
-    /// Succeeds for all members that live, or for none. It fails if any enters with a failure.
-    Failure barrier(Group& group, Failure failure, ucs::Time deadline = ucs::never);
-
-    /// `records` starts with ours, and gets those of the members that follow, in a circle. It may
-    /// fail for some and not for others, until a barrier has been given its result.
-    Failure allgather(Group& group, std::span<std::byte> records);
-
-    /// If the group's last barrier has failed, waits until every member that lives has been in it.
-    void await_survivors(Group& group);
-
-    /// Throws the error that names the cause, and takes the culprit for lost.
-    [[noreturn]] void raise(const Group& group, const Failure& failure);
-
-    // For the roster.
-    void on_control(Member& sender, const ControlHeader& header, ucs::Bytes payload);
-    void on_addition() noexcept { whole_.reset(); }
-    std::vector<Outcome> retire_groups_of(const Member& member);
+    /// Fails all that are under way, as the team is about to be destroyed.
+    void abandon() noexcept;
 
 private:
-    Failure run_rounds(Group& group, ControlHeader::Kind kind, std::span<std::byte> records,
-                       Failure failure, ucs::Time deadline);
-    Failure receive_round(Group& group, Member& from, const ControlHeader& expected,
-                          std::span<std::byte> records, ucs::Time deadline);
-    bool has_any_member_succeeded(Group& group);
-    void end(Group& group, bool succeeded);
-    bool try_to_answer(Member& asker, const ControlHeader& question) noexcept;
+    class Queue;
 
     Team& team_;
-    std::shared_ptr<Group> whole_;
-    std::unordered_map<GroupId, std::shared_ptr<Group>> groups_;
-    std::unordered_set<GroupId> retired_;
-    std::vector<ControlHeader> questions_; ///< about collectives that have not ended here
+    std::shared_ptr<coll::Engine> engine_;
+    std::unordered_map<GroupId, std::unique_ptr<Queue>> queues_;
+    ucs::List<Queue> active_; ///< those that are not empty
+    std::unordered_map<GroupId, Status> revoked_;
 };
 
 } // namespace weft::team

@@ -32,7 +32,7 @@ void CompletionThread::run() noexcept {
             continue;
         }
         team_.roster.check_notices();
-        if (ucp_worker_progress(worker) != 0)
+        if (team_.progress() != 0 || team_.collectives.has_work())
             last_event = ucs::now();
         // Arming consumes a pending signal, so `stopping_` is checked after it.
         const bool asleep =

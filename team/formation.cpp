@@ -138,8 +138,8 @@ bool call_newcomer(Team& team, weft_member_t id, const HostPort& host_port,
 
 /// The first barrier. It shows that all members are there, and can reach their partners in it.
 void first_barrier(Team& team, ucs::Time deadline) {
-    const Collectives::GroupLock group(team.collectives.group(nullptr, 0));
-    const Collectives::Failure failure = team.collectives.barrier(*group, {}, deadline);
+    const Groups::GroupLock group(team.groups.group(nullptr, 0));
+    const Groups::Failure failure = team.groups.barrier(*group, {}, deadline);
     if (!failure)
         return;
     const Member* culprit = group->find(failure.culprit);

@@ -34,7 +34,7 @@ struct Member : ucs::ListHook<>, std::enable_shared_from_this<Member> {
     bool is_lost() const noexcept { return status != UCS_OK; }
 
     /// The tag of its messages. The upper half tells it from earlier members with the same id.
-    std::uint64_t tag() const noexcept { return incarnation << 32 | id; }
+    std::uint64_t tag() const noexcept { return (incarnation << 32 | id) & ~collective_tag_bit; }
 
     Team& team;
     Incarnation incarnation;

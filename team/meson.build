@@ -28,14 +28,18 @@ collectives_library = static_library('weft_collectives',
   'coll/tree.cpp',
   link_with: reduction_library,
   dependencies: ucs_dep,
-  # GCC takes a coroutine's frame in a unity build for a type that a header defines.
-  cpp_args: data_path_args + cpp.get_supported_arguments('-Wno-subobject-linkage'),
+  cpp_args: data_path_args + cpp.get_supported_arguments(
+    # GCC takes a coroutine's frame in a unity build for a type that a header defines.
+    '-Wno-subobject-linkage',
+    # Each coroutine starts with a switch, and an indirect jump is slow where speculation is restricted.
+    '-fno-jump-tables'),
   gnu_symbol_visibility: 'inlineshidden',
   pic: true,
 )
 
 team_library = static_library('weft_team',
   'address_exchange.cpp',
+  'api/collectives.cpp',
   'api/members.cpp',
   'api/operations.cpp',
   'batches.cpp',
@@ -43,6 +47,7 @@ team_library = static_library('weft_team',
   'collectives.cpp',
   'completion_thread.cpp',
   'formation.cpp',
+  'groups.cpp',
   'handles.cpp',
   'launcher.cpp',
   'regions.cpp',

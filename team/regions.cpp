@@ -117,15 +117,14 @@ void Regions::exchange(Group& group, Region* region, std::exception_ptr own_erro
         own_error = std::current_exception();
         parts[0].status = error.status();
     }
-    Collectives& collectives = team_.collectives;
-    Collectives::Failure failure =
-        collectives.allgather(group, std::as_writable_bytes(std::span(parts)));
+    Groups& groups = team_.groups;
+    Groups::Failure failure = groups.allgather(group, std::as_writable_bytes(std::span(parts)));
     if (!failure || failure.culprit != 0)
-        failure = collectives.barrier(group, failure);
+        failure = groups.barrier(group, failure);
     if (own_error)
         std::rethrow_exception(own_error);
     if (failure)
-        collectives.raise(group, failure);
+        groups.raise(group, failure);
 
     std::rotate(parts.begin(), parts.end() - static_cast<std::ptrdiff_t>(group.rank), parts.end());
     std::vector<Region::Holder> holders;
@@ -189,12 +188,12 @@ void Regions::release(const void* base) {
     std::vector<weft_member_t> ids{team_.roster.self().id};
     for (const Region::Holder& holder : region->holders)
         ids.push_back(holder.id);
-    const Collectives::GroupLock group(team_.collectives.group(ids.data(), ids.size()));
+    const Groups::GroupLock group(team_.groups.group(ids.data(), ids.size()));
     try {
         team_.barrier(*group);
     } catch (...) {
         // The others may still be using it.
-        team_.collectives.await_survivors(*group);
+        team_.groups.await_survivors(*group);
         drop(*region);
         throw;
     }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "team/collectives.hpp"
+#include "team/groups.hpp"
 
 #include <exception>
 

@@ -140,7 +140,7 @@ void Roster::admit(std::span<const Entry> entries) {
         hello_senders_.erase(entry.id);
         report_removals(*member);
     }
-    team_.collectives.on_addition();
+    team_.groups.on_addition();
 }
 
 std::optional<Status> Roster::take_admission(weft_member_t id, bool accept_hello) {
@@ -191,7 +191,7 @@ void Roster::remove(weft_member_t id) {
                          "member {} can't remove itself; it leaves by weft_team_destroy", id);
     removed_.insert(member->incarnation);
     std::vector<std::byte> outcomes;
-    for (const Outcome& outcome : team_.collectives.retire_groups_of(*member))
+    for (const Outcome& outcome : team_.groups.retire_groups_of(*member))
         append(outcomes, outcome);
     if (member->endpoint != nullptr)
         weft_ep_cancel(member->endpoint, WEFT_CANCEL_PEER, UCS_ERR_CANCELED);
@@ -213,6 +213,7 @@ void Roster::remove(weft_member_t id) {
     member->unlink();
     team_.transfers.end_receives_from(*member);
     team_.regions.forget(*member);
+    team_.collectives.on_removal();
     weft_tag_discard(team_.worker(), member->tag());
     if (member->endpoint != nullptr)
         revoke(*member);
@@ -356,7 +357,7 @@ void Roster::on_control(const ControlHeader& header, ucs::Bytes payload) {
             admissions_.insert({info.id, {status_from(header.status), std::move(address)}});
         });
     } else if (header.kind != ControlHeader::Kind::dropped) {
-        team_.collectives.on_control(sender, header, payload);
+        team_.groups.on_control(sender, header, payload);
     } else if (header.subject == self_->incarnation) {
         lose(sender, UCS_ERR_REJECTED);
     } else if (!removed_.contains(header.subject)) {

@@ -12,7 +12,7 @@
 namespace weft::team {
 
 /// Who is in the team, as this member sees it, and the control messages between them. It owns
-/// the members and their endpoints, and passes collectives' messages to `Collectives`.
+/// the members and their endpoints, and passes collectives' messages to `Groups`.
 ///
 /// Every call needs the team's lock. Those that are not `noexcept` may throw `ucs::Error` or
 /// `std::bad_alloc`.

@@ -36,7 +36,7 @@ OwnedWorker create_worker(ucp_context_h context) {
 
 Team::Team(const ucp_config_t* config, TeamOptions options)
     : options_(std::move(options)), context_(create_context(config, options_)),
-      worker_(create_worker(context())) {}
+      worker_(create_worker(context())), collectives(*this, config) {}
 
 Team::~Team() {
     thread_.reset();
@@ -50,6 +50,7 @@ void Team::close_endpoints() noexcept {
     const std::lock_guard lock(*this);
     const ucs::Time deadline = ucs::later(ucs::now(), options_.time_limit);
     const ucp_request_param_t graceful{};
+    collectives.abandon();
     for (const std::shared_ptr<Member>& member : roster.members()) {
         // A member that has removed this one must get no more of a put that is under way.
         wait_until(deadline, [&] { return member->accesses.empty(); });
@@ -100,8 +101,8 @@ void Team::poll_and_sleep(int descriptor, short events) noexcept {
 
 void Team::barrier(Group& group) {
     const Status flushed = transfers.flush(group.members);
-    if (const Collectives::Failure failure = collectives.barrier(group, {}))
-        collectives.raise(group, failure);
+    if (const Groups::Failure failure = groups.barrier(group, {}))
+        groups.raise(group, failure);
     if (flushed != UCS_OK)
         throw ucs::Error(flushed, "all have arrived, but an earlier put or atomic has failed");
 }

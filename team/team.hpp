@@ -1,6 +1,7 @@
 #pragma once
 
 #include "team/address_exchange.hpp"
+#include "team/collectives.hpp"
 #include "team/regions.hpp"
 #include "team/roster.hpp"
 #include "team/transfers.hpp"
@@ -56,7 +57,13 @@ public:
         wake_thread();
         thread_state_ = ThreadState::standing_by;
         roster.check_notices();
-        return ucp_worker_progress(worker());
+        return progress();
+    }
+
+    /// The part of a poll that moves operations on.
+    unsigned progress() noexcept {
+        const unsigned events = ucp_worker_progress(worker());
+        return collectives.has_work() ? events + collectives.poll() : events;
     }
 
     void wake_thread() noexcept {
@@ -121,9 +128,10 @@ private:
 public:
     Batches batches{*this};
     Transfers transfers{*this};
-    Collectives collectives{*this};
+    Groups groups{*this};
     Regions regions{*this};
     Roster roster{*this};
+    Collectives collectives;
 };
 
 } // namespace weft::team

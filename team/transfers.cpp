@@ -214,9 +214,9 @@ void Transfers::start_receive(Operation& transfer, const Buffer& buffer, Member*
         end_receive(*static_cast<Operation*>(argument), status, *received);
         ucp_request_free(request);
     };
-    ucs_status_ptr_t posted = ucp_tag_recv_nbx(team_.worker(), buffer.base, buffer.count,
-                                               from != nullptr ? from->tag() : 0,
-                                               from != nullptr ? UINT64_MAX : 0, &param);
+    ucs_status_ptr_t posted = ucp_tag_recv_nbx(
+        team_.worker(), buffer.base, buffer.count, from != nullptr ? from->tag() : 0,
+        from != nullptr ? UINT64_MAX : collective_tag_bit, &param);
     if (!UCS_PTR_IS_PTR(posted))
         return end_receive(transfer, UCS_PTR_RAW_STATUS(posted), info);
     transfer.receive = posted;

@@ -17,8 +17,11 @@ using Incarnation = std::uint64_t;
 /// A hash of a group's incarnations.
 using GroupId = std::uint64_t;
 
-constexpr std::uint32_t team_version = 3;
+constexpr std::uint32_t team_version = 4;
 constexpr std::size_t most_members = 1U << 20;
+
+/// It is set in the tags of `Collectives`, and in none of the program's messages.
+constexpr std::uint64_t collective_tag_bit = std::uint64_t{1} << 63;
 
 /// The header of every control message.
 struct ControlHeader {
@@ -32,6 +35,7 @@ struct ControlHeader {
         records,   ///< a round of an allgather, and its records
         question,  ///< whether a collective that failed for the sender has succeeded here
         answer,
+        revoked, ///< one of `Collectives` has failed for the sender, with the status
     };
 
     Incarnation sender;

@@ -72,9 +72,10 @@ bool SysvMapping::exists(SysvId id) noexcept {
            (errno != EINVAL && errno != EIDRM);
 }
 
+// Unmapping detaches it too. Open MPI hooks `shmdt`, and reads all of /proc/self/maps each time.
 SysvMapping::~SysvMapping() {
     if (base_ != nullptr)
-        ::shmdt(base_);
+        ::munmap(base_, size_);
 }
 
 LifeToken::LifeToken(std::uint64_t cookie) : page_(SysvMapping::create(sizeof cookie)) {

@@ -1,11 +1,13 @@
 /*
- * Teams: members with stable ids, symmetric memory, barriers, and operations on many peers at once.
- * Any thread may make any call, but for weft_team_destroy(). docs/teams.md says who must call what.
+ * Teams: members with stable ids, symmetric memory, collectives, and operations on many peers at
+ * once. Any thread may make any call, but for weft_team_destroy(). docs/teams.md says who must call
+ * what.
  */
 #ifndef WEFT_WEFT_TEAM_H
 #define WEFT_WEFT_TEAM_H
 
 #include <ucp/api/ucp.h>
+#include <weft/collective.h>
 
 #include <stddef.h>
 #include <stdint.h>
@@ -231,6 +233,38 @@ ucs_status_t weft_team_gather_read(weft_team_h team, weft_entry_t* entries, size
  */
 ucs_status_t weft_team_multicast(weft_team_h team, weft_entry_t* entries, size_t count,
                                  const void* source, size_t size, weft_how_t* how);
+
+/*
+ * Collectives that move or combine data. Ranks are the members in ascending order of id, and a root
+ * is an id. Those of the same members run in the order of their calls. Unlike weft_team_barrier(),
+ * they flush nothing, and a loss may fail some members and not others. After a failure those
+ * members can run no more of them together, until one has been removed.
+ */
+
+/** Any collective, with `members` as for weft_team_barrier(). `collective` itself is copied. */
+ucs_status_t weft_team_collective(weft_team_h team, const weft_collective_t* collective,
+                                  const weft_member_t* members, size_t count, weft_how_t* how);
+
+/* The common ones, on the whole team. `size` is the bytes of each block, and `count` its elements.
+ */
+ucs_status_t weft_team_broadcast(weft_team_h team, weft_member_t root, void* data, size_t size,
+                                 weft_how_t* how);
+ucs_status_t weft_team_gather(weft_team_h team, weft_member_t root, void* target,
+                              const void* source, size_t size, weft_how_t* how);
+ucs_status_t weft_team_scatter(weft_team_h team, weft_member_t root, void* target,
+                               const void* source, size_t size, weft_how_t* how);
+ucs_status_t weft_team_allgather(weft_team_h team, void* target, const void* source, size_t size,
+                                 weft_how_t* how);
+ucs_status_t weft_team_alltoall(weft_team_h team, void* target, const void* source, size_t size,
+                                weft_how_t* how);
+ucs_status_t weft_team_reduce(weft_team_h team, weft_member_t root, void* target,
+                              const void* source, size_t count, weft_type_t type, weft_op_t op,
+                              weft_how_t* how);
+ucs_status_t weft_team_allreduce(weft_team_h team, void* target, const void* source, size_t count,
+                                 weft_type_t type, weft_op_t op, weft_how_t* how);
+ucs_status_t weft_team_reduce_scatter(weft_team_h team, void* target, const void* source,
+                                      size_t count, weft_type_t type, weft_op_t op,
+                                      weft_how_t* how);
 
 /* Pending work and the queue */
 

@@ -7,22 +7,13 @@
  */
 #include "open_mpi_4.h"
 
+#include "../loaded.h"
+
 #include <dlfcn.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
-
-/* Null unless that library is loaded already, in whatever scope, and stays so while the result is
- * used. */
-static void* find_loaded(const char* library, const char* symbol) {
-    void* handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
-    if (handle == NULL)
-        return NULL;
-    void* address = dlsym(handle, symbol);
-    dlclose(handle);
-    return address;
-}
 
 /* Calls a function of ../open_mpi/install.h. Its library lies beside this one, if it was built, and
  * stays loaded. */

@@ -1,9 +1,9 @@
 /*
  * The parts of UCX's service library that only UCC, the collectives library, uses.
  *
- * Open MPI 5 links UCC and binds every symbol at start-up, so these must exist even though UCC is
- * off by default. Running UCC would take UCX's own structure layouts. So each function fails, and
- * the first one called tells the user why.
+ * Open MPI 5 links UCC and binds every symbol at start-up. So these must exist where UCC's own
+ * libucc is loaded in place of Weft's, even though it is off by default. Running it would take
+ * UCX's own structure layouts. So each function fails, and the first one called tells the user why.
  *
  * A function declares its arguments only up to the last one that it uses, which the C calling
  * conventions allow: the caller removes what it passed.
@@ -18,8 +18,8 @@
 static void refuse(void) {
     static atomic_flag told = ATOMIC_FLAG_INIT;
     if (!atomic_flag_test_and_set(&told)) {
-        fputs("weft: Weft does not support UCC; turn it off with OMPI_MCA_coll_ucc_enable=0 and "
-              "OMPI_MCA_scoll_ucc_enable=0\n",
+        fputs("weft: UCC's own library can't run on Weft; start the job with weft_run, or add "
+              "Weft's libucc.so.1 to LD_PRELOAD\n",
               stderr);
     }
 }

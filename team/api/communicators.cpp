@@ -16,16 +16,16 @@ struct weft_communicator : coll::Communicator {
 
 namespace {
 
-[[gnu::always_inline]] inline ucs_status_t start_on(const char* function,
-                                                    weft_communicator_h communicator,
-                                                    const weft_collective_t* collective) noexcept {
-    ucs_status_t status = UCS_OK;
-    const ucs_status_t thrown = ucs::catching(function, [&] {
+template <auto Begin>
+ucs_status_t begin_on(const char* function, weft_communicator_h communicator,
+                      const weft_collective_t* collective) noexcept {
+    try {
         ucs::require(communicator, "communicator");
         ucs::require(collective, "collective");
-        status = communicator->start(*collective);
-    });
-    return thrown != UCS_OK ? thrown : status;
+        return (communicator->*Begin)(*collective);
+    } catch (...) {
+        return coll::report_exception(function);
+    }
 }
 
 } // namespace
@@ -74,15 +74,16 @@ WEFT_API void weft_communicator_destroy(weft_communicator_h communicator) {
 WEFT_API ucs_status_t weft_communicator_run(weft_communicator_h communicator,
                                             const weft_collective_t* collective) {
     WEFT_PROFILE(call, "collective", 0);
-    const ucs_status_t status = start_on(__func__, communicator, collective);
-    return status == UCS_INPROGRESS ? communicator->wait() : status;
+    return begin_on<&coll::Communicator::run>(__func__, communicator, collective);
 }
 
 WEFT_API ucs_status_t weft_communicator_start(weft_communicator_h communicator,
                                               const weft_collective_t* collective) {
-    return start_on(__func__, communicator, collective);
+    return begin_on<&coll::Communicator::start>(__func__, communicator, collective);
 }
 
 WEFT_API ucs_status_t weft_communicator_test(weft_communicator_h communicator) {
-    return communicator != nullptr ? communicator->test() : start_on(__func__, nullptr, nullptr);
+    return communicator != nullptr
+               ? communicator->test()
+               : begin_on<&coll::Communicator::start>(__func__, nullptr, nullptr);
 }

@@ -6,7 +6,7 @@
 
 using namespace weft;
 using team::Team, team::with_team;
-using GroupLock = team::Collectives::GroupLock;
+using GroupLock = team::Groups::GroupLock;
 
 WEFT_API ucs_status_t weft_team_create(const weft_team_options_t* options, weft_team_h* team_p) {
     return team::api_call(__func__, [&] {
@@ -72,7 +72,7 @@ WEFT_API ucs_status_t weft_team_barrier(weft_team_h team, const weft_member_t* m
                                         size_t count) {
     WEFT_PROFILE(call, "team barrier", 0);
     return with_team(__func__, team, [&](Team& self) {
-        self.barrier(*GroupLock(self.collectives.group(members, count)));
+        self.barrier(*GroupLock(self.groups.group(members, count)));
     });
 }
 
@@ -80,7 +80,7 @@ WEFT_API ucs_status_t weft_team_sync(weft_team_h team, weft_member_t member) {
     WEFT_PROFILE(call, "team barrier", 0);
     return with_team(__func__, team, [&](Team& self) {
         const std::array pair{self.roster.self().id, member};
-        self.barrier(*GroupLock(self.collectives.group(pair.data(), pair.size())));
+        self.barrier(*GroupLock(self.groups.group(pair.data(), pair.size())));
     });
 }
 
@@ -89,7 +89,7 @@ WEFT_API ucs_status_t weft_team_alloc(weft_team_h team, size_t size, const weft_
     WEFT_PROFILE(call, "team allocation", size);
     return with_team(__func__, team, [&](Team& self) {
         ucs::require(base_p, "base_p");
-        *base_p = self.regions.add(*GroupLock(self.collectives.group(members, count)),
+        *base_p = self.regions.add(*GroupLock(self.groups.group(members, count)),
                                    {.size = size, .allocate = true});
     });
 }
@@ -98,14 +98,14 @@ WEFT_API ucs_status_t weft_team_register(weft_team_h team, void* base, size_t si
                                          const weft_member_t* members, size_t count) {
     WEFT_PROFILE(call, "team allocation", size);
     return with_team(__func__, team, [&](Team& self) {
-        self.regions.add(*GroupLock(self.collectives.group(members, count)), {base, size});
+        self.regions.add(*GroupLock(self.groups.group(members, count)), {base, size});
     });
 }
 
 WEFT_API ucs_status_t weft_team_share(weft_team_h team, void* base, const weft_member_t* members,
                                       size_t count) {
     return with_team(__func__, team, [&](Team& self) {
-        self.regions.share(*GroupLock(self.collectives.group(members, count)), base);
+        self.regions.share(*GroupLock(self.groups.group(members, count)), base);
     });
 }
 

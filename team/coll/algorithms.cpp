@@ -81,7 +81,6 @@ Task reduce_scatter_by_leaders(Context& context, const Call& call) {
     if (context.rank == leader)
         co_await between_hosts::reduce_scatter(context, order.shares(packed), call.combine);
     co_await on_host::scatter(context, order.blocks(packed), call.target[0], leader);
-    co_await complete_messages(context);
 }
 
 Task allgather_by_leaders(Context& context, const Call& call) {
@@ -90,7 +89,6 @@ Task allgather_by_leaders(Context& context, const Call& call) {
     const Scratch scratch(order.original() == nullptr ? order.size() : 0);
     std::byte* const packed = order.original() ? order.original() : scratch.bytes().data();
     co_await on_host::gather(context, call.source[0], order.blocks(packed), leader);
-    co_await complete_messages(context);
     if (context.rank == leader)
         co_await between_hosts::allgather(context, order.shares(packed));
     co_await on_host::broadcast(context, Span(packed, order.size()), leader);
@@ -103,7 +101,6 @@ Task gather_at_leader(Context& context, const Call& call) {
     const Scratch scratch(order.size());
     std::byte* const packed = scratch.bytes().data();
     co_await on_host::gather(context, call.source[0], order.blocks(packed), context.rank);
-    co_await complete_messages(context);
     co_await between_hosts::gather(context, order.shares(packed), call.root);
     if (context.rank == call.root)
         copy_blocks(context.size, call.target, order.blocks(packed));
@@ -120,12 +117,11 @@ Task scatter_at_leader(Context& context, const Call& call) {
     // bytes.
     const Span own = call.in_place ? order.blocks(packed)[context.rank] : call.target[0];
     co_await on_host::scatter(context, order.blocks(packed), own, context.rank);
-    co_await complete_messages(context);
 }
 
 /// The leader that relays this rank's block of a gather or a scatter, if leaders do.
 std::optional<Rank> relay_of(const Context& context, const Call& call, Span own) noexcept {
-    if (context.is_on_one_host() || call.is_vector || own.size() > longest_relayed_block)
+    if (call.is_vector || own.size() > longest_relayed_block)
         return std::nullopt;
     return own_leader(context, call.root);
 }
@@ -159,49 +155,63 @@ Task scatter_blocks(Context& context, const Call& call) {
 }
 
 Task exchange_blocks(Context& context, const Call& call) {
-    co_await on_host::alltoall(context, call.source, call.target, call.in_place);
-    if (!context.is_on_one_host())
-        co_await between_ranks::alltoall(context, call.source, call.target, call.in_place);
-    else if (context.messages.are_pending())
-        co_await complete_messages(context);
+    co_await on_host::alltoall(context, call.source, call.target);
+    co_await between_ranks::alltoall(context, call.source, call.target, call.in_place);
 }
 
-} // namespace
-
-Task run_algorithm(Context& context, const Call& call) {
-    const bool local = context.is_on_one_host();
+Task run_on_one_host(Context& context, const Call& call) {
+    std::byte* const result = call.target.base;
     switch (call.kind) {
-    case WEFT_BARRIER: return local ? on_host::barrier(context) : barrier_by_leaders(context);
-    case WEFT_BROADCAST:
-        return local ? on_host::broadcast(context, call.target[0], call.root)
-                     : broadcast_by_leaders(context, call);
+    case WEFT_BARRIER: return on_host::barrier(context);
+    case WEFT_BROADCAST: return on_host::broadcast(context, call.target[0], call.root);
     case WEFT_REDUCE:
-        return local ? on_host::reduce(context, call.source[0], call.target.base, call.combine,
-                                       call.root)
-                     : reduce_by_leaders(context, call);
-    case WEFT_ALLREDUCE:
-        return local ? on_host::allreduce(context, call.source[0], call.target.base, call.combine)
-                     : allreduce_by_leaders(context, call);
+        return on_host::reduce(context, call.source[0], result, call.combine, call.root);
+    case WEFT_ALLREDUCE: return on_host::allreduce(context, call.source[0], result, call.combine);
     case WEFT_REDUCE_SCATTER:
     case WEFT_REDUCE_SCATTERV:
-        return local ? on_host::reduce_scatter(context, call.source, call.target.base, call.combine)
-                     : reduce_scatter_by_leaders(context, call);
+        return on_host::reduce_scatter(context, call.source, result, call.combine);
+    case WEFT_GATHER:
+    case WEFT_GATHERV: return on_host::gather(context, call.source[0], call.target, call.root);
+    case WEFT_SCATTER:
+    case WEFT_SCATTERV: return on_host::scatter(context, call.source, call.target[0], call.root);
+    case WEFT_ALLGATHER:
+    case WEFT_ALLGATHERV: return on_host::allgather(context, call.source[0], call.target);
+    case WEFT_ALLTOALL:
+    case WEFT_ALLTOALLV: return on_host::alltoall(context, call.source, call.target);
+    case WEFT_COLLECTIVE_LAST: break;
+    }
+    return {};
+}
+
+[[gnu::noinline]] Task run_on_several_hosts(Context& context, const Call& call) {
+    switch (call.kind) {
+    case WEFT_BARRIER: return barrier_by_leaders(context);
+    case WEFT_BROADCAST: return broadcast_by_leaders(context, call);
+    case WEFT_REDUCE: return reduce_by_leaders(context, call);
+    case WEFT_ALLREDUCE: return allreduce_by_leaders(context, call);
+    case WEFT_REDUCE_SCATTER:
+    case WEFT_REDUCE_SCATTERV: return reduce_scatter_by_leaders(context, call);
     case WEFT_GATHER:
     case WEFT_GATHERV: return gather_blocks(context, call);
     case WEFT_SCATTER:
     case WEFT_SCATTERV: return scatter_blocks(context, call);
     case WEFT_ALLGATHER:
-    case WEFT_ALLGATHERV:
-        return local ? on_host::allgather(context, call.source[0], call.target)
-                     : allgather_by_leaders(context, call);
+    case WEFT_ALLGATHERV: return allgather_by_leaders(context, call);
     case WEFT_ALLTOALL:
     case WEFT_ALLTOALLV:
-        return !local && goes_in_rounds(context, call)
+        return goes_in_rounds(context, call)
                    ? between_ranks::alltoall_in_rounds(context, call.source, call.target)
                    : exchange_blocks(context, call);
     case WEFT_COLLECTIVE_LAST: break;
     }
     return {};
+}
+
+} // namespace
+
+Task run_algorithm(Context& context, const Call& call) {
+    return context.is_on_one_host() ? run_on_one_host(context, call)
+                                    : run_on_several_hosts(context, call);
 }
 
 } // namespace weft::coll

@@ -3,7 +3,6 @@
 #include "team/coll/context.hpp"
 
 /// Collectives whose blocks go as messages from rank to rank, where leaders would only add copies.
-/// Each also completes the messages that were pending before it.
 namespace weft::coll::between_ranks {
 
 // These three leave out the pairs of ranks that share a host, and empty blocks.

@@ -19,10 +19,25 @@ inline Span piece_of(Span bytes, std::size_t offset, std::size_t size) noexcept 
     return bytes.subspan(offset, std::min(size, bytes.size() - offset));
 }
 
+/// `ucs::copy` in runs that it takes for fragments. It would leave a longer one to libc, which is
+/// several times slower on lines that another core holds.
+[[gnu::noinline]] inline void copy_in_runs(std::byte* to, const std::byte* from,
+                                           std::size_t size) noexcept {
+    constexpr std::size_t run = 64 * ucs::KiB;
+    for (std::size_t at = 0; at < size; at += run)
+        ucs::copy(to + at, from + at, std::min(run, size - at));
+}
+
+/// For copies to or from the segment.
+[[gnu::always_inline]] inline void copy_bytes(std::byte* to, const std::byte* from,
+                                              std::size_t size) noexcept {
+    size <= ucs::cache_line ? ucs::copy_short(to, from, size) : copy_in_runs(to, from, size);
+}
+
 /// Copies what fits, unless the two are the same place.
-inline void copy_block(Span to, ucs::Bytes from) noexcept {
+[[gnu::always_inline]] inline void copy_block(Span to, ucs::Bytes from) noexcept {
     if (to.data() != from.data())
-        ucs::copy(to.data(), from.data(), std::min(to.size(), from.size()));
+        copy_bytes(to.data(), from.data(), std::min(to.size(), from.size()));
 }
 
 /// A buffer as a block for each rank. It owns nothing.

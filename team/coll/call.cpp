@@ -153,7 +153,7 @@ void Call::assign(const weft_collective_t& given, Rank rank, Rank size, Offsets&
     else if (in_place)
         implied = stated;
 
-    const std::size_t element = size_of(given.type);
+    const std::size_t element = types()[given.type].size;
     bytes = std::max(lay_out(source, in, size, element, offsets.source),
                      lay_out(target, out, size, element, offsets.target));
     if (is_own_block)

@@ -15,9 +15,9 @@ namespace {
 constexpr unsigned polls_per_clock_reading = 256;
 constexpr ucs::Duration check_interval = std::chrono::milliseconds(20);
 
-// While a rank waits only for the segment, the runtime's progress would delay its answer. These
-// polls take about a microsecond, or as many turns on the CPU.
-constexpr unsigned polls_per_progress = 256;
+// While a rank waits only for the segment, the runtime's progress would delay its answer. So it
+// spins for about a microsecond between two of those, or gives up its CPU several times.
+constexpr unsigned spins_per_progress = 2048;
 constexpr unsigned yields_per_progress = 8;
 
 Task begin(Context& context, const Call& call) {
@@ -26,7 +26,7 @@ Task begin(Context& context, const Call& call) {
                                                         : run_algorithm(context, call);
 }
 
-Task set_up_and_begin(Context& context, const Call& call) {
+[[gnu::noinline]] Task set_up_and_begin(Context& context, const Call& call) {
     co_await set_up(context);
     co_await begin(context, call);
 }
@@ -34,6 +34,16 @@ Task set_up_and_begin(Context& context, const Call& call) {
 } // namespace
 
 Status Communicator::start(const weft_collective_t& collective) {
+    return launch(collective, 0);
+}
+
+Status Communicator::run(const weft_collective_t& collective) {
+    const Status status = launch(collective, context_.yields ? 0 : spins_per_progress);
+    return status == UCS_INPROGRESS ? wait() : status;
+}
+
+[[gnu::always_inline]] inline Status Communicator::launch(const weft_collective_t& collective,
+                                                          unsigned spins) {
     if (state_ != State::idle) [[unlikely]] {
         if (state_ == State::broken)
             return context_.failure();
@@ -43,12 +53,14 @@ Status Communicator::start(const weft_collective_t& collective) {
     context_.engine->count(call_.kind, call_.bytes);
     if (call_.is_empty)
         return UCS_OK;
+    if (context_.segment)
+        context_.segment->spins = spins;
     task_ = context_.is_set_up() ? begin(context_, call_) : set_up_and_begin(context_, call_);
     state_ = State::running;
     return settle();
 }
 
-inline Status Communicator::settle() noexcept {
+[[gnu::always_inline]] inline Status Communicator::settle() noexcept {
     if (context_.failure() != UCS_OK) [[unlikely]]
         return wind_down();
     if (!task_.has_succeeded())
@@ -73,13 +85,12 @@ Status Communicator::test() noexcept {
     return status;
 }
 
-Status Communicator::wait() noexcept {
+[[gnu::noinline]] Status Communicator::wait() noexcept {
     for (unsigned polls = 1;; ++polls) {
-        if (context_.messages.are_pending() ||
-            polls % (context_.yields ? yields_per_progress : polls_per_progress) == 0)
-            context_.messages.progress();
-        else if (context_.yields)
+        if (context_.yields && !context_.messages.are_pending() && polls % yields_per_progress != 0)
             ::sched_yield();
+        else
+            context_.messages.progress();
         if (const Status status = test(); status != UCS_INPROGRESS)
             return status;
     }

@@ -20,8 +20,8 @@ public:
     Status start(const weft_collective_t& collective);
     Status test() noexcept;
 
-    /// Tests until the end, and keeps the messenger's traffic moving meanwhile.
-    Status wait() noexcept;
+    /// Starts it and waits for its end. It keeps the messenger's traffic moving meanwhile.
+    Status run(const weft_collective_t& collective);
 
     /// Fails the collective that is under way and all later ones, and tells the other ranks.
     void fail(Status status) noexcept;
@@ -42,7 +42,9 @@ private:
         std::uint64_t progress;
     };
 
+    Status launch(const weft_collective_t& collective, unsigned spins);
     Status settle() noexcept;
+    Status wait() noexcept;
     Status wind_down() noexcept;
     void check_awaited_rank() noexcept;
     Status status_of(Rank rank) const noexcept;

@@ -27,10 +27,10 @@ Task reduce_scatter(Context& context, Blocks source, std::byte* target, Combine 
 Task broadcast(Context& context, Span data, std::optional<Rank> root);
 
 Task allgather(Context& context, Span source, Blocks target);
-
-// These three send long blocks as messages, which are still pending when they return.
 Task gather(Context& context, Span source, Blocks target, Rank root);
 Task scatter(Context& context, Blocks source, Span target, Rank root);
-Task alltoall(Context& context, Blocks source, Blocks target, bool in_place);
+
+/// The source and the target may be the same.
+Task alltoall(Context& context, Blocks source, Blocks target);
 
 } // namespace weft::coll::on_host

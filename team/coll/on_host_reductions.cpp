@@ -38,18 +38,56 @@ bool goes_by_tree(const Context& context, std::size_t size) noexcept {
            size * (context.tree.top.size() - 1) <= most_bytes_from_top;
 }
 
-/// Each rank publishes its subtree's result. Those that `gather` combine the top's. One step.
-Task reduce_by_tree(Context& context, Reduction work, bool gathers) {
+[[gnu::always_inline]] inline bool has_top_published(Context& context) noexcept {
     Segment& segment = *context.segment;
-    const Tree& tree = context.tree;
-    const std::size_t size = work.source.size();
-    segment.begin_step();
-    while (!segment.has_room(false))
-        co_await context.next_poll();
+    for (const Local member : context.tree.top)
+        if (member != segment.self() && !segment.has_published(member))
+            return false;
+    return true;
+}
 
+/// Ends a step by combining the payloads of the top. `own` has the same bytes as this rank's.
+[[gnu::always_inline]] inline void combine_top(Context& context, const Reduction& work,
+                                               const std::byte* own) {
+    Segment& segment = *context.segment;
+    const std::size_t size = work.source.size();
+    // Reading its own payload would take those lines back from the others. That is needed only if
+    // the first results overwrite the source.
+    if (own == work.target && context.tree.top.size() > 2)
+        own = segment.payload(segment.self(), size);
+    const std::byte* result = nullptr;
+    for (const Local member : context.tree.top) {
+        const std::byte* operand = own;
+        if (member != segment.self()) {
+            check_size(context, member, size);
+            operand = segment.take_payload(member, size);
+        }
+        if (result != nullptr && size != 0)
+            work.combine(work.target, result, operand, size);
+        result = result != nullptr ? work.target : operand;
+    }
+    if (context.tree.top.size() == 1)
+        copy_block({work.target, size}, {result, size});
+    segment.note_all_have_begun();
+    segment.end_step();
+}
+
+Task collect_from_top(Context& context, Reduction work, const std::byte* own) {
+    while (!has_top_published(context))
+        co_await context.next_poll();
+    combine_top(context, work, own);
+}
+
+/// In a step that has begun, each rank publishes its subtree's result. Those that `collect` then
+/// combine the top's.
+Task climb_tree(Context& context, Reduction work, bool collects) {
+    Segment& segment = *context.segment;
+    const std::size_t size = work.source.size();
+    while (!segment.has_room(size))
+        co_await context.next_poll();
     std::byte* const payload = segment.payload(segment.self(), size);
     const std::byte* own = work.source.data();
-    for (const Local child : tree.children) {
+    for (const Local child : context.tree.children) {
         while (!segment.has_published(child))
             co_await context.next_poll();
         check_size(context, child, size);
@@ -59,29 +97,15 @@ Task reduce_by_tree(Context& context, Reduction work, bool gathers) {
     }
     copy_block({payload, size}, {own, size});
     segment.publish(size);
+    if (collects)
+        co_await collect_from_top(context, work, own);
+    else
+        segment.end_step();
+}
 
-    if (gathers) {
-        // Reading its own payload would take those lines back from the others. That is needed only
-        // if the first results overwrite the source.
-        if (own == work.target && tree.top.size() > 2)
-            own = payload;
-        const std::byte* result = nullptr;
-        for (const Local member : tree.top) {
-            const bool is_own = member == segment.self();
-            while (!is_own && !segment.has_published(member))
-                co_await context.next_poll();
-            if (!is_own)
-                check_size(context, member, size);
-            const std::byte* operand = is_own ? own : segment.payload(member, size);
-            if (result != nullptr && size != 0)
-                work.combine(work.target, result, operand, size);
-            result = result != nullptr ? work.target : operand;
-        }
-        if (tree.top.size() == 1)
-            copy_block({work.target, size}, {result, size});
-        segment.note_all_have_begun();
-    }
-    segment.end_step();
+Task reduce_by_tree(Context& context, const Reduction& work, bool collects) {
+    context.segment->begin_step();
+    return climb_tree(context, work, collects);
 }
 
 Task allreduce_by_tree(Context& context, Reduction work) {
@@ -90,9 +114,21 @@ Task allreduce_by_tree(Context& context, Reduction work) {
     context.segment->note_all_have_begun(1);
 }
 
-Task allreduce_short(Context& context, Reduction work) {
-    return context.tree.top.size() == context.segment->size() ? reduce_by_tree(context, work, true)
-                                                              : allreduce_by_tree(context, work);
+/// On a flat tree it is one step, which needs no coroutine unless it has to wait for long.
+[[gnu::always_inline]] inline Task allreduce_short(Context& context, const Reduction& work) {
+    Segment& segment = *context.segment;
+    if (context.tree.top.size() != segment.size())
+        return allreduce_by_tree(context, work);
+    segment.begin_step(Segment::Step::mutual);
+    const std::size_t size = work.source.size();
+    if (!segment.has_room(size))
+        return climb_tree(context, work, true);
+    copy_bytes(segment.payload(segment.self(), size), work.source.data(), size);
+    segment.publish(size);
+    if (!has_top_published(context))
+        return collect_from_top(context, work, work.source.data());
+    combine_top(context, work, work.source.data());
+    return {};
 }
 
 /// Where a rank's operand for the owner of a slice lies. The owner leaves its result in that of the
@@ -102,24 +138,19 @@ std::byte* operand_place(const Segment& segment, Local writer, Local owner) noex
                                : segment.slice(writer, owner, true);
 }
 
-Local next_after(const Segment& segment, Local rank) noexcept {
-    return rank + 1 < segment.size() ? rank + 1 : 0;
-}
-
 /// Combines this rank's slice of all operands, and copies the result to `target` unless that is
 /// null. `target` may overlap `own` if it starts no later.
 void reduce_own_slice(const Segment& segment, Span own, std::byte* target, Combine combine) {
     const Local self = segment.self();
-    const Local next = next_after(segment, self);
+    const Local next = segment.next(self);
     for (std::size_t at = 0; at < own.size(); at += run_size) {
         const std::size_t size = std::min(run_size, own.size() - at);
         std::byte* const result = operand_place(segment, next, self) + at;
         combine(result, own.data() + at, result, size);
-        for (Local other = next_after(segment, next); other != self;
-             other = next_after(segment, other))
+        for (Local other = segment.next(next); other != self; other = segment.next(other))
             combine(result, result, operand_place(segment, other, self) + at, size);
         if (target != nullptr)
-            ucs::copy(target + at, result, size);
+            copy_bytes(target + at, result, size);
     }
 }
 
@@ -130,16 +161,14 @@ Task exchange_operands(Context& context, SliceOf slice_of, std::size_t total) {
     Segment& segment = *context.segment;
     const Local self = segment.self();
     segment.begin_step();
-    while (!segment.has_room(true))
+    while (!segment.has_room(segment.long_capacity()))
         co_await context.next_poll();
-    for (Local owner = next_after(segment, self); owner != self;
-         owner = next_after(segment, owner)) {
+    for (Local owner = segment.next(self); owner != self; owner = segment.next(owner)) {
         const Span slice = slice_of(owner);
-        ucs::copy(operand_place(segment, self, owner), slice.data(), slice.size());
+        copy_bytes(operand_place(segment, self, owner), slice.data(), slice.size());
     }
     segment.publish(total);
-    for (Local other = next_after(segment, self); other != self;
-         other = next_after(segment, other)) {
+    for (Local other = segment.next(self); other != self; other = segment.next(other)) {
         while (!segment.has_published(other))
             co_await context.next_poll();
         check_size(context, other, total);
@@ -162,13 +191,12 @@ Task reduce_by_slices(Context& context, Reduction work) {
         reduce_own_slice(segment, slice_of(self),
                          chunk != nullptr ? chunk + slices.start(self) : nullptr, work.combine);
         segment.publish_stage(2);
-        for (Local owner = next_after(segment, self); chunk != nullptr && owner != self;
-             owner = next_after(segment, owner)) {
+        for (Local owner = segment.next(self); chunk != nullptr && owner != self;
+             owner = segment.next(owner)) {
             while (!segment.has_published(owner, 2))
                 co_await context.next_poll();
-            ucs::copy(chunk + slices.start(owner),
-                      operand_place(segment, next_after(segment, owner), owner),
-                      slice_of(owner).size());
+            copy_bytes(chunk + slices.start(owner),
+                       operand_place(segment, segment.next(owner), owner), slice_of(owner).size());
         }
         segment.end_step();
     }

@@ -1,6 +1,5 @@
 #include "team/coll/reduction.hpp"
 
-#include <array>
 #include <cfloat>
 #include <cstdint>
 #include <cstring>
@@ -117,15 +116,9 @@ void select_each(std::byte* result, const std::byte* left, const std::byte* righ
     }
 }
 
-/// What is known of one type.
-struct Row {
-    std::size_t size = 0;
-    std::array<Combine, WEFT_OP_LAST> by_op{};
-};
-
 /// Signed integers share the unsigned ones' code, wherever the sign makes no difference.
 template <class T>
-Row integer_row() noexcept {
+TypeInfo integer_row() noexcept {
     using Bits = std::make_unsigned_t<T>;
     return {
         sizeof(T),
@@ -136,27 +129,28 @@ Row integer_row() noexcept {
 }
 
 template <class T>
-Row real_row() noexcept {
+TypeInfo real_row() noexcept {
     return {sizeof(T),
             {elementwise<T>(std::plus<>()), elementwise<T>(Product()), elementwise<T>(minimum),
              elementwise<T>(maximum)}};
 }
 
 template <class T>
-Row complex_row() noexcept {
+TypeInfo complex_row() noexcept {
     return {2 * sizeof(T), {elementwise<T>(std::plus<>()), elementwise<Complex<T>>(Product())}};
 }
 
 template <class Value, class Index>
-Row located_row() noexcept {
-    Row row{sizeof(Located<Value, Index>)};
+TypeInfo located_row() noexcept {
+    TypeInfo row{sizeof(Located<Value, Index>)};
     row.by_op[WEFT_OP_MIN_LOCATION] = select_each<Located<Value, Index>, std::less<>>;
     row.by_op[WEFT_OP_MAX_LOCATION] = select_each<Located<Value, Index>, std::greater<>>;
     return row;
 }
 
-/// In the order of `weft_type_t`.
-[[gnu::noinline]] std::array<Row, WEFT_TYPE_LAST> make_rows() noexcept {
+} // namespace
+
+TypeTable make_type_table() noexcept {
     return std::array{integer_row<std::uint8_t>(),
                       integer_row<std::int8_t>(),
                       integer_row<std::int16_t>(),
@@ -180,21 +174,6 @@ Row located_row() noexcept {
                       located_row<long double, std::int32_t>(),
                       located_row<float, float>(),
                       located_row<double, double>()};
-}
-
-const Row& row_of(weft_type_t type) noexcept {
-    static const std::array<Row, WEFT_TYPE_LAST> rows = make_rows();
-    return rows[type];
-}
-
-} // namespace
-
-std::size_t size_of(weft_type_t type) noexcept {
-    return row_of(type).size;
-}
-
-Combine find_combine(weft_type_t type, weft_op_t op) noexcept {
-    return type < WEFT_TYPE_LAST && op < WEFT_OP_LAST ? row_of(type).by_op[op] : nullptr;
 }
 
 } // namespace weft::coll

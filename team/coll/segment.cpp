@@ -17,7 +17,8 @@ Segment::Geometry::Geometry(std::size_t least_capacity, std::size_t least_slice,
 Segment::Segment(const Address* address, Local size, Local self)
     : size_(size), self_(self), short_(8 * ucs::KiB, 128, size),
       long_(256 * ucs::KiB, 4 * ucs::KiB, size),
-      area_size_(sizeof(Area) + short_depth * short_.capacity + long_depth * long_.capacity),
+      area_size_(sizeof(Area) + (short_depth + 1) * short_.capacity +
+                 (long_depth + 1) * long_.capacity),
       mapping_(address != nullptr ? ucs::SysvMapping::attach(static_cast<ucs::SysvId>(address->id))
                                   : ucs::SysvMapping::create(sizeof(Header) + size * area_size_)),
       areas_(mapping_.base() + sizeof(Header)) {
@@ -48,7 +49,7 @@ Segment::Address Segment::address() const noexcept {
 bool Segment::have_finished(std::uint64_t step) noexcept {
     // It starts with the rank that was last awaited, so that a wait polls one line.
     std::uint64_t least = step_;
-    for (Local seen = 0; seen < size_; ++seen, awaited_ = awaited_ + 1 < size_ ? awaited_ + 1 : 0) {
+    for (Local seen = 0; seen < size_; ++seen, awaited_ = next(awaited_)) {
         least = std::min(least, area(awaited_).finished.load(std::memory_order_acquire));
         if (least < step)
             return false;

@@ -13,9 +13,13 @@ namespace weft::coll {
 /// The memory that a communicator's ranks on one host share, as one of them sees it.
 ///
 /// All of them count the same **steps**. In a step, a rank may write a payload and then **publish**
-/// it by stamping its cell, which only it writes and any may read. Cells and short buffers are
-/// reused after `short_depth` steps, and long buffers after two. Before it writes, a rank makes
+/// it by stamping its cell, which only it writes and any may read. Cells, short buffers and
+/// long buffers are each reused after their depth in steps. Before it writes, a rank makes
 /// sure that all have finished the step that last used that room. So a root can run ahead.
+///
+/// A writer pays most for taking cache lines from their last reader, and least for those that it
+/// has just read itself. So where data goes both ways between two ranks, they **swap** their places
+/// for it from one use to the next.
 ///
 /// Each test that gives false records which rank it is waiting for.
 class Segment {
@@ -43,6 +47,7 @@ public:
     Address address() const noexcept;
     Local size() const noexcept { return size_; }
     Local self() const noexcept { return self_; }
+    Local next(Local rank) const noexcept { return rank + 1 < size_ ? rank + 1 : 0; }
     Card& card(Local rank) const noexcept { return area(rank).card; }
 
     // The bytes of one rank's buffers, and of their slices, of which there is one for each rank.
@@ -51,7 +56,18 @@ public:
     std::size_t short_slice() const noexcept { return short_.slice; }
     std::size_t long_slice() const noexcept { return long_.slice; }
 
-    void begin_step() noexcept { ++step_; }
+    enum class Step : bool {
+        any,
+        mutual, ///< Every rank publishes once, and reads every other's cell.
+    };
+
+    void begin_step(Step kind = Step::any) noexcept {
+        ++step_;
+        is_swapping_ = kind == Step::mutual && size_ == 2;
+        swaps_ += is_swapping_ ? 1 : 0;
+        flip_ = is_swapping_ ? swaps_ % 2 : 0;
+        slot_ = is_swapping_ ? cell_depth : step_ % cell_depth;
+    }
 
     /// This rank has read all that it needs of the step.
     void end_step() const noexcept { own_->finished.store(step_, std::memory_order_release); }
@@ -61,25 +77,34 @@ public:
         all_finished_ = std::max(all_finished_, step_ - age - 1);
     }
 
-    /// Whether this rank may write its cell and short buffers in this step, or the long ones too.
-    bool has_room(bool is_long) noexcept {
-        const std::uint64_t depth = is_long ? long_depth : short_depth;
-        return all_finished_ + depth >= step_ || have_finished(step_ - depth);
+    /// Whether this rank may write its cell in this step, and the buffers for such a payload.
+    bool has_room(std::size_t size) noexcept {
+        const std::uint64_t depth = size <= cell_capacity     ? cell_depth
+                                    : size <= short_.capacity ? short_depth
+                                                              : long_depth;
+        // Waiting for more than it needs, a writer reads the others' counters less often.
+        return is_swapping_ || all_finished_ + depth >= step_ ||
+               have_finished(step_ - std::max(depth / 2, long_depth));
     }
 
     /// The place of a payload that any rank may read. It depends on the payload's size.
     std::byte* payload(Local writer, std::size_t size) const noexcept {
-        if (size <= cell_capacity)
-            return cell(writer).payload;
-        // Two ranks take turns at each buffer; see `slice`.
-        const bool is_long = size > short_.capacity;
-        return buffer(size_ == 2 && is_odd_lap(is_long) ? 1 - writer : writer, is_long);
+        return size <= cell_capacity ? cell(writer).payload
+                                     : buffer(writer ^ flip_, size > short_.capacity);
     }
 
-    /// The place of a payload for one reader. A writer pays most for taking lines from their last
-    /// reader, so on each lap two ranks swap their places: each writes where it has last read.
+    /// The same for a reader. If it will write there next, it starts to take the first lines.
+    const std::byte* take_payload(Local writer, std::size_t size) const noexcept {
+        const std::byte* place = payload(writer, size);
+        if (is_swapping_ && size > cell_capacity)
+            for (std::size_t at = 0; at < std::min(size, short_.capacity); at += ucs::cache_line)
+                ucs::prefetch_for_write(place + at);
+        return place;
+    }
+
+    /// The place of a payload for one reader. Each two ranks swap these on each lap of the buffers.
     std::byte* slice(Local writer, Local reader, bool is_long) const noexcept {
-        return is_odd_lap(is_long) ? fixed_slice(reader, writer, is_long)
+        return is_swapped(is_long) ? fixed_slice(reader, writer, is_long)
                                    : fixed_slice(writer, reader, is_long);
     }
 
@@ -99,9 +124,16 @@ public:
     }
 
     bool has_published(Local rank, unsigned stage = 1) noexcept {
-        awaited_ = rank;
-        return cell(rank).stamp.load(std::memory_order_acquire) >= (step_ << 8 | stage);
+        const std::atomic<std::uint64_t>& stamp = cell(rank).stamp;
+        const std::uint64_t wanted = step_ << 8 | stage;
+        for (unsigned left = spins; stamp.load(std::memory_order_acquire) < wanted;)
+            if (left-- == 0)
+                return awaited_ = rank, false;
+        return true;
     }
+
+    /// How often `has_published` looks again before it gives false.
+    unsigned spins = 0;
 
     std::size_t announced_size(Local rank) const noexcept { return cell(rank).size; }
 
@@ -113,6 +145,7 @@ public:
     void fail(Status status) const noexcept;
 
 private:
+    static constexpr std::size_t cell_depth = 64;
     static constexpr std::size_t short_depth = 16;
     static constexpr std::size_t long_depth = 2;
 
@@ -123,9 +156,9 @@ private:
     };
 
     /// What one rank writes. Its short buffers follow, and then its long ones. It touches these
-    /// pages first, so they lie in its NUMA node.
+    /// pages first, so they lie in its NUMA node. The last of each kind is for swapping steps.
     struct alignas(4 * ucs::KiB) Area {
-        Cell cells[short_depth];
+        Cell cells[cell_depth + 1];
         // Processors fetch cache lines in pairs.
         alignas(2 * ucs::cache_line) std::atomic<std::uint64_t> finished;
         alignas(2 * ucs::cache_line) Card card;
@@ -149,16 +182,18 @@ private:
         return *reinterpret_cast<Area*>(areas_ + rank * area_size_);
     }
 
-    Cell& cell(Local rank) const noexcept { return area(rank).cells[step_ % short_depth]; }
+    Cell& cell(Local rank) const noexcept { return area(rank ^ flip_).cells[slot_]; }
 
-    bool is_odd_lap(bool is_long) const noexcept {
-        return (step_ & (is_long ? long_depth : short_depth)) != 0;
+    bool is_swapped(bool is_long) const noexcept {
+        return is_swapping_ ? flip_ != 0 : (step_ & (is_long ? long_depth : short_depth)) != 0;
     }
 
     std::byte* buffer(Local owner, bool is_long) const noexcept {
+        const std::size_t depth = is_long ? long_depth : short_depth;
+        const std::size_t slot = is_swapping_ ? depth : step_ & (depth - 1);
         return reinterpret_cast<std::byte*>(&area(owner) + 1) +
-               (is_long ? short_depth * short_.capacity + step_ % long_depth * long_.capacity
-                        : step_ % short_depth * short_.capacity);
+               (is_long ? (short_depth + 1) * short_.capacity + slot * long_.capacity
+                        : slot * short_.capacity);
     }
 
     Local size_;
@@ -172,6 +207,10 @@ private:
     std::uint64_t step_ = 0;
     std::uint64_t all_finished_ = 0; ///< Every rank is known to have finished this step.
     Local awaited_ = 0;
+    unsigned slot_ = 0; ///< of this step's cells
+    bool is_swapping_ = false;
+    unsigned swaps_ = 0;
+    Local flip_ = 0; ///< one while two ranks have each other's places
 };
 
 } // namespace weft::coll

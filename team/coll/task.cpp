@@ -11,8 +11,8 @@ void TaskStack::grow(std::size_t size) {
     frames_[depth_] = {std::make_unique<std::byte[]>(size), size};
 }
 
-void TaskStack::fail_by_exception() noexcept {
-    fail(ucs::catching("a collective", [] { throw; }));
+Status report_exception(const char* function) noexcept {
+    return ucs::catching(function, [] { throw; });
 }
 
 } // namespace weft::coll

@@ -11,6 +11,9 @@ namespace weft::coll {
 
 using ucs::Status;
 
+/// Logs the exception that is being handled, and gives its status.
+[[gnu::cold, gnu::noinline]] Status report_exception(const char* function) noexcept;
+
 /// What the tasks of one communicator share: the memory of their frames, and their first failure.
 class TaskStack {
 public:
@@ -34,10 +37,7 @@ private:
         return frames_[depth_].bytes.get();
     }
 
-    void grow(std::size_t size);
-
-    /// Logs the exception that is being handled, and fails with its status.
-    void fail_by_exception() noexcept;
+    [[gnu::cold, gnu::noinline]] void grow(std::size_t size);
 
     std::vector<Frame> frames_;
     std::size_t depth_ = 0;
@@ -72,7 +72,7 @@ public:
         std::suspend_never initial_suspend() const noexcept { return {}; }
         std::suspend_always final_suspend() const noexcept { return {}; }
         void return_void() const noexcept {}
-        void unhandled_exception() noexcept { stack.fail_by_exception(); }
+        void unhandled_exception() noexcept { stack.fail(report_exception("a collective")); }
 
         TaskStack& stack;
         Handle awaited; ///< the task that this one is suspended on, if any

@@ -3,7 +3,7 @@
 test('stand_ins',
   executable('stand_ins', 'stand_ins.c',
     include_directories: public_includes,
-    link_with: [libucs, libuct, libucm],
+    link_with: [libucs, libuct, libucm, libucc],
   ),
   # Or a UCX on the caller's library path would be tested in our place.
   env: {'LD_LIBRARY_PATH': meson.project_build_root() / 'lib'},
@@ -36,7 +36,7 @@ abi_scripts = {
   'damaged_headers_fail': [files('damaged_headers.py'), abi_include, abi_clang, abi_cc],
   'headers_alone_c99': [abi_standalone, abi_include, 'c', 'c99', abi_cc],
   'headers_alone_cpp20': [abi_standalone, abi_include, 'c++', 'c++20', cpp.cmd_array()],
-  'exports_of_stand_ins': [abi_exports, libucs, libuct, libucm],
+  'exports_of_stand_ins': [abi_exports, libucs, libuct, libucm, libucc],
 }
 abi_scripts += {'exports_of_libucp': [abi_exports, libucp]}
 

@@ -104,8 +104,8 @@ int main(void) {
     char line[256] = "";
     rewind(log);
     CHECK(fgets(line, sizeof(line), log) != NULL);
-    CHECK(strstr(line, "does not support UCC") != NULL);
-    CHECK(strstr(line, "OMPI_MCA_coll_ucc_enable=0") != NULL);
+    CHECK(strstr(line, "UCC's own library can't run") != NULL);
+    CHECK(strstr(line, "libucc.so.1") != NULL);
     CHECK(fgetc(log) == EOF);
     return failures != 0;
 }

@@ -116,7 +116,7 @@ endforeach
 
 # The driver's own time limit comes first, and says more.
 client_test = {'suite': 'clients', 'is_parallel': false, 'timeout': 150,
-               'depends': [libucp, libucs, libuct, libucm, open_mpi_modules]}
+               'depends': [libucp, libucs, libuct, libucm, libucc, open_mpi_modules]}
 mpi_job = find_program('mpi_job')
 foreach job : mpi_jobs
   test('@0@, @1@ ranks'.format(job['name'], job['ranks']), mpi_job,

@@ -114,7 +114,7 @@ void take_controls(Input& input) {
     team::free_request(ucp_am_send_nbx(endpoint, 0, nullptr, 0, nullptr, 0, nullptr));
 
     const std::array<std::uint64_t, 5> likely{0, rogue_id, victim_id,
-                                              victim.collectives.group(nullptr, 0)->id, 4096};
+                                              victim.groups.group(nullptr, 0)->id, 4096};
     const auto send_control = [&](const team::ControlHeader& header, ucs::Bytes payload) {
         const ucp_request_param_t at_once{.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL};
         return ucp_am_send_nbx(endpoint, 0, &header, sizeof header, payload.data(), payload.size(),
@@ -122,7 +122,7 @@ void take_controls(Input& input) {
     };
     for (int i = 0; i < 20 && !input.empty(); ++i)
         send_control({input.word(likely), input.word(likely), input.word(likely), input.below(4),
-                      static_cast<team::ControlHeader::Kind>(input.below(9)),
+                      static_cast<team::ControlHeader::Kind>(input.below(10)),
                       static_cast<std::uint16_t>(input.below(3)),
                       -static_cast<std::int32_t>(input.below(3))},
                      make_payload(input, likely, address));

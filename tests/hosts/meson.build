@@ -1,6 +1,6 @@
 test('two hosts, the client/server example', find_program('echo_test'),
   args: [weft_run, ucp_echo],
-  depends: [libucp, libucs, libuct, libucm],
+  depends: [libucp, libucs, libuct, libucm, libucc],
   suite: 'hosts',
 )
 
@@ -9,7 +9,7 @@ foreach layout : ['link_local_first', 'link_local_only', 'service_address_first'
                   'on_loopback', 'tentative_ipv6']
   test('two hosts, addresses ' + layout, find_program('addresses_test'),
     args: [layout, weft_run, ucp_echo],
-    depends: [libucp, libucs, libuct, libucm],
+    depends: [libucp, libucs, libuct, libucm, libucc],
     suite: 'hosts',
     timeout: 60,
   )

@@ -5,7 +5,7 @@ run_job = files('run_job')
 # What each job of run_job needs built.
 rdma_jobs = {'protocol': protocol_tests}
 if is_variable('mpi_programs')
-  rdma_jobs += {'clients': [weft_run, libucs, libuct, libucm, symmetric]}
+  rdma_jobs += {'clients': [weft_run, libucs, libuct, libucm, libucc, symmetric]}
   foreach name : ['point_to_point', 'wildcards', 'windows']
     rdma_jobs += {'clients': [rdma_jobs['clients'], mpi_programs[name], mpich_programs.get(name, [])]}
   endforeach

@@ -73,7 +73,7 @@ constexpr std::size_t salt_offset = 8 + 4096 + 16;
 constexpr std::size_t sealed_size = salt_offset + 16 + 8;
 
 std::string greeting(bool has_secret) {
-    std::string record("WTEM\3\0\0\0", 8);
+    std::string record("WTEM\4\0\0\0", 8);
     record += static_cast<char>(has_secret);
     record.resize(greeting_size);
     return record;

@@ -11,7 +11,7 @@ test('weft_run', find_program('weft_run_test'),
 # Installing first builds whatever is still missing.
 test('install', find_program('install_test'),
   args: [meson.project_build_root(), install_folders],
-  depends: [weft_run, libucp, libucs, libuct, libucm],
+  depends: [weft_run, libucp, libucs, libuct, libucm, libucc],
   protocol: 'tap',
   suite: 'tools',
   is_parallel: false,

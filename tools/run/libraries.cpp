@@ -11,8 +11,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// All four are preloaded, or a program that links a lower one itself would get UCX's copy of it.
-constexpr std::array libraries{"libucm.so.0", "libucs.so.0", "libuct.so.0", "libucp.so.0"};
+/// All are preloaded, or a program that links one of them itself would get UCX's or UCC's copy.
+constexpr std::array libraries{"libucm.so.0", "libucs.so.0", "libuct.so.0", "libucp.so.0",
+                               "libucc.so.1"};
 
 bool same_file(const fs::path& a, const fs::path& b) {
     std::error_code ignored;

@@ -39,14 +39,9 @@ static void convert(const Buffer* buffer, const Layout* layout, bool packs) {
     }
 }
 
-bool buffer_open(Buffer* buffer, const Layout* layout, size_t block_size, bool is_input) {
-    *buffer = (Buffer){.data = (void*)layout->base, .block_size = block_size};
-    if (layout->blocks == 0)
-        return true;
+bool buffer_prepare(Buffer* buffer, const Layout* layout, bool is_dense, bool is_input) {
     const size_t element = layout->type->super.size;
-    const bool is_dense = has_no_gaps(layout->type) &&
-                          (layout->counts != NULL || block_size == layout->count * element);
-    size_t total = layout->blocks * block_size;
+    size_t total = layout->blocks * buffer->block_size;
     if (layout->counts != NULL) {
         buffer->sizes = malloc(layout->blocks * (sizeof(size_t) + sizeof(ptrdiff_t)));
         if (buffer->sizes == NULL)
@@ -59,17 +54,15 @@ bool buffer_open(Buffer* buffer, const Layout* layout, size_t block_size, bool i
                 buffer->offsets[block] = layout->offsets[block] * (ptrdiff_t)element;
         }
     }
-    if (is_dense || total == 0) {
-        buffer->data = (char*)layout->base + layout->type->super.true_lb;
+    if (is_dense || total == 0)
         return true;
-    }
     buffer->data = buffer->packed = malloc(total);
     if (buffer->packed != NULL && is_input)
         convert(buffer, layout, true);
     return buffer->packed != NULL;
 }
 
-void buffer_close(Buffer* buffer, const Layout* layout, bool is_output) {
+void buffer_release(Buffer* buffer, const Layout* layout, bool is_output) {
     if (buffer->packed != NULL && is_output)
         convert(buffer, layout, false);
     free(buffer->packed);

@@ -23,13 +23,27 @@ typedef struct Buffer {
     char* packed;
 } Buffer;
 
-static inline bool has_no_gaps(const ompi_datatype_t* type) {
-    return (type->super.flags & OPAL_DATATYPE_FLAG_NO_GAPS) != 0;
-}
+/* The parts of the two functions below that allocate and free. */
+bool buffer_prepare(Buffer* buffer, const Layout* layout, bool is_dense, bool is_input);
+void buffer_release(Buffer* buffer, const Layout* layout, bool is_output);
 
 /* Takes the first `block_size` bytes of each block, where the layout has no counts. It packs if the
  * buffer `is_input`. False if memory runs out; the buffer must be closed either way. */
-bool buffer_open(Buffer* buffer, const Layout* layout, size_t block_size, bool is_input);
+static inline bool buffer_open(Buffer* buffer, const Layout* layout, size_t block_size,
+                               bool is_input) {
+    *buffer = (Buffer){.data = (void*)layout->base, .block_size = block_size};
+    if (layout->blocks == 0)
+        return true;
+    const opal_datatype_t* type = &layout->type->super;
+    const bool is_dense = (type->flags & OPAL_DATATYPE_FLAG_NO_GAPS) != 0 &&
+                          (layout->counts != NULL || block_size == layout->count * type->size);
+    buffer->data = (char*)layout->base + type->true_lb;
+    return (is_dense && layout->counts == NULL) ||
+           buffer_prepare(buffer, layout, is_dense, is_input);
+}
 
 /* It unpacks if the buffer `is_output`. */
-void buffer_close(Buffer* buffer, const Layout* layout, bool is_output);
+static inline void buffer_close(Buffer* buffer, const Layout* layout, bool is_output) {
+    if (buffer->packed != NULL || buffer->sizes != NULL)
+        buffer_release(buffer, layout, is_output);
+}
