@@ -18,7 +18,7 @@ using namespace std::string_view_literals;
 /// Libraries whose use of `dlopen` does not count, by the start of their names.
 constexpr std::array passed_over{"libc.so"sv,   "libdl.so"sv,    "ld-linux"sv,    "libmpi"sv,
                                  "liboshmem"sv, "libopen-pal"sv, "libopen-rte"sv, "libucp.so"sv,
-                                 "libucs.so"sv, "libuct.so"sv,   "libucm.so"sv};
+                                 "libucs.so"sv, "libuct.so"sv,   "libucm.so"sv,   "libucc.so"sv};
 
 /// The record of the executable, or of a library that it needs and so keeps loaded. Null if there
 /// is none.

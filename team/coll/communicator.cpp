@@ -55,7 +55,11 @@ Status Communicator::run(const weft_collective_t& collective) {
         return UCS_OK;
     if (context_.segment)
         context_.segment->spins = spins;
-    task_ = context_.is_set_up() ? begin(context_, call_) : set_up_and_begin(context_, call_);
+    try {
+        task_ = context_.is_set_up() ? begin(context_, call_) : set_up_and_begin(context_, call_);
+    } catch (...) {
+        context_.fail(report_exception("a collective"));
+    }
     state_ = State::running;
     return settle();
 }

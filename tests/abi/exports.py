@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from surface import ALL_HEADERS, Surface, Tools, run
+from surface import ALL_HEADERS, UCC_HEADERS, Surface, Tools, run
 
 OURS = re.compile(r"libuc[mpst]\.so\.0")
 # A preloaded library's dependencies displace the host program's own copies.
@@ -50,7 +50,7 @@ def check_symbols(
         yield f"does not export {name}"
     for name in sorted(symbols.keys() - wanted - ALSO_ALLOWED.get(part, set())):
         # Weft's additions to the API have a prefix of their own, and C linkage.
-        if not (part == "ucp" and name.startswith("weft_")):
+        if not (part in ("ucp", "ucc") and name.startswith("weft_")):
             yield f"exports {name}, which is not in the C API"
     for name in sorted(symbols.keys() & imports.keys()):
         if symbols[name] != imports[name]:
@@ -68,7 +68,9 @@ def check_linkage(readelf: str, library: Path, soname: str) -> Iterator[str]:
 
 def main() -> int:
     include, clang, readelf, *libraries = sys.argv[1:]
-    declared = Surface(Tools(clang, []), Path(include), ALL_HEADERS).symbols
+    declared = Surface(
+        Tools(clang, []), Path(include), ALL_HEADERS + UCC_HEADERS
+    ).symbols
     failed = not libraries
     for library in map(Path, libraries):
         part = library.name.removeprefix("lib")[:3]
@@ -76,7 +78,7 @@ def main() -> int:
         print(f"{library.name}: {len(symbols)} symbols")
         for problem in (
             *check_symbols(part, symbols, declared),
-            *check_linkage(readelf, library, f"lib{part}.so.0"),
+            *check_linkage(readelf, library, f"lib{part}.so.{int(part == 'ucc')}"),
         ):
             print(f"{library.name} {problem}")
             failed = True

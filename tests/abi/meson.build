@@ -3,7 +3,7 @@
 test('stand_ins',
   executable('stand_ins', 'stand_ins.c',
     include_directories: public_includes,
-    link_with: [libucs, libuct, libucm, libucc],
+    link_with: [libucs, libuct, libucm],
   ),
   # Or a UCX on the caller's library path would be tested in our place.
   env: {'LD_LIBRARY_PATH': meson.project_build_root() / 'lib'},

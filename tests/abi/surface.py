@@ -16,10 +16,11 @@ from typing import Any, NamedTuple
 
 Node = dict[str, Any]
 
-API_NAME = re.compile(r"(struct |union |enum )?uc[mpst]_", re.IGNORECASE)
-API_HEADER = re.compile(r"/(uc[mpst]/(?:api|config|datastruct|memory|sys|type)/.*)")
+API_NAME = re.compile(r"(struct |union |enum )?uc[cmpst]_", re.IGNORECASE)
+API_HEADER = re.compile(r"/(uc[cmpst]/(?:api|config|datastruct|memory|sys|type)/.*)")
 UCP_HEADERS = ("ucp/api/ucp.h",)
 ALL_HEADERS = (*UCP_HEADERS, "ucm/api/ucm.h", "uct/api/uct.h")
+UCC_HEADERS = ("ucc/api/ucc.h",)
 
 
 class Key(NamedTuple):

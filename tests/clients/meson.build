@@ -61,6 +61,27 @@ foreach ranks : open_mpi_modules.length() != 0 ? [2, 4] : []
                'env': []}
 endforeach
 
+random_collectives = executable('random_collectives', 'mpi/random_collectives.c',
+  include_directories: public_includes,
+  link_with: [mpi_harness, trials],
+  dependencies: [openmpi, threads],
+)
+if open_mpi_modules.length() != 0
+  every_kind = ['--ran', ','.join('barrier', 'broadcast', 'reduce', 'allreduce', 'reduce_scatter',
+    'reduce_scatterv', 'gather', 'gatherv', 'scatter', 'scatterv', 'allgather', 'allgatherv', 'alltoall',
+    'alltoallv')]
+  foreach ranks : [1, 2, 3, 5, 8, 16]
+    mpi_jobs += {'name': 'random collectives', 'ranks': ranks, 'command': random_collectives, 'env': [],
+                 'options': ranks == 1 ? ['--over', 'self'] : every_kind}
+  endforeach
+  foreach job : [['threads', 3, 'clients', every_kind], ['communicators', 2, 'clients', every_kind],
+                 ['communicators', 5, 'slow', every_kind], ['traffic', 4, 'clients', ['--ran', 'barrier']],
+                 ['huge', 2, 'slow', ['--ran', 'alltoall']], ['huge', 3, 'slow', ['--ran', 'alltoall']]]
+    mpi_jobs += {'name': 'random collectives, ' + job[0], 'ranks': job[1], 'suite': job[2],
+                 'command': [random_collectives, job[0]], 'options': job[3], 'env': []}
+  endforeach
+endif
+
 # Open MPI's UCX window component, which on one host serves only those who ask for it.
 foreach path, env : {'': [], ' by messages': ['WEFT_TLS=posix,self'],
                      ' without a progress thread': ['WEFT_PROGRESS_THREAD=n']}
@@ -135,6 +156,13 @@ foreach name, client : {'openmpi': openmpi, 'mpich': mpich}
     )
   endif
 endforeach
+
+if open_mpi_modules.length() != 0
+  test('a death in a collective', isolated, args: [files('death_job'), weft_run, random_collectives],
+    kwargs: client_test)
+else
+  test('collectives under Open MPI', skip, args: 'built without the headers of Open MPI 4.1', suite: 'clients')
+endif
 
 hpcc_job = find_program('hpcc_job')
 foreach grid : [[1, 2], [2, 2], [4, 4]]

@@ -41,3 +41,15 @@ foreach job : host_jobs
     kwargs: client_test + {'suite': 'hosts'},
   )
 endforeach
+
+three_host_jobs = [[2, 'node', 'mixed'], [3, 'node', 'mixed'], [5, 'node', 'mixed'], [8, 'slot', 'mixed'],
+                   [16, 'node', 'mixed'], [16, 'slot', 'mixed'], [5, 'slot', 'threads'],
+                   [5, 'node', 'communicators'], [4, 'node', 'huge']]
+foreach job : open_mpi_modules.length() != 0 ? three_host_jobs : []
+  test('three hosts, @2@ collectives of @0@ ranks by @1@'.format(job[0], job[1], job[2]),
+    find_program('collectives_test'),
+    args: [weft_run, mpirun.full_path(), job[0].to_string(), job[1], random_collectives, job[2]],
+    kwargs: client_test + {'timeout': 300,
+                           'suite': job[0] in [5, 8] and job[2] == 'mixed' ? 'hosts' : ['hosts', 'slow']},
+  )
+endforeach

@@ -1,4 +1,8 @@
+#include "tests/collectives/trial.h"
 #include "tests/team/member.hpp"
+
+#include <memory>
+#include <utility>
 
 #include <csignal>
 #include <ctime>
@@ -216,7 +220,31 @@ void work_in_halves(const Team& team) {
 
 } // namespace
 
+void run_trials(const Team& team, unsigned count) {
+    const Ids all = team.members();
+    Ids half;
+    std::ranges::copy_if(all, std::back_inserter(half),
+                         [&](auto id) { return id % 2 == team.self() % 2; });
+    std::vector<std::shared_ptr<Trial>> posted;
+    for (unsigned seed = 0; seed < count; ++seed) {
+        const Ids& ids = seed % 3 == 0 ? half : all;
+        const auto rank = std::ranges::find(ids, team.self()) - ids.begin();
+        posted.emplace_back(trial_new(seed + 1000 * all.size(), ids.size(), rank, 1 << 19),
+                            trial_free);
+        weft_collective_t collective = posted.back()->collective;
+        collective.root = ids[collective.root];
+        weft_how_t how{seed % 4 == 1 ? WEFT_BLOCKING : WEFT_COUNTED};
+        expect_ok(weft_team_collective(team, &collective, ids.data(), ids.size(), &how));
+        if (posted.size() < 5 && seed + 1 < count)
+            continue;
+        expect_ok(weft_team_wait_counted(team));
+        for (const std::shared_ptr<Trial>& trial : std::exchange(posted, {}))
+            expect(trial_fault(trial.get()) == nullptr, trial->description);
+    }
+}
+
 void exercise(const Team& team) {
+    run_trials(team, 30);
     Words own(20'000);
     expect_ok(weft_team_register(team, own.data(), 8 * own.size(), nullptr, 0));
     for (const std::span region : {team.words(own.size()), std::span(own)}) {

@@ -92,6 +92,9 @@ void die_after(std::chrono::microseconds delay);
 /// Barriers, allocations and releases, until one fails. Gives how many have succeeded.
 std::uint64_t collect_until_failure(const Team& team);
 
+/// Random collectives on the team and on its halves, several at a time. All members call it.
+void run_trials(const Team& team, unsigned count);
+
 /// Every kind of operation, checked. All members call it.
 void exercise(const Team& team);
 

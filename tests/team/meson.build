@@ -1,7 +1,7 @@
 # Teams, through their C API. See ../rdma for RC.
 
 exercises = static_library('team_exercises', 'exercises.cpp', include_directories: includes,
-  override_options: test_options)
+  link_with: trials, override_options: test_options)
 
 team_life = executable('team_life', 'life.cpp',
   include_directories: includes,
@@ -32,7 +32,8 @@ foreach transport : ['shm', 'tcp'] + (libfabric.found() ? ['ofi'] : [])
   endforeach
 endforeach
 
-team_api_tests = executable('team_api_tests', 'api_test.cpp',
+team_api_tests = executable('team_api_tests',
+  'collectives_test.cpp', 'forming_test.cpp', 'membership_test.cpp', 'operations_test.cpp',
   cpp_args: '-DWEFT_HAS_OFI=@0@'.format(libfabric.found().to_int()),
   link_with: [exercises, protocol_support, libucp, libucs],
   dependencies: [catch_dep, threads],

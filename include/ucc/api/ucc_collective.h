@@ -176,7 +176,7 @@ typedef struct ucc_coll_args {
 typedef struct ucc_coll_req {
     ucc_status_t status;
 } ucc_coll_req_t;
-typedef ucc_coll_req_t* ucc_coll_req_h;
+typedef struct ucc_coll_req* ucc_coll_req_h;
 
 /** It copies the arguments, with their arrays. UCC_ERR_NOT_SUPPORTED comes with no message. */
 ucc_status_t ucc_collective_init(ucc_coll_args_t* args, ucc_coll_req_h* request_p, ucc_team_h team);

@@ -22,8 +22,7 @@ void test_begin(int thread_level) {
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     describe("start");
     CHECK(provided >= thread_level);
-    CHECK(ranks % 2 == 0);
-    partner = rank ^ 1;
+    partner = (rank ^ 1) < ranks ? rank ^ 1 : MPI_PROC_NULL;
     left = (rank + ranks - 1) % ranks;
     right = (rank + 1) % ranks;
 }
