@@ -5,6 +5,14 @@
 
 namespace weft::team {
 
+namespace {
+
+ucp_tag_t collective_tag(GroupId group, const Member& sender) noexcept {
+    return (group + sender.incarnation) | collective_tag_bit;
+}
+
+} // namespace
+
 /// One group's communicator, its messenger, and the collectives that have not ended on it.
 class Collectives::Queue : public ucs::ListHook<> {
 public:
@@ -37,11 +45,6 @@ public:
         return ended;
     }
 
-    void discard_messages() const noexcept {
-        for (coll::Rank rank = 0; rank < group_->members.size(); ++rank)
-            weft_tag_discard(worker(), tag_from(rank));
-    }
-
 private:
     struct Queued {
         weft_collective_t collective;
@@ -54,14 +57,15 @@ private:
     Member& member(coll::Rank rank) const noexcept { return *group_->members[rank]; }
 
     ucp_tag_t tag_from(coll::Rank rank) const noexcept {
-        return (group_->id + member(rank).incarnation) | collective_tag_bit;
+        return collective_tag(group_->id, member(rank));
     }
 
+    // The arguments have been checked, so it throws only for want of memory. The others count on
+    // it.
     Status start(const weft_collective_t& collective) noexcept {
         try {
             return communicator_.start(collective);
         } catch (...) {
-            // Its arguments have been checked, and the others count on it.
             communicator_.fail(coll::report_exception("a collective"));
             return communicator_.test();
         }
@@ -114,8 +118,7 @@ const weft_messenger_t Collectives::Queue::messenger{
                 ucp_request_free(request);
             return status;
         },
-    .cancel = [](void* context,
-                 void* request) { weft_request_abort(from(context).worker(), request); },
+    .cancel = [](void* /*context*/, void* request) { weft_request_abort(request); },
     .check = [](void* context, coll::Rank rank) { return from(context).check(rank); },
     .revoke = [](void* context, Status status) { from(context).revoke(status); },
 };
@@ -170,7 +173,6 @@ unsigned Collectives::poll() noexcept {
         if (!queue->empty()) {
             active_.push_back(*queue);
         } else if (queue->unlink(); queue->group().retired) {
-            queue->discard_messages();
             queues_.erase(GroupId(queue->group().id));
         }
     }
@@ -183,10 +185,14 @@ void Collectives::on_removal() noexcept {
             continue;
         if (!queue->empty())
             queue->fail(UCS_ERR_CANCELED);
-        revoked_.erase(id);
         active_.push_back(*queue);
     }
     poll();
+}
+
+void Collectives::discard_messages(GroupId retired, const Member& sender) noexcept {
+    revoked_.erase(retired);
+    weft_tag_discard(team_.worker(), collective_tag(retired, sender));
 }
 
 void Collectives::abandon() noexcept {

@@ -32,6 +32,9 @@ public:
     /// Fails the collectives of groups that have been retired, and drops their communicators.
     void on_removal() noexcept;
 
+    /// Drops what a member has sent in a group that has been retired.
+    void discard_messages(GroupId retired, const Member& sender) noexcept;
+
     /// Fails all that are under way, as the team is about to be destroyed.
     void abandon() noexcept;
 

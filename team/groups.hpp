@@ -8,7 +8,8 @@
 
 namespace weft::team {
 
-/// A set of members, and how far this one has got in its collectives.
+/// A set of members, and how far this one has got in its agreements: the barriers and allgathers of
+/// `Groups`. Here a collective is one of those, and not one of `Collectives`.
 struct Group {
     const Member* find(Incarnation incarnation) const noexcept;
 

@@ -191,8 +191,11 @@ void Roster::remove(weft_member_t id) {
                          "member {} can't remove itself; it leaves by weft_team_destroy", id);
     removed_.insert(member->incarnation);
     std::vector<std::byte> outcomes;
-    for (const Outcome& outcome : team_.groups.retire_groups_of(*member))
+    for (const Outcome& outcome : team_.groups.retire_groups_of(*member)) {
         append(outcomes, outcome);
+        for (const std::shared_ptr<Member>& sender : members_)
+            team_.collectives.discard_messages(outcome.group, *sender);
+    }
     if (member->endpoint != nullptr)
         weft_ep_cancel(member->endpoint, WEFT_CANCEL_PEER, UCS_ERR_CANCELED);
     for (const std::shared_ptr<Member>& other : members_) {
@@ -364,6 +367,10 @@ void Roster::on_control(const ControlHeader& header, ucs::Bytes payload) {
         std::vector<Outcome>& outcomes = sender.dropped[header.subject];
         while (const std::optional<Outcome> outcome = take<Outcome>(payload))
             outcomes.push_back(*outcome);
+    } else {
+        // It may have gone on with a collective after our removal, and has now sent its last.
+        while (const std::optional<Outcome> outcome = take<Outcome>(payload))
+            team_.collectives.discard_messages(outcome->group, sender);
     }
 }
 

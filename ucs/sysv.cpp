@@ -24,7 +24,7 @@ Error creation_error(std::size_t size, int error) {
     if (error == EINVAL)
         return {UCS_ERR_SHMEM_SEGMENT,
                 "a System V segment of {} bytes is too large; raise the sysctl kernel.shmmax (now "
-                "{}) or lower WEFT_SHM_MAX_RINGS",
+                "{}). A worker's is smaller with a lower WEFT_SHM_MAX_RINGS",
                 size, read_line("/proc/sys/kernel/shmmax")};
     return {error == ENOMEM ? UCS_ERR_NO_MEMORY : UCS_ERR_SHMEM_SEGMENT,
             "creating a System V segment of {} bytes failed: {}", size, errno_text(error)};

@@ -39,9 +39,9 @@ private:
 };
 
 /// A one-page segment that only its creator ever attaches, so that it exists exactly as long as
-/// the port does. Peers ask the kernel about it to learn whether the port is alive. That works
+/// its owner does. Peers ask the kernel about it to learn whether the owner is alive. That works
 /// across PID namespaces, takes no descriptor, and doesn't mistake a stopped process for a dead
-/// one. The page holds the port's cookie, by which a peer proves that a PID names this process.
+/// one. The page holds the owner's cookie, by which a peer proves that a PID names this process.
 class LifeToken {
 public:
     explicit LifeToken(std::uint64_t cookie);

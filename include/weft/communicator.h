@@ -34,11 +34,11 @@ typedef struct weft_messenger {
 
     /**
      * An error if the rank will send no more, or any rank has revoked the communicator. It is asked
-     * now and then about a rank that is awaited. If it is null, only this host's ranks are watched.
+     * now and then about a rank that is awaited.
      */
     ucs_status_t (*check)(void* context, uint32_t rank);
 
-    /** Tells all other ranks that a collective has failed here. May be null. */
+    /** Tells all other ranks that a collective has failed here. */
     void (*revoke)(void* context, ucs_status_t status);
 } weft_messenger_t;
 
@@ -71,6 +71,12 @@ ucs_status_t weft_communicator_run(weft_communicator_h communicator,
 ucs_status_t weft_communicator_start(weft_communicator_h communicator,
                                      const weft_collective_t* collective);
 ucs_status_t weft_communicator_test(weft_communicator_h communicator);
+
+/**
+ * For a rank that can't take part in the next collective: it fails the communicator, so that the
+ * others don't wait. `status` is an error.
+ */
+void weft_communicator_fail(weft_communicator_h communicator, ucs_status_t status);
 
 END_C_DECLS
 

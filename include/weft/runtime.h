@@ -71,6 +71,12 @@ enum weft_ep_flags {
 /** The bits of enum weft_ep_flags that hold now. */
 unsigned weft_ep_query_flags(ucp_ep_h ep);
 
+/**
+ * UCS_OK, or why the endpoint's peer has failed. It begins to connect if that has not happened,
+ * since on a network only a connection tells of a death.
+ */
+ucs_status_t weft_ep_check(ucp_ep_h ep);
+
 typedef enum weft_cancel_scope {
     WEFT_CANCEL_ENDPOINT = 0, /**< What was posted on the endpoint. */
     WEFT_CANCEL_PEER = 1      /**< All work with its peer, receives that it has matched included. */
@@ -83,7 +89,7 @@ void weft_ep_cancel(ucp_ep_h ep, weft_cancel_scope_t scope, ucs_status_t status)
  * Ends one request of any kind with UCS_ERR_CANCELED, a send too. Only a receive whose eager
  * fragments are arriving goes on, until its sender has finished, cancelled or failed.
  */
-void weft_request_abort(ucp_worker_h worker, void* request);
+void weft_request_abort(void* request);
 
 /**
  * Fails the peer with UCS_ERR_CANCELED and hangs up on it, now and whenever it connects to a worker

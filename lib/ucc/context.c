@@ -38,7 +38,7 @@ static ucc_status_t allgather(const ucc_oob_coll_t* oob, void* own, void* all, s
 }
 
 /* Gives the largest of all processes' numbers, or zero if any of them is zero. */
-static uint64_t agree(const ucc_oob_coll_t* oob, uint64_t own, uint64_t* all) {
+static uint64_t largest_unless_zero(const ucc_oob_coll_t* oob, uint64_t own, uint64_t* all) {
     if (allgather(oob, &own, all, sizeof own) != UCC_OK)
         return 0;
     for (uint32_t i = 0; i < oob->n_oob_eps; ++i)
@@ -62,7 +62,7 @@ static ucc_status_t exchange_addresses(struct ucc_context* context, const ucc_oo
     if (context->worker != NULL &&
         ucp_worker_get_address(context->worker, &address, &size) != UCS_OK)
         size = 0;
-    context->address_size = agree(oob, size, numbers);
+    context->address_size = largest_unless_zero(oob, size, numbers);
     ucc_status_t status = UCC_ERR_NO_RESOURCE;
     if (context->address_size != 0) {
         /* The last entry is this process's own, padded. */
@@ -76,7 +76,7 @@ static ucc_status_t exchange_addresses(struct ucc_context* context, const ucc_oo
     }
     if (size != 0)
         ucp_worker_release_address(context->worker, address);
-    if (status == UCC_OK && agree(oob, reaches_others(context), numbers) == 0)
+    if (status == UCC_OK && largest_unless_zero(oob, reaches_others(context), numbers) == 0)
         status = UCC_ERR_NO_RESOURCE;
     return status;
 }

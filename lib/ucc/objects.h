@@ -43,6 +43,7 @@ struct ucc_context {
     Peer* peers;
 
     struct ucc_team* _Atomic active; /* the list of teams that have a request under way */
+    atomic_uint idle_polls;
 };
 
 typedef struct Request {
@@ -124,7 +125,8 @@ ucc_status_t translate_arguments(Request* request, const ucc_coll_args_t* args);
 
 /* open_mpi_5.c */
 
-/* Whether an MPI_Comm has a process from outside MPI_COMM_WORLD. */
-bool spans_jobs(void* mpi_comm);
+/* Whether an MPI_Comm has a process from outside MPI_COMM_WORLD. `pairs` is the product of their
+ * sizes. */
+bool spans_jobs(void* mpi_comm, uint64_t pairs);
 
 #pragma GCC visibility pop

@@ -5,8 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* The global scope comes first, since a program has its own copy of each object that it names. */
 static void* in_libmpi(const char* symbol) {
-    return find_loaded("libmpi.so.40", symbol);
+    void* global = dlsym(RTLD_DEFAULT, symbol);
+    return global != NULL ? global : find_loaded("libmpi.so.40", symbol);
 }
 
 /*
@@ -14,7 +16,8 @@ static void* in_libmpi(const char* symbol) {
  * MPI_Init, if this library is loaded, before Open MPI opens that component.
  *
  * The component decides rank by rank whether to use UCC. So it gets only the collectives for which
- * MPI has all ranks give the same datatype, and MPI_IN_PLACE on all or none.
+ * MPI has all ranks give the same datatype, and MPI_IN_PLACE on all or none. It gets none that is
+ * non-blocking: MPI_Comm_idup posts those from its progress, in no fixed order among the program's.
  */
 void weft_offer_ucc(void);
 void weft_offer_ucc(void) {
@@ -26,10 +29,7 @@ void weft_offer_ucc(void) {
         return;
     setenv("OMPI_MCA_coll_ucc_enable", "1", 0);
     setenv("OMPI_MCA_coll_ucc_priority", "40", 0); /* above `han` and `tuned` */
-    setenv("OMPI_MCA_coll_ucc_cts",
-           "barrier,allreduce,reduce,reduce_scatter_block,"
-           "ibarrier,iallreduce,ireduce,ireduce_scatter_block",
-           0);
+    setenv("OMPI_MCA_coll_ucc_cts", "barrier,allreduce,reduce,reduce_scatter_block", 0);
 }
 
 /* Open MPI's handles are pointers. */
@@ -44,12 +44,11 @@ static Function function(const char* name) {
     return (Function){in_libmpi(name)};
 }
 
-bool spans_jobs(void* mpi_comm) {
-    /* Comparing groups is quadratic, so it is left out while no communicator spans jobs. */
-    static const int* _Atomic spanning;
-    if (spanning == NULL)
-        spanning = in_libmpi("ompi_comm_num_dyncomm");
-    if (spanning == NULL || *spanning == 0)
+bool spans_jobs(void* mpi_comm, uint64_t pairs) {
+    /* Comparing groups takes a step for each pair. If that is long, Open MPI's count of the
+     * communicators that span jobs may spare it. */
+    const int* spanning = pairs > 65536 ? in_libmpi("ompi_comm_num_dyncomm") : NULL;
+    if (spanning != NULL && *spanning == 0)
         return false;
     void* groups[3] = {NULL, NULL, NULL};
     int strangers = 1;

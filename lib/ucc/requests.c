@@ -5,7 +5,7 @@
 
 /* After an error, Open MPI and its OpenSHMEM run the collective again in another way on this rank
  * alone, which hangs, or take it for success. */
-static ucc_status_t check_heard(const struct ucc_context* context, ucc_status_t status) {
+static ucc_status_t end_if_unheard(const struct ucc_context* context, ucc_status_t status) {
     if (status >= 0 || status == UCC_ERR_NOT_SUPPORTED || context->lib.client == ANY_CLIENT)
         return status;
     refuse(status, ucc_status_string(status),
@@ -24,7 +24,7 @@ ucc_status_t ucc_collective_init(ucc_coll_args_t* args, ucc_coll_req_h* request_
     team->spare = NULL;
     unlock_context(team->context);
     if (request == NULL && (request = malloc(sizeof *request)) == NULL)
-        return check_heard(team->context, UCC_ERR_NO_MEMORY);
+        return end_if_unheard(team->context, UCC_ERR_NO_MEMORY);
     request->visible.status = UCC_OPERATION_INITIALIZED;
     request->team = team;
     request->arrays = NULL;
@@ -35,7 +35,7 @@ ucc_status_t ucc_collective_init(ucc_coll_args_t* args, ucc_coll_req_h* request_
         ucc_collective_finalize(&request->visible);
     else
         *request_p = &request->visible;
-    return check_heard(team->context, status);
+    return end_if_unheard(team->context, status);
 }
 
 /* Requests that have ended, to be reported once the lock is free. */
@@ -64,7 +64,7 @@ static void report(const struct ucc_context* context, Request* request) {
     while (request != NULL) {
         Request* next = request->next;
         const ucc_coll_callback_t callback = request->callback;
-        const ucc_status_t status = check_heard(context, ucc_status_of(request->result));
+        const ucc_status_t status = end_if_unheard(context, ucc_status_of(request->result));
         __atomic_store_n(&request->visible.status, status, __ATOMIC_RELEASE);
         if (callback.cb != NULL)
             callback.cb(callback.data, status);
@@ -104,10 +104,15 @@ ucc_status_t ucc_collective_init_and_post(ucc_coll_args_t* args, ucc_coll_req_h*
     return status == UCC_OK ? ucc_collective_post(*request_p) : status;
 }
 
-/* Open MPI calls it in every poll of its own, so an idle context costs one load. */
+/* Open MPI calls it in every poll of its own, so an idle context does little. It polls its worker
+ * now and then, which may owe an acknowledgement, or have messages that wait for a connection. */
 ucc_status_t ucc_context_progress(ucc_context_h context) {
-    if (atomic_load_explicit(&context->active, memory_order_relaxed) == NULL)
-        return UCC_OK;
+    if (atomic_load_explicit(&context->active, memory_order_relaxed) == NULL) {
+        const unsigned polls = atomic_load_explicit(&context->idle_polls, memory_order_relaxed) + 1;
+        atomic_store_explicit(&context->idle_polls, polls, memory_order_relaxed);
+        if (polls % 64 != 0)
+            return UCC_OK;
+    }
     Ended ended = {NULL, &ended.first};
     struct ucc_team* still_active = NULL;
     lock_context(context);
@@ -120,7 +125,7 @@ ucc_status_t ucc_context_progress(ucc_context_h context) {
         }
     }
     atomic_store_explicit(&context->active, still_active, memory_order_relaxed);
-    if (still_active != NULL)
+    if (still_active != NULL || ended.first == NULL)
         ucp_worker_progress(context->worker);
     unlock_context(context);
     report(context, ended.first);

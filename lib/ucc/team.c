@@ -45,7 +45,8 @@ static ucs_status_t test_message(void* team, void* request) {
 }
 
 static void cancel_message(void* team, void* request) {
-    weft_request_abort(((struct ucc_team*)team)->context->worker, request);
+    (void)team;
+    weft_request_abort(request);
 }
 
 static void poll_worker(void* team) {
@@ -58,8 +59,9 @@ static ucs_status_t check_rank(void* handle, uint32_t rank) {
     ucp_tag_recv_info_t info;
     if (ucp_tag_probe_nb(team->context->worker, tag_of(team, team->size), UINT64_MAX, 0, &info))
         return UCS_ERR_CONNECTION_RESET;
-    endpoint_to(team->context, team->processes[rank]);
-    return team->context->peers[team->processes[rank]].status;
+    ucp_ep_h endpoint = endpoint_to(team->context, team->processes[rank]);
+    return endpoint != NULL ? weft_ep_check(endpoint)
+                            : team->context->peers[team->processes[rank]].status;
 }
 
 static void revoke_team(void* handle, ucs_status_t status) {
@@ -104,7 +106,9 @@ static void settle_ranks(struct ucc_team* team, const ucc_ep_map_t* map, uint64_
  * still being built, so the first collective finds that out. */
 bool is_usable(struct ucc_team* team) {
     if (team->state == TEAM_UNCHECKED)
-        team->state = spans_jobs(team->mpi_comm) ? TEAM_UNUSABLE : TEAM_READY;
+        team->state = spans_jobs(team->mpi_comm, (uint64_t)team->size * team->context->size)
+                          ? TEAM_UNUSABLE
+                          : TEAM_READY;
     return team->state == TEAM_READY;
 }
 

@@ -60,9 +60,9 @@ WEFT_API ucs_status_t weft_communicator_create(weft_engine_h engine, uint32_t ra
         if (rank >= size)
             throw ucs::Error(UCS_ERR_INVALID_PARAM, "there is no rank {} among {}", rank, size);
         if (!messenger->send || !messenger->receive || !messenger->test || !messenger->cancel ||
-            !messenger->progress)
+            !messenger->progress || !messenger->check || !messenger->revoke)
             throw ucs::Error(UCS_ERR_INVALID_PARAM,
-                             "the messenger lacks a function; only check and revoke may be null");
+                             "the messenger lacks a function; set all of them");
         *communicator_p = new weft_communicator(engine->shared, rank, size, *messenger, context);
     });
 }
@@ -86,4 +86,9 @@ WEFT_API ucs_status_t weft_communicator_test(weft_communicator_h communicator) {
     return communicator != nullptr
                ? communicator->test()
                : begin_on<&coll::Communicator::start>(__func__, nullptr, nullptr);
+}
+
+WEFT_API void weft_communicator_fail(weft_communicator_h communicator, ucs_status_t status) {
+    if (communicator != nullptr)
+        communicator->fail(UCS_STATUS_IS_ERR(status) ? status : UCS_ERR_CANCELED);
 }

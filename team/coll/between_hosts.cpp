@@ -132,9 +132,23 @@ struct Round {
     std::array<Span, 2> far;  ///< those from the share of `after`
 };
 
+/// Bruck's allgather. It sends nothing to a rank that `has_all`, whose buffer may be read-only.
+Task circulate(Context& context, Shares shares, Rank root, std::optional<Rank> has_all) {
+    for (std::size_t distance = 1; distance < context.hosts.count(); distance *= 2) {
+        const Round round(context.hosts, shares, distance, root);
+        for (std::size_t part = 0; part < 2; ++part) {
+            if (!round.far[part].empty() && has_all != context.rank)
+                context.messages.receive(round.after, round.far[part]);
+            if (!round.near[part].empty() && has_all != round.before)
+                context.messages.send(round.before, round.near[part]);
+        }
+        co_await complete_messages(context);
+    }
+}
+
 Task scatter_and_allgather(Context& context, Shares shares, Rank root) {
     co_await scatter(context, shares, root);
-    co_await allgather(context, shares, root);
+    co_await circulate(context, shares, root, root);
 }
 
 Task reduce_scatter_and_collect(Context& context, Shares shares, Combine combine,
@@ -197,17 +211,8 @@ Task reduce_scatter(Context& context, Shares shares, Combine combine, Rank root)
     }
 }
 
-Task allgather(Context& context, Shares shares, Rank root) {
-    for (std::size_t distance = 1; distance < context.hosts.count(); distance *= 2) {
-        const Round round(context.hosts, shares, distance, root);
-        for (std::size_t part = 0; part < 2; ++part) {
-            if (!round.far[part].empty())
-                context.messages.receive(round.after, round.far[part]);
-            if (!round.near[part].empty())
-                context.messages.send(round.before, round.near[part]);
-        }
-        co_await complete_messages(context);
-    }
+Task allgather(Context& context, Shares shares) {
+    return circulate(context, shares, 0, std::nullopt);
 }
 
 Task gather(Context& context, Shares shares, Rank root) {

@@ -17,7 +17,7 @@ Task allreduce(Context& context, Span data, Combine combine);
 /// It spoils all shares but the leader's own.
 Task reduce_scatter(Context& context, Shares shares, Combine combine, Rank root = 0);
 
-Task allgather(Context& context, Shares shares, Rank root = 0);
+Task allgather(Context& context, Shares shares);
 Task gather(Context& context, Shares shares, Rank root);
 Task scatter(Context& context, Shares shares, Rank root);
 

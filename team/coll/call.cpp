@@ -140,24 +140,25 @@ void Call::assign(const weft_collective_t& given, Rank rank, Rank size, Offsets&
         out.count = in.counts != nullptr ? in.counts[rank] : 0;
     }
 
-    // The side that is in place has all the other's blocks, or this rank's among them.
-    const bool is_scatter = signature.flow == Signature::from_root;
-    Side& implied = is_scatter ? out : in;
-    const Side& stated = is_scatter ? in : out;
-    in_place = implied.base == WEFT_IN_PLACE && stated.shape != Shape::none;
-    const bool is_own_block = in_place && implied.shape == Shape::one && !signature.reduces;
+    // WEFT_IN_PLACE omits one buffer. It then is the other one, or this rank's block of that.
+    const bool flows_from_root = signature.flow == Signature::from_root;
+    Side& omitted = flows_from_root ? out : in;
+    const Side& given_side = flows_from_root ? in : out;
+    in_place = omitted.base == WEFT_IN_PLACE && given_side.shape != Shape::none;
+    const bool is_own_block = in_place && omitted.shape == Shape::one && !signature.reduces;
     if (is_own_block)
-        implied.count = 0;
+        omitted.count = 0;
     else if (in_place && signature.reduces)
-        implied.base = stated.base;
+        omitted.base = given_side.base;
     else if (in_place)
-        implied = stated;
+        omitted = given_side;
 
     const std::size_t element = types()[given.type].size;
     bytes = std::max(lay_out(source, in, size, element, offsets.source),
                      lay_out(target, out, size, element, offsets.target));
     if (is_own_block)
-        (is_scatter ? target : source) = Blocks::single((is_scatter ? source : target)[rank]);
+        (flows_from_root ? target : source) =
+            Blocks::single((flows_from_root ? source : target)[rank]);
     source_blocks = in.blocks(size);
     target_blocks = out.blocks(size);
     is_vector = signature.source == Shape::vector || signature.target == Shape::vector;

@@ -120,23 +120,17 @@ Status Communicator::wind_down() noexcept {
     return context_.failure();
 }
 
-Status Communicator::status_of(Rank rank) const noexcept {
+Status Communicator::status_of_awaited(Rank rank) const noexcept {
     if (const Status status = context_.messages.check(rank); status != UCS_OK)
         return status;
-    // The tree is the last thing to be set up. Until then, the segment may lack cards.
-    if (context_.tree.top.empty())
+    if (context_.wait != Context::Wait::segment)
         return UCS_OK;
     const Segment& segment = *context_.segment;
     if (segment.failure() != UCS_OK)
         return segment.failure();
-    // A messenger that checks knows better whether a dead rank's messages have all arrived.
-    const bool is_watched =
-        context_.hosts.of(rank) == context_.hosts.own() &&
-        (context_.wait == Context::Wait::segment || !context_.messages.can_check());
-    return is_watched &&
-                   !ucs::SysvMapping::exists(segment.card(context_.hosts.local_of(rank)).life_token)
-               ? UCS_ERR_CONNECTION_RESET
-               : UCS_OK;
+    return ucs::SysvMapping::exists(segment.card(segment.awaited()).life_token)
+               ? UCS_OK
+               : UCS_ERR_CONNECTION_RESET;
 }
 
 // A rank may do its part and leave between our poll and our check. So only the second check of the
@@ -149,7 +143,7 @@ void Communicator::check_awaited_rank() noexcept {
     const Rank rank = context_.wait == Context::Wait::segment
                           ? context_.hosts.local_ranks()[context_.segment->awaited()]
                           : context_.messages.awaited();
-    const Status status = status_of(rank);
+    const Status status = status_of_awaited(rank);
     const Suspicion current{rank, context_.messages.ended_count() +
                                       (context_.segment ? context_.segment->step() : 0)};
     if (std::exchange(suspicion_, status != UCS_OK ? std::optional(current) : std::nullopt) !=

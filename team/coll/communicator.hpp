@@ -47,7 +47,7 @@ private:
     Status wait() noexcept;
     Status wind_down() noexcept;
     void check_awaited_rank() noexcept;
-    Status status_of(Rank rank) const noexcept;
+    Status status_of_awaited(Rank rank) const noexcept;
 
     Context context_;
     Call call_;

@@ -35,14 +35,8 @@ public:
 
     // The messenger's other functions.
     void progress() const noexcept { messenger_.progress(context_); }
-    bool can_check() const noexcept { return messenger_.check != nullptr; }
-    Status check(Rank rank) const noexcept {
-        return can_check() ? messenger_.check(context_, rank) : UCS_OK;
-    }
-    void revoke(Status status) const noexcept {
-        if (messenger_.revoke != nullptr)
-            messenger_.revoke(context_, status);
-    }
+    Status check(Rank rank) const noexcept { return messenger_.check(context_, rank); }
+    void revoke(Status status) const noexcept { messenger_.revoke(context_, status); }
 
 private:
     struct Pending {

@@ -46,7 +46,8 @@ bool goes_by_tree(const Context& context, std::size_t size) noexcept {
     return true;
 }
 
-/// Ends a step by combining the payloads of the top. `own` has the same bytes as this rank's.
+/// Ends a step by combining the payloads of the top. `own` is a copy of this rank's payload, or the
+/// payload.
 [[gnu::always_inline]] inline void combine_top(Context& context, const Reduction& work,
                                                const std::byte* own) {
     Segment& segment = *context.segment;

@@ -13,9 +13,10 @@ namespace weft::coll {
 /// The memory that a communicator's ranks on one host share, as one of them sees it.
 ///
 /// All of them count the same **steps**. In a step, a rank may write a payload and then **publish**
-/// it by stamping its cell, which only it writes and any may read. Cells, short buffers and
-/// long buffers are each reused after their depth in steps. Before it writes, a rank makes
-/// sure that all have finished the step that last used that room. So a root can run ahead.
+/// it by stamping its cell, which any rank may read. Each rank has a ring of 64 cells, one of 16
+/// short buffers and one of two long buffers, and each step has its slot in all three. Before it
+/// writes, a rank makes sure that all have finished the step that last had the slot. So a root can
+/// run ahead.
 ///
 /// A writer pays most for taking cache lines from their last reader, and least for those that it
 /// has just read itself. So where data goes both ways between two ranks, they **swap** their places
@@ -28,7 +29,8 @@ public:
     struct Card {
         ucs::SysvId life_token;
         Location location;
-        bool yields;
+        bool yields;            ///< whatever it learns from the other cards
+        bool yields_if_crowded; ///< if they show more ranks than CPUs
         cpu_set_t cpus;
     };
 

@@ -27,7 +27,9 @@ Task share_keys(Context& context, std::uint64_t own) {
 }
 
 Segment::Card own_card(Context& context, std::size_t local_count) {
-    Segment::Card card{.life_token = context.engine->life_token(), .yields = context.yields};
+    Segment::Card card{.life_token = context.engine->life_token(),
+                       .yields = context.yields,
+                       .yields_if_crowded = !context.engine->options().yields.has_value()};
     if (::sched_getaffinity(::getpid(), sizeof card.cpus, &card.cpus) != 0)
         std::memset(&card.cpus, 0xff, sizeof card.cpus);
     // Finding the topology takes milliseconds, and a flat tree has no use for it.
@@ -87,15 +89,16 @@ void plant_tree(Context& context) {
     const Segment& segment = *context.segment;
     std::vector<Location> locations;
     cpu_set_t cpus{};
-    bool any_yields = false;
     for (Local rank = 0; rank < segment.size(); ++rank) {
-        const Segment::Card& card = segment.card(rank);
-        locations.push_back(card.location);
-        CPU_OR(&cpus, &cpus, &card.cpus);
-        any_yields |= card.yields;
+        locations.push_back(segment.card(rank).location);
+        CPU_OR(&cpus, &cpus, &segment.card(rank).cpus);
     }
     const bool is_crowded = segment.size() > static_cast<Local>(CPU_COUNT(&cpus));
-    context.yields = context.engine->options().yields.value_or(any_yields || is_crowded);
+    bool any_yields = false;
+    for (Local rank = 0; rank < segment.size(); ++rank)
+        any_yields |=
+            segment.card(rank).yields || (is_crowded && segment.card(rank).yields_if_crowded);
+    context.yields = context.engine->options().yields.value_or(any_yields);
     context.tree =
         any_yields ? Tree::flat(segment.size()) : Tree::following(locations, segment.self());
 }

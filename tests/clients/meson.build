@@ -158,8 +158,11 @@ foreach name, client : {'openmpi': openmpi, 'mpich': mpich}
 endforeach
 
 if open_mpi_modules.length() != 0
-  test('a death in a collective', isolated, args: [files('death_job'), weft_run, random_collectives],
-    kwargs: client_test)
+  foreach name, job : {'': ['death', []], ' that has yet to be set up': ['early_death', []],
+                       ' over TCP': ['early_death', ['WEFT_TLS=tcp']]}
+    test('a death in a collective' + name, isolated,
+      args: [files('death_job'), weft_run, random_collectives, job[0]], env: job[1], kwargs: client_test)
+  endforeach
 else
   test('collectives under Open MPI', skip, args: 'built without the headers of Open MPI 4.1', suite: 'clients')
 endif

@@ -4,7 +4,9 @@
 #include "tests/collectives/trial.h"
 #include "tests/protocol/support/output.hpp"
 #include "tests/support/catch.hpp"
+#include "ucs/mapping.hpp"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cmath>
@@ -151,6 +153,23 @@ TEST_CASE("A root that runs far ahead overwrites nothing that is still to be rea
                 FAIL("rank " << rank << " in turn " << turns[rank]);
         });
     CHECK(turns.back() == 150);
+}
+
+TEST_CASE("The root of a broadcast or a scatter only reads its data") {
+    Simulation ranks(Simulation::engines_for(GENERATE("aa", "aaa", "-----", "abcdeab")), 1);
+    const std::size_t count = GENERATE(100, 100'000);
+    const ucs::Mapping constant(count * ranks.size());
+    std::ranges::fill_n(constant.base(), std::ptrdiff_t(count * ranks.size()), std::byte{7});
+    REQUIRE(::mprotect(constant.base(), count * ranks.size(), PROT_READ) == 0);
+    for (const weft_collective_kind_t kind : {WEFT_BROADCAST, WEFT_SCATTER}) {
+        std::vector<std::vector<char>> data(ranks.size(), std::vector<char>(count));
+        std::vector<weft_collective_t> calls;
+        for (Rank rank = 0; rank < ranks.size(); ++rank)
+            calls.push_back({kind, {}, {}, 1, constant.base(), data[rank].data(), count});
+        calls[1].target = kind == WEFT_BROADCAST ? constant.base() : WEFT_IN_PLACE;
+        CHECK(all_are(ranks.run(calls), UCS_OK));
+        CHECK((data.front() == std::vector<char>(count, 7)));
+    }
 }
 
 TEST_CASE("No rank leaves a barrier before the last has entered it") {

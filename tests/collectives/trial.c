@@ -206,7 +206,7 @@ Trial* trial_new(uint64_t seed, uint32_t ranks, uint32_t rank, size_t most_bytes
         trial_random(&state) % WEFT_COLLECTIVE_LAST;
     trial->reduces = kind >= WEFT_REDUCE && kind <= WEFT_REDUCE_SCATTERV;
     collective->type =
-        trial_random(&state) % (trial->reduces ? WEFT_TYPE_LAST : WEFT_TYPE_INT16_INT32);
+        trial_random(&state) % (trial->reduces ? WEFT_TYPE_LAST : WEFT_TYPE_LONG_DOUBLE);
     collective->op = some_op(collective->type, trial_random(&state));
     collective->root = trial_random(&state) % ranks;
     trial->in_place = trial_random(&state) % 3 == 0;

@@ -4,6 +4,7 @@
 #include "tests/protocol/support/process.hpp"
 #include "tests/protocol/support/region.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/team/member.hpp"
 #include "transports/cuda/driver_api.hpp"
 
 #include <dlfcn.h>
@@ -158,4 +159,32 @@ TEST_CASE("A profile has the staging, and is written at exit without ucp_cleanup
         CHECK(mentions(text,
                        R"({"step":")" + step + R"(","category":"staging","count":1,"bytes":100,)"));
     CHECK(mentions(text, "wait for the device"));
+}
+
+TEST_CASE("A collective takes device memory from some ranks and host memory from others") {
+    const auto as_member = [](weft_member_t id) {
+        load_driver();
+        const std::string table = table_of(9900 + ::getppid() % 40 * 2, {0, 1});
+        const Team team({.table = table.c_str(), .id = id});
+        const Context context;
+        const int self = static_cast<int>(id);
+        std::array values{self + 1, self + 10, self + 100, self + 1000};
+        void* place = id == 0 ? allocate_on_device(context, sizeof values) : values.data();
+        const auto copy = [&](void* to, const void* from) {
+            weft_how_t how{WEFT_COUNTED};
+            expect_ok(weft_team_receive(team, id, to, sizeof values, nullptr, &how));
+            expect_ok(weft_team_send(team, id, from, sizeof values, nullptr));
+            expect_ok(weft_team_wait_counted(team));
+        };
+        copy(place, std::array(values).data());
+        expect_ok(weft_team_alltoall(team, place, WEFT_IN_PLACE, sizeof values / 2, nullptr));
+        expect_ok(weft_team_allreduce(team, place, WEFT_IN_PLACE, 4, WEFT_TYPE_INT32, WEFT_OP_SUM,
+                                      nullptr));
+        std::array<int, 4> sums{};
+        copy(sums.data(), place);
+        expect(sums == std::array{101, 1010, 103, 1012}, "the sums of the exchanged blocks");
+    };
+    Child other([&](const SideChannel& /*parent*/) { as_member(1); });
+    CHECK(passes_in_child([&] { as_member(0); }));
+    CHECK(other.succeeded());
 }

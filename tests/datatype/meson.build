@@ -51,7 +51,7 @@ driver_tests = executable('driver_tests', 'driver_test.cpp',
 test('driver', driver_tests,
   args: '~[absent]',
   env: {'LD_LIBRARY_PATH': meson.current_build_dir()},
-  depends: [stand_in_driver, hwloc_module],
+  depends: [stand_in_driver, hwloc_module, team_modules],
   suite: 'datatype',
 )
 

@@ -89,6 +89,16 @@ WEFT_API unsigned weft_ep_query_flags(ucp_ep_h ep) {
     return flags;
 }
 
+WEFT_API ucs_status_t weft_ep_check(ucp_ep_h ep) {
+    const Endpoint& endpoint = Endpoint::from(ep);
+    const Worker::ScopedLock lock(endpoint.worker());
+    Peer& peer = endpoint.peer();
+    if (peer.status() == UCS_OK && !peer.is_stand_in() &&
+        peer.lane.plan().attributes.needs_handshake())
+        peer.lane.connect_now();
+    return peer.status();
+}
+
 WEFT_API void weft_ep_cancel(ucp_ep_h ep, weft_cancel_scope_t scope, ucs_status_t status) {
     if (!UCS_STATUS_IS_ERR(status)) {
         WEFT_LOG(error, "weft_ep_cancel: the status must be an error, such as UCS_ERR_CANCELED");
@@ -104,13 +114,13 @@ WEFT_API void weft_ep_cancel(ucp_ep_h ep, weft_cancel_scope_t scope, ucs_status_
         endpoint.end_requests(status);
 }
 
-WEFT_API void weft_request_abort(ucp_worker_h worker, void* request) {
-    const Worker::ScopedLock lock(Worker::from(worker));
+WEFT_API void weft_request_abort(void* request) {
     Request& doomed = Request::from(request);
+    const Worker::ScopedLock lock(doomed.pool->worker());
     if (doomed.peer != nullptr)
         doomed.peer->shared_from_this()->end_request(doomed, UCS_ERR_CANCELED);
-    else
-        ucp_request_cancel(worker, request);
+    else if (doomed.kind != RequestKind::none)
+        doomed.operation().cancel();
 }
 
 WEFT_API ucs_status_t weft_ep_revoke(ucp_ep_h ep) {

@@ -14,7 +14,7 @@ typedef struct Layout {
     const int* offsets;
 } Layout;
 
-/* The same as bytes: in place if the datatype has no gaps, and otherwise in a packed copy. */
+/* The same as bytes: the program's own if the datatype has no gaps, and otherwise a packed copy. */
 typedef struct Buffer {
     void* data;
     size_t block_size; /* without `sizes` */

@@ -50,7 +50,7 @@ static inline int move(Base* module, weft_collective_kind_t kind, int root, cons
                                           .target_counts = target.sizes,
                                           .target_offsets = target.offsets};
     const int error =
-        has_source && has_target ? run_collective(module, &collective) : MPI_ERR_NO_MEM;
+        has_source && has_target ? run_collective(module, &collective) : fail_for_memory(module);
     buffer_close(&source, in, false);
     buffer_close(&target, out, error == MPI_SUCCESS && !is_broadcast_source);
     return error == MPI_SUCCESS && sent != SIZE_MAX && sent > room ? MPI_ERR_TRUNCATE : error;

@@ -23,7 +23,6 @@ typedef struct Module {
     mca_coll_base_module_t super;
     ompi_communicator_t* comm;
     weft_communicator_h communicator;
-    bool has_failed; /* Its requests are let go of, since Open MPI can't cancel a send. */
 
     /* The reductions of the component below. This holds a reference to each module. */
     struct {
@@ -55,4 +54,10 @@ static inline int run_collective(mca_coll_base_module_t* module,
     case UCS_ERR_NO_MEMORY: return MPI_ERR_NO_MEM;
     default: return MPI_ERR_OTHER;
     }
+}
+
+/* In place of a collective for which this rank has no memory. The others then fail too. */
+static inline int fail_for_memory(mca_coll_base_module_t* module) {
+    weft_communicator_fail(((Module*)module)->communicator, UCS_ERR_NO_MEMORY);
+    return MPI_ERR_NO_MEM;
 }

@@ -88,7 +88,7 @@ static int reduce_padded(Base* module, weft_collective_t* collective, Type* type
     char* source = collective->source == MPI_IN_PLACE ? target : (char*)collective->source;
     char* copy = calloc(inputs, type->super.ub - type->super.lb);
     if (copy == NULL)
-        return MPI_ERR_NO_MEM;
+        return fail_for_memory(module);
     ompi_datatype_copy_content_same_ddt(type, inputs, copy, source);
     collective->source = outputs != 0 ? WEFT_IN_PLACE : copy;
     collective->target = copy;
@@ -148,7 +148,7 @@ static int reduce_scatter(const void* source, void* target, const int* counts, T
         return BELOW(reduce_scatter, source, target, counts, type, op, comm);
     size_t* shares = malloc(ompi_comm_size(comm) * sizeof *shares);
     if (shares == NULL)
-        return MPI_ERR_NO_MEM;
+        return fail_for_memory(module);
     size_t total = 0;
     for (int rank = 0; rank < ompi_comm_size(comm); ++rank)
         total += shares[rank] = counts[rank];

@@ -1,13 +1,15 @@
 /*
- * Seeded random collectives against a plain reference. Usage: random_collectives CASE [TRIALS]
+ * Seeded random collectives against a plain reference. Usage: random_collectives CASE [plain]
  *
- *   mixed          blocking ones, for which each rank picks datatypes of its own
- *   plain          blocking or not, with predefined datatypes
+ * They block, and each rank picks datatypes of its own. With `plain` they block or not, and have
+ * predefined datatypes.
+ *
+ *   mixed          on the world and on its halves
  *   threads        on a communicator for each of three threads
  *   communicators  10,000 are made, used and freed, and more than the bound are kept at once
  *   traffic        a long send that a barrier has to keep moving, and operations left to Open MPI
  *   huge           data over 2 GiB
- *   death          the last rank is killed, and the others must hear of it
+ *   death          the last rank is killed, and the others must hear of it; also early_death
  */
 #include "../../collectives/trial.h"
 #include "harness.h"
@@ -17,6 +19,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static bool mixes_datatypes;
 static bool may_be_nonblocking;
@@ -181,19 +184,19 @@ static void run_trial(MPI_Comm comm, uint64_t seed, size_t most_bytes) {
     trial_free(trial);
 }
 
-static int trials = 300;
+enum { TRIALS = 300 };
 
 /* On the world, and on its halves with their ranks in a shuffled order. */
 static void run_on_world_and_halves(void) {
     MPI_Comm half;
     MPI_Comm_split(MPI_COMM_WORLD, rank % 2, rank * 7 % 5, &half);
-    for (int i = 0; i < trials; ++i)
+    for (int i = 0; i < TRIALS; ++i)
         run_trial(i % 3 == 0 ? half : MPI_COMM_WORLD, 10000 * ranks + i, 2 * MIB);
     MPI_Comm_free(&half);
 }
 
 static void* run_thread(void* comm) {
-    for (int i = 0; i < trials; ++i)
+    for (int i = 0; i < TRIALS; ++i)
         run_trial(*(MPI_Comm*)comm, i, 512 * KIB);
     return NULL;
 }
@@ -285,10 +288,34 @@ static void run_traffic(void) {
     MPI_Allreduce(MPI_IN_PLACE, &located, 1, MPI_DOUBLE_INT, MPI_MAXLOC, MPI_COMM_WORLD);
     CHECK(located.value == 2 && located.index == 2 && located.other == rank);
 
+    describe("a datatype that only one rank has");
+    MPI_Datatype pair;
+    MPI_Type_vector(2, 1, 2, MPI_INT, &pair);
+    MPI_Type_commit(&pair);
+    int values[] = {rank + 1, 0, rank + 2};
+    MPI_Bcast(values, rank == 0 ? 1 : 2, rank == 0 ? pair : MPI_INT, 0, MPI_COMM_WORLD);
+    CHECK(values[0] == 1 && values[rank == 0 ? 2 : 1] == 2);
+    MPI_Type_free(&pair);
+
+    describe("collectives while a communicator is being made, whose ranks poll unevenly");
+    for (int turn = 0; turn < 20; ++turn) {
+        MPI_Comm copy;
+        MPI_Comm_idup(MPI_COMM_WORLD, &copy, &request);
+        for (int polls = (rank + turn) % 2 * 2000, ended = 0; polls > 0; --polls)
+            MPI_Request_get_status(request, &ended, MPI_STATUS_IGNORE);
+        int sum = 1000;
+        MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+        CHECK(sum == 1000 * ranks);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        MPI_Comm_free(&copy);
+    }
+
+#if OMPI_MAJOR_VERSION == 4 /* In version 5, Open MPI runs the gather itself. */
     describe("more room than data");
     memset(data, 0, 8 * sizeof *data);
     MPI_Gather(&(int){rank + 1}, 1, MPI_INT, data, 2, MPI_INT, 0, MPI_COMM_WORLD);
     CHECK(rank != 0 || memcmp(data, (int[]){1, 0, 2, 0, 3, 0, 4, 0}, 8 * sizeof *data) == 0);
+#endif
     MPI_Op_free(&append);
     MPI_Type_free(&sparse);
     free(data);
@@ -320,25 +347,28 @@ static void run_huge(void) {
     free(data);
 }
 
-static int run_death(void) {
-    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-    CHECK(MPI_Barrier(MPI_COMM_WORLD) == MPI_SUCCESS);
+/* An early death comes before the communicator's first collective. */
+static int run_death(bool is_early) {
+    MPI_Comm comm;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    CHECK(MPI_Barrier(is_early ? MPI_COMM_WORLD : comm) == MPI_SUCCESS);
     if (rank == ranks - 1)
-        raise(SIGKILL);
-    CHECK(MPI_Allreduce(MPI_IN_PLACE, &(int){1}, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD) !=
-          MPI_SUCCESS);
+        usleep(100000), raise(SIGKILL);
+    int* data = calloc(MIB, sizeof *data);
+    CHECK(MPI_Allreduce(MPI_IN_PLACE, data, MIB, MPI_INT, MPI_SUM, comm) != MPI_SUCCESS);
+    free(data);
     puts("was told");
     return 0;
 }
 
 int main(int argc, char** argv) {
     const char* name = argc > 1 ? argv[1] : "mixed";
-    trials = argc > 2 ? atoi(argv[2]) : trials;
-    may_be_nonblocking = strcmp(name, "plain") == 0;
+    may_be_nonblocking = argc > 2;
     mixes_datatypes = !may_be_nonblocking;
     test_begin(strcmp(name, "threads") == 0 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE);
-    if (strcmp(name, "death") == 0)
-        return run_death();
+    if (strstr(name, "death") != NULL)
+        return run_death(strcmp(name, "early_death") == 0);
     if (strcmp(name, "threads") == 0)
         run_threads();
     else if (strcmp(name, "communicators") == 0)

@@ -1,4 +1,5 @@
-/* The job spawns a copy of itself, and each rank swaps messages with its double. */
+/* The job spawns a copy of itself, and each rank swaps messages with its double. Then both jobs
+ * reduce together. */
 
 #include "harness.h"
 
@@ -16,6 +17,23 @@ static void swap_with_double(MPI_Comm others) {
     }
 }
 
+/* The second communicator has ranks of both jobs, no two of which have the same number in theirs.
+ */
+static void reduce_together(MPI_Comm others, bool spawned) {
+    MPI_Comm both;
+    MPI_Comm crossed;
+    MPI_Intercomm_merge(others, spawned, &both);
+    MPI_Comm_split(both, (rank + spawned) % 2, 0, &crossed);
+    int count = 1;
+    MPI_Allreduce(MPI_IN_PLACE, &count, 1, MPI_INT, MPI_SUM, both);
+    CHECK(count == 2 * ranks);
+    count = spawned;
+    MPI_Allreduce(MPI_IN_PLACE, &count, 1, MPI_INT, MPI_SUM, crossed);
+    CHECK(count == ranks / 2);
+    MPI_Comm_free(&crossed);
+    MPI_Comm_free(&both);
+}
+
 int main(int argc, char** argv) {
     (void)argc;
     test_begin(MPI_THREAD_SINGLE);
@@ -26,6 +44,7 @@ int main(int argc, char** argv) {
         MPI_Comm_spawn(argv[0], MPI_ARGV_NULL, ranks, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &others,
                        MPI_ERRCODES_IGNORE);
     swap_with_double(others);
+    reduce_together(others, spawned);
     MPI_Comm_disconnect(&others);
     return spawned ? MPI_Finalize() : test_end();
 }
