@@ -25,8 +25,21 @@ namespace {
                                        std::size_t size) noexcept {
     copy_line(to, from);
     // From here on, no store spans two lines.
-    for (std::size_t done = 64 - reinterpret_cast<std::uintptr_t>(to) % 64; done + 64 < size;
-         done += 64) {
+    std::size_t done = 64 - reinterpret_cast<std::uintptr_t>(to) % 64;
+    // A prefetcher runs too little ahead for lines that come from another die. Copying both halves
+    // at once keeps twice as many on their way.
+    if (size >= 7 * 1024) {
+        const std::size_t half = (size - 1 - done) / 256 * 128;
+        for (const std::size_t end = done + half; done < end; done += 128) {
+            copy_line(to + done, from + done);
+            copy_line(to + done + 64, from + done + 64);
+            copy_line(to + done + half, from + done + half);
+            copy_line(to + done + half + 64, from + done + half + 64);
+            asm volatile("" ::: "memory");
+        }
+        done += half;
+    }
+    for (; done + 64 < size; done += 64) {
         copy_line(to + done, from + done);
         asm volatile("" ::: "memory"); // keeps the compiler from turning the loop into memcpy
     }

@@ -95,11 +95,11 @@ public:
                                      : buffer(writer ^ flip_, size > short_.capacity);
     }
 
-    /// The same for a reader. If it will write there next, it starts to take the first lines.
+    /// The same for a reader. If it will write there next, it starts to take a short one's lines.
     const std::byte* take_payload(Local writer, std::size_t size) const noexcept {
         const std::byte* place = payload(writer, size);
-        if (is_swapping_ && size > cell_capacity)
-            for (std::size_t at = 0; at < std::min(size, short_.capacity); at += ucs::cache_line)
+        if (is_swapping_ && size > cell_capacity && size <= short_.capacity)
+            for (std::size_t at = 0; at < size; at += ucs::cache_line)
                 ucs::prefetch_for_write(place + at);
         return place;
     }
