@@ -131,7 +131,7 @@ Collectives::~Collectives() {
     engine_->report_totals();
 }
 
-Status Collectives::post(std::shared_ptr<Group> group, weft_collective_t collective,
+Status Collectives::post(const std::shared_ptr<Group>& group, weft_collective_t collective,
                          weft_how_t* how) {
     // An id that is no member's becomes a rank that is out of range.
     collective.root = static_cast<coll::Rank>(

@@ -18,7 +18,7 @@ public:
     ~Collectives();
 
     /// Its root is a member's id. On wrong arguments it throws `ucs::Error`, and nothing has begun.
-    Status post(std::shared_ptr<Group> group, weft_collective_t collective, weft_how_t* how);
+    Status post(const std::shared_ptr<Group>& group, weft_collective_t collective, weft_how_t* how);
 
     /// Their flags in shared memory wake nobody, so such work has to be polled.
     bool has_work() const noexcept { return !active_.empty(); }

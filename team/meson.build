@@ -32,7 +32,9 @@ collectives_library = static_library('weft_collectives',
     # GCC takes a coroutine's frame in a unity build for a type that a header defines.
     '-Wno-subobject-linkage',
     # Each coroutine starts with a switch, and an indirect jump is slow where speculation is restricted.
-    '-fno-jump-tables'),
+    '-fno-jump-tables',
+    # Clang 14 can't assemble a coroutine with this check.
+    '-fno-sanitize=function'),
   gnu_symbol_visibility: 'inlineshidden',
   pic: true,
 )

@@ -16,11 +16,15 @@ typedef struct Fields {
 
 #define ONE(kind, type)                                                                            \
     { kind, sizeof(type), NONE, 0, 0, sizeof(type) }
+#define PAIR(type, other)                                                                          \
+    struct {                                                                                       \
+        type value;                                                                                \
+        other next;                                                                                \
+    }
 #define TWO(kind, type, other_kind, other)                                                         \
     {                                                                                              \
-        kind, sizeof(type), other_kind, sizeof(other),                                             \
-            sizeof(type) > sizeof(other) ? sizeof(type) : sizeof(other),                           \
-            2 * (sizeof(type) > sizeof(other) ? sizeof(type) : sizeof(other))                      \
+        kind, sizeof(type), other_kind, sizeof(other), sizeof(PAIR(type, other)) / 2,              \
+            sizeof(PAIR(type, other))                                                              \
     }
 
 static const Fields all_fields[WEFT_TYPE_LAST] = {

@@ -182,7 +182,7 @@ typedef struct ucc_coll_req* ucc_coll_req_h;
 ucc_status_t ucc_collective_init(ucc_coll_args_t* args, ucc_coll_req_h* request_p, ucc_team_h team);
 
 /** A team's collectives run in the order of their posts. One that has ended may be posted again. */
-ucc_status_t ucc_collective_post(ucc_coll_req_h request);
+ucc_status_t ucc_collective_post(ucc_coll_req_h handle);
 ucc_status_t ucc_collective_init_and_post(ucc_coll_args_t* args, ucc_coll_req_h* request_p,
                                           ucc_team_h team);
 
@@ -192,7 +192,7 @@ static inline ucc_status_t ucc_collective_test(ucc_coll_req_h request) {
 }
 
 /** Frees a request that is not in progress. */
-ucc_status_t ucc_collective_finalize(ucc_coll_req_h request);
+ucc_status_t ucc_collective_finalize(ucc_coll_req_h handle);
 
 END_C_DECLS
 

@@ -47,7 +47,7 @@ struct ucc_ep_map_cb {
 typedef struct ucc_ep_map_t {
     ucc_ep_map_type_t type;
     uint64_t ep_num;
-    union {
+    __extension__ union {
         struct ucc_ep_map_strided strided;
         struct ucc_ep_map_array array;
         struct ucc_ep_map_cb cb;

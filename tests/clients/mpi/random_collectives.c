@@ -83,7 +83,8 @@ static Side open_side(const Trial* trial, const TrialBuffer* buffer, const void*
     for (int m = 0; buffer->counts != NULL && m < members; ++m)
         side.counts[m] = (int)buffer->counts[m], side.offsets[m] = (int)buffer->offsets[m];
     const bool is_vector = call->kind > WEFT_ALLREDUCE && call->kind % 2 == WEFT_GATHERV % 2;
-    const int style = mixes_datatypes && !trial->reduces && given != WEFT_IN_PLACE ? random % 4 : 0;
+    const uint64_t style =
+        mixes_datatypes && !trial->reduces && given != WEFT_IN_PLACE ? random % 4 : 0;
     if (style == 1) {
         MPI_Type_create_resized(side.type, 0, 2 * (MPI_Aint)element, &side.type);
         side.base = side.spread = buffer_new(2 * buffer->size);
