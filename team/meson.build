@@ -31,6 +31,8 @@ collectives_library = static_library('weft_collectives',
   cpp_args: data_path_args + cpp.get_supported_arguments(
     # GCC takes a coroutine's frame in a unity build for a type that a header defines.
     '-Wno-subobject-linkage',
+    # It also takes a frame's operator new, which is a template, for a mismatch of its operator delete.
+    '-Wno-mismatched-new-delete',
     # Each coroutine starts with a switch, and an indirect jump is slow where speculation is restricted.
     '-fno-jump-tables',
     # Clang 14 can't assemble a coroutine with this check.
