@@ -51,6 +51,7 @@ struct Attributes {
     std::size_t max_payload = 0;    ///< of one message
     std::size_t least_fragment = 0; ///< Cutting a message any finer slows it down.
     Durability durability = Durability::at_commit;
+    bool recovers = false;       ///< Its channels have `Recovery`.
     bool gathers = false;        ///< Its channels have `Gather`.
     bool maps_memory = false;    ///< Peers can load from and store to the memory that it allocates.
     bool device_atomics = false; ///< Its device can do the atomics on registered memory.

@@ -5,6 +5,7 @@
 #include "uct/region.hpp"
 #include "uct/result.hpp"
 
+#include <cstdint>
 #include <string_view>
 
 /// What only some channels can do, but for `RemoteAccess`. A channel derives from the interfaces
@@ -55,6 +56,46 @@ public:
 
 protected:
     ~TransmitQueue() = default;
+};
+
+/// For a channel whose path can fail while both processes live. The layer above keeps the messages
+/// that the peer's host may lack, and sends them again on another channel.
+///
+/// A message that the peer's host has acknowledged is delivered there before the channel's failure
+/// is reported, unless that side calls `sever`.
+class Recovery {
+public:
+    /// Two bounds, which both hold, on the newest messages of a channel.
+    struct Tail {
+        std::size_t messages = SIZE_MAX;
+        std::size_t bytes = SIZE_MAX; ///< of their headers and payloads; the oldest may be cut
+    };
+
+    enum class Cause {
+        final,   ///< The peer has hung up or is known to be gone, or no other path would help.
+        broken,  ///< The path was reset, went silent or never connected. The peer may live.
+        refused, ///< The peer's host answered the attempt to connect: no such port is there.
+    };
+
+    /// What the peer's host has not acknowledged. It sends nothing, and may take a system call.
+    /// Messages that were taken while connecting count too.
+    virtual Tail unacknowledged() noexcept = 0;
+
+    /// Asked about ten times a second while a message or a remote access is outstanding. True if
+    /// the peer's host has owed an answer since the last call, and has given none. It also asks for
+    /// the acknowledgements that would not come by themselves.
+    virtual bool is_unanswered() noexcept = 0;
+
+    /// Ends the channel at once, with no goodbye and no wait. What has not been delivered may be
+    /// dropped. The port reports a failure soon, and can then connect to the same port again. If
+    /// the peer notices at all, it finds the channel `broken`.
+    virtual void sever() noexcept = 0;
+
+    /// While the channel's failure is being reported.
+    virtual Cause cause() const noexcept = 0;
+
+protected:
+    ~Recovery() = default;
 };
 
 /// For a channel that sends a long payload from where it lies.
@@ -148,6 +189,7 @@ struct Capabilities {
     CellWriter* cells = nullptr;
     ConnectionControl* connection = nullptr;
     TransmitQueue* transmit_queue = nullptr;
+    Recovery* recovery = nullptr;
     Gather* gather = nullptr;
     SharedMemory* shared_memory = nullptr;
     Recall* recall = nullptr;
