@@ -26,7 +26,9 @@ bool Station::on_message(uct::Channel& from, const uct::Message& message) noexce
     return !refusing;
 }
 
-void Station::on_failure(uct::Channel& /*channel*/, uct::Status status) noexcept {
+void Station::on_failure(uct::Channel& channel, uct::Status status) noexcept {
+    if (before_failure)
+        before_failure(channel);
     failures.push_back(status);
     received_before_failure = received.size();
 }

@@ -47,6 +47,7 @@ public:
     bool refusing = false;
     std::function<uct::Slice(ucs::Bytes header, std::size_t size)> placer;
     std::function<void(ucs::Bytes header, std::size_t size)> after_placing;
+    std::function<void(uct::Channel& channel)> before_failure;
     std::unique_ptr<uct::Port> port;
 
 private:

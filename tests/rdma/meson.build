@@ -55,7 +55,12 @@ interposed_tests = executable('interposed_tests', 'refusals_test.cpp', 'teardown
   export_dynamic: true,
   override_options: test_options,
 )
-runs += {'name': 'cases of RDMA alone', 'job': ['own'], 'needs': [protocol_tests, interposed_tests]}
+recovery_tests = executable('recovery_tests', 'recovery_test.cpp', '../conformance/station.cpp',
+  dependencies: [catch_dep, scripted_dep],
+  override_options: test_options,
+)
+runs += {'name': 'cases of RDMA alone', 'job': ['own'],
+         'needs': [protocol_tests, interposed_tests, recovery_tests]}
 
 foreach way : sodium.found() ? team_ways : []
   runs += {'name': '3 @0@ on rc'.format(way), 'job': ['team', 'rc', way], 'suite': 'team',

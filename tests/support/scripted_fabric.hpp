@@ -74,6 +74,7 @@ public:
 
     const Wire wire;
     Faults faults;
+    bool recovers = false; ///< on a lossy wire, for channels that are made from now on
     std::mt19937_64 random;
     ucs::Time now{1s};
     std::vector<Host*> hosts; ///< by port id; null once gone
@@ -162,7 +163,11 @@ class ScriptedChannel : public Base {
 public:
     template <class... More>
     ScriptedChannel(Host& host, std::uint64_t port, More... more)
-        : Base(host, port, {.transport = "scripted", .max_payload = longest_payload}, more...),
+        : Base(host, port,
+               {.transport = "scripted",
+                .max_payload = longest_payload,
+                .recovers = host.network.recovers},
+               more...),
           host_(host) {}
 
     std::string describe_peer() const override { return "a scripted peer"; }
@@ -187,7 +192,24 @@ class Lossy final : public ScriptedChannel<fabric::LossyChannel> {
 public:
     Lossy(Host& host, std::uint64_t port) : ScriptedChannel(host, port, std::size_t{400}) {}
 
+    /// Frames that a device has acknowledged, and that no poll has found yet.
+    fabric::Buffers unpolled;
+
 private:
+    void collect_arrivals() noexcept override {
+        while (fabric::Buffer* frame = unpolled.first()) {
+            frame->unlink();
+            arrive(*frame);
+        }
+    }
+
+    void request_answer() noexcept override {
+        link_.request_ack();
+        link_.probe();
+    }
+
+    bool expects_answer() const noexcept override { return link_.awaits_answer(); }
+
     bool resolve_route() override { return ++route_polls_ > 2; }
 
     fabric::Buffer* make_room(std::size_t size) noexcept override {
@@ -254,6 +276,8 @@ inline bool Host::poll_device() noexcept {
         const Datagram datagram = std::move(queue.extract(queue.begin()).mapped());
         fabric::Channel* channel = channels().find(datagram.to_channel);
         const auto* header = std::get_if<fabric::LinkHeader>(&datagram.head);
+        if (channel != nullptr)
+            channel->note_answered();
         if (const auto* request = std::get_if<fabric::ConnectRequest>(&datagram.head))
             on_request(datagram.from_port, *request);
         else if (channel != nullptr && header != nullptr)

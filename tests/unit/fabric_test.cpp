@@ -14,6 +14,8 @@ namespace {
     const Wire wire = GENERATE(Wire::lossy, Wire::lossless);                                       \
     INFO("wire: " << (wire == Wire::lossy ? "lossy" : "lossless"))
 
+using Cause = uct::Recovery::Cause;
+
 Faults faults_of(Wire wire) {
     if (wire == Wire::lossy)
         return {.loss = 0.1, .duplication = 0.05, .reordering = 0.2, .no_room = 0.1};
@@ -59,6 +61,8 @@ public:
         failures.push_back(status);
         reason = channel.capabilities().connection->failure_reason();
         received_at_failure = received;
+        if (const uct::Recovery* recovery = channel.capabilities().recovery)
+            causes.push_back(recovery->cause());
     }
 
     std::uint64_t sent = 0;
@@ -67,6 +71,7 @@ public:
     std::size_t wrong = 0;
     bool refuses = false;
     std::vector<uct::Status> failures;
+    std::vector<Cause> causes;
     std::string reason;
     std::unique_ptr<Host> host;
     const std::uint64_t id;
@@ -392,6 +397,80 @@ TEST_CASE("Fabric: a peer that breaks the protocol is failed") {
     }
     REQUIRE(pair.await_failure(pair.b, 1s));
     CHECK(pair.b.failures == std::vector{UCS_ERR_IO_ERROR});
+}
+
+TEST_CASE("Fabric: recovery knows what is unacknowledged, and when the peer's host is silent") {
+    Network network(Wire::lossy);
+    network.recovers = true;
+    Node a(network);
+    Node b(network);
+    uct::Recovery& recovery = *a.to(b).capabilities().recovery;
+    const auto count_silences = [&] {
+        int count = 0;
+        for (int look = 0; look < 10; ++look, network.run_for(100ms))
+            count += recovery.is_unanswered() ? 1 : 0;
+        return count;
+    };
+    CHECK(count_silences() == 0);
+    // First while it connects, and then when it is open.
+    for (int round = 0; round < 2; ++round) {
+        network.faults.loss = 1;
+        REQUIRE((a.send(a.to(b)) && a.send(a.to(b))));
+        CHECK(count_silences() >= 9);
+        CHECK(recovery.unacknowledged().messages == 2);
+        network.faults.loss = 0;
+        network.run_for(1s);
+        CHECK(recovery.unacknowledged().messages == 0);
+        CHECK(count_silences() == 0);
+    }
+    CHECK(b.received == 4);
+}
+
+TEST_CASE("Fabric: a broken path is told from a peer that has left") {
+    Network network(Wire::lossy);
+    network.recovers = true;
+    Node a(network);
+    Node b(network);
+    REQUIRE(a.send(a.to(b)));
+    network.run_for(1s);
+    const auto leave_unpolled = [&](std::uint64_t number, std::size_t header_size = 8) {
+        fabric::Buffer* frame = fabric::make_frame({1, ucs::bytes_of(number), {}});
+        frame->size -= static_cast<std::uint32_t>(8 - header_size);
+        static_cast<Lossy&>(b.to(a)).unpolled.push_new(*frame);
+    };
+    Cause expected = Cause::broken;
+    std::uint64_t messages = 1;
+
+    SECTION("It is severed, and the two connect again") {
+        const std::size_t datagrams = a.host->datagrams_sent;
+        a.to(b).sever();
+        REQUIRE(network.run_until([&] { return !a.causes.empty(); }, 1ms));
+        CHECK(a.causes == std::vector{Cause::broken});
+        CHECK(a.host->datagrams_sent == datagrams);
+        REQUIRE(a.send(a.to(b)));
+        REQUIRE(network.run_until([&] { return b.received == 2; }, 1s));
+    }
+    SECTION("It goes silent, with messages still in the device") {
+        b.to(a).guard();
+        network.faults.loss = 1;
+        leave_unpolled(messages++);
+        leave_unpolled(messages++);
+    }
+    SECTION("One of those is malformed") {
+        leave_unpolled(messages++);
+        leave_unpolled(messages, 4);
+        leave_unpolled(messages);
+        b.to(a).sever();
+        expected = Cause::final;
+    }
+    SECTION("The peer hangs up") {
+        a.to(b).hang_up();
+        expected = Cause::final;
+    }
+    REQUIRE(network.run_until([&] { return !b.causes.empty(); }));
+    CHECK(b.causes == std::vector{expected});
+    CHECK(b.received_at_failure >= messages);
+    CHECK(b.wrong == 0);
 }
 
 } // namespace weft::test::scripted_fabric

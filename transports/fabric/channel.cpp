@@ -19,7 +19,9 @@ constexpr std::uint32_t most_early_messages = 32;
 Channel::Channel(Port& port, std::uint64_t remote_port, const uct::Attributes& attributes) noexcept
     : port_(port), attributes_(attributes), liveness_(port.timeouts()), remote_port_(remote_port),
       serial_(port.next_serial()) {
-    capabilities_ = {.connection = this, .transmit_queue = this};
+    capabilities_ = {.connection = this,
+                     .transmit_queue = this,
+                     .recovery = attributes.recovers ? this : nullptr};
 }
 
 Channel::~Channel() {
@@ -38,7 +40,7 @@ void Channel::begin_handshake() noexcept {
         on_handshake_begun();
         port_.schedule(*this);
     } catch (const std::exception& error) {
-        end(UCS_ERR_UNREACHABLE, error.what());
+        end_for(UCS_ERR_UNREACHABLE, error);
     }
 }
 
@@ -61,6 +63,7 @@ void Channel::pair() noexcept {
     assert(setup_ == Setup::handshaking && remote_id_ != ucs::SlotId::none);
     setup_ = Setup::paired;
     liveness_.note_heard();
+    note_answered();
     port_.schedule(*this);
 }
 
@@ -69,6 +72,7 @@ void Channel::pair() noexcept {
     if (is_closing() || !connecting())
         return;
     setup_ = Setup::open;
+    note_answered();
     WEFT_LOG(debug, "connected to {} over {}", describe_peer(), attributes_.label());
     port_.schedule(*this);
     port_.note_event();
@@ -277,18 +281,40 @@ void Channel::note_advance() noexcept {
         port_.note_event();
 }
 
+// Recovery.
+
+uct::Recovery::Tail Channel::unacknowledged() noexcept {
+    const PortLock lock(port_.mutex);
+    return {.messages = committed_ - acknowledged_};
+}
+
+bool Channel::is_unanswered() noexcept {
+    const PortLock lock(port_.mutex);
+    if (has_ended() || setup_ == Setup::idle)
+        return false;
+    if (!connecting()) {
+        request_answer();
+        port_.serve_now(*this);
+    }
+    return std::exchange(owes_answer_, connecting() || expects_answer());
+}
+
+void Channel::sever() noexcept {
+    const PortLock lock(port_.mutex);
+    break_off(UCS_ERR_CONNECTION_RESET, "this side has given the connection up");
+    port_.note_activity();
+}
+
 // Receiving.
 
 [[gnu::flatten]] void Channel::arrive(Buffer& buffer) noexcept {
-    if (has_ended()) [[unlikely]]
+    if (has_ended() && cause_ == Cause::final) [[unlikely]]
         return buffer.release();
     const Frame frame = buffer.size >= sizeof(Frame) ? Frame::in(buffer) : Frame{};
     const std::uint32_t credit = std::max(lead_of(frame.delivered, peer_delivered_), 0);
     if (frame.header_size > uct::max_header || frame.payload_offset() > buffer.size ||
-        credit > sent_ - peer_delivered_) [[unlikely]] {
-        buffer.release();
-        return end(UCS_ERR_IO_ERROR, "it sent a malformed frame");
-    }
+        credit > sent_ - peer_delivered_) [[unlikely]]
+        return reject_frame(buffer, "it sent a malformed frame");
     if (credit != 0) {
         peer_delivered_ += credit;
         note_advance();
@@ -297,12 +323,11 @@ void Channel::note_advance() noexcept {
     }
 
     if (!frame.is_message()) [[unlikely]] {
-        if (!take_control(message_in(buffer)))
-            end(UCS_ERR_IO_ERROR, "it sent a malformed frame");
+        if (!has_ended() && !take_control(message_in(buffer)))
+            return reject_frame(buffer, "it sent a malformed frame");
         buffer.release();
     } else if (arrived_ - delivered_ >= Frame::window || has_peer_finished()) [[unlikely]] {
-        buffer.release();
-        end(UCS_ERR_IO_ERROR, "it sent more than it had credit for");
+        return reject_frame(buffer, "it sent more than it had credit for");
     } else {
         ++arrived_;
         buffer.from = this;
@@ -313,6 +338,12 @@ void Channel::note_advance() noexcept {
         end_soon();
         close();
     }
+}
+
+[[gnu::noinline]] void Channel::reject_frame(Buffer& frame, std::string_view reason) noexcept {
+    frame.release();
+    cause_ = Cause::final; // The channel may have broken already.
+    end(UCS_ERR_IO_ERROR, reason);
 }
 
 [[gnu::noinline]] bool Channel::take_control(const uct::Message& frame) noexcept {
@@ -365,14 +396,15 @@ void Channel::on_overdue() noexcept {
             "error handling, so Weft goes on waiting; WEFT_LOG_LEVEL=diag names the peer");
         WEFT_LOG(diag, "{} is silent on {}", describe_peer(), attributes_.label());
     } else if (!is_paired()) {
-        end(UCS_ERR_UNREACHABLE, "nobody answers there; the worker is gone or stopped, or the two "
-                                 "ports are not on one fabric");
+        break_off(UCS_ERR_UNREACHABLE,
+                  "nobody answers there; the worker is gone or stopped, or the two "
+                  "ports are not on one fabric");
     } else if (is_closing()) {
         end(UCS_ERR_CONNECTION_RESET);
     } else {
-        end(UCS_ERR_ENDPOINT_TIMEOUT,
-            "it no longer answers; if it may be stopped for that long, raise ",
-            port_.timeouts().answer_setting);
+        break_off(UCS_ERR_ENDPOINT_TIMEOUT,
+                  "it no longer answers; if it may be stopped for that long, raise ",
+                  port_.timeouts().answer_setting);
     }
 }
 
@@ -422,6 +454,21 @@ bool Channel::has_peer_finished() const noexcept {
         end(UCS_ERR_UNREACHABLE, "the device can't reach it");
     else
         end(UCS_ERR_CONNECTION_RESET);
+}
+
+[[gnu::noinline]] void Channel::break_off(uct::Status status, std::string_view reason,
+                                          std::string_view more) noexcept {
+    // After either side's goodbye, nobody wants another path.
+    if (!is_closing() && !peers_last_message_)
+        cause_ = Cause::broken;
+    end(status, reason, more);
+}
+
+void Channel::end_for(uct::Status status, const std::exception& error) noexcept {
+    if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr)
+        end(status, error.what());
+    else
+        break_off(status, error.what());
 }
 
 [[gnu::noinline]] void Channel::end(uct::Status status, std::string_view reason,

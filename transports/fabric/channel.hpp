@@ -24,6 +24,7 @@ constexpr ucs::Duration goodbye_timeout = std::chrono::milliseconds(250);
 class Channel : public uct::Channel,
                 public uct::ConnectionControl,
                 public uct::TransmitQueue,
+                public uct::Recovery,
                 public ucs::ListHook<Scheduled>,
                 public ucs::ListHook<InTable> {
 public:
@@ -43,6 +44,10 @@ public:
     void guard() noexcept override;
     bool hang_up() noexcept final;
     uct::Status flush(uct::Completion& completion) noexcept final;
+    Tail unacknowledged() noexcept final;
+    bool is_unanswered() noexcept final;
+    void sever() noexcept final;
+    Cause cause() const noexcept final { return cause_; }
 
     // For the port.
 
@@ -77,8 +82,23 @@ public:
     /// The port is about to go, and a peer that misses the goodbye would take that for a death.
     virtual void hurry_goodbye(ucs::Time /*now*/) noexcept {}
 
-    /// Fails the channel. The two parts of the reason are joined.
+    /// Fails the channel for good. The two parts of the reason are joined.
     void end(uct::Status status, std::string_view reason = {}, std::string_view more = {}) noexcept;
+
+    /// The same for a fault of the path, after which another channel may still reach the peer.
+    /// Messages that the device has already received are still delivered.
+    void break_off(uct::Status status, std::string_view reason = {},
+                   std::string_view more = {}) noexcept;
+
+    /// One or the other, for an exception that the back end has thrown while connecting.
+    void end_for(uct::Status status, const std::exception& error) noexcept;
+
+    /// The last step before a failure is reported. A device that acknowledges messages by itself
+    /// gives all that it has received to `arrive`.
+    virtual void collect_arrivals() noexcept {}
+
+    /// The peer's host has answered; see `request_answer`.
+    void note_answered() noexcept { owes_answer_ = false; }
 
     // For the back end's one-sided operations.
 
@@ -146,6 +166,11 @@ protected:
 
     /// Tries another way to learn whether a peer that doesn't answer is still there.
     virtual void inquire() noexcept {}
+
+    // With `Attributes::recovers`, for an open channel. The first makes the peer's host acknowledge
+    // all so far, or answer a probe. The second says whether such an answer is on its way.
+    virtual void request_answer() noexcept {}
+    virtual bool expects_answer() const noexcept { return false; }
 
     // Like `position` and `has_sent`, for the one-sided operations that a flush covers.
     virtual std::uint32_t copies_begun() const noexcept { return 0; }
@@ -217,12 +242,14 @@ private:
     void on_overdue() noexcept;
     bool has_peer_finished() const noexcept;
     void advance_shutdown() noexcept;
+    void reject_frame(Buffer& frame, std::string_view reason) noexcept;
 
     std::atomic<Setup> setup_ = Setup::idle; ///< `connecting` reads it without the lock
     Shutdown shutdown_ = Shutdown::none;
     bool receipt_due_ = false;
     bool unflushed_ = false;   ///< the owner has had `on_unflushed` since the last flush
     bool owner_waits_ = false; ///< for room or an acknowledgement
+    bool owes_answer_ = false; ///< the peer's host does, since the last `is_unanswered`
 
     // Counts of messages, which wrap around. On the way out, committed ≥ sent ≥ acknowledged, and
     // sent ≥ peer_delivered. On the way in, arrived ≥ delivered ≥ told_delivered.
@@ -247,6 +274,7 @@ private:
     std::optional<std::uint32_t> peers_last_message_; ///< by its goodbye
     ucs::Time end_at_ = ucs::never;
     uct::Status failure_ = UCS_OK;
+    Cause cause_ = Cause::final;
     std::string reason_;
 };
 

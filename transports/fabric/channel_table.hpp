@@ -68,6 +68,8 @@ public:
         unsigned count = 0;
         for (Channel* next = ended_.first(); next != nullptr;) {
             Channel* channel = std::exchange(next, ended_.after(*next));
+            if (channel->has_delivered_all())
+                channel->collect_arrivals();
             if (!channel->has_delivered_all())
                 continue;
             report(*channel);

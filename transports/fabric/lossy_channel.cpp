@@ -26,7 +26,7 @@ constexpr int least_goodbye_attempts = 10;
     try {
         has_route_ = has_route_ || resolve_route();
     } catch (const std::exception& error) {
-        end(UCS_ERR_UNREACHABLE, error.what());
+        end_for(UCS_ERR_UNREACHABLE, error);
         return ucs::never;
     }
     if (!has_route_)
@@ -59,12 +59,12 @@ void LossyChannel::on_peer_named(const ConnectRequest& request) noexcept {
 void LossyChannel::on_reject(const ConnectRequest& reject) noexcept {
     if (reject.channel == ucs::SlotId::none) {
         if (!is_paired())
-            end(UCS_ERR_UNREACHABLE,
-                "the peer has all the RC peers that WEFT_RC_MAX_PEERS and `ulimit -l` allow");
+            break_off(UCS_ERR_UNREACHABLE,
+                      "the peer has all the RC peers that WEFT_RC_MAX_PEERS and `ulimit -l` allow");
     } else if (reject.channel == remote_id() && connecting()) {
-        end(UCS_ERR_UNREACHABLE, "the peer has given the connection up; see its messages");
+        break_off(UCS_ERR_UNREACHABLE, "the peer has given the connection up; see its messages");
     } else if (reject.channel == remote_id()) {
-        end(UCS_ERR_CONNECTION_RESET);
+        break_off(UCS_ERR_CONNECTION_RESET);
     }
 }
 

@@ -54,7 +54,7 @@ bool Port::route_request(std::uint64_t from_port, const ConnectRequest& request,
             known->on_request(request);
             return true;
         }
-        known->end(UCS_ERR_CONNECTION_RESET);
+        known->break_off(UCS_ERR_CONNECTION_RESET);
     }
     std::unique_ptr<Channel> made = is_reply ? nullptr : make();
     if (!made)
@@ -68,8 +68,8 @@ bool Port::route_request(std::uint64_t from_port, const ConnectRequest& request,
     return true;
 }
 
-void Port::end_all(uct::Status status, std::string_view reason) noexcept {
-    channels_.visit_all([&](Channel& channel) { channel.end(status, reason); });
+void Port::break_all(uct::Status status, std::string_view reason) noexcept {
+    channels_.visit_all([&](Channel& channel) { channel.break_off(status, reason); });
 }
 
 // The owner's polls.

@@ -141,7 +141,7 @@ protected:
     bool route_request(std::uint64_t from_port, const ConnectRequest& request,
                        const std::function<std::unique_ptr<Channel>()>& make);
 
-    void end_all(uct::Status status, std::string_view reason) noexcept;
+    void break_all(uct::Status status, std::string_view reason) noexcept;
 
     /// Does the work of an owner that doesn't poll, short of delivering.
     void poll_for_owner(bool was_active = false) noexcept;

@@ -169,6 +169,12 @@ bool VerbsPort::take_completions() noexcept {
     return true;
 }
 
+// A poll that finds anything may find only one completion.
+void VerbsPort::drain() noexcept {
+    for (int polls = completions()->cqe; polls != 0 && take_completions(); --polls) {
+    }
+}
+
 void VerbsPort::on_datagram(Buffer& datagram) noexcept {
     const std::optional<DatagramHeader> header = datagram.pull<DatagramHeader>();
     if (!header)
@@ -264,7 +270,7 @@ void VerbsPort::on_fatal_event(const void* queue, const char* text) noexcept {
     if (std::exchange(broken_, true))
         return;
     WEFT_LOG(error, "{} has failed: {}", config.attributes.label(), reason);
-    end_all(UCS_ERR_IO_ERROR, "the device has failed");
+    break_all(UCS_ERR_IO_ERROR, "the device has failed");
 }
 
 } // namespace weft::verbs

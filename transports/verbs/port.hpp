@@ -64,6 +64,9 @@ public:
 
     ibv_cq* completions() const noexcept { return completions_.get(); }
 
+    /// Takes every completion that is in the queue now.
+    void drain() noexcept;
+
     /// Both throw `ucs::Error` or `std::bad_alloc`. A destination has no path while its address
     /// handle is being made.
     void prepare_for_handshake();

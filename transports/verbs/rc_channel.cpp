@@ -10,13 +10,19 @@ RcChannel::RcChannel(RcResources& resources, const PortAddress& remote)
     attributes_.least_fragment = attributes_.max_payload;
 }
 
+RcChannel::~RcChannel() {
+    for (const Purpose purpose : {Purpose::messages, Purpose::copies, Purpose::answers})
+        drop(purpose);
+    port_.start_upkeep(); // That destroys the queue pair for messages.
+}
+
 // Queue pairs.
 
 void RcChannel::on_paired() noexcept {
     try {
         answers_ = &resources_.open(*this, Purpose::answers);
     } catch (const std::exception& error) {
-        return end(UCS_ERR_UNREACHABLE, error.what());
+        return end_for(UCS_ERR_UNREACHABLE, error);
     }
     negotiate(Purpose::messages, nullptr);
 }
@@ -36,7 +42,7 @@ void RcChannel::negotiate(Purpose purpose, const QueuePairInfo* offer) noexcept 
                 QueuePairInfo::ready | (purpose == Purpose::answers ? QueuePairInfo::offer : 0);
         }
     } catch (const std::exception& error) {
-        return end(connecting() ? UCS_ERR_UNREACHABLE : UCS_ERR_IO_ERROR, error.what());
+        return end_for(connecting() ? UCS_ERR_UNREACHABLE : UCS_ERR_IO_ERROR, error);
     }
     if (steps != 0)
         send_info(purpose, steps);
@@ -114,13 +120,19 @@ void RcChannel::replace_copies(std::optional<uct::Status> verdict) noexcept {
     if (&connection == copies_)
         replace_copies(std::nullopt);
     else if (&connection == messages_)
-        end(UCS_ERR_IO_ERROR, text);
+        break_off(UCS_ERR_IO_ERROR, text);
 }
 
-// Operations that are under way end with the channel, and for its reason.
+// Operations that are under way get no completion: the owner cancels them when it hears of the
+// failure. The queue pair for messages acknowledges no more, but stays until the channel goes,
+// because the completion queue may still have messages that it has acknowledged.
 void RcChannel::on_end() noexcept {
-    for (const Purpose purpose : {Purpose::messages, Purpose::copies, Purpose::answers})
-        drop(purpose);
+    drop(Purpose::copies);
+    drop(Purpose::answers);
+    if (messages_ != nullptr) {
+        messages_->ready = false;
+        messages_->stop();
+    }
 }
 
 // Messages.
@@ -192,12 +204,11 @@ Buffer* RcChannel::make_room(std::size_t /*size*/) noexcept {
 }
 
 void RcChannel::post_buffer(RegisteredBuffer& frame, bool is_message, bool more_follows) noexcept {
-    Connection& connection = *messages_; // It outlasts an error that ends the channel.
     post_send(piece_of(frame), is_message, more_follows);
-    if (frame.size <= connection.max_inline())
+    if (frame.size <= messages_->max_inline())
         frame.release();
     else
-        connection.hold(frame);
+        messages_->hold(frame);
 }
 
 void RcChannel::post_send(ibv_sge piece, bool is_message, bool more_follows) noexcept {
@@ -224,7 +235,7 @@ void RcChannel::note_withdrawal() noexcept {
 
 void RcChannel::on_frame(Buffer& frame) noexcept {
     note_answer();
-    if (connecting()) [[unlikely]] {
+    if (connecting() && !has_ended()) [[unlikely]] {
         messages_->ready = true; // The link has yet to bring word of that.
         open();
     }
@@ -239,11 +250,16 @@ void RcChannel::on_frame(Buffer& frame) noexcept {
                                           const ibv_wc& completion) noexcept {
     if (completion.status != IBV_WC_SUCCESS) [[unlikely]] {
         if (&connection == copies_)
-            on_failed_copy(completion);
-        else if (completion.status == IBV_WC_RETRY_EXC_ERR)
-            end(UCS_ERR_ENDPOINT_TIMEOUT, "its device no longer answers for it");
+            return on_failed_copy(completion);
+        if (completion.status == IBV_WC_RETRY_EXC_ERR)
+            break_off(UCS_ERR_ENDPOINT_TIMEOUT, "its device no longer answers for it");
         else
             on_error(connection, ibv().wc_status_str(completion.status));
+        // Other channels need the room, however long the owner takes to hear of the failure.
+        if (const WorkId work = WorkId::of(completion); !messages_->is_retired(work.number)) {
+            resources_.retire(*messages_, work.number);
+            messages_->release_retired();
+        }
         return;
     }
     note_answer();
@@ -251,6 +267,7 @@ void RcChannel::on_frame(Buffer& frame) noexcept {
     const bool is_unconfirmed =
         completion.opcode == IBV_WC_RDMA_READ && must_confirm_read(completion.byte_len);
     resources_.retire(connection, work.number - (is_unconfirmed ? 1 : 0));
+    note_answered();
     if (&connection == messages_) {
         note_acknowledged(static_cast<std::uint16_t>(work.note - acknowledged()));
     } else {
@@ -311,6 +328,13 @@ void RcChannel::probe() noexcept {
     must_probe_ = !connecting();
     if (!is_watched_by_device())
         VerbsChannel::probe();
+}
+
+// All of a channel's queue pairs share a path, so a probe on one covers the RDMA operations too,
+// even those that wait for a stopped peer to connect their queue pair.
+void RcChannel::request_answer() noexcept {
+    must_probe_ = true;
+    copier_.request_completion();
 }
 
 bool RcChannel::awaits_answer() const noexcept {

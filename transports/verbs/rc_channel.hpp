@@ -14,7 +14,7 @@ namespace weft::verbs {
 class RcChannel final : public VerbsChannel {
 public:
     RcChannel(RcResources& resources, const PortAddress& remote);
-    ~RcChannel() override { RcChannel::on_end(); }
+    ~RcChannel() override;
 
     void commit(uct::Kind kind, std::size_t header_size,
                 std::size_t payload_size) noexcept override;
@@ -59,6 +59,9 @@ private:
     void request_ack(std::uint32_t /*count*/) noexcept override { must_signal_ = true; }
     bool on_control(const uct::Message& frame) noexcept override;
     void on_end() noexcept override;
+    void collect_arrivals() noexcept override { port().drain(); }
+    void request_answer() noexcept override;
+    bool expects_answer() const noexcept override { return messages_->awaits_completion(); }
     void on_check(ucs::Duration now) noexcept override;
     void probe() noexcept override;
     bool awaits_answer() const noexcept override;

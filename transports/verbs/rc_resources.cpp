@@ -228,6 +228,7 @@ PortConfig rc_config(const Device& device, DeviceMemory& memory, bool has_ud) {
                            .max_payload = payload,
                            .least_fragment = payload,
                            .durability = uct::Durability::when_acknowledged,
+                           .recovers = true,
                            .device_atomics = device.has_atomics(),
                            .bulk = "rdma",
                            .copier = uct::Copier::device,
