@@ -83,7 +83,7 @@ Fabric::Fabric(const Offer& offered, Settings settings)
     if (keys_ != quirks::Keys::none) {
         attributes_.bulk = "rma";
         attributes_.copier = uct::Copier::device;
-        attributes_.bulk_from = 64 * ucs::KiB;
+        attributes_.bulk_from = quirks::least_read(offer_);
         attributes_.max_bulk = SIZE_MAX;
     }
 }

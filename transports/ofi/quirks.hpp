@@ -83,6 +83,12 @@ inline std::size_t longest_frame(const Offer& offer) noexcept {
     return offer.core() == "efa" ? 8 * ucs::KiB : SIZE_MAX;
 }
 
+/// From this size, a read repays registering its buffers. `efa` starts to read its own messages at
+/// 1 MiB (`FI_EFA_INTER_MIN_READ_MESSAGE_SIZE`).
+inline std::size_t least_read(const Offer& offer) noexcept {
+    return offer.core() == "efa" ? ucs::MiB : 64 * ucs::KiB;
+}
+
 /// Without an event queue, `efa` aborts when it can't answer a peer.
 inline bool needs_event_queue(const Offer& offer) noexcept {
     return offer.core() == "efa";

@@ -34,7 +34,7 @@ bool BufferPool::add_slab(std::size_t count) {
     std::list<Slab> fresh;
     Slab& slab = fresh.emplace_back(count, buffer_size_);
     slab.region.reset(ibv().reg_mr(device_.domain(), slab.memory.base(), count * buffer_size_,
-                                   IBV_ACCESS_LOCAL_WRITE));
+                                   IBV_ACCESS_LOCAL_WRITE | device_.relaxed_ordering()));
     if (!slab.region)
         return false;
     std::byte* next = slab.memory.base();

@@ -6,6 +6,7 @@
 #include <sys/epoll.h>
 
 #include <algorithm>
+#include <charconv>
 
 namespace weft::verbs {
 
@@ -13,6 +14,9 @@ namespace {
 
 constexpr std::uint16_t full_member = 0x8000;
 constexpr std::uint16_t partition_bits = 0x7fff;
+
+// DSCP 26 with ECN, which the usual set-up of lossless RoCE maps to its lossless priority.
+constexpr std::uint8_t lossless_traffic_class = 106;
 
 bool is_ipv4(const Gid& gid) noexcept {
     constexpr std::array<std::uint8_t, 12> prefix{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
@@ -62,6 +66,7 @@ Device::Device(ibv_device* adapter, std::uint8_t port, const Settings& settings)
     look_up_quirks();
     choose_gid();
     choose_partition();
+    choose_traffic_class(*adapter);
     domain_ = checked<PdHandle>("ibv_alloc_pd", ibv().alloc_pd(context()));
     handles_.emplace(domain(), address_.fabric != Fabric::infiniband);
     never_block_on(context_->async_fd);
@@ -149,6 +154,21 @@ void Device::choose_partition() {
             : "a full member of any partition; name one with WEFT_IB_PKEY");
 }
 
+// NVIDIA's driver forces the class in this file on connected queue pairs, and not on datagrams.
+void Device::choose_traffic_class(const ibv_device& adapter) {
+    if (settings_.traffic_class || address_.fabric != Fabric::roce_v2) {
+        traffic_class_ = static_cast<std::uint8_t>(settings_.traffic_class.value_or(0));
+        return;
+    }
+    constexpr std::string_view prefix = "Global tclass=";
+    const std::string line =
+        ucs::read_line(ucs::format("{}/tc/{}/traffic_class", adapter.ibdev_path, port_).c_str());
+    traffic_class_ = lossless_traffic_class;
+    // This changes nothing unless the number fits.
+    if (line.starts_with(prefix))
+        std::from_chars(line.data() + prefix.size(), line.data() + line.size(), traffic_class_);
+}
+
 std::vector<std::string> Device::describe_addresses() const {
     constexpr std::array fabrics{"InfiniBand", "RoCE v1", "RoCE v2"};
     return {ucs::format("{} {}", fabrics.at(static_cast<std::size_t>(address_.fabric)),
@@ -156,7 +176,7 @@ std::vector<std::string> Device::describe_addresses() const {
             ucs::format("GID index {}", gid_index_),
             ucs::format("partition {:#x}", address_.partition | full_member),
             ucs::format("service level {}", settings_.service_level.value_or(0)),
-            ucs::format("traffic class {}", settings_.traffic_class.value_or(0))};
+            ucs::format("traffic class {}", traffic_class_)};
 }
 
 uct::Reach Device::reach(const PortAddress& remote) const noexcept {
@@ -186,10 +206,7 @@ ibv_ah_attr Device::path_to(const PortAddress& remote) const noexcept {
                      .port_num = port_};
     if (((address_.flags | remote.flags) & PortAddress::needs_gid) != 0) {
         path.is_global = 1;
-        path.grh = {.sgid_index = gid_index_,
-                    .hop_limit = 64,
-                    .traffic_class =
-                        static_cast<std::uint8_t>(settings_.traffic_class.value_or(0))};
+        path.grh = {.sgid_index = gid_index_, .hop_limit = 64, .traffic_class = traffic_class_};
         std::ranges::copy(remote.gid, path.grh.dgid.raw);
     }
     return path;

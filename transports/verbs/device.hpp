@@ -47,6 +47,12 @@ public:
     bool has_atomics() const noexcept { return limits().atomic_cap != IBV_ATOMIC_NONE; }
     bool has(Quirk quirk) const noexcept { return quirks_[static_cast<std::size_t>(quirk)]; }
 
+    /// The access flag for memory whose new bytes are read only after a completion on this host. A
+    /// completion is ordered behind them even so, and one write behind another is not.
+    unsigned relaxed_ordering() const noexcept {
+        return settings_.relaxed_ordering.value_or(true) ? IBV_ACCESS_RELAXED_ORDERING : 0;
+    }
+
     /// What all its ports' addresses have in common.
     const PortAddress& address() const noexcept { return address_; }
     std::vector<std::string> describe_addresses() const;
@@ -74,6 +80,7 @@ private:
     void look_up_quirks();
     void choose_gid();
     void choose_partition();
+    void choose_traffic_class(const ibv_device& adapter);
     void on_ready(int fd) noexcept override;
     void on_port_event(ibv_event_type event) noexcept;
 
@@ -88,6 +95,7 @@ private:
     ibv_port_attr state_{};
     PortAddress address_{};
     std::uint8_t gid_index_ = 0;
+    std::uint8_t traffic_class_ = 0;
     std::uint16_t partition_index_ = 0;
     std::optional<ucs::net::Subnet> subnet_; ///< of a RoCE v2 address
     std::atomic<bool> down_ = false;

@@ -29,6 +29,10 @@ SharedPin MemoryPin::make(const Device& device, std::span<std::byte> bytes, unsi
     if (pinned_in_process + size > ucs::lockable_memory() / 2 ||
         bytes.size() > device.limits().max_mr_size)
         return nullptr;
+    // A target has no completion for a peer's write. It may be polling a flag that a fence has put
+    // behind that write, and the fence waits only until the device has acknowledged it.
+    if ((access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) == 0)
+        access |= device.relaxed_ordering();
     MrHandle region(ibv().reg_mr(device.domain(), bytes.data(), bytes.size(), access));
     if (!region)
         return nullptr;

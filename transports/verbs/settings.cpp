@@ -19,9 +19,11 @@ const ucs::config::Table<Settings>& verbs_table() {
                                {0, 255}),
             config::auto_count("IB_SL", &Settings::service_level, "auto",
                                "The service level; auto is 0.", {0, 15}),
-            config::auto_count("IB_TRAFFIC_CLASS", &Settings::traffic_class, "auto",
-                               "The traffic class, on RoCE four times the DSCP; auto is 0.",
-                               {0, 255}),
+            config::auto_count(
+                "IB_TRAFFIC_CLASS", &Settings::traffic_class, "auto",
+                "The traffic class, on RoCE four times the DSCP plus the ECN bits. On RoCE v2, "
+                "auto is the port's global class in sysfs, or else 106. Elsewhere it is 0.",
+                {0, 255}),
             config::auto_count("IB_PKEY", &Settings::partition_key, "auto",
                                "The partition, such as 0x8001; auto is the first that the port is "
                                "a full member of.",
@@ -35,6 +37,10 @@ const ucs::config::Table<Settings>& verbs_table() {
             config::boolean("IB_MEMORY_WINDOWS", &Settings::memory_windows, "y",
                             "Open a large message to its receiver through a memory window, if the "
                             "device has them. Otherwise it is registered for each transfer."),
+            config::ternary(
+                "IB_PCI_RELAXED_ORDERING", &Settings::relaxed_ordering, "auto",
+                "Let the bus reorder a device's accesses to the buffers of messages, puts and "
+                "gets; auto is y. Memory that peers can write to always keeps its order."),
             config::time("IB_KEEPALIVE", &Settings::keepalive, "1s",
                          "Silence after which a peer is probed. Without peer error handling, 15 "
                          "times this.")

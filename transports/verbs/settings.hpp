@@ -17,6 +17,7 @@ struct Settings {
     unsigned receive_buffers = 0;
     std::size_t pin_limit = 0;
     bool memory_windows = false;
+    std::optional<bool> relaxed_ordering;
     ucs::Duration keepalive{};
     ucs::Duration linger{};
     std::optional<std::size_t> rc_segment;
