@@ -1,7 +1,7 @@
-scripted_tests = executable('scripted_tests', 'model_test.cpp', 'routes_test.cpp', 'simulation_test.cpp',
-  'wire_test.cpp',
+scripted_tests = executable('scripted_tests', 'adapters_test.cpp', 'model_test.cpp', 'routes_test.cpp',
+  'simulation_test.cpp', 'wire_test.cpp',
   link_with: abi_library,
   dependencies: [catch_dep, scripted_dep, ucp_dep],
   override_options: test_options,
 )
-test('scripted transport', scripted_tests, suite: 'protocol', timeout: 240)
+test('scripted transport', scripted_tests, suite: 'protocol', depends: hwloc_module, timeout: 240)

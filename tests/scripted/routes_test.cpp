@@ -2,6 +2,7 @@
 
 #include "tests/scripted/cluster.hpp"
 #include "tests/support/catch.hpp"
+#include "ucs/topology/topology.hpp"
 
 using namespace weft;
 using namespace weft::test;
@@ -12,12 +13,12 @@ namespace {
 
 Route route(int local, int remote, double gigabytes, Route::Way way = Route::Way::direct,
             Distance distance = Distance::same_host) {
-    return {1e-5,
-            gigabytes * 1e9,
-            way,
-            distance,
-            static_cast<std::uint16_t>(local),
-            static_cast<std::uint16_t>(remote)};
+    return {.latency = 1e-5,
+            .bandwidth = gigabytes * 1e9,
+            .way = way,
+            .local = static_cast<std::uint16_t>(local),
+            .remote = static_cast<std::uint16_t>(remote),
+            .here = {.distance = static_cast<std::uint8_t>(distance)}};
 }
 
 std::vector<int> locals_ranked(std::vector<Route> routes) {
@@ -77,6 +78,8 @@ TEST_CASE("routes rank by speed, then directness, then distance, and last resort
 TEST_CASE("two workers choose the same pair of devices") {
     std::vector<Route> ours{route(0, 1, 10), route(1, 0, 10)};
     std::vector<Route> theirs = ours;
+    for (Route& each : theirs)
+        std::swap(each.here, each.there);
     ucp::rank_routes(ours, true);
     ucp::rank_routes(theirs, false);
     CHECK(ours.front().local == theirs.front().remote);

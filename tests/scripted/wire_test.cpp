@@ -179,5 +179,5 @@ TEST_CASE("an address of another format is refused with both versions") {
     std::memcpy(&packed[12], &checksum, sizeof checksum);
     CHECK_THROWS_WITH(ucp::Address::unpack(packed.data()),
                       "the worker address has format 7, and Weft " WEFT_VERSION
-                      " uses format 1; run the same version of Weft in every process");
+                      " uses format 2; run the same version of Weft in every process");
 }

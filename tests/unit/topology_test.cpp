@@ -29,6 +29,7 @@ constexpr std::string_view host_with_devices = R"(<?xml version="1.0" encoding="
   <object type="PU" os_index="1" cpuset="0x2" complete_cpuset="0x2"
           nodeset="0x2" complete_nodeset="0x2"/>
   <object type="OSDev" name="mlx5_0" osdev_type="3"/>
+  <object type="PCIDev" pci_busid="0000:c1:00.0" pci_type="0200 [17db:0501] [0000:0000] 02"/>
  </object>
  <object type="OSDev" name="eth0" osdev_type="2"/>
 </object>
@@ -72,6 +73,20 @@ TEST_CASE_METHOD(Sandbox, "devices are placed", "[topology]") {
     CHECK(discover(Scope::cpus).devices.empty());
 }
 
+TEST_CASE_METHOD(Sandbox, "a libfabric domain is placed by its name or its PCI address",
+                 "[topology]") {
+    write("host.xml", host_with_devices);
+    set("HWLOC_XMLFILE", "host.xml");
+    Topology topology = discover(Scope::cpus_and_devices);
+    topology.sysfs = path("sys");
+    CHECK(topology.distance(cpus({1}), "mlx5_0-rdm") == Distance::same_numa_node);
+    CHECK(topology.distance(cpus({1}), "cxi0") == Distance::unknown);
+    std::filesystem::create_directories("sys/class/cxi/cxi0");
+    std::filesystem::create_symlink("../../../0000:c1:00.0", "sys/class/cxi/cxi0/device");
+    CHECK(topology.distance(cpus({1}), "cxi0") == Distance::same_numa_node);
+    CHECK(topology.distance(cpus({0}), "cxi0") == Distance::same_host);
+}
+
 TEST_CASE("this process is found on this host, and hwloc stays out of sight", "[topology]") {
     CAPTURE(host().problem);
     REQUIRE(host().problem.empty());
@@ -83,7 +98,7 @@ TEST_CASE("this process is found on this host, and hwloc stays out of sight", "[
 TEST_CASE("without the module, queries answer and the reason is kept", "[topology]") {
     const Topology topology = discover(Scope::cpus, "/absent/libweft_hwloc.so");
     CHECK(topology.problem.starts_with("cannot load the hwloc module: /absent/libweft_hwloc.so"));
-    CHECK(topology.distance(cpus({0}), "mlx5_0") == Distance::same_host);
+    CHECK(topology.distance(cpus({0}), "mlx5_0") == Distance::unknown);
     CHECK(topology.numa_nodes_of(cpus({0})).empty());
     CHECK(topology.cache_size(2) == 0);
 }

@@ -1,5 +1,6 @@
 #include "ucp/route/ports.hpp"
 
+#include "ucp/route/placement.hpp"
 #include "ucs/log.hpp"
 
 #include <algorithm>
@@ -8,8 +9,6 @@
 namespace weft::ucp {
 
 namespace {
-
-namespace topology = ucs::topology;
 
 constexpr const char* not_offered =
     "not in the peer's address; check the peer's WEFT_TLS and WEFT_NET_DEVICES";
@@ -44,6 +43,7 @@ Ports::Ports(const uct::Inventory& inventory, uct::Receiver& receiver,
     if (!failures.empty())
         ucs::log::warn_once("going on without " + explain(failures));
     refusals_.insert(refusals_.begin(), failures.begin(), failures.end());
+    placements_ = place(attributes_);
     polled_.reserve(ports_.size());
 }
 
@@ -57,7 +57,9 @@ std::vector<Address::Port> Ports::addresses(bool network_only) const {
         const ucs::Bytes bytes = ports_[i]->address();
         const uct::Attributes& own = *attributes_[i];
         if (!network_only || !(has_network ? own.is_on_host() : own.scope == uct::Scope::worker))
-            all.push_back({std::string(attributes_[i]->transport), {bytes.begin(), bytes.end()}});
+            all.push_back({std::string(attributes_[i]->transport),
+                           {bytes.begin(), bytes.end()},
+                           placements_[i]});
     }
     return all;
 }
@@ -98,6 +100,13 @@ uct::Channel* Ports::connect_at_once(const Address& peer,
     return nullptr;
 }
 
+unsigned Ports::count_adapters(std::string_view transport) const noexcept {
+    unsigned count = 0;
+    for (std::size_t i = 0; i < ports_.size(); ++i)
+        count += attributes_[i]->transport == transport && placements_[i].number != 0 ? 1 : 0;
+    return count;
+}
+
 std::vector<Route> Ports::routes_to(const Address& peer, bool leads,
                                     std::vector<uct::Refusal>& refused) const {
     std::vector<Route> routes;
@@ -107,32 +116,26 @@ std::vector<Route> Ports::routes_to(const Address& peer, bool leads,
             continue;
         const char* obstacle = not_offered;
         const std::size_t before = routes.size();
+        // Hosts with different numbers of adapters are not wired rail to rail.
+        const bool is_paired = count_adapters(own.transport) == peer.count_adapters(own.transport);
         // The last port gives the reason: the peer's nearest comes first, and says least.
         for (std::size_t k = 0; k < peer.ports.size(); ++k) {
             if (peer.ports[k].transport != own.transport)
                 continue;
             const uct::Reach reach = ports_[i]->reach(peer.ports[k].bytes);
             obstacle = reach.obstacle;
+            const Placement& here = placements_[i];
+            const Placement& there = peer.ports[k].placement;
             if (reach.way != Route::Way::none)
-                routes.push_back({own.latency,
-                                  reach.bandwidth > 0 ? reach.bandwidth : own.bandwidth, reach.way,
-                                  topology::Distance::same_host, static_cast<std::uint16_t>(i),
-                                  static_cast<std::uint16_t>(k), own.transport});
+                routes.push_back(
+                    {own.latency, reach.bandwidth > 0 ? reach.bandwidth : own.bandwidth, reach.way,
+                     static_cast<std::uint16_t>(i), static_cast<std::uint16_t>(k), own.transport,
+                     here, there, is_paired && here.number != there.number});
         }
         if (routes.size() == before)
             refused.push_back({own.label(), obstacle});
     }
     rank_routes(routes, leads);
-    // Finding the devices' places takes milliseconds, so it is done only to break a tie.
-    if (routes.size() > 1 && routes[1].way > Route::Way::last_resort &&
-        routes[0].local != routes[1].local && routes[0].latency == routes[1].latency &&
-        routes[0].bandwidth == routes[1].bandwidth) {
-        const topology::Topology& host = topology::host(topology::Scope::cpus_and_devices);
-        const topology::CpuSet cpus = topology::CpuSet::of_process();
-        for (Route& route : routes)
-            route.distance = host.distance(cpus, attributes_[route.local]->device);
-        rank_routes(routes, leads);
-    }
     return routes;
 }
 

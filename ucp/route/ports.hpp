@@ -44,11 +44,13 @@ public:
 
 private:
     unsigned poll_each() const noexcept;
+    unsigned count_adapters(std::string_view transport) const noexcept;
 
     uct::Port* only_polled_ = nullptr; ///< null unless `polled_` has exactly one
     std::vector<uct::Port*> polled_;   ///< never reallocated
     std::vector<std::unique_ptr<uct::Port>> ports_;
     std::vector<const uct::Attributes*> attributes_; ///< parallel to `ports_`
+    std::vector<Placement> placements_; ///< likewise; fixed, as peers rank routes by them too
     std::vector<uct::Refusal> refusals_;
 };
 

@@ -5,16 +5,39 @@
 
 namespace weft::ucp {
 
+namespace {
+
+/// What the transports can tell of a route. Less is better.
+auto quality_of(const Route& route) noexcept {
+    return std::tuple(route.way == Route::Way::last_resort, route.latency, -route.bandwidth,
+                      route.way != Route::Way::direct);
+}
+
+} // namespace
+
 void rank_routes(std::span<Route> routes, bool leads) {
     std::ranges::sort(routes, {}, [leads](const Route& route) {
-        return std::tuple(route.way == Route::Way::last_resort, route.latency, -route.bandwidth,
-                          route.way != Route::Way::direct, route.distance,
-                          leads ? route.local : route.remote, leads ? route.remote : route.local);
+        const Placement& leader = leads ? route.here : route.there;
+        const Placement& follower = leads ? route.there : route.here;
+        return std::tuple(quality_of(route), route.distance(), route.crosses, leader.distance,
+                          leader.turn, follower.turn, leads ? route.local : route.remote,
+                          leads ? route.remote : route.local);
     });
+    if (routes.empty() || !routes.front().crosses)
+        return;
+    // On a rail-only fabric, no crossing route works, and trying each in turn would take seconds.
+    const auto straight = std::ranges::find(routes, false, &Route::crosses);
+    if (straight != routes.end() && quality_of(*straight) == quality_of(routes.front()))
+        std::rotate(routes.begin() + 1, straight, straight + 1);
 }
 
 std::vector<std::size_t> choose_rails(std::span<const Route> routes, std::size_t first,
                                       std::size_t limit) {
+    // Only a lane that crosses shows that the fabric allows it.
+    const auto cost = [&](const Route& route) {
+        return std::tuple(-route.bandwidth, route.way != Route::Way::direct,
+                          route.crosses && !routes[first].crosses, route.distance());
+    };
     std::vector<std::size_t> rails{first};
     while (rails.size() < limit) {
         std::optional<std::size_t> best;
@@ -26,7 +49,7 @@ std::vector<std::size_t> choose_rails(std::span<const Route> routes, std::size_t
             if (route.way > Route::Way::last_resort && std::ranges::none_of(rails, overlaps) &&
                 route.transport == routes[first].transport &&
                 is_useful_rail(route.bandwidth, routes[first].bandwidth) &&
-                (!best || route.bandwidth > routes[*best].bandwidth))
+                (!best || cost(route) < cost(routes[*best])))
                 best = i;
         }
         if (!best)

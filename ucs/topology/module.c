@@ -4,6 +4,7 @@
 
 #include <hwloc.h>
 
+#include <stdio.h>
 #include <stdlib.h>
 
 __attribute__((visibility("default"))) weft_hwloc_walk_fn weft_hwloc_walk;
@@ -16,7 +17,7 @@ static const struct {
     {HWLOC_OBJ_L1CACHE, WEFT_HWLOC_CACHE},    {HWLOC_OBJ_L2CACHE, WEFT_HWLOC_CACHE},
     {HWLOC_OBJ_L3CACHE, WEFT_HWLOC_CACHE},    {HWLOC_OBJ_L4CACHE, WEFT_HWLOC_CACHE},
     {HWLOC_OBJ_CORE, WEFT_HWLOC_CORE},        {HWLOC_OBJ_PU, WEFT_HWLOC_PU},
-    {HWLOC_OBJ_OS_DEVICE, WEFT_HWLOC_DEVICE},
+    {HWLOC_OBJ_OS_DEVICE, WEFT_HWLOC_DEVICE}, {HWLOC_OBJ_PCI_DEVICE, WEFT_HWLOC_DEVICE},
 };
 
 static bool load(hwloc_topology_t topology, bool with_devices) {
@@ -61,8 +62,14 @@ static bool walk(hwloc_topology_t topology, weft_hwloc_visit_fn* visit, void* co
     for (size_t i = 0; i < sizeof reported / sizeof *reported; ++i) {
         hwloc_obj_t from = NULL;
         while (ok && (from = hwloc_get_next_obj_by_type(topology, reported[i].type, from))) {
-            const struct weft_hwloc_object object =
-                describe(topology, from, reported[i].kind, cpus);
+            struct weft_hwloc_object object = describe(topology, from, reported[i].kind, cpus);
+            char address[32];
+            if (from->type == HWLOC_OBJ_PCI_DEVICE) {
+                const struct hwloc_pcidev_attr_s* pci = &from->attr->pcidev;
+                snprintf(address, sizeof address, "%04x:%02x:%02x.%x", (unsigned)pci->domain,
+                         pci->bus, pci->dev, pci->func);
+                object.name = address;
+            }
             ok = visit(context, &object);
         }
     }

@@ -20,7 +20,7 @@ struct weft_hwloc_object {
     enum weft_hwloc_kind kind;
     unsigned index;       /* the system's number; for a cache, its level */
     uint64_t bytes;       /* of a cache or a NUMA node */
-    const char* name;     /* never null */
+    const char* name;     /* never null; of a PCI device, its address */
     const unsigned* cpus; /* ascending; for a device, the nearest ones */
     size_t cpu_count;
 };

@@ -11,7 +11,7 @@
 namespace weft::ucs::topology {
 
 /// The smallest part of the host that holds both of two things. Nearer compares less.
-enum class Distance : unsigned char { same_numa_node, same_package, same_host };
+enum class Distance : unsigned char { same_numa_node, same_package, same_host, unknown };
 
 /// A package, a core or a hardware thread.
 struct Part {
@@ -32,14 +32,14 @@ struct Cache {
     CpuSet cpus;
 };
 
-/// As the system names it: `eth0`, `mlx5_0`.
+/// As the system names it: `eth0`, `mlx5_0`, or by its PCI address, `0000:41:00.0`.
 struct Device {
     std::string name;
     CpuSet cpus; ///< the nearest ones
 };
 
 /// The shape of a host. If it could not be found, `problem` says why, the lists are empty, and
-/// every query still answers: nothing is known, and everything is `same_host`.
+/// every query still answers: nothing is known, and every distance is `unknown`.
 struct Topology {
     std::string problem;
     std::vector<Part> packages;
@@ -48,6 +48,7 @@ struct Topology {
     std::vector<Part> cores;
     std::vector<Part> pus;
     std::vector<Device> devices;
+    std::string sysfs = "/sys"; ///< gives the PCI address of a device that hwloc has no name for
 
     /// The size of the first cache of that level, or 0 if there is none.
     std::uint64_t cache_size(unsigned level) const;
@@ -56,10 +57,11 @@ struct Topology {
     std::vector<unsigned> numa_nodes_of(const CpuSet& cpus) const;
 
     /// Nothing if the device is unknown or equally near to several nodes. Here and below, a port
-    /// (`mlx5_0:1`) stands for its device.
+    /// (`mlx5_0:1`) or a libfabric domain (`efa_0-rdm`) stands for its device.
     std::optional<unsigned> numa_node_of(std::string_view device) const;
 
-    /// The worst case: wherever in its set a process runs, it is at least this near.
+    /// The worst case: wherever in its set a process runs, it is at least this near. A virtual
+    /// device is `unknown`.
     Distance distance(const CpuSet& cpus, std::string_view device) const;
 };
 
