@@ -29,8 +29,8 @@ const ucp_request_param_t stream_callback{
     .cb = {.recv_stream = [](void*, ucs_status_t, size_t, void*) {}}};
 
 // The words in the header of each kind.
-constexpr std::size_t header_words[] = {2, 1, 1, 1, 3, 7, 1, 2, 7, 1, 1, 4, 2, 4, 2, 2, 2,
-                                        4, 6, 1, 7, 2, 2, 2, 1, 2, 1, 2, 4, 4, 3, 1, 2, 1};
+constexpr std::size_t header_words[] = {2, 1, 1, 1, 3, 7, 1, 2, 7, 1, 1, 4, 2, 4, 2, 2, 2, 5,
+                                        6, 2, 7, 2, 2, 2, 1, 2, 1, 2, 4, 2, 4, 3, 1, 2, 1};
 static_assert(std::size(header_words) == static_cast<std::size_t>(ucp::wire::Kind::refused) + 1);
 
 ucs::config::Source settings(Input& input) {

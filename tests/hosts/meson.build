@@ -15,6 +15,13 @@ foreach layout : ['link_local_first', 'link_local_only', 'service_address_first'
   )
 endforeach
 
+test('two hosts, adapters and striped puts and gets', find_program('two_hosts'),
+  args: [protocol_tests, '[rails_between_hosts]'],
+  depends: hwloc_module,
+  suite: 'hosts',
+  timeout: 60,
+)
+
 # Jobs with the programs of tests/clients.
 if not is_variable('mpi_programs')
   subdir_done()

@@ -48,7 +48,8 @@ protocol_topics = [
   'wakeup',
 ]
 
-protocol_sources = ['large_test.cpp', 'ofi_test.cpp', 'liveness_test.cpp', 'rdma_test.cpp']
+protocol_sources = ['large_test.cpp', 'ofi_test.cpp', 'liveness_test.cpp', 'rails_test.cpp',
+                    'rdma_test.cpp']
 foreach topic : protocol_topics
   protocol_sources += topic + '_test.cpp'
 endforeach

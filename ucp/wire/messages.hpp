@@ -17,7 +17,7 @@ namespace weft::ucp::wire {
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
 
-constexpr std::uint32_t version = 5;
+constexpr std::uint32_t version = 6;
 
 enum class Kind : uct::Kind {
     hello,
@@ -49,6 +49,7 @@ enum class Kind : uct::Kind {
     hangup,
     borrow,
     lent,
+    put_stripe,
     put_strided,
     get_strided,
     matched,
@@ -59,8 +60,9 @@ static_assert(static_cast<uct::Kind>(Kind::refused) < uct::first_transport_kind)
 
 /// Whether a message is part of a one-sided operation that its target serves without client code.
 constexpr bool is_for_target(Kind kind) noexcept {
-    return kind == Kind::put || kind == Kind::get || kind == Kind::put_strided ||
-           kind == Kind::get_strided || kind == Kind::atomic || kind == Kind::confirm;
+    return kind == Kind::put || kind == Kind::put_stripe || kind == Kind::get ||
+           kind == Kind::put_strided || kind == Kind::get_strided || kind == Kind::atomic ||
+           kind == Kind::confirm;
 }
 
 /// The first message on a channel, in each direction. Its layout holds for every version.
@@ -229,6 +231,13 @@ struct Put {
     std::uint64_t address;
 };
 
+/// The same on a rail, and so in no order with the lane. The target counts its bytes for `Confirm`.
+struct PutStripe {
+    static constexpr Kind kind = Kind::put_stripe;
+    RegionId region;
+    std::uint64_t address;
+};
+
 /// The answer is `Got`.
 struct Get {
     static constexpr Kind kind = Kind::get;
@@ -236,6 +245,7 @@ struct Get {
     std::uint64_t address;
     ucs::SlotId receive;
     std::uint64_t length;
+    std::uint64_t any_order; ///< nonzero if the answer may be striped over several channels
 };
 
 /// The payload is an encoded `Layout`, then its bytes from `offset`. Each fragment stands alone.
@@ -263,7 +273,7 @@ struct Atomic {
     AtomicOp op;
 };
 
-/// The next bytes that a get has asked for.
+/// Bytes that a get has asked for: the next ones, unless it takes any order.
 struct Got {
     static constexpr Kind kind = Kind::got;
     ucs::SlotId receive;
@@ -296,6 +306,7 @@ struct Share {
 struct Confirm {
     static constexpr Kind kind = Kind::confirm;
     std::uint64_t count;
+    std::uint64_t striped; ///< the bytes of every `PutStripe` so far, which have to arrive first
 };
 
 struct Confirmed {
@@ -334,7 +345,7 @@ struct Hangup {
 /// These end in the position of their payload, so a transport may cut them anywhere.
 template <class T>
 concept Divisible = std::same_as<T, More> || std::same_as<T, Data> || std::same_as<T, Put> ||
-    std::same_as<T, Got> || std::same_as<T, Stream>;
+    std::same_as<T, PutStripe> || std::same_as<T, Got> || std::same_as<T, Stream>;
 
 template <class T>
 concept Header = ucs::Plain<T> && sizeof(T) <= uct::max_header&& requires {

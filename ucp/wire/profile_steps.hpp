@@ -44,6 +44,7 @@ inline constinit BothEnds control{"send control", "receive control"};
     case Kind::matched: return done;
     case Kind::stream: return stream;
     case Kind::put:
+    case Kind::put_stripe:
     case Kind::put_strided: return put;
     case Kind::get:
     case Kind::get_strided: return get;

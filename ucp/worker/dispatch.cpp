@@ -94,6 +94,7 @@ void check_and_handle(WorkerCore& worker, uct::Channel& from, const uct::Message
     case Kind::revoke: return with_header<wire::Revoke>(peer, message, rendezvous::on_revoke);
     case Kind::done: return with_header<wire::Done>(peer, message, rendezvous::on_done);
     case Kind::put: return with_header<wire::Put>(peer, message, rma::on_put);
+    case Kind::put_stripe: return with_header<wire::PutStripe>(peer, message, rma::on_put_stripe);
     case Kind::get: return with_header<wire::Get>(peer, message, rma::on_get);
     case Kind::put_strided:
         return with_header<wire::PutStrided>(peer, message, rma::on_put_strided);
@@ -125,6 +126,7 @@ void with_divisible_header(uct::Kind kind, ucs::Bytes header, Visit&& visit) noe
     try_as(ucs::read_as<wire::More>(header));
     try_as(ucs::read_as<wire::Data>(header));
     try_as(ucs::read_as<wire::Put>(header));
+    try_as(ucs::read_as<wire::PutStripe>(header));
     try_as(ucs::read_as<wire::Got>(header));
     try_as(ucs::read_as<wire::Stream>(header));
 }

@@ -18,7 +18,12 @@ void Access::release(Status status) noexcept {
     assert(state.accesses != 0);
     --state.accesses;
     state.gets -= what_.is_get() ? 1 : 0;
-    state.unordered -= unordered_ ? 1 : 0;
+    state.unordered -= order_ != Order::in_lane ? 1 : 0;
+    if (order_ == Order::off_lane) {
+        --state.off_lane;
+        while (Request* flush = state.parked_flushes.first())
+            peer().queues.push_data(*flush);
+    }
     if (what_.remote_type != nullptr)
         what_.remote_type->release();
     if (status != UCS_OK && status != UCS_ERR_CANCELED && Composite::is_unheard(request()))
@@ -43,9 +48,12 @@ Reach Access::reach() const noexcept {
     return {layout.before(), layout.reach()};
 }
 
-void Access::mark_unordered() noexcept {
-    if (!std::exchange(unordered_, true))
-        ++state_of(peer()).unordered;
+void Access::loosen(Order order) noexcept {
+    if (order <= order_)
+        return;
+    state_of(peer()).unordered += order_ == Order::in_lane ? 1 : 0;
+    state_of(peer()).off_lane += order == Order::off_lane ? 1 : 0;
+    order_ = order;
 }
 
 void Access::trace(std::string_view path) const noexcept {

@@ -41,6 +41,13 @@ struct Description {
     std::uint64_t address = 0;
 };
 
+/// What a fence or a flush has to do to wait for an access. An access only moves down this list.
+enum class Order : std::uint8_t {
+    in_lane,   ///< Both follow it on the lane.
+    unordered, ///< A fence waits for the request to end, and a flush for the target to confirm.
+    off_lane,  ///< Both wait for the request to end: it is striped, or is being done again.
+};
+
 /// An attached put, get or atomic. Each path to the target is a subclass, and a request changes
 /// paths by getting another. This class keeps the peer's counts for flush and fence.
 class Access : public Operation {
@@ -51,27 +58,29 @@ public:
     static void admit(Peer& peer, const Description& what) noexcept;
 
     const Description& what() const noexcept { return what_; }
+    Order order() const noexcept { return order_; }
     Reach reach() const noexcept;
 
     void release(Status status) noexcept override;
     bool runs_in_background() const noexcept final;
 
 protected:
-    Access(const Description& what, bool unordered) noexcept : what_(what), unordered_(unordered) {}
+    /// `order` is that of the operation whose place this one takes.
+    explicit Access(const Description& what, Order order = Order::in_lane) noexcept
+        : what_(what), order_(order) {}
     ~Access() = default;
 
     /// The remote type's layout, repeated to the request's length.
     Layout remote_layout() const noexcept;
 
-    /// From here on, a later fence or flush must wait for the request itself.
-    void mark_unordered() noexcept;
-    bool is_unordered() const noexcept { return unordered_; }
+    /// Does nothing if the order is that loose already.
+    void loosen(Order order) noexcept;
 
     void trace(std::string_view path) const noexcept;
 
 private:
     Description what_;
-    bool unordered_;
+    Order order_;
 };
 
 /// Logs that the owner has unmapped the memory, and gives the status for that.

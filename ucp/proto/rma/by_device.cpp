@@ -2,26 +2,20 @@
 
 #include "ucp/core/worker_core.hpp"
 #include "ucp/proto/rma/by_messages.hpp"
+#include "ucp/proto/rma/device_stripes.hpp"
 #include "ucp/proto/rma/fence.hpp"
 
 namespace weft::ucp::rma {
 
 namespace {
 
-using Grant = uct::RemoteAccess::Grant;
-
 std::optional<Grant> grant_for(const Request& request, const Description& what,
                                const RemoteKey& key) noexcept {
-    uct::Channel& lane = request.peer->lane.channel();
-    if (lane.attributes().copier != uct::Copier::device ||
-        (what.is_atomic() && !key.extent.needs_device_for(what.atomic.size)) ||
+    if ((what.is_atomic() && !key.extent.needs_device_for(what.atomic.size)) ||
         request.data.is_packed() || request.data.region().is_scattered())
         return std::nullopt;
-    for (const envelope::Part& part : key.parts)
-        if (part.transport == lane.attributes().transport)
-            if (const std::optional<Grant> grant = lane.remote_access()->open(part.bytes))
-                return !what.is_atomic() || grant->atomics ? grant : std::nullopt;
-    return std::nullopt;
+    const std::optional<Grant> grant = open_on(request.peer->lane.channel(), key);
+    return grant && what.is_atomic() && !grant->atomics ? std::nullopt : grant;
 }
 
 [[gnu::cold]] void explain_error(const Peer& peer, const char* what, Status status) noexcept {
@@ -33,16 +27,13 @@ std::optional<Grant> grant_for(const Request& request, const Description& what,
 
 class ByDevice final : public Access, public Posted<ByDevice> {
 public:
-    ByDevice(const Description& what, const RemoteKey* key) noexcept
-        : Access(what, false), key_(*key) {
+    ByDevice(const Description& what, const RemoteKey* key) noexcept : Access(what), key_(*key) {
         key_.retain();
     }
 
     void on_completion(Status status) noexcept {
         if (status != UCS_OK) {
-            // The loss of the peer has a message of its own.
-            if (status == UCS_ERR_INVALID_ADDR || !peer().is_guarded())
-                explain_error(peer(), what().name(), status);
+            explain_device_error(peer(), what().name(), status);
             return finish(status);
         }
         if (what().is_atomic()) {
@@ -65,7 +56,14 @@ private:
         uct::Channel& lane = peer().lane.channel();
         if (is_posted() || uct::is_connecting(lane))
             return false;
+        if (const auto& work = state_of(peer()).on_device;
+            work && work->channel != &lane && !settle_device(peer()))
+            return false;
         const std::optional<Grant> grant = grant_for(request(), what(), key_);
+        if (const RemoteKey& key = key_; grant && stripe_over_devices(request(), what(), key)) {
+            key.release();
+            return true;
+        }
         const Status status = grant ? post(*lane.remote_access(), *grant) : UCS_ERR_UNSUPPORTED;
         if (status == uct::busy)
             return false;
@@ -73,20 +71,29 @@ private:
             on_completion(status);
         } else if (status != uct::done && status != uct::posted) {
             key_.release();
-            request().start<ByMessages>(what());
+            request().start<ByMessages>(what(), order());
         } else {
             trace(lane.attributes().bulk);
             // A fence waits for the queue's position, or else for the completion.
             if (const uct::TransmitQueue* queue = lane.capabilities().transmit_queue)
-                state_of(peer()).on_device = queue->position();
+                note_work(lane, queue->position(), status == uct::done);
             else
-                mark_unordered();
+                loosen(Order::unordered);
             if (!note_result(lane, status))
                 on_completion(UCS_OK);
             else if (!takes_guesses())
                 request().leave_queue();
         }
         return true;
+    }
+
+    void note_work(uct::Channel& lane, std::uint64_t position, bool is_short_put) const noexcept {
+        std::optional<DeviceWork>& work = state_of(peer()).on_device;
+        if (!work)
+            work = DeviceWork{&lane, position, std::nullopt};
+        work->position = position;
+        if (is_short_put)
+            work->short_puts = position;
     }
 
     Status post(uct::RemoteAccess& device, Grant grant) noexcept {
@@ -108,7 +115,23 @@ private:
     }
 
     bool survives_loss_of(uct::Channel& channel) noexcept override {
-        return !is_posted_on(channel);
+        if (!is_posted_on(channel))
+            return true;
+        if (peer().ending())
+            return false;
+        cancel_posted();
+        if (what().is_atomic()) {
+            // Going on without it would let a fence pass, and not every client checks its status.
+            request().leave_queue();
+            peer().condemn(UCS_ERR_CONNECTION_RESET,
+                           "a link failed during an atomic, which may have been applied and can't "
+                           "be repeated; with WEFT_ATOMIC_MODE=cpu, atomics go as messages");
+        } else {
+            loosen(Order::off_lane);
+            // Not in the queue of messages, where a fence that waits for this may be ahead.
+            peer().queues.push_data(request());
+        }
+        return true;
     }
 
     void count() const noexcept {
@@ -134,6 +157,21 @@ private:
 
 } // namespace
 
+std::optional<Grant> open_on(uct::Channel& channel, const RemoteKey& key) noexcept {
+    if (channel.attributes().copier != uct::Copier::device)
+        return std::nullopt;
+    for (const envelope::Part& part : key.parts)
+        if (part.transport == channel.attributes().transport)
+            if (const std::optional<Grant> grant = channel.remote_access()->open(part.bytes))
+                return grant;
+    return std::nullopt;
+}
+
+void explain_device_error(const Peer& peer, const char* what, Status status) noexcept {
+    if (status == UCS_ERR_INVALID_ADDR || !peer.is_guarded())
+        explain_error(peer, what, status);
+}
+
 bool start_on_device(Request& request, const Description& what, const RemoteKey& key) noexcept {
     Peer& peer = *request.peer;
     if (key.parts.empty() || what.remote_type != nullptr || key.peer_id != peer.id())
@@ -152,17 +190,34 @@ bool start_on_device(Request& request, const Description& what, const RemoteKey&
 
 bool settle_device(Peer& peer) noexcept {
     PeerState& state = state_of(peer);
-    uct::Channel& lane = peer.lane.channel();
-    uct::RemoteAccess* device = state.on_device ? lane.remote_access() : nullptr;
-    if (device == nullptr)
-        return !state.on_device;
-    if (lane.capabilities().transmit_queue->has_sent(*state.on_device))
-        state.on_device.reset();
-    if (const Status status = device->take_late_error(); status != UCS_OK) {
-        explain_error(peer, "put", status);
-        state.unreported = status;
+    if (!state.on_device)
+        return true;
+    if (uct::Channel* channel = state.on_device->channel) {
+        if (channel->capabilities().transmit_queue->has_sent(state.on_device->position))
+            state.on_device.reset();
+        if (const Status status = channel->remote_access()->take_late_error(); status != UCS_OK) {
+            explain_error(peer, "put", status);
+            state.unreported = status;
+        }
+    } else if (!peer.ending()) {
+        // Operations that had a completion are being done again.
+        if (state.on_device->short_puts)
+            peer.condemn(UCS_ERR_CONNECTION_RESET,
+                         "a link failed before short puts on it were acknowledged, and they can't "
+                         "be repeated; check that link");
+        else
+            state.on_device.reset();
     }
     return !state.on_device;
+}
+
+void note_device_lost(Peer& peer, const uct::Channel& channel) noexcept {
+    std::optional<DeviceWork>& work = state_of(peer).on_device;
+    if (!work || work->channel != &channel || settle_device(peer))
+        return;
+    if (work->short_puts && channel.capabilities().transmit_queue->has_sent(*work->short_puts))
+        work->short_puts.reset();
+    work->channel = nullptr;
 }
 
 } // namespace weft::ucp::rma

@@ -1,33 +1,53 @@
 #include "ucp/proto/rma/by_messages.hpp"
 
 #include "ucp/datatype/layout.hpp"
+#include "ucp/proto/rma/fence.hpp"
+#include "ucp/proto/rma/stripes.hpp"
 #include "ucs/log.hpp"
 
 namespace weft::ucp::rma {
 
 namespace {
 
-bool is_next_for(const Access& get, const wire::Got& header, std::size_t size) noexcept {
-    return header.offset == get.data().offset() && size <= get.data().remaining();
+/// A get's cursor counts the bytes that have come. Unless they are striped, they come in order.
+bool is_awaited(const Access& get, const wire::Got& header, std::size_t size) noexcept {
+    const Cursor& data = get.data();
+    return size <= data.remaining() &&
+           (get.order() == Order::off_lane ? header.offset <= data.length() - size
+                                           : header.offset == data.offset());
 }
 
 } // namespace
+
+void ByMessages::start(Request& request, const Description& what) noexcept {
+    Peer& peer = *request.peer;
+    auto& access = request.start<ByMessages>(what);
+    if (what.is_put() && what.remote_type == nullptr && suits_message_rails(request)) {
+        // Resolving a fence takes a round trip, which only a second rail repays.
+        if (state_of(peer).fenced && Rails(peer.lane.paths, peer.lane.channel()).all().size() > 1)
+            resolve_fence(request);
+        access.may_stripe_ = !state_of(peer).fenced;
+    }
+    peer.queues.push_message(request);
+}
 
 bool ByMessages::advance() noexcept {
     if (!std::exchange(started_, true)) {
         trace("messages");
         // A write is ordered by the channel alone, and what fetches is not.
         if (!what().is_put() && data().length() != 0)
-            mark_unordered();
+            loosen(Order::unordered);
+        if (what().is_get() && what().remote_type == nullptr && suits_message_rails(request())) {
+            loosen(Order::off_lane);
+            // The target may not know this worker's address.
+            peer().lane.paths.open_rails();
+        }
     }
     return what().is_put() ? put() : ask();
 }
 
 bool ByMessages::put() noexcept {
-    const Fragment fragment =
-        what().remote_type != nullptr
-            ? put_strided()
-            : send_fragment(request(), wire::Put{what().region, what().address + data().offset()});
+    const Fragment fragment = what().remote_type != nullptr ? put_strided() : put_contiguous();
     if (fragment == Fragment::no_room)
         return false;
     state_of(peer()).count_sent();
@@ -39,6 +59,24 @@ bool ByMessages::put() noexcept {
         finish(UCS_OK);
     }
     return true;
+}
+
+Fragment ByMessages::put_contiguous() noexcept {
+    PeerState& state = state_of(peer());
+    const wire::Put header{what().region, what().address + data().offset()};
+    const Rails::Stripe stripe =
+        may_stripe_ && state.may_send_stripe() ? next_stripe(request()) : Rails::Stripe{};
+    if (stripe.rail == nullptr)
+        return send_fragment(request(), header);
+    if (stripe.rail->channel == &peer().lane.channel())
+        return send_stripe(stripe, header, data()) != 0 ? Fragment::sent : Fragment::no_room;
+    const std::size_t size =
+        send_stripe(stripe, wire::PutStripe{header.region, header.address}, data());
+    if (size == 0)
+        return Fragment::no_room;
+    state.striped_out += size;
+    state.last_stripe = state.sent + 1; // The caller counts this message.
+    return Fragment::sent;
 }
 
 Fragment ByMessages::put_strided() noexcept {
@@ -71,7 +109,8 @@ bool ByMessages::send_question() noexcept {
     if (what().is_atomic())
         return lane.try_send(wire::Atomic{what().region, what().address, id, what().atomic});
     if (what().remote_type == nullptr)
-        return lane.try_send(wire::Get{what().region, what().address, id, data().length()});
+        return lane.try_send(wire::Get{what().region, what().address, id, data().length(),
+                                       order() == Order::off_lane ? 1U : 0U});
     const Layout layout = remote_layout();
     if (!lane.try_send_copy(wire::GetStrided{what().region, what().address, id}, layout.encoded()))
         return false;
@@ -83,17 +122,22 @@ void on_got(Peer& peer, const wire::Got& header, ucs::Bytes payload) noexcept {
     const auto* get = peer.find<Access>(header.receive);
     if (get == nullptr)
         return;
-    if (!is_next_for(*get, header, payload.size()))
+    if (!is_awaited(*get, header, payload.size()))
         return peer.condemn(UCS_ERR_IO_ERROR, "it sent data outside a get");
-    if (const Status status = get->data().unpack(payload);
-        status != UCS_OK || get->data().remaining() == 0)
+    Cursor& data = get->data();
+    const std::size_t arrived = data.offset() + payload.size();
+    data.seek(header.offset);
+    const Status status = data.unpack(payload);
+    if (status == UCS_OK)
+        data.seek(arrived);
+    if (status != UCS_OK || data.remaining() == 0)
         peer.finish(get->request(), status);
 }
 
 uct::Slice place_for(Peer& peer, const wire::Got& header, std::size_t size) noexcept {
     const auto* get = peer.find<Access>(header.receive);
-    return get != nullptr && is_next_for(*get, header, size) ? get->data().next(size)
-                                                             : uct::Slice{};
+    return get != nullptr && is_awaited(*get, header, size) ? get->data().at(header.offset, size)
+                                                            : uct::Slice{};
 }
 
 void on_placed(Peer& peer, const wire::Got& header, std::size_t size) noexcept {

@@ -9,18 +9,24 @@ namespace weft::ucp::rma {
 /// target.hpp. It works on every transport, and the other paths fall back to it.
 class ByMessages final : public Access {
 public:
-    explicit ByMessages(const Description& what, bool unordered = false) noexcept
-        : Access(what, unordered) {}
+    /// For an operation that another path has given up.
+    explicit ByMessages(const Description& what, Order order = Order::in_lane) noexcept
+        : Access(what, order) {}
+
+    /// Takes a new attached request.
+    static void start(Request& request, const Description& what) noexcept;
 
     bool advance() noexcept override;
 
 private:
     bool put() noexcept;
+    Fragment put_contiguous() noexcept;
     Fragment put_strided() noexcept;
     bool ask() noexcept;
     bool send_question() noexcept;
 
-    bool started_ = false; ///< It has reached the head of its queue.
+    bool may_stripe_ = false; ///< It is a put that no fence holds to the lane's order.
+    bool started_ = false;    ///< It has reached the head of its queue.
 };
 
 // The target's answers.

@@ -37,7 +37,7 @@ Status copy_layout(const Layout& layout, std::byte* there, Cursor& data, bool pu
 
 class Direct final : public Access, public Posted<Direct> {
 public:
-    explicit Direct(const Description& what) noexcept : Access(what, false) {}
+    explicit Direct(const Description& what) noexcept : Access(what) {}
 
     void start(const RemoteKey& key) noexcept {
         if (!key.memory.is_open())
@@ -64,7 +64,7 @@ public:
         }
         release_own(status);
         Request& own = request();
-        own.start<ByMessages>(what(), is_unordered());
+        own.start<ByMessages>(what(), order());
         // Not in the queue of messages, where a fence that is waiting for this may be ahead.
         own.peer->queues.push_data(own);
     }
@@ -131,7 +131,7 @@ private:
         const uct::Region& local = data().region();
         trace(channel.attributes().bulk);
         request().leave_queue();
-        mark_unordered();
+        loosen(Order::unordered);
 
         const bool shared = local.length >= uct::Assistance::least_shared_transfer &&
                             request().attachment.plan->assist && !local.is_scattered() &&

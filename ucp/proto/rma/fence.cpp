@@ -76,7 +76,7 @@ void fence(Peer& peer) noexcept {
     if (peer.status() != UCS_OK)
         return;
     // Operations that are still queued could turn out to take any path.
-    if (state.accesses != 0 || state.on_device)
+    if (state.accesses != 0 || state.on_device || state.has_unconfirmed_stripes())
         queue_fence(peer);
     else if (state.confirmed != state.sent)
         state.fenced = true;
@@ -104,8 +104,12 @@ void ask_for_confirmation(Peer& peer) noexcept {
 
 void send_confirm(Peer& peer) noexcept {
     PeerState& state = state_of(peer);
-    if (std::exchange(state.asked, state.sent) != state.sent)
-        peer.send_control(wire::Confirm{state.sent});
+    if (state.asked == state.sent)
+        return;
+    if (state.last_stripe > state.asked)
+        state.stripes_asked = state.sent;
+    state.asked = state.sent;
+    peer.send_control(wire::Confirm{state.sent, state.striped_out});
 }
 
 } // namespace weft::ucp::rma

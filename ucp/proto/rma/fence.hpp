@@ -2,9 +2,9 @@
 
 #include "ucp/proto/rma/access.hpp"
 
-/// Fences. Messages keep their order anyway, so a fence behind messages alone costs nothing until a
-/// direct access follows. Otherwise it is a request in the peer's queue of messages, which holds
-/// back all that is behind it.
+/// Fences. The lane's messages keep their order anyway, so a fence behind those alone costs nothing
+/// until a direct or a striped access follows. Otherwise it is a request in the peer's queue of
+/// messages, which holds back all that is behind it.
 namespace weft::ucp::rma {
 
 /// Makes this thread's stores to mapped memory visible before whatever it does next.

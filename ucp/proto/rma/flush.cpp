@@ -45,7 +45,8 @@ public:
 
 private:
     /// A flush goes through these in order, and skips what has nothing for it to wait for. The
-    /// queue of data comes after the channel, since a single copy that fails goes on there.
+    /// queue of data comes after the channel, since a single copy that fails goes on there. A flush
+    /// that has been parked goes back to that queue.
     enum class Stage : std::uint8_t {
         behind_messages,
         in_channel,
@@ -102,9 +103,26 @@ private:
         peer().queues.await_transmission(request());
     }
 
+    bool follows_access_off_lane() const noexcept {
+        const auto& all = peer().requests();
+        for (const Attachment* each = all.first(); each != &request().attachment;
+             each = all.after(*each)) {
+            const Request& older = each->request();
+            if (older.kind == RequestKind::access && older.as<Access>().order() == Order::off_lane)
+                return true;
+        }
+        return false;
+    }
+
     void await_confirmation() noexcept {
         PeerState& state = state_of(peer());
+        if (state.off_lane != 0 && follows_access_off_lane()) {
+            stage_ = Stage::behind_data;
+            return state.parked_flushes.push_back(request());
+        }
         settle_device(peer());
+        if (peer().status() != UCS_OK)
+            return peer().queues.push_data(request()); // It ends as the peer fails.
         // The target confirms only after it has answered earlier gets. So if any access is
         // unordered, one extra message is counted, which forces a new confirmation.
         state.sent += state.unordered != 0 ? 1 : 0;

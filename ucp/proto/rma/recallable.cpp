@@ -79,11 +79,11 @@ private:
 /// A get whose question can be recalled. It ends with the answer, or in `recalled_gets`.
 class RecallableGet final : public Access {
 public:
-    explicit RecallableGet(const Description& what) noexcept : Access(what, false) {}
+    explicit RecallableGet(const Description& what) noexcept : Access(what) {}
 
     void on_sent() noexcept {
         trace("messages");
-        mark_unordered();
+        loosen(Order::unordered);
         ++state_of(peer()).recall->gets;
     }
 
@@ -105,7 +105,7 @@ private:
 /// A put whose message can be recalled. It ends as soon as that is sent.
 class RecallablePut final : public Access {
 public:
-    explicit RecallablePut(const Description& what) noexcept : Access(what, false) {}
+    explicit RecallablePut(const Description& what) noexcept : Access(what) {}
 
     void on_sent() noexcept {
         trace("messages");
@@ -257,8 +257,9 @@ bool start_recallable(Request& request, const Description& what, const RemoteKey
         return true;
     }
     if (!peer.ensure_id(request) ||
-        !send(peer, key, wire::Get{what.region, what.address, request.attachment.id, data.length()},
-              {}, data.length()))
+        !send(peer, key,
+              wire::Get{what.region, what.address, request.attachment.id, data.length(), 0}, {},
+              data.length()))
         return false;
     peer.lane.traffic().add(1, 0);
     request.start<RecallableGet>(what).on_sent();

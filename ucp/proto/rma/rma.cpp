@@ -78,10 +78,8 @@ Status begin(Endpoint& endpoint, Request& request, Description what, const Targe
     what.address = target.address;
     Access::admit(peer, what);
     request.info.length = request.data.length();
-    if (!start_on_device(request, what, *target.key) && !start_direct(request, what, *target.key)) {
-        request.start<ByMessages>(what);
-        peer.queues.push_message(request);
-    }
+    if (!start_on_device(request, what, *target.key) && !start_direct(request, what, *target.key))
+        ByMessages::start(request, what);
     return UCS_OK;
 }
 

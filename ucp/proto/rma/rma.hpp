@@ -10,6 +10,8 @@
 ///    messages that fall back to it (recallable.hpp);
 /// 3. the lane's device, by RDMA (by_device.hpp);
 /// 4. messages (by_messages.hpp), the only path that needs the target's help.
+///
+/// On the last two, a large put or get is striped over rails (device_stripes.hpp, stripes.hpp).
 namespace weft::ucp::rma {
 
 /// A place in a peer's memory.

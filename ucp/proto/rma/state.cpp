@@ -19,7 +19,7 @@ void PeerState::on_channel_lost(Peer& peer, uct::Channel& channel) noexcept {
         settle_recallable(peer);
         recall->unlink();
     }
-    settle_device(peer);
+    note_device_lost(peer, channel);
 }
 
 void PeerState::take_over(Peer& stand_in) noexcept {

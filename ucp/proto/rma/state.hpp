@@ -58,6 +58,15 @@ private:
     std::array<const RemoteKey*, 8> keys_{}; ///< referenced, the newest first
 };
 
+/// The operations that a lane's device has been given, and is not known to have done.
+struct DeviceWork {
+    uct::Channel* channel;  ///< null once it is lost
+    std::uint64_t position; ///< the channel's, behind the last of them
+
+    /// The same for the last put that had no completion. Nothing here could repeat such a put.
+    std::optional<std::uint64_t> short_puts;
+};
+
 /// What flush and fence need to know of the one-sided operations with one peer.
 struct PeerState final : PeerProtocol {
     static constexpr ProtocolId id = ProtocolId::rma;
@@ -74,6 +83,12 @@ struct PeerState final : PeerProtocol {
         if (recall)
             recall->last_unrecallable = sent;
     }
+
+    bool has_unconfirmed_stripes() const noexcept { return confirmed < last_stripe; }
+
+    /// The target only counts striped bytes. So while a `Confirm` waits for some, no more may go:
+    /// they would be taken for those.
+    bool may_send_stripe() const noexcept { return confirmed >= stripes_asked; }
 
     void note_confirmed(std::uint64_t count) noexcept {
         confirmed = count;
@@ -98,6 +113,10 @@ struct PeerState final : PeerProtocol {
     std::size_t accesses = 0;  ///< operations that have not ended
     std::size_t gets = 0;      ///< the gets among them
     std::size_t unordered = 0; ///< those that a later message could overtake
+    std::size_t off_lane = 0;  ///< of those, the ones with `Order::off_lane`
+
+    /// Each waits for an older access with `Order::off_lane`, and looks again when any has ended.
+    ucs::List<Request, InQueue> parked_flushes;
 
     // Counts of the messages that get no answer of their own.
     std::uint64_t sent = 0;
@@ -105,10 +124,15 @@ struct PeerState final : PeerProtocol {
     std::uint64_t confirmed = 0;
     ucs::List<Request, InQueue> flushes; ///< Each waits until `confirmed` reaches its count.
 
+    // Of `wire::PutStripe`.
+    std::uint64_t striped_out = 0;   ///< bytes sent
+    std::uint64_t striped_in = 0;    ///< bytes that have come from the peer
+    std::uint64_t last_stripe = 0;   ///< `sent`, as of the last one
+    std::uint64_t stripes_asked = 0; ///< the count of the last `Confirm` that named new bytes
+
     std::unique_ptr<RecallState> recall; ///< made for the first access that could be recalled
 
-    /// The lane's position behind the last operation that went to its device, until that is done.
-    std::optional<std::uint64_t> on_device;
+    std::optional<DeviceWork> on_device;
     Traffic* device_atomic_traffic = nullptr;
 };
 

@@ -4,6 +4,7 @@
 #include "ucp/datatype/staging.hpp"
 #include "ucp/datatype/strided.hpp"
 #include "ucp/proto/rma/rma.hpp"
+#include "ucp/proto/rma/stripes.hpp"
 #include "ucs/log.hpp"
 
 namespace weft::ucp::rma {
@@ -57,14 +58,14 @@ class GetReply final : public Operation {
 public:
     static constexpr RequestKind kind = RequestKind::access_reply;
 
-    GetReply(RegionId region, ucs::SlotId receive) noexcept : region_(region), receive_(receive) {}
+    GetReply(RegionId region, ucs::SlotId receive, bool any_order) noexcept
+        : region_(region), receive_(receive), any_order_(any_order) {}
 
     bool advance() noexcept override {
         // The owner may unmap the memory between two fragments.
-        const Fragment fragment =
-            peer().worker().context().memory().regions().find(region_)
-                ? send_fragment(request(), wire::Got{receive_, data().offset()})
-                : Fragment::empty;
+        const Fragment fragment = peer().worker().context().memory().regions().find(region_)
+                                      ? send_next()
+                                      : Fragment::empty;
         if (fragment == Fragment::no_room)
             return false;
         if (fragment == Fragment::empty)
@@ -75,29 +76,40 @@ public:
     }
 
 private:
+    Fragment send_next() const noexcept {
+        const wire::Got header{receive_, data().offset()};
+        const Rails::Stripe stripe = any_order_ ? next_stripe(request()) : Rails::Stripe{};
+        if (stripe.rail == nullptr)
+            return send_fragment(request(), header);
+        return send_stripe(stripe, header, data()) != 0 ? Fragment::sent : Fragment::no_room;
+    }
+
     RegionId region_;
     ucs::SlotId receive_;
+    bool any_order_;
 };
 
 void confirm(Peer& peer, std::uint64_t count) noexcept {
     peer.send_control(wire::Confirmed{count, std::exchange(state_of(peer).refusal, UCS_OK)});
 }
 
-/// A confirmation that waits behind the data of earlier gets.
+/// A confirmation that waits behind the data of earlier gets, and for the stripes of earlier puts.
 class Confirmation final : public Operation {
 public:
     static constexpr RequestKind kind = RequestKind::access_reply;
 
-    explicit Confirmation(std::uint64_t count) noexcept : count_(count) {}
+    explicit Confirmation(const wire::Confirm& asked) noexcept : asked_(asked) {}
 
     bool advance() noexcept override {
-        confirm(peer(), count_);
+        if (state_of(peer()).striped_in < asked_.striped)
+            return false;
+        confirm(peer(), asked_.count);
         finish(UCS_OK);
         return true;
     }
 
 private:
-    std::uint64_t count_;
+    wire::Confirm asked_;
 };
 
 /// Queues a request of our own that answers a peer in good order.
@@ -115,10 +127,10 @@ Request& queue_reply(Peer& peer, Args... args) {
 }
 
 void reply_with(Peer& peer, const Found& source, ucp_datatype_t datatype, std::size_t count,
-                RegionId region, ucs::SlotId receive) {
+                RegionId region, ucs::SlotId receive, bool any_order) {
     if (!source)
         return refuse(peer, receive);
-    Request& reply = queue_reply<GetReply>(peer, region, receive);
+    Request& reply = queue_reply<GetReply>(peer, region, receive, any_order);
     if (reply.data.open({source.address, count, datatype, source.location.type},
                         Cursor::Use::pack) != UCS_OK) {
         refuse(peer, receive);
@@ -163,6 +175,19 @@ uct::Slice place_for(Peer& peer, const wire::Put& header, std::size_t size) noex
     return target != nullptr ? uct::Slice{{target, 0, size}, 0, size} : uct::Slice{};
 }
 
+void on_put_stripe(Peer& peer, const wire::PutStripe& header, ucs::Bytes payload) noexcept {
+    on_put(peer, {header.region, header.address}, payload);
+    on_placed(peer, header, payload.size());
+}
+
+uct::Slice place_for(Peer& peer, const wire::PutStripe& header, std::size_t size) noexcept {
+    return place_for(peer, wire::Put{header.region, header.address}, size);
+}
+
+void on_placed(Peer& peer, const wire::PutStripe& /*header*/, std::size_t size) noexcept {
+    state_of(peer).striped_in += size;
+}
+
 void on_atomic(Peer& peer, const wire::Atomic& header) noexcept {
     const bool fetches = header.receive != ucs::SlotId::none;
     Memory& memory = peer.worker().context().memory();
@@ -201,7 +226,8 @@ void on_get(Peer& peer, const wire::Get& header) {
         peer.lane.traffic().add(0, header.length);
         return;
     }
-    reply_with(peer, source, ucp_dt_make_contig(1), header.length, header.region, header.receive);
+    reply_with(peer, source, ucp_dt_make_contig(1), header.length, header.region, header.receive,
+               header.any_order != 0);
 }
 
 void on_get_strided(Peer& peer, const wire::GetStrided& header, ucs::Bytes payload) {
@@ -213,12 +239,12 @@ void on_get_strided(Peer& peer, const wire::GetStrided& header, ucs::Bytes paylo
     reply_with(
         peer,
         find(peer, header.region, header.address, {layout->before(), layout->reach()}, remote_read),
-        type->handle(UCP_DATATYPE_STRIDED), 1, header.region, header.receive);
+        type->handle(UCP_DATATYPE_STRIDED), 1, header.region, header.receive, false);
 }
 
 void on_confirm(Peer& peer, const wire::Confirm& header) {
-    if (peer.queues.has_replies())
-        queue_reply<Confirmation>(peer, header.count);
+    if (peer.queues.has_replies() || state_of(peer).striped_in < header.striped)
+        queue_reply<Confirmation>(peer, header);
     else
         confirm(peer, header.count);
 }

@@ -10,6 +10,9 @@ void on_put(Peer& peer, const wire::Put& header, ucs::Bytes payload) noexcept;
 void on_put_strided(Peer& peer, const wire::PutStrided& header, ucs::Bytes payload) noexcept;
 uct::Slice place_for(Peer& peer, const wire::Put& header, std::size_t size) noexcept;
 inline void on_placed(Peer& /*peer*/, const wire::Put& /*header*/, std::size_t /*size*/) noexcept {}
+void on_put_stripe(Peer& peer, const wire::PutStripe& header, ucs::Bytes payload) noexcept;
+uct::Slice place_for(Peer& peer, const wire::PutStripe& header, std::size_t size) noexcept;
+void on_placed(Peer& peer, const wire::PutStripe& header, std::size_t size) noexcept;
 void on_atomic(Peer& peer, const wire::Atomic& header) noexcept;
 void on_share(Peer& peer, const wire::Share& header) noexcept;
 
