@@ -21,6 +21,14 @@ test('two hosts, adapters and striped puts and gets', find_program('two_hosts'),
   suite: 'hosts',
   timeout: 60,
 )
+if libfabric.found()
+  test('two hosts, striped puts and gets on libfabric', find_program('two_hosts'),
+    args: [protocol_tests, '[domains_between_hosts]'],
+    depends: [hwloc_module, ofi_modules],
+    suite: ['hosts', 'slow'],
+    timeout: 60,
+  )
+endif
 
 # Jobs with the programs of tests/clients.
 if not is_variable('mpi_programs')

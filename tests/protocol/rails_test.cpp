@@ -39,17 +39,21 @@ bool run_on_two_hosts(const HostPart& on_west, const HostPart& on_east) {
 constexpr std::size_t striped_size = 4 * MiB + 3;
 constexpr std::uint64_t striped_rounds = 4;
 
-/// Checks the data as soon as it sees each round's signal, which lies behind the data.
-void serve_striped_rounds(const SideChannel& origin, const Settings& settings) {
+/// Checks the data as soon as it sees each round's signal, which lies behind the data. Unless it
+/// `polls`, it leaves the rounds to its progress thread.
+void serve_striped_rounds(const SideChannel& origin, const Settings& settings, bool polls = true) {
     const Rank rank(origin, settings);
     const MappedMemory memory(rank.context, Owner::caller, striped_size + 1);
     origin.tell(memory.pack());
+    const Driver driver = polls ? Driver{&rank.worker} : Driver{};
     const volatile unsigned char& signal = memory.data()[striped_size];
     for (std::uint64_t round = 1; round <= striped_rounds; ++round) {
-        rank.until([&] { return signal == round; });
+        driver.until([&] { return signal == round; });
         expect(is_pattern(memory.data(), striped_size, round), "the data before its signal");
-        rank.barrier();
+        origin.tell();
     }
+    driver.until([&] { return origin.has_news(); });
+    origin.hear();
     rank.barrier();
 }
 
@@ -68,8 +72,9 @@ void drive_striped_rounds(const SideChannel& target, const Settings& settings, L
         expect(rank.finish(flush(rank.endpoint)) == UCS_OK, "the flush to succeed");
         expect(put.status() == UCS_OK && get.status() == UCS_OK, "both to end before the flush");
         expect(in.holds(round), "to get what was put");
-        rank.barrier();
+        target.hear();
     }
+    target.tell();
     rank.barrier();
 }
 
@@ -77,6 +82,8 @@ void drive_striped_rounds(const SideChannel& target, const Settings& settings, L
 
 TEST_CASE("Large puts and gets are striped over two TCP rails", "[.][rails_between_hosts]") {
     const Layout layout = GENERATE(Layout::contiguous, Layout::iov);
+    const bool polls = GENERATE(true, false);
+    CAPTURE(layout, polls);
     const Settings settings{{"TLS", "tcp"}, {"NET_DEVICES", "rail*"}, {"PROTO_INFO", "y"}};
     const auto uses_both_rails = [](const std::function<void()>& job) {
         const std::string text = stderr_of(job);
@@ -89,7 +96,7 @@ TEST_CASE("Large puts and gets are striped over two TCP rails", "[.][rails_betwe
             uses_both_rails([&] { drive_striped_rounds(target, settings, layout); });
         },
         [&](const SideChannel& origin) {
-            uses_both_rails([&] { serve_striped_rounds(origin, settings); });
+            uses_both_rails([&] { serve_striped_rounds(origin, settings, polls); });
         }));
 }
 
@@ -97,7 +104,9 @@ TEST_CASE("Large puts and gets are striped over two RDMA devices", "[.][rdma]") 
     const Settings settings = Variant{"rc", over_rdma("rc")}
                                   .with({{"NET_DEVICES", "rxe*"}, {"PROTO_INFO", "y"}})
                                   .settings;
-    Child target([&](const SideChannel& origin) { serve_striped_rounds(origin, settings); });
+    Child target([&](const SideChannel& origin) {
+        stderr_of([&] { serve_striped_rounds(origin, settings); });
+    });
     const std::string text =
         stderr_of([&] { drive_striped_rounds(target, settings, Layout::contiguous); });
     CAPTURE(text);
@@ -106,6 +115,25 @@ TEST_CASE("Large puts and gets are striped over two RDMA devices", "[.][rdma]") 
     CHECK(first + second == striped_rounds * (2 * striped_size + 1));
     CHECK(std::min(first, second) > (first + second) / 4);
     CHECK(target.succeeded());
+}
+
+TEST_CASE("Large puts and gets are striped over two libfabric domains",
+          "[.][domains_between_hosts]") {
+    const Settings settings{{"TLS", "ofi"},
+                            {"OFI_PROVIDER", "tcp;ofi_rxm"},
+                            {"NET_DEVICES", "rail*"},
+                            {"PROTO_INFO", "y"}};
+    CHECK(run_on_two_hosts(
+        [&](const SideChannel& target) {
+            const std::string text =
+                stderr_of([&] { drive_striped_rounds(target, settings, Layout::contiguous); });
+            for (const char* rail : {"rma/rail0", "rma/rail1"})
+                expect(traffic_of(text, rail).bytes >= striped_size,
+                       "each rail to carry a share: " + text);
+        },
+        [&](const SideChannel& origin) {
+            stderr_of([&] { serve_striped_rounds(origin, settings); });
+        }));
 }
 
 TEST_CASE("Neighbouring ranks take different adapters for their lanes",
