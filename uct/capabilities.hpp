@@ -83,12 +83,13 @@ public:
 
     /// Asked about ten times a second while a message or a remote access is outstanding. True if
     /// the peer's host has owed an answer since the last call, and has given none. It also asks for
-    /// the acknowledgements that would not come by themselves.
+    /// the acknowledgements that would not come by themselves. While the channel is connecting, it
+    /// is true until that host has answered.
     virtual bool is_unanswered() noexcept = 0;
 
-    /// Ends the channel at once, with no goodbye and no wait. What has not been delivered may be
-    /// dropped. The port reports a failure soon, and can then connect to the same port again. If
-    /// the peer notices at all, it finds the channel `broken`.
+    /// Ends the channel at once, with no goodbye and no wait. Nothing more is delivered, even if
+    /// this is called during a delivery. The port reports a failure soon, and can then connect to
+    /// the same port again. If the peer notices at all, it finds the channel `broken`.
     virtual void sever() noexcept = 0;
 
     /// While the channel's failure is being reported.
@@ -111,6 +112,15 @@ public:
 protected:
     ~Gather() = default;
 };
+
+/// Makes such a header that of the part which starts `size` bytes later.
+inline void advance_position(std::span<std::byte> header, std::size_t size) noexcept {
+    std::uint64_t position = 0;
+    std::byte* const place = header.last(sizeof position).data();
+    std::memcpy(&position, place, sizeof position);
+    position += size;
+    std::memcpy(place, &position, sizeof position);
+}
 
 /// For a channel to a process that this one shares memory with.
 class SharedMemory {

@@ -31,8 +31,14 @@ struct Reservation {
 /// whichever side connects first. The port owns it, and destroys it after reporting its failure.
 class Channel {
 public:
-    /// For the layer above. It is null until that layer sets it.
+    Channel() = default;
+    Channel(const Channel&) = delete;
+    Channel& operator=(const Channel&) = delete;
+
+    // For the layer above. No transport reads or writes these.
     void* user = nullptr;
+    std::uint64_t received = 0; ///< that layer's count of what has arrived
+    Channel* outlet = this;     ///< what that layer sends through
 
     const Capabilities& capabilities() const noexcept { return capabilities_; }
 

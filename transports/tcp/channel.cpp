@@ -32,6 +32,8 @@ TcpChannel::TcpChannel(TcpPort& port, PortId remote, std::uint64_t remote_megabi
     : port_(port), writer_(port.flusher), remote_(remote),
       attributes_(port.device.attributes_with(remote_megabits)) {
     capabilities_ = {.connection = this, .transmit_queue = this, .gather = this};
+    if (remote != port.id())
+        capabilities_.recovery = this;
     if (!address)
         return;
     address_.assign(address->packed().begin(), address->packed().end());
@@ -46,7 +48,10 @@ TcpChannel::~TcpChannel() {
         return;
     port_.remove_connection(*this, read_socket());
     port_.dead_host_detector.remove(watch_);
-    if (!far_end_ && !watch_.silent)
+    // An orderly end would tell the peer that this side has hung up.
+    if (watch_.silent || cause_ == Cause::broken)
+        ucs::net::reset_on_close(socket_.get());
+    else if (!far_end_)
         port_.lingerer.close(std::move(socket_), std::move(rest));
 }
 
@@ -63,10 +68,16 @@ void TcpChannel::set_state(State next) noexcept {
 }
 
 void TcpChannel::take_outcome(Connector::Outcome& outcome) noexcept {
-    if (!can_connect())
+    using Kind = Connector::Outcome::Kind;
+    // If the peer has lost this connection, its host answers with a reset.
+    if (outcome.kind == Kind::called_again && state_ == State::open)
+        writer_.write_padding();
+    if (!can_connect() || outcome.kind == Kind::called_again)
         return;
-    if (!outcome.socket)
-        return end(UCS_ERR_UNREACHABLE, outcome.reason);
+    if (outcome.kind != Kind::connected)
+        return end(UCS_ERR_UNREACHABLE,
+                   outcome.kind == Kind::refused ? Cause::refused : Cause::broken, outcome.reason);
+    cause_ = Cause::final;
     set_state(State::connecting); // The peer's attempt makes up for one of ours that failed.
     reason_.clear();
     const bool to_itself = remote_ == port_.id();
@@ -106,6 +117,8 @@ unsigned TcpChannel::poll(uct::Receiver& receiver) noexcept {
         watch_socket();
     const unsigned events =
         reader_.poll({read_socket(), port_.buffer(), port_.spare, *this, receiver});
+    if (state_ == State::failed) [[unlikely]]
+        return events;
     if (const std::optional<int> error = reader_.end()) [[unlikely]]
         end_after(watch_.silent ? ETIMEDOUT : *error != 0 ? *error : writer_.error());
     else if (reader_.refused()) [[unlikely]]
@@ -114,22 +127,26 @@ unsigned TcpChannel::poll(uct::Receiver& receiver) noexcept {
 }
 
 void TcpChannel::end_after(int error) noexcept {
+    const Cause broken = state_ == State::open ? Cause::broken : Cause::final;
     switch (error) {
     case 0:
+    case EPIPE: return end(UCS_ERR_CONNECTION_RESET, Cause::final);
     case ECONNRESET:
-    case EPIPE: return end(UCS_ERR_CONNECTION_RESET);
+    case ECONNABORTED: return end(UCS_ERR_CONNECTION_RESET, broken);
     case ETIMEDOUT:
     case EHOSTUNREACH:
-    case ENETUNREACH: return end(UCS_ERR_ENDPOINT_TIMEOUT, "its host no longer answers");
-    case EPROTO: return end(UCS_ERR_IO_ERROR, "it sent a malformed frame");
-    case EFAULT: return end(UCS_ERR_IO_ERROR, "a buffer was unmapped while it was in use");
-    case ENOMEM: return end(UCS_ERR_NO_MEMORY, "this process is out of memory");
-    default: return end(UCS_ERR_IO_ERROR, ::strerrordesc_np(error));
+    case ENETUNREACH: return end(UCS_ERR_ENDPOINT_TIMEOUT, broken, "its host no longer answers");
+    case EPROTO: return end(UCS_ERR_IO_ERROR, Cause::final, "it sent a malformed frame");
+    case EFAULT:
+        return end(UCS_ERR_IO_ERROR, Cause::final, "a buffer was unmapped while it was in use");
+    case ENOMEM: return end(UCS_ERR_NO_MEMORY, Cause::final, "this process is out of memory");
+    default: return end(UCS_ERR_IO_ERROR, Cause::final, ::strerrordesc_np(error));
     }
 }
 
-void TcpChannel::end(uct::Status status, std::string_view reason) noexcept {
+void TcpChannel::end(uct::Status status, Cause cause, std::string_view reason) noexcept {
     failure_ = status;
+    cause_ = cause;
     set_state(status == UCS_ERR_UNREACHABLE ? State::unreachable : State::failed);
     writer_.stop();
     port_.schedule_poll(*this);
@@ -147,9 +164,25 @@ bool TcpChannel::hang_up() noexcept {
         writer_.stop();
         ::shutdown(socket_.get(), SHUT_WR);
     } else if (can_connect()) {
-        end(UCS_ERR_CONNECTION_RESET);
+        end(UCS_ERR_CONNECTION_RESET, Cause::final);
     }
     return true;
+}
+
+void TcpChannel::sever() noexcept {
+    reader_.stop();
+    if (state_ != State::failed)
+        end(UCS_ERR_CONNECTION_RESET, Cause::broken);
+}
+
+uct::Recovery::Tail TcpChannel::unacknowledged() noexcept {
+    return socket_ ? Tail{.bytes = writer_.unacknowledged()} : Tail{};
+}
+
+bool TcpChannel::is_unanswered() noexcept {
+    if (state_ == State::connecting)
+        return !port_.connector.is_answered(remote_);
+    return !socket_ || DeadHostDetector::is_asking_in_vain(socket_.get());
 }
 
 void TcpChannel::wake_when_unblocked() noexcept {

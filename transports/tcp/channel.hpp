@@ -16,6 +16,7 @@ struct Blocked;
 class TcpChannel final : public uct::Channel,
                          public uct::ConnectionControl,
                          public uct::TransmitQueue,
+                         public uct::Recovery,
                          public uct::Gather,
                          public ucs::ListHook<Urgent>,
                          public ucs::ListHook<Blocked> {
@@ -63,6 +64,10 @@ public:
     void guard() noexcept override;
     bool hang_up() noexcept override;
     uct::Status flush(uct::Completion& completion) noexcept override;
+    Tail unacknowledged() noexcept override;
+    bool is_unanswered() noexcept override;
+    void sever() noexcept override;
+    Cause cause() const noexcept override { return cause_; }
 
 private:
     enum class State {
@@ -88,7 +93,7 @@ private:
     void on_no_room() noexcept;
     void note_send() noexcept;
     void write_whole(uct::Kind kind, ucs::Bytes header, ucs::Bytes payload) noexcept;
-    void end(uct::Status status, std::string_view reason = {}) noexcept;
+    void end(uct::Status status, Cause cause, std::string_view reason = {}) noexcept;
     void end_after(int error) noexcept;
 
     TcpPort& port_;
@@ -110,6 +115,7 @@ private:
     ucs::net::SocketAddress name_;
     uct::Attributes attributes_;
     uct::Status failure_ = UCS_OK;
+    Cause cause_ = Cause::final;
     std::string reason_;
 };
 

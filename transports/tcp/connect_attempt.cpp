@@ -20,6 +20,10 @@ constexpr ucs::Duration pause_per_attempt = std::chrono::milliseconds(50);
 
 constexpr ucs::Duration pause_when_crossed = std::chrono::milliseconds(200);
 
+// A link may come up a moment after the job has started.
+constexpr ucs::Duration pause_when_down = std::chrono::milliseconds(100);
+constexpr int timeouts_per_wait_for_link = 4;
+
 // While other routes are untried, one gets this long to connect. It has its full time after them.
 constexpr ucs::Duration first_try = std::chrono::milliseconds(250);
 
@@ -102,7 +106,7 @@ void ConnectAttempt::connect(ucs::Time now) {
         ucs::net::check_for_shortage("epoll_ctl", error);
     }
     if (error != 0)
-        return give_up_route(now, ucs::errno_text(error));
+        return on_unreachable(now, error);
     ++attempts_;
     handshake_ = {fd(), preamble};
     set_state(State::connecting);
@@ -116,12 +120,8 @@ void ConnectAttempt::send_greeting(ucs::Time now) {
         ucs::net::check_for_shortage("send", errno);
         if (errno == ECONNRESET || errno == EPIPE)
             on_dropped(now);
-        else if (errno == ECONNREFUSED)
-            give_up_route(now,
-                          "nothing listens there; the peer has exited or destroyed its worker, "
-                          "or a firewall refuses the connection");
         else if (errno != EAGAIN)
-            give_up_route(now, ucs::errno_text(errno));
+            on_unreachable(now, errno);
         return;
     }
     ucs::net::keep_alive(fd(), settings_.keepalive);
@@ -141,14 +141,14 @@ void ConnectAttempt::send_credentials(ucs::Time now) {
     if (read == Read::ended)
         return on_dropped(now);
     if (read == Read::foreign)
-        return give_up_route(now, "a program that is not Weft answered");
+        return on_refused(now, "a program that is not Weft answered");
     if (read == Read::other_version)
         return give_up_route(now, ucs::format("it speaks TCP version {}, and Weft " WEFT_VERSION
                                               " speaks {}; run one version of Weft everywhere",
                                               handshake_.peer_version(), version));
     if (response_ != remote_.response)
-        return give_up_route(now, "another worker answered; the peer is gone, or this address "
-                                  "leads to another host");
+        return on_refused(now, "another worker answered; the peer is gone, or this address "
+                               "leads to another host");
     const Credentials credentials{remote_.secret, own_.id, own_.megabits};
     await_answer(State::awaiting_verdict, now);
     if (!handshake_.send(credentials))
@@ -190,6 +190,25 @@ void ConnectAttempt::on_dropped(ucs::Time now) {
     if (attempts_ >= most_attempts)
         return give_up_route(now, why);
     pause(now + attempts_ * pause_per_attempt);
+}
+
+void ConnectAttempt::on_refused(ucs::Time now, std::string_view why) {
+    refused_ = true;
+    give_up_route(now, why);
+}
+
+void ConnectAttempt::on_unreachable(ucs::Time now, int error) {
+    if (error == ECONNREFUSED)
+        return on_refused(now, "nothing listens there; the peer has exited or destroyed its "
+                               "worker, or a firewall refuses the connection");
+    if (device_.is_running())
+        return give_up_route(now, ucs::errno_text(error));
+    if (down_for_ >= settings_.connect_timeout / timeouts_per_wait_for_link ||
+        !device_.shares_subnet_with(routes_.front().to))
+        return give_up_route(now, "the interface is down; bring it up with `ip link set`, and "
+                                  "check its cable");
+    down_for_ += pause_when_down;
+    pause(now + pause_when_down);
 }
 
 void ConnectAttempt::on_no_connection(ucs::Time now) {

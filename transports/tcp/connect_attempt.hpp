@@ -35,6 +35,14 @@ public:
     State state() const noexcept { return state_; }
     bool has_ended() const noexcept { return state_ >= State::established; }
     int fd() const noexcept { return socket_.get(); }
+
+    /// Whether a host has taken the connection, or the port has said to wait.
+    bool is_answered() const noexcept {
+        return state_ > State::connecting || crossed_for_ != ucs::Duration();
+    }
+
+    /// Whether some address has shown that the port is not there.
+    bool was_refused() const noexcept { return refused_; }
     const PortAddress& remote() const noexcept { return remote_; }
 
     /// It must be advanced at this time, and whenever its socket is ready.
@@ -68,6 +76,8 @@ private:
     void find_routes() noexcept;
     void postpone_route(ucs::Time now) noexcept;
     void give_up_route(ucs::Time now, std::string_view why);
+    void on_refused(ucs::Time now, std::string_view why);
+    void on_unreachable(ucs::Time now, int error);
 
     const Device& device_;
     const Settings& settings_;
@@ -81,6 +91,8 @@ private:
     unsigned attempts_ = 0;       ///< on this route
     ucs::Duration short_for_{};   ///< spent waiting for a shortage to pass
     ucs::Duration crossed_for_{}; ///< spent waiting for the peer's own attempt
+    ucs::Duration down_for_{};    ///< spent waiting for our interface to come up
+    bool refused_ = false;
 
     State state_ = State::pausing;
     ucs::Time deadline_{};

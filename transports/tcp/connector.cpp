@@ -143,6 +143,12 @@ void Connector::guard(PortId remote) noexcept {
         attempt->second.guarded = true;
 }
 
+bool Connector::is_answered(PortId remote) noexcept {
+    const std::lock_guard lock(mutex_);
+    const auto attempt = attempts_.find(remote);
+    return attempt != attempts_.end() ? attempt->second.is_answered() : connected_.contains(remote);
+}
+
 void Connector::forget(PortId remote) noexcept {
     const std::lock_guard lock(mutex_);
     end_attempt(remote);
@@ -192,6 +198,11 @@ void Connector::admit(ucs::Fd socket, const Credentials& credentials) {
                            address_.id < remote;
     if (ours_wins || connected_.contains(remote)) {
         ucs::net::send_record(socket.get(), ucs::bytes_of(Verdict::crossed));
+        if (!ours_wins &&
+            std::ranges::find(outcomes_, remote, &Outcome::remote) == outcomes_.end()) {
+            outcomes_.push_back({Outcome::Kind::called_again, remote});
+            notify_();
+        }
         return;
     }
     std::list<Outcome> outcome(1);
@@ -201,7 +212,7 @@ void Connector::admit(ucs::Fd socket, const Credentials& credentials) {
         connected_.erase(remote);
         return;
     }
-    outcome.front() = {remote, credentials.megabits, std::move(socket)};
+    outcome.front() = {Outcome::Kind::connected, remote, credentials.megabits, std::move(socket)};
     if (!to_itself && ours != attempts_.end()) {
         outcome.front().early_sent = send_early(outcome.front().socket.get(), ours->second);
         end_attempt(remote);
@@ -223,10 +234,14 @@ void Connector::advance(PortId remote, ucs::Time now) noexcept {
             service_.call_by(attempt.deadline());
             return;
         }
-        if (attempt.state() == ConnectAttempt::State::established)
+        const Outcome::Kind kind = attempt.state() == ConnectAttempt::State::established
+                                       ? Outcome::Kind::connected
+                                   : attempt.was_refused() ? Outcome::Kind::refused
+                                                           : Outcome::Kind::failed;
+        if (kind == Outcome::Kind::connected)
             connected_.insert(remote);
         Outcome& outcome = outcomes_.emplace_back();
-        outcome = {remote, attempt.remote().megabits, attempt.release_socket(),
+        outcome = {kind, remote, attempt.remote().megabits, attempt.release_socket(),
                    attempt.take_reason()};
         if (outcome.socket)
             outcome.early_sent = send_early(outcome.socket.get(), attempt);

@@ -19,9 +19,17 @@ class Connector final : private ucs::Service::Client, private ucs::net::Acceptor
 public:
     /// A handshake that has ended.
     struct Outcome {
-        PortId remote;
+        enum class Kind {
+            connected,
+            failed,
+            refused,      ///< Our attempt failed, and the peer's host said that the port is gone.
+            called_again, ///< The peer was turned away, as it has a connection already.
+        };
+
+        Kind kind = Kind::connected;
+        PortId remote{};
         std::uint64_t megabits = 0;
-        ucs::Fd socket;     ///< none if our attempt failed
+        ucs::Fd socket;
         std::string reason; ///< why the attempt failed
         std::size_t early_sent = 0;
     };
@@ -40,6 +48,10 @@ public:
 
     /// Sets `ConnectAttempt::guarded` for an attempt that is under way.
     void guard(PortId remote) noexcept;
+
+    /// Whether the peer's host has taken a connection of the attempt that is under way, or that has
+    /// just succeeded.
+    bool is_answered(PortId remote) noexcept;
 
     /// Stops connecting to that port, and allows a new connection with it.
     void forget(PortId remote) noexcept;

@@ -13,7 +13,20 @@ namespace {
 // The kernel's keepalive counts in these.
 constexpr ucs::Duration shortest_interval = std::chrono::seconds(1);
 
+/// Zeros if there is none.
+tcp_info info_of(int socket) noexcept {
+    tcp_info info{};
+    socklen_t size = sizeof info;
+    ::getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size);
+    return info;
+}
+
 } // namespace
+
+bool DeadHostDetector::is_asking_in_vain(int socket) noexcept {
+    const tcp_info info = info_of(socket);
+    return info.tcpi_retransmits != 0 || info.tcpi_probes > 1;
+}
 
 void DeadHostDetector::add(Watch& watch, int socket) noexcept {
     const std::lock_guard lock(mutex_);
@@ -36,17 +49,14 @@ void DeadHostDetector::on_time(ucs::Time now) noexcept {
     const std::lock_guard lock(mutex_);
     for (Watch& watch : watches_)
         if (is_silent(watch) && !watch.silent.exchange(true))
-            ::shutdown(watch.socket, SHUT_RDWR);
+            ::shutdown(watch.socket, SHUT_RD);
     plan_round(now);
 }
 
 // Silence alone proves nothing, since the kernel asks a host whose window is shut at intervals that
 // grow to two minutes. It must also have asked several times in vain.
 bool DeadHostDetector::is_silent(Watch& watch) const noexcept {
-    tcp_info info{};
-    socklen_t size = sizeof info;
-    if (::getsockopt(watch.socket, IPPROTO_TCP, TCP_INFO, &info, &size) != 0)
-        return false;
+    const tcp_info info = info_of(watch.socket);
     const ucs::Duration silence =
         std::chrono::milliseconds(std::min(info.tcpi_last_ack_recv, info.tcpi_last_data_recv));
     const ucs::Duration interval = std::max(interval_, shortest_interval);

@@ -15,7 +15,7 @@ public:
     struct Watch : ucs::ListHook<> {
         int socket = -1;
         unsigned retransmits_when_heard = 0;
-        std::atomic<bool> silent = false; ///< then the socket is shut down, which ends its reading
+        std::atomic<bool> silent = false; ///< then the socket's reading is shut down
     };
 
     /// It gives up after about twice `interval`, as the keepalive does. Throws `ucs::Error`.
@@ -24,6 +24,10 @@ public:
     /// The socket stays open until the watch is removed.
     void add(Watch& watch, int socket) noexcept;
     void remove(Watch& watch) noexcept;
+
+    /// Whether the kernel is repeating itself. One probe of a shut window may go unanswered, since
+    /// a host limits how often it answers those.
+    static bool is_asking_in_vain(int socket) noexcept;
 
 private:
     void on_time(ucs::Time now) noexcept override;

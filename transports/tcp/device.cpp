@@ -70,24 +70,41 @@ Device::Device(ucs::net::Interface interface, std::span<const ucs::net::Interfac
       own_addresses_(choose_addresses(interface_.subnets, listeners)), stack_{ucs::boot_id(),
                                                                               ucs::namespace_id(
                                                                                   "net")},
-      megabits_(speed_of(interface_)), attributes_(attributes_with(megabits_)) {
+      megabits_(interface_.running ? speed_of(interface_) : 0),
+      attributes_(attributes_with(megabits_)) {
     for (const ucs::net::Interface& other : all)
         for (const ucs::net::Subnet& subnet : other.subnets)
             host_addresses_.push_back(subnet.address);
 }
 
+std::uint32_t Device::megabits() const noexcept {
+    if (megabits_ == 0 && is_running())
+        megabits_ = speed_of(interface_);
+    return megabits_;
+}
+
+bool Device::shares_subnet_with(const SocketAddress& address) const noexcept {
+    return std::ranges::any_of(interface_.subnets, [&](const ucs::net::Subnet& subnet) {
+        return subnet.contains(address);
+    });
+}
+
 uct::Attributes Device::attributes_with(std::uint64_t remote_megabits) const noexcept {
-    const auto megabits = std::clamp<std::uint64_t>(remote_megabits, 1, megabits_);
+    const std::uint64_t own = megabits();
+    const std::uint64_t known = own != 0 && remote_megabits != 0 ? std::min(own, remote_megabits)
+                                                                 : std::max(own, remote_megabits);
+    const std::uint64_t speed = known != 0 ? known : unknown_megabits;
     return {
         .transport = "tcp",
         .device = interface_.name,
         .scope = interface_.loopback ? uct::Scope::host : uct::Scope::network,
         .setup = uct::Setup::handshake,
         .latency = interface_.loopback ? 5e-6 : 15e-6,
-        .bandwidth = static_cast<double>(megabits) * 1e6 / 8,
+        .bandwidth = static_cast<double>(speed) * 1e6 / 8,
         .max_payload = Frame::max_payload,
         .least_fragment = Frame::max_payload,
         .durability = uct::Durability::when_transmitted,
+        .recovers = true,
         .gathers = true,
     };
 }
@@ -97,7 +114,7 @@ PortAddress Device::make_address() const noexcept {
             .response = ucs::random_id(),
             .secret = {ucs::random_id(), ucs::random_id()},
             .stack = stack_,
-            .megabits = megabits_,
+            .megabits = megabits(),
             .loopback = interface_.loopback};
 }
 
@@ -115,6 +132,7 @@ Routes Device::rank_routes(const PortAddress& remote, Evidence evidence) const n
         return std::pair(route.reach.way, route.from && route.to);
     };
     Routes routes;
+    const std::uint32_t own_megabits = megabits();
     routes.fill({.reach = refuse("its TCP address is malformed")});
     auto* end = routes.begin();
     for (const ListenAddress& listener : remote.open_listeners()) {
@@ -125,6 +143,8 @@ Routes Device::rank_routes(const PortAddress& remote, Evidence evidence) const n
             own != own_addresses_.end())
             route.from = *own;
         route.reach = judge(remote, route, evidence);
+        if (own_megabits == 0)
+            route.reach.way = std::min(route.reach.way, Way::last_resort);
         route.reach.bandwidth = attributes_with(remote.megabits).bandwidth;
         std::rotate(
             std::ranges::upper_bound(routes.begin(), end, merit(route), std::greater(), merit), end,
@@ -164,6 +184,8 @@ uct::Reach Device::judge(const PortAddress& remote, Route& route,
     }
     if (evidence == Evidence::addresses)
         return {Way::none};
+    if (megabits_ == 0)
+        return refuse("it is down; bring it up with `ip link set`, and check its cable");
     const uct::Reach reach = ask_routing_table(route);
     return {route.to.is_link_local() ? std::min(reach.way, Way::last_resort) : reach.way, 0,
             reach.obstacle};

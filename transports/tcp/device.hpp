@@ -15,7 +15,8 @@ struct Route {
 
 using Routes = std::array<Route, most_listeners>;
 
-/// A network interface, and what it can reach. It is immutable.
+/// A network interface, and what it can reach. Any thread may use it. One that is down at the start
+/// is a last resort until it is seen to be up, and only then has a speed of its own.
 class Device {
 public:
     /// `all` is every interface of this network namespace, in use or not. It listens on up to
@@ -26,6 +27,10 @@ public:
     Device& operator=(const Device&) = delete;
 
     const uct::Attributes& attributes() const noexcept { return attributes_; }
+
+    /// Asks the kernel.
+    bool is_running() const noexcept { return ucs::net::is_running(interface_.name); }
+    bool shares_subnet_with(const ucs::net::SocketAddress& address) const noexcept;
 
     /// The addresses that its ports listen on, the most promising first.
     std::span<const ucs::net::SocketAddress> own_addresses() const noexcept {
@@ -41,11 +46,14 @@ public:
     /// The first of `routes_to`. Where the two share a subnet, it takes no system call.
     Route best_route_to(const PortAddress& remote) const noexcept;
 
-    /// The attributes of a channel to a device of that speed.
+    /// The attributes of a channel to a device of that speed, which is zero if it is not known.
     uct::Attributes attributes_with(std::uint64_t remote_megabits) const noexcept;
 
 private:
     enum class Evidence : bool { addresses, routing_table };
+
+    /// Zero while it has never been seen up.
+    std::uint32_t megabits() const noexcept;
 
     Routes rank_routes(const PortAddress& remote, Evidence evidence) const noexcept;
     uct::Reach judge(const PortAddress& remote, Route& route, Evidence evidence) const noexcept;
@@ -55,7 +63,7 @@ private:
     std::vector<ucs::net::SocketAddress> own_addresses_;
     std::vector<ucs::net::SocketAddress> host_addresses_;
     NetStack stack_;
-    std::uint32_t megabits_;
+    mutable std::atomic<std::uint32_t> megabits_;
     uct::Attributes attributes_;
 };
 

@@ -34,6 +34,20 @@ void split_loopback(std::vector<ucs::net::Interface>& all) {
         all.push_back(std::move(global));
 }
 
+/// One that is down may come up later, but must not take the place of one that works. Only its IPv4
+/// addresses can be listened on meanwhile.
+void put_running_first(std::vector<ucs::net::Interface>& all) {
+    std::vector<ucs::net::Interface> down;
+    std::ranges::remove_copy_if(all, std::back_inserter(down), &ucs::net::Interface::running);
+    std::erase_if(all, [](const ucs::net::Interface& each) { return !each.running; });
+    for (ucs::net::Interface& each : down) {
+        std::erase_if(each.subnets, [](const ucs::net::Subnet& subnet) {
+            return subnet.address.family() != AF_INET;
+        });
+        all.push_back(std::move(each));
+    }
+}
+
 class TcpDomain final : public uct::Domain {
 public:
     TcpDomain(const ucs::net::Interface& interface, std::span<const ucs::net::Interface> all,
@@ -45,7 +59,7 @@ public:
     std::vector<std::string> addresses() const override {
         std::vector<std::string> all;
         for (const ucs::net::SocketAddress& address : device_.own_addresses())
-            all.push_back(address.to_string());
+            all.push_back(address.to_string() + (device_.is_running() ? "" : " (down)"));
         return all;
     }
 
@@ -71,6 +85,7 @@ void add_domains(uct::Inventory& inventory, const Settings& settings,
         inventory.refusals.push_back({"tcp", error.what()});
     }
     split_loopback(all);
+    put_running_first(all);
     std::size_t added = 0;
     std::size_t spare_listeners = shared_listeners;
     for (ucs::net::Interface interface : all) {
@@ -81,7 +96,7 @@ void add_domains(uct::Inventory& inventory, const Settings& settings,
         std::string obstacle;
         if (has_address ? interface.subnets.empty() : !devices.allows(interface.name))
             obstacle = "left out by " + devices_as_typed;
-        else if (!interface.running)
+        else if (!interface.running && (interface.subnets.empty() || interface.loopback))
             obstacle = "it is down; bring it up with `ip link set`, and check its cable";
         else if (interface.subnets.empty())
             obstacle = "it has no address, or only a link-local IPv6 one";

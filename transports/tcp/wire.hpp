@@ -73,7 +73,7 @@ struct PortAddress {
     std::uint64_t response; ///< The port proves itself by answering its id with this.
     Secret secret;          ///< A peer must present this to be admitted.
     NetStack stack;
-    std::uint32_t megabits;
+    std::uint32_t megabits; ///< zero if the interface was down
     std::uint32_t loopback;
     std::array<ListenAddress, most_listeners>
         listeners; ///< the most promising first, and zeros after the last

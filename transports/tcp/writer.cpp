@@ -108,7 +108,7 @@ void Writer::give_up_expecting() noexcept {
 void Writer::write(const Head& head, std::span<iovec> payload) noexcept {
     const std::lock_guard lock(flusher_.mutex_);
     if (error_ != 0) {
-        taken_ += sizeof head; // It will never be sent.
+        taken_ += sizeof head + head.frame.payload_size; // It will never be sent.
         return;
     }
     const std::size_t size = head.frame.payload_size;
@@ -211,6 +211,29 @@ bool Writer::has_sent(std::uint64_t position) noexcept {
         return position <= written_;
     known_sent_ = written_ - std::min<std::uint64_t>(unsent, written_);
     return position <= known_sent_;
+}
+
+// The write that has taken the socket's error may be on the service thread, and not done yet.
+int Writer::error() const noexcept {
+    const std::lock_guard lock(flusher_.mutex_);
+    return error_;
+}
+
+std::size_t Writer::unacknowledged() const noexcept {
+    const std::lock_guard lock(flusher_.mutex_);
+    int in_socket = 0;
+    ::ioctl(socket_, SIOCOUTQ, &in_socket);
+    return position() - written_ + static_cast<std::size_t>(in_socket);
+}
+
+void Writer::write_padding() noexcept {
+    const std::lock_guard lock(flusher_.mutex_);
+    if (!has_room() || !held_.empty())
+        return;
+    make_room(0);
+    take({}, Frame::word);
+    if (!push())
+        flusher_.add(*this);
 }
 
 // A writer takes a frame while it holds a burst, or what came before its connection.

@@ -50,7 +50,13 @@ public:
     bool has_sent(std::uint64_t position) noexcept;
 
     /// The `errno` that writing failed with, or zero.
-    int error() const noexcept { return error_; }
+    int error() const noexcept;
+
+    /// How many of the last bytes taken the peer's host has not acknowledged.
+    std::size_t unacknowledged() const noexcept;
+
+    /// Sends bytes that the reader skips.
+    void write_padding() noexcept;
 
 private:
     friend class Flusher;

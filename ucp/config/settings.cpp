@@ -36,6 +36,12 @@ const config::Table<Settings>& protocol_table() {
                           "to their speed.",
                           {1, most_rails})
                 .inherits("MAX_RNDV_LANES"),
+            config::boolean("FAILOVER", &Settings::failover, "y",
+                            "On TCP and RC, keep each message until the peer's host has it, and "
+                            "move to another path or connect again when a path fails."),
+            config::time("FAILOVER_TIMEOUT", &Settings::failover_timeout, "1s",
+                         "How long a path may leave data unacknowledged before another path that "
+                         "answers takes over."),
             config::choice(
                 "ATOMIC_MODE", &Settings::atomics, "cpu",
                 "Who does the 8-byte atomics on mapped memory: cpu, or a network device, whose "

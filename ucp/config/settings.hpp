@@ -3,6 +3,7 @@
 #include "ucs/config/source.hpp"
 #include "ucs/config/table_base.hpp"
 
+#include <chrono>
 #include <optional>
 #include <vector>
 
@@ -28,6 +29,8 @@ struct Settings {
     AtomicMode atomics = AtomicMode::cpu;
     std::size_t unexpected_limit = 0;
     unsigned max_rails = 1;
+    bool failover = false;
+    std::chrono::nanoseconds failover_timeout{};
     unsigned quota = 0;
     unsigned collective_segments = 0;
     std::optional<bool> yield;

@@ -6,15 +6,31 @@
 
 namespace weft::ucp {
 
+namespace {
+
+/// A message that can't be cut has to fit any channel that may have to send it again.
+uct::Attributes as_lane(const uct::Channel& channel, const LocalEnd& local) noexcept {
+    uct::Attributes lane = channel.attributes();
+    if (!local.fails_over || !lane.recovers)
+        return lane;
+    for (std::size_t i = 0; i < local.ports.all().size(); ++i)
+        if (const uct::Attributes& port = local.ports.attributes(i); port.recovers)
+            lane.max_payload = std::min(lane.max_payload, port.max_payload);
+    lane.least_fragment = std::min(lane.least_fragment, lane.max_payload);
+    return lane;
+}
+
+} // namespace
+
 Lane::Lane(Peer& peer)
     : peer_(peer), plan_(&peer.worker().context().plan_for(no_channel().attributes(), false)),
-      paths(peer.worker().local_end(), &peer) {}
+      paths(peer.worker().local_end(), &peer, failover), failover(peer) {}
 
 void Lane::use(uct::Channel& channel) {
     Context& context = peer_.worker().context();
-    const Plan& plan = context.plan_for(channel.attributes(), false);
-    const Plan& guarded_plan =
-        paths.is_guarded() ? context.plan_for(channel.attributes(), true) : plan;
+    const uct::Attributes attributes = as_lane(channel, paths.local());
+    const Plan& plan = context.plan_for(attributes, false);
+    const Plan& guarded_plan = paths.is_guarded() ? context.plan_for(attributes, true) : plan;
     std::string name = channel.describe_peer();
     traffic_ = paths.add(channel).traffic;
 
@@ -24,13 +40,12 @@ void Lane::use(uct::Channel& channel) {
 }
 
 bool Lane::try_send_header(wire::Kind kind, ucs::Bytes header) noexcept {
-    const uct::Reservation room =
-        greet() ? channel().reserve(header.size(), 0) : uct::Reservation{};
+    const uct::Reservation room = greet() ? outlet().reserve(header.size(), 0) : uct::Reservation{};
     if (!room)
         return false;
     const ucs::profile::Span profiled(steps::of(kind).sending, 0);
     ucs::copy(room.header, header.data(), header.size());
-    channel().commit(static_cast<uct::Kind>(kind), header.size(), 0);
+    outlet().commit(static_cast<uct::Kind>(kind), header.size(), 0);
     if (wire::is_for_target(kind))
         wake_peer();
     return true;
@@ -75,7 +90,7 @@ void Lane::go_on_connecting() noexcept {
 
 void Lane::change_to(uct::Channel& successor) noexcept {
     try {
-        const Status status = paths.hand_over(successor, state_ >= State::connecting);
+        const Status status = paths.hand_over(successor);
         if (status == uct::busy)
             return;
         use(successor);
@@ -89,7 +104,8 @@ void Lane::change_to(uct::Channel& successor) noexcept {
 
 void Lane::on_hello(uct::Channel& channel) noexcept {
     if (!paths.is_closed()) {
-        if (uct::is_connecting(paths.lane()))
+        if (uct::is_connecting(paths.lane()) &&
+            paths.find(channel)->state == Paths::Path::State::in_use)
             change_to(channel);
     } else if (uct::ConnectionControl* connection = channel.capabilities().connection) {
         connection->hang_up();
@@ -102,13 +118,22 @@ std::optional<Status> Lane::lose(const uct::Channel& channel, Status status) noe
 }
 
 std::optional<Status> Lane::lose_attempt(const uct::Channel& channel) noexcept {
-    if (!paths.all().empty()) {
-        if (&channel == &paths.lane())
-            change_to(*paths.all().front().channel);
+    if (&channel != &paths.lane())
+        return std::nullopt;
+    const auto find_usable = [&] {
+        return std::ranges::find(paths.all(), Paths::Path::State::in_use, &Paths::Path::state);
+    };
+    RouteSearch* search = paths.search();
+    while (find_usable() == paths.all().end() && search != nullptr && search->try_next()) {
+    }
+    if (const auto successor = find_usable(); successor != paths.all().end()) {
+        change_to(*successor->channel);
         return std::nullopt;
     }
     try {
-        WEFT_LOG(error, "{}", paths.explain_unreachable(peer_.describe()));
+        WEFT_LOG(error, "{}",
+                 search != nullptr ? search->explain_unreachable()
+                                   : "no transport reaches " + peer_.describe());
         peer_.note_loss_explained();
     } catch (const std::bad_alloc&) {
         // The peer logs its usual line instead.
@@ -116,22 +141,32 @@ std::optional<Status> Lane::lose_attempt(const uct::Channel& channel) noexcept {
     return UCS_ERR_UNREACHABLE;
 }
 
-std::optional<Status> Lane::lose_connection(const uct::Channel& channel, Status status) noexcept {
-    if (loss_ == UCS_OK) {
-        loss_ = status;
-        paths.close();
-        peer_.send_credit.close();
-        const uct::ConnectionControl* connection = channel.capabilities().connection;
-        const std::string_view reason = connection != nullptr ? connection->failure_reason() : "";
-        if (!reason.empty() && peer_.status() == UCS_OK) {
-            WEFT_LOG(error, "lost {}: {}", peer_.describe(), reason);
-            peer_.note_loss_explained();
-        }
+void Lane::begin_ending(Status status, std::string_view reason) noexcept {
+    if (loss_ != UCS_OK)
+        return;
+    loss_ = status;
+    paths.close();
+    peer_.send_credit.close();
+    if (!reason.empty() && peer_.status() == UCS_OK) {
+        WEFT_LOG(error, "lost {}: {}", peer_.describe(), reason);
+        peer_.note_loss_explained();
     }
+}
+
+Status Lane::give_up(const Failover::Defeat& defeat) noexcept {
+    begin_ending(defeat.status, defeat.reason);
+    return loss_;
+}
+
+std::optional<Status> Lane::lose_connection(const uct::Channel& channel, Status status) noexcept {
+    const uct::ConnectionControl* connection = channel.capabilities().connection;
+    begin_ending(status, connection != nullptr ? connection->failure_reason() : "");
     // A peer that has finished may have left data on its other channels, so they are read to their
     // ends first.
-    if (loss_ == UCS_ERR_CONNECTION_RESET && paths.hang_up())
+    if (loss_ == UCS_ERR_CONNECTION_RESET && paths.hang_up()) {
+        failover.on_outstanding();
         return std::nullopt;
+    }
     return loss_;
 }
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "ucp/config/plan.hpp"
+#include "ucp/core/failover.hpp"
 #include "ucp/datatype/cursor.hpp"
-#include "ucp/route/paths.hpp"
 #include "ucp/wire/profile_steps.hpp"
 
 namespace weft::ucp {
@@ -19,6 +19,9 @@ public:
 
     uct::Channel& channel() const noexcept { return paths.lane(); }
     const Plan& plan() const noexcept { return *plan_; }
+
+    /// What the lane's messages are given to, in place of the channel.
+    uct::Channel& outlet() const noexcept { return paths.outlet(); }
 
     /// Only once there is a channel.
     Traffic& traffic() const noexcept { return *traffic_; }
@@ -41,6 +44,9 @@ public:
 
     /// One of them has failed, and has left the paths. Gives the peer's status if that is its end.
     std::optional<Status> lose(const uct::Channel& channel, Status status) noexcept;
+
+    /// No channel is left, and none will come. Gives the peer's status.
+    Status give_up(const Failover::Defeat& defeat) noexcept;
 
     /// Whether a send has to wait until its bytes are safe from this process's death.
     ///
@@ -70,8 +76,8 @@ public:
     template <wire::Header Header>
     bool try_send_copy(const Header& header, ucs::Bytes payload) noexcept {
         ucs::profile::Span profiled(steps::of(Header::kind).sending, payload.size());
-        const bool sent = greet() && channel().send_copy(static_cast<uct::Kind>(Header::kind),
-                                                         ucs::bytes_of(header), payload);
+        const bool sent = greet() && outlet().send_copy(static_cast<uct::Kind>(Header::kind),
+                                                        ucs::bytes_of(header), payload);
         if (!sent)
             profiled.discard();
         return sent;
@@ -96,28 +102,37 @@ public:
     template <wire::Header Header, class Fill>
     [[gnu::always_inline]] bool send_now(const Header& header, std::size_t capacity,
                                          Fill&& fill) noexcept {
-        const uct::Reservation room = channel().reserve(sizeof header, capacity);
+        const uct::Reservation room = outlet().reserve(sizeof header, capacity);
         if (!room) [[unlikely]]
             return false;
         const std::size_t size = fill(room.payload);
         std::memcpy(room.header, &header, sizeof header);
-        channel().commit(static_cast<uct::Kind>(Header::kind), sizeof header, size);
+        outlet().commit(static_cast<uct::Kind>(Header::kind), sizeof header, size);
         return true;
     }
 
     /// Sends the next of `data` from where it lies. Only if the lane gathers.
     template <wire::Divisible Header>
     bool try_send_from(const Header& header, Cursor& data) noexcept {
-        return greet() && send_from(channel(), *traffic_, header, data, SIZE_MAX) != 0;
+        return greet() && !paths.is_held() &&
+               send_from(channel(), *traffic_, header, data, SIZE_MAX) != 0;
     }
 
-    /// The same on any channel that has been greeted. Gives the bytes sent.
+    /// The same on any channel that has been greeted. Gives the bytes sent. `data` is the cursor of
+    /// an attached request, since a journal may borrow its bytes until that ends.
     template <wire::Divisible Header>
     static std::size_t send_from(uct::Channel& channel, Traffic& counts, const Header& header,
                                  Cursor& data, std::size_t limit) noexcept {
         ucs::profile::Span profiled(steps::of(Header::kind).sending, 0);
-        const std::size_t size = channel.capabilities().gather->send_from(
-            static_cast<uct::Kind>(Header::kind), ucs::bytes_of(header), data.next(limit));
+        constexpr auto kind = static_cast<uct::Kind>(Header::kind);
+        // The memory that a get reads may be unmapped at any time, so it is not lent.
+        const void* lender = Header::kind == wire::Kind::got ? nullptr : &data;
+        Journal* journal = Journal::of(channel);
+        const std::size_t size =
+            journal != nullptr
+                ? journal->send_from(kind, ucs::bytes_of(header), data.next(limit), lender)
+                : channel.capabilities().gather->send_from(kind, ucs::bytes_of(header),
+                                                           data.next(limit));
         profiled.set_bytes(size);
         if (size == 0)
             profiled.discard();
@@ -160,6 +175,7 @@ private:
     void change_to(uct::Channel& successor) noexcept;
     std::optional<Status> lose_attempt(const uct::Channel& channel) noexcept;
     std::optional<Status> lose_connection(const uct::Channel& channel, Status status) noexcept;
+    void begin_ending(Status status, std::string_view reason) noexcept;
 
     Peer& peer_;
     const Plan* plan_;
@@ -169,6 +185,7 @@ private:
 
 public:
     Paths paths;
+    Failover failover;
 };
 
 } // namespace weft::ucp

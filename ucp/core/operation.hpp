@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ucp/datatype/cursor.hpp"
-#include "uct/channel.hpp"
+#include "ucp/route/journal.hpp"
 
 #include <cassert>
 #include <string>
@@ -98,6 +98,8 @@ public:
     bool note_result(uct::Channel& channel, Status status) noexcept {
         assert(!is_posted());
         channel_ = status == uct::posted ? &channel : nullptr;
+        if (Journal* journal = Journal::of(channel))
+            journal->note_access();
         return is_posted();
     }
 

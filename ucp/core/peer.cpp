@@ -62,6 +62,8 @@ void Peer::finish(Request& request, Status status) noexcept {
         request.operation().abandon();
     drop_id(request);
     drop_packed(request);
+    if (request.attachment.plan->attributes.recovers)
+        lane.failover.end_loans(&request.data);
 
     WEFT_LOG(req, "request {} with {} ends: {}", request.client_handle(), name_,
              ucs_status_string(status));
@@ -189,13 +191,29 @@ std::optional<Status> Peer::lose(uct::Channel& channel, Status status) noexcept 
     // A peer that leaves at once after receiving must not make those sends fail.
     queues.settle_transmissions();
     protocols_.for_each([&](PeerProtocol& protocol) { protocol.on_channel_lost(*this, channel); });
+    const bool is_absorbed = lane.failover.absorb(channel, status);
     lane.paths.remove(channel, status);
-    const std::optional<Status> failure =
-        health_ == Health::failed ? std::nullopt : lane.lose(channel, status);
+    std::optional<Status> failure;
+    if (is_absorbed) {
+        lane.failover.go_on();
+        failure = check_failover();
+    } else if (health_ != Health::failed) {
+        failure = lane.lose(channel, status);
+        queues.settle_transmissions();
+    }
     // To fail, the peer still needs the channel, to cancel what is posted on it.
     if (!failure)
         do_without(channel);
     return failure;
+}
+
+std::optional<Status> Peer::check_failover() noexcept {
+    const std::optional<Failover::Defeat> defeat = lane.failover.defeat();
+    if (!defeat)
+        return std::nullopt;
+    const Status status = lane.give_up(*defeat);
+    queues.settle_transmissions();
+    return status;
 }
 
 void Peer::do_without(uct::Channel& channel) noexcept {
@@ -280,7 +298,8 @@ void Peer::explain_loss() noexcept {
 
 bool Peer::flush_acknowledgements() noexcept {
     // Without progress, no connection will come about or end.
-    return ending() || uct::is_connecting(lane.channel()) || queues.flush_control();
+    return ending() || uct::is_connecting(lane.channel()) || lane.paths.is_held() ||
+           queues.flush_control();
 }
 
 void Peer::shut_down() noexcept {

@@ -142,6 +142,9 @@ public:
     /// that was the end.
     std::optional<Status> lose(uct::Channel& channel, Status status) noexcept;
 
+    /// The same, for a failover that may have come to nothing.
+    std::optional<Status> check_failover() noexcept;
+
     /// Logs the reason, stops listening to the peer now, and fails it during progress.
     void condemn(Status status, std::string_view reason) noexcept;
 

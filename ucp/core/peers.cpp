@@ -7,6 +7,13 @@
 
 namespace weft::ucp {
 
+namespace {
+
+// A peer that has been given up may not know it yet, and connect again to go on.
+constexpr std::size_t most_ended_sessions = 256;
+
+} // namespace
+
 Peers::~Peers() {
     while (Endpoint* endpoint = endpoints_.first())
         delete endpoint;
@@ -27,17 +34,13 @@ Peer& Peers::reach(const Address& address) {
         throw ucs::Error(UCS_ERR_INVALID_ADDR, "the address names no worker; it is damaged");
     const Ports& ports = worker_.ports;
     std::vector<uct::Refusal> refused;
-    const auto remote = [&] {
-        return Paths::RemoteRoutes{
-            address, ports.routes_to(address, worker_.id() < address.worker, refused)};
-    };
     if (const auto known = by_worker_id_.find(address.worker); known != by_worker_id_.end()) {
         Peer& peer = *known->second;
         if (peer.status() != UCS_OK)
             throw ucs::Error(UCS_ERR_UNREACHABLE, "the connection to worker {} has failed: {}",
                              ucs::quoted(address.name), ucs_status_string(peer.status()));
-        if (peer.lane.plan().attributes.needs_handshake() && !peer.lane.paths.has_routes())
-            peer.lane.paths.set_routes(remote());
+        if (peer.lane.plan().attributes.needs_handshake() && peer.lane.paths.search() == nullptr)
+            peer.lane.paths.set_routes(address);
         return peer;
     }
 
@@ -48,15 +51,11 @@ Peer& Peers::reach(const Address& address) {
     try {
         if (channel != nullptr)
             peer.lane.paths.add(*channel);
-        else
-            peer.lane.paths.set_routes(remote());
-        if (peer.lane.paths.all().empty())
-            throw ucs::Error(UCS_ERR_UNREACHABLE, "{}",
-                             ports.explain_unreachable(address, std::move(refused)));
+        else if (RouteSearch& search = peer.lane.paths.set_routes(address); !search.try_next())
+            throw ucs::Error(UCS_ERR_UNREACHABLE, "{}", search.explain_unreachable());
         peer.lane.use(*peer.lane.paths.all().front().channel);
     } catch (...) {
-        for (const Paths::Path& path : peer.lane.paths.all())
-            path.channel->user = nullptr;
+        peer.lane.paths.disown();
         by_worker_id_.erase(address.worker);
         throw;
     }
@@ -163,6 +162,29 @@ Endpoint& Peers::add_endpoint(Peer& peer, Pairing pairing, EndpointOptions optio
     return *endpoint;
 }
 
+void Peers::on_hello(uct::Channel& channel, std::uint64_t worker_id, const wire::Greeting& greeting,
+                     ucs::Bytes address) {
+    const auto found = by_worker_id_.find(worker_id);
+    Peer* const known = found != by_worker_id_.end() ? found->second.get() : nullptr;
+    const Paths* paths = known != nullptr ? &known->lane.paths : nullptr;
+    // Where one side has given the other up, messages in between may have been lost.
+    const bool we_gave_up =
+        (greeting.peer_session != 0 &&
+         (paths == nullptr || paths->session() != greeting.peer_session)) ||
+        std::ranges::find(ended_sessions_, greeting.session) != ended_sessions_.end();
+    const bool it_gave_up = !we_gave_up && greeting.session != 0 && paths != nullptr &&
+                            paths->peer_session() != 0 && paths->peer_session() != greeting.session;
+    if (!we_gave_up && !it_gave_up) {
+        Peer& peer = identify(channel, worker_id);
+        peer.lane.failover.on_hello(channel, greeting, address);
+        return peer.lane.on_hello(channel);
+    }
+    if (Peer* peer = it_gave_up ? known : static_cast<Peer*>(channel.user))
+        peer->condemn(UCS_ERR_CONNECTION_RESET, "one side has given up an earlier connection");
+    if (uct::ConnectionControl* connection = channel.capabilities().connection)
+        connection->hang_up();
+}
+
 Peer& Peers::identify(uct::Channel& channel, std::uint64_t worker_id) {
     assert(worker_id != Peer::no_id);
     if (auto* owner = static_cast<Peer*>(channel.user)) {
@@ -178,7 +200,7 @@ Peer& Peers::identify(uct::Channel& channel, std::uint64_t worker_id) {
             peer.lane.use(channel);
     } catch (const std::bad_alloc&) {
         if (is_new) {
-            channel.user = nullptr;
+            peer.lane.paths.disown();
             by_worker_id_.erase(worker_id);
         }
         throw;
@@ -191,16 +213,48 @@ void Peers::lose(uct::Channel& channel, Status status) noexcept {
     if (channel.user == nullptr)
         return;
     const std::shared_ptr<Peer> peer = static_cast<Peer*>(channel.user)->weak_from_this().lock();
-    const std::optional<Status> failure = peer->lose(channel, status);
+    conclude(*peer, peer->lose(channel, status));
+}
+
+void Peers::conclude(Peer& peer, std::optional<Status> failure) noexcept {
+    const bool is_gone = peer.lane.paths.all().empty() && (failure || peer.ending());
     // First, so that a handler can connect afresh.
-    if (peer->lane.paths.all().empty())
-        by_worker_id_.erase(peer->id());
-    if (failure)
-        peer->fail(*failure);
-    if (peer->status() != UCS_OK && (failure || peer->lane.paths.all().empty()))
-        peer->retire();
-    if (peer->status() != UCS_OK && peer->lane.paths.all().empty())
-        retire_reply_endpoint(*peer);
+    if (is_gone)
+        forget(peer);
+    if (failure || is_gone) {
+        peer.fail(failure.value_or(UCS_ERR_CONNECTION_RESET));
+        peer.retire();
+    }
+    if (is_gone)
+        retire_reply_endpoint(peer);
+}
+
+void Peers::forget(Peer& peer) noexcept {
+    const auto known = by_worker_id_.find(peer.id());
+    if (known == by_worker_id_.end() || known->second.get() != &peer)
+        return;
+    by_worker_id_.erase(known);
+    const std::uint64_t session = peer.lane.paths.peer_session();
+    if (session == 0)
+        return;
+    if (ended_sessions_.size() == most_ended_sessions)
+        ended_sessions_.erase(ended_sessions_.begin());
+    try {
+        ended_sessions_.push_back(session);
+    } catch (const std::bad_alloc&) {
+        // The peer's hello still shows its age, if it has ever heard ours.
+    }
+}
+
+void Peers::tick(ucs::Time now) noexcept {
+    ucs::List<Failover, Watched> round;
+    round.splice(worker_.watched_peers);
+    while (Failover* failover = round.first()) {
+        worker_.watched_peers.push_back(*failover);
+        const std::shared_ptr<Peer> peer = failover->peer().weak_from_this().lock();
+        failover->tick(now, true);
+        conclude(*peer, peer->check_failover());
+    }
 }
 
 bool Peers::flush_acknowledgements() noexcept {

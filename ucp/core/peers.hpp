@@ -35,8 +35,13 @@ public:
     /// Whether our endpoint with this ordinal is open, or may still be opened.
     bool awaits(const Peer& peer, std::uint32_t ordinal) const noexcept;
 
-    /// The peer behind a channel that has just said hello. Throws `std::bad_alloc`.
-    Peer& identify(uct::Channel& channel, std::uint64_t worker_id);
+    /// Gives a channel that has said hello to its peer, or hangs it up. The greeting is all zeros
+    /// if the hello had none. Throws `std::bad_alloc`.
+    void on_hello(uct::Channel& channel, std::uint64_t worker_id, const wire::Greeting& greeting,
+                  ucs::Bytes address);
+
+    /// Looks at the watched peers, and fails those that have no path left.
+    void tick(ucs::Time now) noexcept;
 
     /// The transport is about to destroy a channel.
     void lose(uct::Channel& channel, Status status) noexcept;
@@ -47,6 +52,9 @@ public:
 
 private:
     Peer& add_peer(std::uint64_t worker_id);
+    Peer& identify(uct::Channel& channel, std::uint64_t worker_id);
+    void conclude(Peer& peer, std::optional<Status> failure) noexcept;
+    void forget(Peer& peer) noexcept;
     Endpoint& add_endpoint(Peer& peer, Pairing pairing, EndpointOptions options);
     std::uint32_t next_unique_ordinal() noexcept;
     bool is_taken(std::uint32_t ordinal) noexcept;
@@ -57,6 +65,7 @@ private:
 
     WorkerCore& worker_;
     std::unordered_map<std::uint64_t, std::shared_ptr<Peer>> by_worker_id_;
+    std::vector<std::uint64_t> ended_sessions_; ///< of the latest peers to end, oldest first
     ucs::List<Endpoint> endpoints_;
     std::unique_ptr<ReplyEndpoints> reply_endpoints_;
     std::uint32_t last_unique_ordinal_ = Endpoint::first_unique_ordinal;

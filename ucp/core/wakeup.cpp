@@ -30,7 +30,7 @@ void Wakeup::wait() const noexcept {
 }
 
 void Wakeup::set_timer(ucs::Time time) noexcept {
-    if (std::exchange(timer_set_, time != ucs::never) || timer_set_)
+    if (std::exchange(timer_at_, time) != time || (time != ucs::never && time <= ucs::now()))
         timer_.set(time);
 }
 

@@ -35,7 +35,7 @@ private:
     ucs::Bell signal_;
     ucs::Timer timer_;
     std::uint32_t events_;
-    bool timer_set_ = false;
+    ucs::Time timer_at_ = ucs::never;
 };
 
 } // namespace weft::ucp

@@ -39,6 +39,10 @@ WorkerCore::WorkerCore(Context& context, WorkerOptions options, uct::Receiver& r
         throw std::bad_alloc();
     if (options_.name.empty())
         options_.name = default_name();
+    for (std::size_t i = 0; i < ports.all().size(); ++i)
+        local_end_.fails_over |= context.settings().failover && ports.attributes(i).recovers;
+    if (local_end_.fails_over)
+        local_end_.address = address(false).pack();
     if (context.wants_wakeup()) {
         wakeup_.emplace(options_.wakeup);
         for (const auto& port : ports.all())

@@ -141,6 +141,7 @@ public:
     RequestPool internal_requests{*this, reentry_, {}};
     ucs::Arbiter backlog;                 ///< the queues of the peers that have something waiting
     ucs::List<Peer, Unflushed> unflushed; ///< includes every peer that a flush would wait for
+    ucs::List<Failover, Watched> watched_peers;
     ucs::SlotMap<Request> request_ids;
     ucs::ObjectPool<ControlMessage> control_messages{{.first_chunk = 1024}};
     ucs::ObjectPool<PackedFragment> packed_fragments{{.first_chunk = 1}};

@@ -1,26 +1,62 @@
 #include "ucp/route/paths.hpp"
 
 #include "ucp/route/no_channel.hpp"
-#include "ucs/log.hpp"
+#include "ucs/host.hpp"
 
 namespace weft::ucp {
 
 namespace {
 
-// A handshake takes well under this. One that is still going may be lost in a firewall, so the
-// next route joins the race.
-constexpr ucs::Duration head_start = std::chrono::milliseconds(100);
+bool send_if_room(uct::Channel& outlet, const uct::Message& message) noexcept {
+    return outlet.send_copy(message.kind, message.header, message.payload);
+}
 
-// A device's handshake makes queues, which is slow while many peers call at once, and a slower
-// transport that won meanwhile would be the lane for good. So for a while only other devices may
-// join.
-constexpr ucs::Duration device_head_start = std::chrono::milliseconds(500);
-constexpr ucs::Duration device_only_period = std::chrono::seconds(2);
+bool send_past_limit(uct::Channel& outlet, const uct::Message& message) noexcept {
+    return outlet.take_over(message);
+}
+
+/// Takes over a channel's messages for another, which has a hello of its own.
+class Forwarder final : public uct::Channel {
+public:
+    explicit Forwarder(uct::Channel& successor) noexcept : successor_(successor) {}
+
+private:
+    bool take_over(const uct::Message& message) noexcept override {
+        return wire::is_tied_to_channel(message.kind) || successor_.outlet->take_over(message);
+    }
+
+    const uct::Attributes& attributes() const noexcept override { return successor_.attributes(); }
+    std::string describe_peer() const override { return successor_.describe_peer(); }
+    uct::Reservation reserve(std::size_t, std::size_t) noexcept override { return {}; }
+    void commit(uct::Kind, std::size_t, std::size_t) noexcept override {}
+    uct::Status flush(uct::Completion&) noexcept override { return uct::busy; }
+
+    uct::Channel& successor_;
+};
+
+/// Whether a send may have to wait for it.
+bool is_carrying(const Paths::Path& path) noexcept {
+    return path.state == Paths::Path::State::in_use && !uct::is_connecting(*path.channel) &&
+           path.channel->capabilities().transmit_queue != nullptr;
+}
 
 } // namespace
 
-Paths::Paths(const LocalEnd& local, void* owner) noexcept
-    : lane_(&no_channel()), local_(local), owner_(owner) {}
+Paths::Paths(const LocalEnd& local, void* owner, Journal::Watcher& watcher) noexcept
+    : lane_(&no_channel()), outlet_(lane_), local_(local), owner_(owner), watcher_(watcher) {}
+
+void Paths::set_lane(uct::Channel& channel) noexcept {
+    lane_ = &channel;
+    outlet_ = is_held() ? &no_channel() : channel.outlet;
+}
+
+void Paths::set_recovery(Recovery recovery) noexcept {
+    // What was sent again lies behind the marks.
+    if (std::exchange(recovery_, recovery) != Recovery::none && recovery == Recovery::none)
+        mark();
+    lost_unsent_ = lost_unsent_ && (closed_ || recovery != Recovery::none);
+    set_lane(*lane_);
+}
 
 Paths::Path* Paths::find(const uct::Channel& channel) noexcept {
     const auto found = std::ranges::find(paths_, &channel, &Path::channel);
@@ -31,14 +67,34 @@ Paths::Path& Paths::add(uct::Channel& channel) {
     if (Path* known = find(channel))
         return *known;
     const uct::Attributes& attributes = channel.attributes();
+    const bool has_journal = local_.fails_over && channel.capabilities().recovery != nullptr;
     Path& path = paths_.emplace_back(
         Path{&channel, &local_.traffic[attributes.label()],
-             attributes.bulk.empty() ? nullptr : &local_.traffic[attributes.bulk_label()]});
+             attributes.bulk.empty() ? nullptr : &local_.traffic[attributes.bulk_label()],
+             has_journal ? std::make_unique<Journal>(channel, watcher_) : nullptr});
     channel.user = owner_;
+    if (has_journal) {
+        channel.outlet = path.journal.get();
+        path.number = wire::ChannelNumber{++last_number_};
+        if (session_ == 0)
+            session_ = ucs::random_id();
+    }
     if (uct::ConnectionControl* connection = channel.capabilities().connection;
         connection != nullptr && guarded_)
         connection->guard();
     return path;
+}
+
+RouteSearch& Paths::set_routes(Address address) {
+    return *(search_ = std::make_unique<RouteSearch>(*this, std::move(address)));
+}
+
+void Paths::disown() noexcept {
+    set_lane(no_channel());
+    for (const Path& path : std::exchange(paths_, {})) {
+        path.channel->user = nullptr;
+        path.channel->outlet = path.channel;
+    }
 }
 
 void Paths::guard() noexcept {
@@ -48,121 +104,86 @@ void Paths::guard() noexcept {
             connection->guard();
 }
 
-void Paths::set_routes(RemoteRoutes remote) {
-    search_ = std::make_unique<Search>(Search{std::move(remote)});
-    if (paths_.empty())
-        try_next_route();
-}
-
-bool Paths::try_next_route(double max_latency) noexcept {
-    try {
-        for (Route& route : search_->remote.routes)
-            if (route.channel == nullptr && route.latency <= max_latency && try_route(route))
-                return true;
-    } catch (const std::bad_alloc&) {
-        // There is no other route, then.
-    }
-    return false;
-}
-
-bool Paths::try_route(Route& route) {
-    if (route.way == Route::Way::none)
-        return false;
-    try {
-        uct::Channel& channel = local_.ports.all()[route.local]->connect(
-            search_->remote.address.ports[route.remote].bytes);
-        if (channel.user != nullptr && channel.user != owner_)
-            throw ucs::Error(UCS_ERR_UNREACHABLE, "that port is another worker's");
-        route.channel = add(channel).channel;
+bool Paths::greet(Path& path, Put put) noexcept {
+    if (path.greeted)
         return true;
-    } catch (const ucs::Error& error) {
-        give_up_route(route, error.what());
-        return false;
+    const wire::Hello hello{local_.worker_id, wire::version, 0};
+    std::array<std::byte, sizeof(wire::Greeting) + Address::max_size> payload;
+    std::byte* end = payload.data();
+    if (path.journal) {
+        const wire::Greeting greeting{session_, peer_session_, path.number,
+                                      search_ != nullptr || peer_session_ != 0};
+        end = std::ranges::copy(ucs::bytes_of(greeting), end).out;
+        if (!peer_knows_address_ &&
+            sizeof greeting + local_.address.size() <= path.channel->attributes().max_payload)
+            end = std::ranges::copy(local_.address, end).out;
     }
-}
-
-void Paths::give_up_route(Route& route, std::string_view reason) {
-    route.way = Route::Way::none;
-    route.channel = nullptr;
-    search_->rails_open = false;
-    const std::string label = local_.ports.attributes(route.local).label();
-    WEFT_LOG(diag, "{} does not reach worker {}: {}", label,
-             ucs::quoted(search_->remote.address.name), reason);
-    search_->failures.push_back({label, std::string(reason)});
-}
-
-bool Paths::greet(Path& path) const noexcept {
-    if (!path.greeted)
-        path.greeted = send_on(*path.channel, wire::Hello{local_.worker_id, wire::version, 0});
+    path.greeted = put(
+        *path.channel->outlet,
+        {static_cast<uct::Kind>(wire::Hello::kind), ucs::bytes_of(hello), {payload.data(), end}});
     return path.greeted;
 }
 
 bool Paths::greet(uct::Channel& channel) noexcept {
     Path* path = find(channel);
-    return path != nullptr && greet(*path);
+    return path != nullptr && greet(*path, send_if_room);
+}
+
+void Paths::greet_all() noexcept {
+    for (Path& path : paths_)
+        if (path.channel->attributes().needs_handshake())
+            greet(path, send_if_room);
+}
+
+void Paths::note_greeting(const wire::Greeting& greeting) noexcept {
+    peer_session_ = greeting.session;
+    peer_knows_address_ = greeting.knows_address != 0;
 }
 
 uct::Channel* Paths::race() noexcept {
-    if (search_) {
-        const ucs::Time now = ucs::now();
-        const uct::Attributes& lane = lane_->attributes();
-        search_->began = std::min(search_->began, now);
-        const bool devices_only =
-            lane.setup == uct::Setup::device_handshake && now - search_->began < device_only_period;
-        if (now >= search_->next_attempt)
-            try_next_route(devices_only ? lane.latency : any_latency);
-        if (now >= search_->next_attempt || search_->next_attempt == ucs::never)
-            search_->next_attempt = now + (devices_only ? device_head_start : head_start);
-    }
+    if (search_)
+        search_->race();
     for (Path& path : paths_)
-        if (greet(path) && path.is_ready())
+        if (greet(path, send_if_room) && path.is_ready())
             return path.channel;
     return nullptr;
 }
 
-ucs::Status Paths::hand_over(uct::Channel& successor, bool greeted) noexcept {
+ucs::Status Paths::hand_over(uct::Channel& successor) noexcept {
     uct::ConnectionControl* connection = lane_->capabilities().connection;
-    const ucs::Status status = connection != nullptr ? connection->hand_over(successor) : uct::busy;
-    for (Path& path : paths_)
-        if (status == uct::done && greeted && (path.channel == lane_ || path.channel == &successor))
-            path.greeted = path.channel == &successor;
+    if (connection == nullptr || &successor == lane_)
+        return uct::busy;
+    if (!greet(*find(successor), send_past_limit))
+        return UCS_ERR_NO_MEMORY;
+    Forwarder forwarder(successor);
+    const ucs::Status status = connection->hand_over(forwarder);
+    if (Path* former = find(*lane_); former != nullptr && status == uct::done) {
+        former->greeted = false;
+        if (former->journal)
+            former->journal->log = {};
+    }
     return status;
 }
 
-void Paths::remove(uct::Channel& channel, ucs::Status status) noexcept {
-    // What a connecting lane has taken is handed over, unless the peer is ending.
-    if (uct::is_connecting(channel) ? &channel == lane_ && closed_ : !uct::has_sent_all(channel))
-        lost_unsent_ = true;
-    std::erase_if(paths_, [&](const Path& path) { return path.channel == &channel; });
-    if (!search_)
-        return;
-    const auto route = std::ranges::find(search_->remote.routes, &channel, &Route::channel);
-    if (route == search_->remote.routes.end())
-        return;
-    route->channel = nullptr;
-    if (!uct::is_connecting(channel) || closed_)
-        return;
-    try {
-        const std::string_view reason = channel.capabilities().connection->failure_reason();
-        give_up_route(*route, reason.empty() ? ucs_status_string(status) : reason);
-    } catch (const std::bad_alloc&) {
-        // Only the explanation is lost.
-    }
-    if (paths_.empty())
-        try_next_route();
+void Paths::abandon(Path& path) noexcept {
+    assert(path.state == Path::State::in_use);
+    lost_unsent_ = lost_unsent_ || !uct::has_sent_all(*path.channel);
+    path.state = Path::State::abandoned;
+    path.journal->freeze();
 }
 
-std::string Paths::explain_unreachable(std::string_view peer) const {
-    if (!search_)
-        return ucs::format("no transport reaches {}", peer);
-    // The refusals at the start are not kept for every peer, but found again.
-    const Ports& ports = local_.ports;
-    const Address& address = search_->remote.address;
-    std::vector<uct::Refusal> refused;
-    ports.connect_at_once(address, refused);
-    ports.routes_to(address, true, refused);
-    refused.insert(refused.end(), search_->failures.begin(), search_->failures.end());
-    return ports.explain_unreachable(address, std::move(refused));
+void Paths::remove(uct::Channel& channel, ucs::Status status) noexcept {
+    const Path* path = find(channel);
+    // What a connecting lane has taken is handed over, unless the peer is ending.
+    if (uct::is_connecting(channel)
+            ? &channel == lane_ && closed_
+            : path != nullptr && is_carrying(*path) && !uct::has_sent_all(channel))
+        lost_unsent_ = true;
+    channel.outlet = &channel;
+    set_lane(*lane_);
+    std::erase_if(paths_, [&](const Path& each) { return each.channel == &channel; });
+    if (search_)
+        search_->forget(channel, status);
 }
 
 bool Paths::hang_up() noexcept {
@@ -173,37 +194,12 @@ bool Paths::hang_up() noexcept {
     return reports;
 }
 
-std::optional<std::size_t> Paths::find_lane_route() {
-    std::vector<Route>& routes = search_->remote.routes;
-    if (const auto known = std::ranges::find(routes, lane_, &Route::channel); known != routes.end())
-        return known - routes.begin();
-    // The peer made the lane. Of the routes from its device, it is the one that connects to it.
-    const std::string device = lane_->attributes().label();
-    for (std::size_t i = 0; i < routes.size(); ++i) {
-        Route& route = routes[i];
-        if (route.way > Route::Way::last_resort &&
-            local_.ports.attributes(route.local).label() == device && try_route(route) &&
-            route.channel == lane_)
-            return i;
-    }
-    return std::nullopt;
-}
-
 void Paths::open_rails() noexcept {
-    const unsigned limit = local_.max_rails;
-    if (limit == 1 || closed_ || uct::is_connecting(*lane_))
+    if (local_.max_rails == 1 || closed_ || uct::is_connecting(*lane_) || is_held())
         return;
-    try {
-        if (search_ && !std::exchange(search_->rails_open, true))
-            if (const std::optional<std::size_t> lane = find_lane_route())
-                for (const std::size_t rail : choose_rails(search_->remote.routes, *lane, limit))
-                    try_route(search_->remote.routes[rail]);
-    } catch (const std::bad_alloc&) {
-        // The lane carries it all.
-    }
-    for (Path& path : paths_)
-        if (path.channel->attributes().needs_handshake())
-            greet(path);
+    if (search_)
+        search_->open_rails();
+    greet_all();
 }
 
 void Paths::count_bulk(const uct::Channel& channel, std::size_t bytes) noexcept {
@@ -213,16 +209,17 @@ void Paths::count_bulk(const uct::Channel& channel, std::size_t bytes) noexcept 
 
 bool Paths::flush_rails() noexcept {
     uct::Completion unused{};
-    return std::ranges::all_of(paths_, [&](const Path& path) {
-        return path.channel == lane_ || path.channel->capabilities().transmit_queue == nullptr ||
-               uct::is_connecting(*path.channel) || path.channel->flush(unused) != uct::busy;
-    });
+    return (closed_ || recovery_ == Recovery::none) &&
+           std::ranges::all_of(paths_, [&](const Path& path) {
+               return path.channel == lane_ || !is_carrying(path) ||
+                      path.channel->flush(unused) != uct::busy;
+           });
 }
 
 bool Paths::has_sent_all() noexcept {
-    return !lost_unsent_ && !uct::is_connecting(*lane_) &&
+    return !has_lost_unsent() && !uct::is_connecting(*lane_) &&
            std::ranges::all_of(paths_, [](const Path& path) {
-               return uct::is_connecting(*path.channel) || uct::has_sent_all(*path.channel);
+               return !is_carrying(path) || uct::has_sent_all(*path.channel);
            });
 }
 
@@ -233,9 +230,9 @@ void Paths::mark() noexcept {
 }
 
 bool Paths::has_sent_to_marks() noexcept {
-    return !lost_unsent_ && std::ranges::all_of(paths_, [](const Path& path) {
-        uct::TransmitQueue* queue = path.channel->capabilities().transmit_queue;
-        return queue == nullptr || uct::is_connecting(*path.channel) || queue->has_sent(path.mark);
+    return !has_lost_unsent() && std::ranges::all_of(paths_, [](const Path& path) {
+        return !is_carrying(path) ||
+               path.channel->capabilities().transmit_queue->has_sent(path.mark);
     });
 }
 

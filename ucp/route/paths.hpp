@@ -1,10 +1,8 @@
 #pragma once
 
-#include "ucp/route/ports.hpp"
+#include "ucp/route/journal.hpp"
+#include "ucp/route/route_search.hpp"
 #include "ucp/route/traffic.hpp"
-#include "ucp/wire/messages.hpp"
-
-#include <limits>
 
 namespace weft::ucp {
 
@@ -14,41 +12,68 @@ struct LocalEnd {
     unsigned max_rails;
     const Ports& ports;
     TrafficTable& traffic;
+
+    /// Channels that have `uct::Recovery` get a journal.
+    bool fails_over = false;
+
+    /// With `fails_over`: the packed address, by which a peer can connect again.
+    std::vector<std::byte> address;
 };
 
 /// The channels to one peer. One of them is the **lane**, which carries everything that has an
-/// order. The others are attempts that lost the race to become the lane, or **rails** for the data
-/// of large messages. The ports own the channels; this class only lists them.
-///
-/// Whether a network route works is known only after connecting. So the routes are tried from the
-/// best down, the next one as soon as one fails or is slow, and the first channel to connect is
-/// the lane for good.
+/// order. The others are **rails** for the data of large messages, or stand by. The ports own the
+/// channels; this class lists them, and owns their journals.
 class Paths {
 public:
     struct Path {
+        /// in_use → abandoned → severed. Only a channel that has a journal leaves the first.
+        enum class State : std::uint8_t { in_use, abandoned, severed };
+
         /// Whether messages can go on it now.
-        bool is_ready() const noexcept { return greeted && !uct::is_connecting(*channel); }
+        bool is_ready() const noexcept {
+            return greeted && state == State::in_use && !uct::is_connecting(*channel);
+        }
+        uct::Recovery& recovery() const noexcept { return *channel->capabilities().recovery; }
 
         uct::Channel* channel;
         Traffic* traffic;
-        Traffic* bulk_traffic;  ///< of its `uct::RemoteAccess`; null if it has no copier
-        bool greeted = false;   ///< It has taken our hello.
-        std::uint64_t mark = 0; ///< its position at the last `Paths::mark`
-        double load = 0;        ///< seconds of the current striped message that it has been given
-    };
+        Traffic* bulk_traffic; ///< of its `uct::RemoteAccess`; null if it has no copier
+        std::unique_ptr<Journal> journal;
+        State state = State::in_use;
+        bool greeted = false;         ///< It has taken our hello.
+        wire::ChannelNumber number{}; ///< ours, if it has a journal
+        wire::ChannelNumber theirs{}; ///< from the peer's hello
+        std::uint64_t mark = 0;       ///< its position at the last `Paths::mark`
+        double load = 0; ///< seconds of the current striped message that it has been given
 
-    /// What is known of a peer that has to be connected to.
-    struct RemoteRoutes {
-        Address address;
-        std::vector<Route> routes;
+        // `Resync` keeps these.
+        bool heard = false;        ///< The peer has been heard on it since the lane was lost.
+        std::uint32_t told = 0;    ///< the last set of losses that it has taken the notices of
+        std::uint64_t awaited = 0; ///< once abandoned: as in `wire::Lost`
+        std::uint64_t sever_at = wire::Received::unknown; ///< when so much has been received
+
+        // `Failover` keeps these.
+        ucs::Duration silence{};     ///< for which the peer's host has owed an answer
+        std::uint64_t probe_end = 0; ///< the position behind a probe; zero if there is none
     };
 
     /// `owner` becomes the `user` of each channel.
-    Paths(const LocalEnd& local, void* owner) noexcept;
+    Paths(const LocalEnd& local, void* owner, Journal::Watcher& watcher) noexcept;
+
+    const LocalEnd& local() const noexcept { return local_; }
 
     /// `no_channel()` while there is none.
     uct::Channel& lane() const noexcept { return *lane_; }
-    void set_lane(uct::Channel& channel) noexcept { lane_ = &channel; }
+    void set_lane(uct::Channel& channel) noexcept;
+
+    /// What the lane's messages are given to. It takes none while the lane is held.
+    uct::Channel& outlet() const noexcept { return *outlet_; }
+    bool is_held() const noexcept { return recovery_ == Recovery::lane_held; }
+
+    /// How far the loss of a channel keeps the others from going on. With any but the first, some
+    /// messages have still to be sent again, so that nothing counts as sent.
+    enum class Recovery : std::uint8_t { none, lane_open, lane_held };
+    void set_recovery(Recovery recovery) noexcept;
 
     std::span<Path> all() noexcept { return paths_; }
     std::span<const Path> all() const noexcept { return paths_; }
@@ -57,37 +82,52 @@ public:
 
     /// With only one channel, the peer's lane is the same channel as ours.
     bool has_one_channel() const noexcept { return paths_.size() == 1; }
-    bool has_routes() const noexcept { return search_ != nullptr; }
 
-    /// Both throw `std::bad_alloc`. Neither begins to connect. Without a channel so far,
-    /// `set_routes` adds the one for the best route, if there is any.
+    /// Null until `set_routes`.
+    RouteSearch* search() const noexcept { return search_.get(); }
+
+    /// Both throw `std::bad_alloc`. Neither begins to connect.
     Path& add(uct::Channel& channel);
-    void set_routes(RemoteRoutes remote);
+    RouteSearch& set_routes(Address address);
+
+    /// Whether `add` may be given this channel.
+    bool may_add(const uct::Channel& channel) const noexcept {
+        return channel.user == nullptr || channel.user == owner_;
+    }
+
+    /// Gives all channels back to their ports, before any has been used.
+    void disown() noexcept;
 
     /// Somebody handles the peer's failure. Every channel is told, later ones too.
     void guard() noexcept;
     bool is_guarded() const noexcept { return guarded_; }
 
-    /// The peer is ending, so no further route is tried.
+    /// The peer is ending, so no further route is tried and nothing is sent again.
     void close() noexcept { closed_ = true; }
     bool is_closed() const noexcept { return closed_; }
 
     /// Sends our hello on a channel, unless that has been done. False if there is no room.
     bool greet(uct::Channel& channel) noexcept;
+    void greet_all() noexcept;
+
+    void note_greeting(const wire::Greeting& greeting) noexcept;
+
+    /// See `wire::Greeting`. Each is zero until there is one.
+    std::uint64_t session() const noexcept { return session_; }
+    std::uint64_t peer_session() const noexcept { return peer_session_; }
 
     /// While the lane is connecting: adds attempts as time passes, and gives any that has won.
     uct::Channel* race() noexcept;
 
     /// Moves what the connecting lane has taken to another channel; see
-    /// `uct::ConnectionControl::hand_over`. If `greeted`, our hello is among that.
-    ucs::Status hand_over(uct::Channel& successor, bool greeted) noexcept;
+    /// `uct::ConnectionControl::hand_over`.
+    ucs::Status hand_over(uct::Channel& successor) noexcept;
 
-    /// Forgets a channel that has failed. If it was only an attempt, and the last, another may
-    /// take its place.
+    /// Stops sending on a channel that has a journal.
+    void abandon(Path& path) noexcept;
+
+    /// Forgets a channel that has failed.
     void remove(uct::Channel& channel, ucs::Status status) noexcept;
-
-    /// Once every attempt has failed. Throws `std::bad_alloc`.
-    std::string explain_unreachable(std::string_view peer) const;
 
     /// Begins to end all channels. True if the failure of any will be reported.
     bool hang_up() noexcept;
@@ -109,36 +149,35 @@ public:
     bool has_sent_to_marks() noexcept;
 
 private:
-    struct Search {
-        RemoteRoutes remote;
-        std::vector<uct::Refusal> failures;
-        ucs::Time began = ucs::never;
-        ucs::Time next_attempt = ucs::never;
-        bool rails_open = false;
-    };
+    using Put = bool (*)(uct::Channel& outlet, const uct::Message& hello) noexcept;
 
-    static constexpr double any_latency = std::numeric_limits<double>::max();
-
-    bool greet(Path& path) const noexcept;
-    bool try_next_route(double max_latency = any_latency) noexcept;
-    bool try_route(Route& route);
-    std::optional<std::size_t> find_lane_route();
-    void give_up_route(Route& route, std::string_view reason);
+    bool greet(Path& path, Put put) noexcept;
+    bool has_lost_unsent() const noexcept {
+        return closed_ ? lost_unsent_ : recovery_ != Recovery::none;
+    }
 
     uct::Channel* lane_;
+    uct::Channel* outlet_;
     const LocalEnd& local_;
     void* owner_;
+    Journal::Watcher& watcher_;
     std::vector<Path> paths_;
-    std::unique_ptr<Search> search_;
+    std::unique_ptr<RouteSearch> search_;
+    std::uint64_t session_ = 0;
+    std::uint64_t peer_session_ = 0;
+    std::uint32_t last_number_ = 0;
+    Recovery recovery_ = Recovery::none;
+    bool peer_knows_address_ = false;
     bool guarded_ = false;
     bool closed_ = false;
-    bool lost_unsent_ = false; ///< A channel has failed with bytes that never left.
+    bool lost_unsent_ = false; ///< A channel was lost with bytes that have not left on any.
 };
 
 /// Sends a header on just that channel. False if there is no room.
 template <wire::Header Header>
 bool send_on(uct::Channel& channel, const Header& header) noexcept {
-    return channel.send_copy(static_cast<uct::Kind>(Header::kind), ucs::bytes_of(header), {});
+    return channel.outlet->send_copy(static_cast<uct::Kind>(Header::kind), ucs::bytes_of(header),
+                                     {});
 }
 
 } // namespace weft::ucp

@@ -22,6 +22,9 @@ constexpr std::uint32_t version = 6;
 enum class Kind : uct::Kind {
     hello,
     quit,
+    lost,
+    received,
+    probe,
     credit,
     tag_whole,
     tag_first,
@@ -71,6 +74,45 @@ struct Hello {
     std::uint64_t worker;
     std::uint32_t version;
     std::uint32_t reserved;
+};
+
+/// Each side numbers the channels to a peer that it sends on, from one.
+enum class ChannelNumber : std::uint32_t { none = 0 };
+
+/// The payload of a hello, on a channel that can fail over. The sender's worker address follows,
+/// unless the receiver is known to have it.
+struct Greeting {
+    std::uint64_t session;      ///< random; another if the sender gives up on this peer
+    std::uint64_t peer_session; ///< the receiver's, or zero if the sender has not heard it
+    ChannelNumber channel;
+    std::uint32_t knows_address;
+};
+
+// Failover; see route/resync.hpp. Positions count as `weight` does.
+
+/// The sender has stopped sending on a channel, and asks how much of that has arrived.
+struct Lost {
+    static constexpr Kind kind = Kind::lost;
+    ChannelNumber channel;
+    std::uint32_t planned; ///< nonzero if the channel works, and is left for a better one
+    std::uint64_t awaited; ///< the position that it is sure to deliver up to
+};
+
+/// The answer. Nothing past `position` will be taken from that channel.
+struct Received {
+    static constexpr Kind kind = Kind::received;
+    static constexpr std::uint64_t unknown = ~std::uint64_t{0};
+
+    ChannelNumber channel;
+    std::uint32_t reserved;
+    std::uint64_t position;
+    std::uint64_t awaited; ///< as in `Lost`, the other way; `unknown` if the hello never came
+};
+
+/// It is sent only to be acknowledged by the peer's host.
+struct Probe {
+    static constexpr Kind kind = Kind::probe;
+    std::uint64_t reserved;
 };
 
 /// The sender has given up on this peer, and ignores whatever it sends.
@@ -143,19 +185,20 @@ struct Abort {
 // exposed buffer itself and perhaps invites the sender to write a part.
 
 struct Offer {
-    static constexpr std::uint64_t is_exposed =
+    static constexpr std::uint32_t is_exposed =
         1; ///< `buffer` is valid, and the sender waits for `Done`
-    static constexpr std::uint64_t may_assist = 2;
-    static constexpr std::uint64_t queued = 4;    ///< earlier offers are still open
-    static constexpr std::uint64_t scattered = 8; ///< the buffer's pieces are small
-    static constexpr std::uint64_t has_rails =
+    static constexpr std::uint32_t may_assist = 2;
+    static constexpr std::uint32_t queued = 4;    ///< earlier offers are still open
+    static constexpr std::uint32_t scattered = 8; ///< the buffer's pieces are small
+    static constexpr std::uint32_t has_rails =
         16; ///< the receiver may not have heard from them yet
-    static constexpr std::uint64_t push_is_faster = 32; ///< than a read, however long it is
-    static constexpr std::uint64_t short_pieces = 64;   ///< so that a push is faster even at first
+    static constexpr std::uint32_t push_is_faster = 32; ///< than a read, however long it is
+    static constexpr std::uint32_t short_pieces = 64;   ///< so that a push is faster even at first
 
     ucs::SlotId send;
     std::uint64_t length;
-    std::uint64_t flags;
+    std::uint32_t flags;
+    ChannelNumber exposed_on; ///< The offer may come on another channel, if that one fails.
     uct::RemoteBuffer buffer;
 };
 
@@ -342,10 +385,34 @@ struct Hangup {
     std::uint64_t endpoint;
 };
 
-/// These end in the position of their payload, so a transport may cut them anywhere.
+template <class... Kinds>
+constexpr bool is_among(uct::Kind kind, Kinds... kinds) noexcept {
+    return ((kind == static_cast<uct::Kind>(kinds)) || ...);
+}
+
+/// These headers end in the position of their payload, so such a message may be cut anywhere.
+constexpr bool is_divisible(uct::Kind kind) noexcept {
+    return is_among(kind, Kind::more, Kind::data, Kind::put, Kind::put_stripe, Kind::got,
+                    Kind::stream);
+}
+
 template <class T>
-concept Divisible = std::same_as<T, More> || std::same_as<T, Data> || std::same_as<T, Put> ||
-    std::same_as<T, PutStripe> || std::same_as<T, Got> || std::same_as<T, Stream>;
+concept Divisible = is_divisible(static_cast<uct::Kind>(T::kind));
+
+/// A cut is made at a multiple of this where there is a choice, so that it splits no element.
+constexpr std::size_t cutting_grain = 256;
+static_assert(cutting_grain <= uct::least_max_payload);
+
+/// How far a message advances the position in its channel. Cutting it doesn't change the sum.
+constexpr std::uint64_t weight(uct::Kind kind, std::size_t payload_size) noexcept {
+    return is_divisible(kind) && payload_size != 0 ? payload_size : 1;
+}
+
+/// Whether a message means something only on the channel that it was sent on.
+constexpr bool is_tied_to_channel(uct::Kind kind) noexcept {
+    return is_among(kind, Kind::hello, Kind::lost, Kind::received, Kind::probe, Kind::borrow,
+                    Kind::lent);
+}
 
 template <class T>
 concept Header = ucs::Plain<T> && sizeof(T) <= uct::max_header&& requires {

@@ -38,6 +38,27 @@ void on_hello(Peer& peer, const wire::Hello& hello) {
                                  hello.version, wire::version));
 }
 
+void identify(WorkerCore& worker, uct::Channel& from, const uct::Message& message) {
+    const auto hello = ucs::read_as<wire::Hello>(message.header);
+    // Only a channel's first message can name it.
+    if (!hello || hello->worker == Peer::no_id || from.received != 0)
+        return;
+    constexpr std::size_t size = sizeof(wire::Greeting);
+    if (hello->version != wire::version || message.payload.size() < size)
+        return worker.peers.on_hello(from, hello->worker, {}, {});
+    worker.peers.on_hello(from, hello->worker,
+                          *ucs::read_as<wire::Greeting>(message.payload.first(size)),
+                          message.payload.subspan(size));
+}
+
+void on_lost(Peer& peer, uct::Channel& from, const wire::Lost& lost) {
+    peer.lane.failover.on_lost(from, lost);
+}
+
+void on_received(Peer& peer, uct::Channel& from, const wire::Received& received) {
+    peer.lane.failover.on_received(from, received);
+}
+
 void on_quit(Peer& peer, const wire::Quit& quit) {
     peer.condemn(UCS_ERR_CONNECTION_RESET,
                  ucs::format("it has given up on this process ({}); see its log",
@@ -55,9 +76,8 @@ bool starts_message(Kind kind) noexcept {
 
 void check_and_handle(WorkerCore& worker, uct::Channel& from, const uct::Message& message) {
     const auto kind = static_cast<Kind>(message.kind);
-    if (const auto hello = ucs::read_as<wire::Hello>(message.header);
-        hello && kind == Kind::hello && hello->worker != Peer::no_id)
-        worker.peers.identify(from, hello->worker).lane.on_hello(from);
+    if (kind == Kind::hello)
+        identify(worker, from, message);
     if (from.user == nullptr)
         return;
     Peer& peer = *static_cast<Peer*>(from.user);
@@ -67,15 +87,17 @@ void check_and_handle(WorkerCore& worker, uct::Channel& from, const uct::Message
         return;
     if (kind == Kind::tag_offer || kind == Kind::am_offer)
         rendezvous::note_offer(peer, from);
-    const auto on_rail =
-        [&]<class Header>(void (*handle)(Peer&, uct::Channel&, const Header&) noexcept) {
-            with_header<Header>(peer, message,
-                                [&](Peer&, const Header& header) { handle(peer, from, header); });
-        };
+    const auto on_rail = [&]<class Header>(void (*handle)(Peer&, uct::Channel&, const Header&)) {
+        with_header<Header>(peer, message,
+                            [&](Peer&, const Header& header) { handle(peer, from, header); });
+    };
 
     switch (kind) {
     case Kind::hello: return with_header<wire::Hello>(peer, message, on_hello);
     case Kind::quit: return with_header<wire::Quit>(peer, message, on_quit);
+    case Kind::lost: return on_rail(on_lost);
+    case Kind::received: return on_rail(on_received);
+    case Kind::probe: return;
     case Kind::credit: return with_header<wire::Credit>(peer, message, on_credit);
     case Kind::tag_whole: return with_header<wire::TagWhole>(peer, message, tag::on_whole);
     case Kind::tag_first: return with_header<wire::TagFirst>(peer, message, tag::on_first);
@@ -142,6 +164,7 @@ void with_divisible_header(uct::Kind kind, ucs::Bytes header, Visit&& visit) noe
                                       message.payload.size());
     try {
         check_and_handle(worker, from, message);
+        from.received += wire::weight(message.kind, message.payload.size());
         return true;
     } catch (const std::bad_alloc&) {
         ucs::log::warn_once("out of memory for incoming messages; they wait until some is freed");
@@ -152,8 +175,10 @@ void with_divisible_header(uct::Kind kind, ucs::Bytes header, Visit&& visit) noe
 [[gnu::noinline]] bool on_active_message(WorkerCore& worker, Peer& peer, uct::Channel& from,
                                          const uct::Message& message) noexcept {
     const auto header = ucs::read_as<wire::AmWhole>(message.header);
-    return (header && am::try_deliver(worker, peer, header->envelope, message.payload)) ||
-           on_any_message(worker, from, message);
+    if (!header || !am::try_deliver(worker, peer, header->envelope, message.payload))
+        return on_any_message(worker, from, message);
+    ++from.received;
+    return true;
 }
 
 uct::Slice place(uct::Channel& from, uct::Kind kind, ucs::Bytes header, std::size_t size) noexcept {
@@ -172,6 +197,7 @@ void on_placed(uct::Channel& from, uct::Kind kind, ucs::Bytes header, std::size_
     with_divisible_header(kind, header, [&](const auto& parsed) {
         on_placed(*static_cast<Peer*>(from.user), parsed, size);
     });
+    from.received += size;
 }
 
 } // namespace weft::ucp::dispatch

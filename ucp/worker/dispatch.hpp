@@ -4,7 +4,7 @@
 #include "ucp/proto/tag/tag.hpp"
 
 /// Checks each arriving message, and hands it to its protocol. These are the calls of
-/// `uct::Receiver`.
+/// `uct::Receiver`. Each adds the `wire::weight` of what it takes to the channel's `received`.
 namespace weft::ucp::dispatch {
 
 /// False if the transport has to keep the message: memory has run out, or it is `tag::is_early`.
@@ -25,8 +25,10 @@ bool on_active_message(WorkerCore& worker, Peer& peer, uct::Channel& from,
         if (message.header.size() != sizeof header) [[unlikely]]
             return on_any_message(worker, from, message);
         std::memcpy(&header, message.header.data(), sizeof header);
-        if (tag::try_deliver(worker, *peer, header.tag, message.payload)) [[likely]]
+        if (tag::try_deliver(worker, *peer, header.tag, message.payload)) [[likely]] {
+            ++from.received;
             return true;
+        }
     } else if (message.kind == static_cast<uct::Kind>(wire::Kind::am_whole)) {
         return on_active_message(worker, *peer, from, message);
     }

@@ -105,10 +105,31 @@ unsigned ProgressThread::serve(Outcome& outcome) noexcept {
     unsigned events = 0;
     for (const auto& port : worker_.ports.all())
         events += port->deliver(*this);
-    outcome.answered = true;
+    outcome.answered = keep_paths_up();
     for (Peer& peer : worker_.unflushed)
         outcome.answered = peer.queues.send_in_background(served_) && outcome.answered;
     return events;
+}
+
+/// A one-sided operation must get through a failover while the owner computes. True if none is
+/// under way.
+bool ProgressThread::keep_paths_up() noexcept {
+    const ucs::Time now = ucs::coarse_now();
+    const bool is_due = now >= next_tick_;
+    if (is_due)
+        next_tick_ = now + uct::Port::tick_interval;
+    bool is_calm = true;
+    for (Failover* next = worker_.watched_peers.first(); next != nullptr;) {
+        Failover& failover = *std::exchange(next, worker_.watched_peers.after(*next));
+        if (is_due)
+            failover.tick(now, false);
+        ucs::Arbiter::Step step = ucs::Arbiter::Step::worked;
+        while (failover.scheduled() && step == ucs::Arbiter::Step::worked)
+            if (step = failover.serve(); step == ucs::Arbiter::Step::idle)
+                failover.ucs::Arbiter::Group::unlink();
+        is_calm = is_calm && !failover.scheduled();
+    }
+    return is_calm;
 }
 
 /// Tells whether a descriptor ended it.
@@ -121,7 +142,8 @@ bool ProgressThread::on_message(uct::Channel& from, const uct::Message& message)
     const auto kind = static_cast<wire::Kind>(message.kind);
     // A confirmation may let a fence pass, and the puts and atomics behind it.
     const auto* peer = static_cast<const Peer*>(from.user);
-    if (kind == wire::Kind::hello || wire::is_for_target(kind) ||
+    if (kind == wire::Kind::hello || kind == wire::Kind::lost || kind == wire::Kind::received ||
+        wire::is_for_target(kind) ||
         (kind == wire::Kind::confirmed && peer != nullptr && rma::has_no_waiting_flush(*peer))) {
         ++served_;
         return worker_.on_message(from, message);
@@ -138,6 +160,7 @@ bool ProgressThread::on_message(uct::Channel& from, const uct::Message& message)
         return false;
     }
     bytes_set_aside_ += sizeof(SetAside) + set_aside_.back().bytes.size();
+    from.received += wire::weight(message.kind, message.payload.size());
     return true;
 }
 
@@ -159,6 +182,8 @@ unsigned ProgressThread::hand_over() noexcept {
         if (!worker_.on_message(*message.from, {message.kind, bytes.first(message.header_size),
                                                 bytes.subspan(message.header_size)}))
             break;
+        // It was counted when it was set aside.
+        message.from->received -= wire::weight(message.kind, bytes.size() - message.header_size);
         bytes_set_aside_ -= sizeof(SetAside) + bytes.size();
     }
     return count;

@@ -62,12 +62,14 @@ private:
     void run() noexcept;
     Outcome take_turn() noexcept;
     unsigned serve(Outcome& outcome) noexcept;
+    bool keep_paths_up() noexcept;
     bool sleep(ucs::Duration limit, bool on_ports) noexcept;
 
     Worker& worker_;
     std::atomic<bool> owner_polled_ = false; ///< since the thread last looked
     std::atomic<bool> stopping_ = false;
     unsigned served_ = 0; ///< messages of one-sided operations, in the current poll
+    ucs::Time next_tick_{};
     std::list<SetAside> set_aside_;
     std::size_t bytes_set_aside_ = 0;
     std::optional<ucs::Bell> stop_bell_;

@@ -39,6 +39,9 @@ constexpr unsigned upkeeps_until_idle = 8;
 constexpr ucs::Duration shortest_nap = 100us;
 constexpr ucs::Duration longest_nap = 20ms;
 
+// A tick is due by the coarse clock, which is at most this far behind a timer's.
+constexpr ucs::Duration coarse_clock_lag = 10ms;
+
 /// A peer, and the protocols' states for it.
 class PeerWithProtocols final : public Peer {
 public:
@@ -179,6 +182,7 @@ void Worker::tick_if_due(ucs::Time now) noexcept {
     next_tick_ = now + uct::Port::tick_interval;
     for (const auto& port : ports.all())
         port->tick(now);
+    peers.tick(now);
     if (ReplyEndpoints* replies = peers.reply_endpoints())
         replies->tick(now);
 }
@@ -256,7 +260,8 @@ Status Worker::arm() noexcept {
             return UCS_ERR_BUSY;
     asleep_ = backlog.empty();
     nap_ = std::clamp(2 * nap_, shortest_nap, longest_nap);
-    wakeup()->set_timer(asleep_ ? ucs::never : ucs::now() + nap_);
+    const ucs::Time next_look = watched_peers.empty() ? ucs::never : next_tick_ + coarse_clock_lag;
+    wakeup()->set_timer(asleep_ ? next_look : ucs::now() + nap_);
     return UCS_OK;
 }
 

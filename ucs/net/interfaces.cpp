@@ -32,6 +32,12 @@ Fd datagram_socket(int family) noexcept {
     return Fd(::socket(family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
 }
 
+ifreq request_for(const std::string& interface) noexcept {
+    ifreq request{};
+    interface.copy(request.ifr_name, sizeof request.ifr_name - 1);
+    return request;
+}
+
 } // namespace
 
 std::vector<Interface> list_interfaces() {
@@ -55,11 +61,16 @@ std::vector<Interface> list_interfaces() {
     return all;
 }
 
+bool is_running(const std::string& interface) noexcept {
+    ifreq request = request_for(interface);
+    return ::ioctl(datagram_socket(AF_INET).get(), SIOCGIFFLAGS, &request) != 0 ||
+           (request.ifr_flags & IFF_RUNNING) != 0;
+}
+
 std::uint32_t link_speed(const std::string& interface) noexcept {
     // Not from /sys, which shows the namespace that it was mounted in.
     ethtool_cmd command{.cmd = ETHTOOL_GSET};
-    ifreq request{};
-    interface.copy(request.ifr_name, sizeof request.ifr_name - 1);
+    ifreq request = request_for(interface);
     request.ifr_data = reinterpret_cast<char*>(&command);
     if (::ioctl(datagram_socket(AF_INET).get(), SIOCETHTOOL, &request) != 0)
         return 0;

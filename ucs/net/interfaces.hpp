@@ -26,6 +26,9 @@ struct Interface {
 /// The interfaces of this network namespace. Throws `ucs::Error`.
 std::vector<Interface> list_interfaces();
 
+/// As `Interface::running`, now. True if there is no socket to ask with.
+bool is_running(const std::string& interface) noexcept;
+
 /// The link's speed in Mb/s, or zero if its driver doesn't say.
 std::uint32_t link_speed(const std::string& interface) noexcept;
 

@@ -111,6 +111,11 @@ void keep_alive(int socket, Duration interval) noexcept {
     set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
 }
 
+void reset_on_close(int socket) noexcept {
+    const linger none{.l_onoff = 1, .l_linger = 0};
+    ::setsockopt(socket, SOL_SOCKET, SO_LINGER, &none, sizeof none);
+}
+
 void set_option(int socket, int level, int name, int value) noexcept {
     ::setsockopt(socket, level, name, &value, sizeof value);
 }

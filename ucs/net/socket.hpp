@@ -40,6 +40,9 @@ Fd start_connecting(const SocketAddress& from, const SocketAddress& to, int& err
 /// about twice `interval`.
 void keep_alive(int socket, Duration interval) noexcept;
 
+/// Has closing the socket reset its connection, and drop what it has not sent.
+void reset_on_close(int socket) noexcept;
+
 void set_option(int socket, int level, int name, int value) noexcept;
 
 /// `send` and `recv` for the data path. Those of libc are cancellation points, which costs two

@@ -130,9 +130,9 @@ bool try_send_whole(Endpoint& endpoint, const wire::AmEnvelope& envelope, ucs::B
         return false;
     const wire::AmWhole header{envelope};
     if (!(user_header.empty()
-              ? peer.lane.channel().send(static_cast<uct::Kind>(wire::AmWhole::kind),
-                                         std::bit_cast<std::uint64_t>(header),
-                                         {static_cast<const std::byte*>(buffer.base), length})
+              ? peer.lane.outlet().send(static_cast<uct::Kind>(wire::AmWhole::kind),
+                                        std::bit_cast<std::uint64_t>(header),
+                                        {static_cast<const std::byte*>(buffer.base), length})
               : peer.lane.send_now(header, size, fill)))
         return false;
     trace(peer, envelope, length, "eager");

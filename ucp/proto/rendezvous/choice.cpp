@@ -10,6 +10,10 @@ uct::Channel* channel_to_read(Peer& peer, const Cursor& data, const wire::Offer&
     if ((offer.flags & wire::Offer::is_exposed) == 0 || channel == nullptr || data.is_packed() ||
         peer.worker().context().settings().scheme == Scheme::messages)
         return nullptr;
+    if (const Paths::Path* path = peer.lane.paths.find(*channel);
+        path == nullptr || path->theirs != offer.exposed_on ||
+        path->state != Paths::Path::State::in_use)
+        return nullptr;
     // Single copy is chosen by the lane's plan, so the offer must have come through the lane.
     if (channel->attributes().copier == uct::Copier::device
             ? data.region().is_scattered()

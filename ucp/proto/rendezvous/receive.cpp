@@ -172,9 +172,14 @@ private:
         if (!uses(channel))
             return true;
         // One that has been abandoned may still have reads posted.
-        if (stage_ == Stage::reading || stage_ == Stage::abandoned)
+        if (stage_ == Stage::abandoned || (stage_ == Stage::reading && peer().ending()))
             return false;
         forget_source();
+        if (stage_ == Stage::reading) {
+            stop_reading();
+            accept();
+            return true;
+        }
         if (stage_ == Stage::pushed)
             request().leave_queue();
         return true;

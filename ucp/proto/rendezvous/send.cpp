@@ -17,14 +17,14 @@ bool Send::wants_exposure() const noexcept {
            data().length() != 0 && !peer().ending();
 }
 
-std::uint64_t Send::offer_flags() noexcept {
+std::uint32_t Send::offer_flags() noexcept {
     if (!exposure_.is_open())
         return 0;
     const Plan& plan = *request().attachment.plan;
     const uct::Region& region = data().region();
     Lane& lane = peer().lane;
     const bool is_alone = peer().state<PeerState>().open_offers == 0;
-    std::uint64_t flags = wire::Offer::is_exposed | (plan.assist ? wire::Offer::may_assist : 0) |
+    std::uint32_t flags = wire::Offer::is_exposed | (plan.assist ? wire::Offer::may_assist : 0) |
                           (is_alone ? 0 : wire::Offer::queued) |
                           (region.is_scattered() ? wire::Offer::scattered : 0);
     uct::SharedMemory* shared = lane.channel().capabilities().shared_memory;
@@ -48,11 +48,17 @@ bool Send::offer() noexcept {
         lane.connect_now();
         return false;
     }
-    if (!peer().ensure_id(request()))
+    if (lane.paths.is_held() || !peer().ensure_id(request()))
         return false;
+    if (!exposure_.is_on(lane.channel()))
+        exposure_.close(UCS_OK);
     if (wants_exposure())
         exposure_.open(lane.channel(), data().region());
-    if (!send_offer({request().attachment.id, data().length(), offer_flags(), exposure_.buffer()}))
+    was_exposed_ = exposure_.is_open();
+    const Paths::Path* path = was_exposed_ ? lane.paths.find(lane.channel()) : nullptr;
+    if (!send_offer({request().attachment.id, data().length(), offer_flags(),
+                     path != nullptr ? path->number : wire::ChannelNumber::none,
+                     exposure_.buffer()}))
         return false;
     stage_ = Stage::offered;
     ++peer().state<PeerState>().open_offers;
@@ -98,7 +104,7 @@ bool Send::push() noexcept {
     if (waits_for_bounce_buffer())
         return false;
     const Fragment fragment =
-        stage_ == Stage::pushing_stripes
+        stage_ == Stage::pushing_stripes && request().attachment.plan->attributes.gathers
             ? push_stripe()
             : send_fragment(request(), wire::Data{receive_, data().offset()}, ring_only_);
     if (fragment == Fragment::empty) {
@@ -143,7 +149,7 @@ bool Send::survives_loss_of(uct::Channel& channel) noexcept {
 
 void Send::on_accept(const wire::Accept& header) noexcept {
     if (stage_ == Stage::offering || header.offset >= data().length() ||
-        (!exposure_.is_open() && header.offset != data().offset()))
+        (!was_exposed_ && header.offset != data().offset()))
         return peer().condemn(UCS_ERR_IO_ERROR, "it asked for data that was not offered");
     data().seek(header.offset);
     receive_ = header.receive;

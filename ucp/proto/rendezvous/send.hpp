@@ -38,13 +38,14 @@ private:
     using RailExposures = std::array<Exposure, most_rails>;
 
     bool wants_exposure() const noexcept;
-    std::uint64_t offer_flags() noexcept;
+    std::uint32_t offer_flags() noexcept;
     bool offer() noexcept;
     bool waits_for_bounce_buffer() noexcept;
     bool push() noexcept;
     Fragment push_stripe() noexcept;
 
     Stage stage_ = Stage::offering;
+    bool was_exposed_ = false;                ///< by the offer, though that channel may be gone
     bool ring_only_ = false;                  ///< by `uct::SharedMemory::prefers_ring`
     ucs::SlotId receive_ = ucs::SlotId::none; ///< of the latest acceptance
     ucs::Time waiting_since_ = ucs::never;    ///< for a bounce buffer

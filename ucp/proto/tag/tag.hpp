@@ -21,7 +21,7 @@ enum class Mode : bool { standard, synchronous };
     Peer& peer = endpoint.peer();
     const ucs::Bytes payload(static_cast<const std::byte*>(buffer.base), length);
     static_assert(sizeof(wire::TagWhole) == sizeof tag);
-    if (!peer.lane.channel().send(static_cast<uct::Kind>(wire::TagWhole::kind), tag, payload))
+    if (!peer.lane.outlet().send(static_cast<uct::Kind>(wire::TagWhole::kind), tag, payload))
         [[unlikely]]
         return false;
     peer.send_credit.spend(length);

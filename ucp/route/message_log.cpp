@@ -1,0 +1,167 @@
+#include "ucp/route/message_log.hpp"
+
+namespace weft::ucp {
+
+namespace {
+
+// Blocks double between these, so that a quiet channel takes little and a busy one stays in cache.
+constexpr std::size_t smallest_block = 2 * ucs::KiB;
+constexpr std::size_t largest_block = 68 * ucs::KiB;
+
+} // namespace
+
+void MessageLog::close_last_block() noexcept {
+    if (next_ == nullptr)
+        return;
+    Block& last = blocks_.back();
+    last.end = std::exchange(next_, nullptr);
+    limit_ = nullptr;
+    if (last.first == last.end)
+        blocks_.pop_back();
+}
+
+bool MessageLog::make_room(std::size_t size) noexcept {
+    if (has_room(size))
+        return true;
+    const std::size_t before = blocks_.empty() ? 0 : blocks_.back().capacity;
+    const std::size_t capacity =
+        std::max(size, std::clamp(2 * before, smallest_block, largest_block));
+    close_last_block();
+    try {
+        if (spare_.empty() || spare_.front().capacity < capacity) {
+            spare_.clear();
+            spare_.push_back({std::make_unique_for_overwrite<std::byte[]>(capacity), capacity});
+        }
+    } catch (const std::bad_alloc&) {
+        return false;
+    }
+    blocks_.splice(blocks_.end(), spare_);
+    Block& block = blocks_.back();
+    block.end = nullptr;
+    next_ = block.first = block.bytes.get();
+    limit_ = next_ + block.capacity;
+    return true;
+}
+
+void MessageLog::skip(uct::Kind kind, std::size_t payload_size) noexcept {
+    end_ += wire::weight(kind, payload_size);
+    clear();
+}
+
+void MessageLog::append_loan(uct::Kind kind, ucs::Bytes header, const uct::Slice& payload,
+                             const void* lender) noexcept {
+    try {
+        loans_.push_back({{payload.region, payload.offset, payload.length}, lender, nullptr});
+        add_entry(kind, header, payload.length, true);
+    } catch (const std::bad_alloc&) {
+        skip(kind, payload.length);
+    }
+}
+
+bool MessageLog::has_loan_from(const void* lender) const noexcept {
+    return std::ranges::any_of(
+        loans_, [&](const Loan& loan) { return loan.lender == lender && !loan.copy; });
+}
+
+void MessageLog::end_loans(const void* lender) noexcept {
+    for (Loan& loan : loans_) {
+        if (loan.lender != lender || loan.copy)
+            continue;
+        const std::size_t size = loan.rest.length;
+        loan.copy.reset(new (std::nothrow) std::byte[size]);
+        if (!loan.copy)
+            return clear();
+        loan.rest.copy_to(loan.copy.get());
+        loan.rest = {{loan.copy.get(), 0, size}, 0, size};
+    }
+}
+
+MessageLog::Front MessageLog::front() const noexcept {
+    assert(!empty());
+    const Entry& entry = first_entry();
+    std::byte* const place = blocks_.front().first;
+    return {entry.kind,
+            {place + sizeof entry, entry.header_size},
+            entry.is_loan ? loans_.front().rest
+                          : uct::Slice{{place + size_for(entry.header_size, 0), 0, entry.size},
+                                       entry.dropped,
+                                       entry.size - entry.dropped}};
+}
+
+void MessageLog::pop_front() noexcept {
+    const Entry entry = first_entry();
+    --messages_;
+    bytes_ -= entry.header_size + (entry.size - entry.dropped);
+    begin_ += wire::weight(entry.kind, entry.size - entry.dropped);
+    if (entry.is_loan)
+        loans_.pop_front();
+    Block& block = blocks_.front();
+    block.first += size_for(entry.header_size, entry.is_loan ? 0 : entry.size);
+    if (block.first == block.end) {
+        spare_.clear();
+        spare_.splice(spare_.end(), blocks_, blocks_.begin());
+    } else if (block.end == nullptr && block.first == next_) {
+        next_ = block.first = block.bytes.get();
+    }
+}
+
+void MessageLog::drop_front(std::size_t size) noexcept {
+    Entry& entry = first_entry();
+    if (size == entry.size - entry.dropped)
+        return pop_front();
+    assert(size < entry.size - entry.dropped && wire::is_divisible(entry.kind));
+    entry.dropped += static_cast<std::uint32_t>(size);
+    bytes_ -= size;
+    begin_ += size;
+    if (entry.is_loan) {
+        loans_.front().rest.offset += size;
+        loans_.front().rest.length -= size;
+    }
+    uct::advance_position({blocks_.front().first + sizeof entry, entry.header_size}, size);
+}
+
+void MessageLog::drop_until(std::uint64_t position) noexcept {
+    while (!empty() && begin_ < position) {
+        const Entry& entry = first_entry();
+        if (wire::weight(entry.kind, entry.size - entry.dropped) <= position - begin_)
+            pop_front();
+        else
+            drop_front(position - begin_);
+    }
+}
+
+void MessageLog::keep_only(uct::Recovery::Tail tail) noexcept {
+    while (messages_ > tail.messages)
+        pop_front();
+    while (bytes_ > tail.bytes) {
+        const Entry& entry = first_entry();
+        const std::size_t safe = bytes_ - tail.bytes;
+        if (safe >= entry.header_size + (entry.size - entry.dropped)) {
+            pop_front();
+            continue;
+        }
+        if (wire::is_divisible(entry.kind) && safe > entry.header_size + wire::cutting_grain)
+            drop_front((safe - entry.header_size) / wire::cutting_grain * wire::cutting_grain);
+        return;
+    }
+}
+
+void MessageLog::clear() noexcept {
+    next_ = limit_ = nullptr;
+    messages_ = bytes_ = 0;
+    begin_ = end_;
+    blocks_.clear();
+    spare_.clear();
+    loans_.clear();
+}
+
+void MessageLog::prepend(MessageLog& older) noexcept {
+    older.close_last_block();
+    blocks_.splice(blocks_.begin(), older.blocks_);
+    loans_.splice(loans_.begin(), older.loans_);
+    messages_ += older.messages_;
+    bytes_ += older.bytes_;
+    older.clear();
+}
+
+} // namespace weft::ucp
