@@ -61,7 +61,7 @@ need_build_packages() {
 need_test_packages() {
     need_build_packages catch2 libucx-dev hpcc clang clang-format clang-tidy shellcheck jq python3 \
         mpich libmpich-dev python3-mpi4py qemu-system-x86 busybox-static cpio kmod xz-utils \
-        ibverbs-providers libclang-rt-dev valgrind cmake make git mypy lld
+        ibverbs-providers libclang-rt-dev valgrind cmake make git mypy lld nftables socat
 }
 
 # configure FOLDER [OPTION...]: sets up a build folder, or changes the options of one.

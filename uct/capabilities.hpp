@@ -87,9 +87,9 @@ public:
     /// is true until that host has answered.
     virtual bool is_unanswered() noexcept = 0;
 
-    /// Ends the channel at once, with no goodbye and no wait. Nothing more is delivered, even if
-    /// this is called during a delivery. The port reports a failure soon, and can then connect to
-    /// the same port again. If the peer notices at all, it finds the channel `broken`.
+    /// Ends the channel at once, with no goodbye and no wait. What has arrived may still be
+    /// delivered, or may be dropped. The port reports a failure soon, and can then connect to the
+    /// same port again. If the peer notices at all, it finds the channel `broken`.
     virtual void sever() noexcept = 0;
 
     /// While the channel's failure is being reported.

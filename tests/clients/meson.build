@@ -14,6 +14,11 @@ foreach name : ['point_to_point', 'outstanding', 'requests', 'datatypes', 'wildc
   )}
 endforeach
 
+until_stopped = executable('until_stopped', 'mpi/until_stopped.c',
+  link_with: mpi_harness,
+  dependencies: openmpi,
+)
+
 # A job is a name, a number of ranks, a command, and optionally options for mpi_job and settings.
 mpi_jobs = []
 foreach ranks : [2, 4, 16]

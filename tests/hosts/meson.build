@@ -57,6 +57,22 @@ foreach job : host_jobs
   )
 endforeach
 
+failover_jobs = {
+  'each link in turn': ['turns'],
+  'resets of the only link': ['one_link'],
+  'a rail that comes up late': ['late_rail'],
+  'the only link comes up late': ['late_link'],
+  '6 random moments': ['moments', '1', '2'],
+  '201 random moments': ['moments', '3', '69'],
+}
+foreach name, job : failover_jobs
+  test('two hosts, failover: ' + name, find_program('failover_test'),
+    args: [job[0], weft_run, until_stopped, job.get(1, []), job.get(2, [])],
+    kwargs: client_test + {'timeout': 900,
+                           'suite': name.startswith('201') ? ['hosts', 'slow'] : 'hosts'},
+  )
+endforeach
+
 three_host_jobs = [[2, 'node', 'mixed'], [3, 'node', 'mixed'], [5, 'node', 'mixed'], [8, 'slot', 'mixed'],
                    [16, 'node', 'mixed'], [16, 'slot', 'mixed'], [5, 'slot', 'threads'],
                    [5, 'node', 'communicators'], [4, 'node', 'huge']]

@@ -117,7 +117,7 @@ unsigned TcpChannel::poll(uct::Receiver& receiver) noexcept {
         watch_socket();
     const unsigned events =
         reader_.poll({read_socket(), port_.buffer(), port_.spare, *this, receiver});
-    if (state_ == State::failed) [[unlikely]]
+    if (state_ == State::failed) [[unlikely]] // The receiver has severed it.
         return events;
     if (const std::optional<int> error = reader_.end()) [[unlikely]]
         end_after(watch_.silent ? ETIMEDOUT : *error != 0 ? *error : writer_.error());
@@ -170,7 +170,6 @@ bool TcpChannel::hang_up() noexcept {
 }
 
 void TcpChannel::sever() noexcept {
-    reader_.stop();
     if (state_ != State::failed)
         end(UCS_ERR_CONNECTION_RESET, Cause::broken);
 }

@@ -89,7 +89,7 @@ bool Reader::fill(const PollContext& context, std::size_t& held, unsigned& event
 void Reader::deliver_held(const PollContext& context, std::size_t& held,
                           unsigned& events) noexcept {
     std::size_t start = 0;
-    for (std::size_t used = 1; used != 0 && held != 0 && !stopped_; events += used != 0 ? 1 : 0) {
+    for (std::size_t used = 1; used != 0 && held != 0; events += used != 0 ? 1 : 0) {
         for (; long_.remaining == 0 && held != 0 && context.buffer[start] == std::byte{0}; --held)
             ++start;
         // Receivers get aligned bytes. Only a divisible frame can lead off a word's boundary.

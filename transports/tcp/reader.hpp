@@ -4,7 +4,6 @@
 #include "transports/tcp/wire.hpp"
 #include "uct/port.hpp"
 
-#include <cerrno>
 #include <vector>
 
 namespace weft::tcp {
@@ -28,12 +27,6 @@ public:
 
     /// Delivers a bounded amount, and counts it. Bytes that arrive count too.
     unsigned poll(const PollContext& context) noexcept;
-
-    /// Delivers nothing more, even in a poll that is under way.
-    void stop() noexcept {
-        end_ = ECONNABORTED;
-        stopped_ = true;
-    }
 
     /// Whether the receiver has refused a message, which the socket will not announce again.
     bool refused() const noexcept { return refused_; }
@@ -62,7 +55,6 @@ private:
     Long long_;
     bool bulky_ = false; ///< long payloads have been coming, so reading far ahead would copy them
     bool refused_ = false;
-    bool stopped_ = false;
     std::optional<int> end_;
 };
 

@@ -174,7 +174,7 @@ void Failover::update_hold() noexcept {
     const Path* lane = paths().find(paths().lane());
     state.lane_lost = lane == nullptr || lane->state != PathState::in_use;
     const bool is_held = state.lane_lost || state.resync.has_replay();
-    const bool is_missing = is_held || state.resync.has_unanswered_messages();
+    const bool is_missing = is_held || state.resync.has_anything_in_doubt();
     paths().set_recovery(is_held      ? Paths::Recovery::lane_held
                          : is_missing ? Paths::Recovery::lane_open
                                       : Paths::Recovery::none);

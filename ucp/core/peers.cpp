@@ -210,9 +210,13 @@ Peer& Peers::identify(uct::Channel& channel, std::uint64_t worker_id) {
 }
 
 void Peers::lose(uct::Channel& channel, Status status) noexcept {
-    if (channel.user == nullptr)
+    // A channel that has been severed has only its journal left to name its peer.
+    const Journal* journal = Journal::of(channel);
+    Peer* owner = journal != nullptr ? &static_cast<Failover&>(journal->watcher()).peer()
+                                     : static_cast<Peer*>(channel.user);
+    if (owner == nullptr)
         return;
-    const std::shared_ptr<Peer> peer = static_cast<Peer*>(channel.user)->weak_from_this().lock();
+    const std::shared_ptr<Peer> peer = owner->weak_from_this().lock();
     conclude(*peer, peer->lose(channel, status));
 }
 

@@ -101,8 +101,10 @@ void Journal::end_loans(const void* lender) noexcept {
 }
 
 void Journal::note_access() noexcept {
-    if (std::exchange(reviews_owed_, reviews_per_access) == 0)
-        watcher_.on_outstanding();
+    if (std::exchange(reviews_owed_, reviews_per_access) != 0)
+        return;
+    has_had_access_ = true;
+    watcher_.on_outstanding();
 }
 
 bool Journal::review() noexcept {

@@ -53,6 +53,11 @@ public:
     /// Takes no more messages, and drops none that the peer's host has not acknowledged by now.
     void freeze() noexcept;
 
+    Watcher& watcher() const noexcept { return watcher_; }
+
+    /// Whether a remote access has ever been posted on the channel.
+    bool has_had_access() const noexcept { return has_had_access_; }
+
     MessageLog log;
 
 private:
@@ -66,6 +71,7 @@ private:
     Watcher& watcher_;
     uct::Reservation reserved_;
     unsigned reviews_owed_ = 0; ///< to the last remote access
+    bool has_had_access_ = false;
 };
 
 } // namespace weft::ucp

@@ -167,7 +167,9 @@ ucs::Status Paths::hand_over(uct::Channel& successor) noexcept {
 
 void Paths::abandon(Path& path) noexcept {
     assert(path.state == Path::State::in_use);
-    lost_unsent_ = lost_unsent_ || !uct::has_sent_all(*path.channel);
+    const bool has_unsent = !uct::has_sent_all(*path.channel);
+    lost_unsent_ = lost_unsent_ || has_unsent;
+    path.has_accesses = has_unsent && path.journal->has_had_access();
     path.state = Path::State::abandoned;
     path.journal->freeze();
 }

@@ -47,6 +47,7 @@ public:
         double load = 0; ///< seconds of the current striped message that it has been given
 
         // `Resync` keeps these.
+        bool has_accesses = false; ///< Abandoned with some that can be redone only once it is gone.
         bool heard = false;        ///< The peer has been heard on it since the lane was lost.
         std::uint32_t told = 0;    ///< the last set of losses that it has taken the notices of
         std::uint64_t awaited = 0; ///< once abandoned: as in `wire::Lost`

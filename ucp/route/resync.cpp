@@ -56,9 +56,12 @@ bool Resync::has_written_off(wire::ChannelNumber number) const noexcept {
 }
 
 void Resync::sever(Path& path) {
-    assert(path.state == State::abandoned);
+    assert(path.state != State::in_use);
+    if (path.state == State::severed)
+        return;
     note_ended({path.theirs, 0, path.channel->received, path.awaited});
     path.state = State::severed;
+    path.channel->user = nullptr;
     path.recovery().sever();
 }
 
@@ -171,7 +174,8 @@ void Resync::exchange() {
 
 bool Resync::is_lane_settled() const noexcept {
     return std::ranges::none_of(losses_,
-                                [](const Loss& loss) { return loss.was_lane && !loss.answered; });
+                                [](const Loss& loss) { return loss.was_lane && !loss.answered; }) &&
+           std::ranges::none_of(paths_.all(), &Path::has_accesses);
 }
 
 bool Resync::replay_next() {
@@ -210,14 +214,16 @@ std::optional<Resync::Loss> Resync::take_answered() noexcept {
     return loss;
 }
 
-bool Resync::has_unanswered_messages() const noexcept {
-    return std::ranges::any_of(losses_, [](const Loss& loss) { return !loss.log.empty(); });
+bool Resync::has_anything_in_doubt() const noexcept {
+    return std::ranges::any_of(losses_, [](const Loss& loss) { return !loss.log.empty(); }) ||
+           std::ranges::any_of(paths_.all(), &Path::has_accesses);
 }
 
 bool Resync::is_busy() const noexcept {
     return !losses_.empty() || !questions_.empty() || !replay_.empty() ||
            std::ranges::any_of(paths_.all(), [](const Path& path) {
-               return path.state == State::abandoned && path.sever_at != wire::Received::unknown;
+               return path.has_accesses ||
+                      (path.state == State::abandoned && path.sever_at != wire::Received::unknown);
            });
 }
 

@@ -38,6 +38,9 @@ public:
 
     /// Whether the peer has been told that nothing came through the channel of this number.
     bool has_written_off(wire::ChannelNumber number) const noexcept;
+
+    /// Ends an abandoned channel. It loses its `user`, so that what it still delivers is dropped.
+    /// Throws `std::bad_alloc`.
     void sever(Path& path);
 
     /// Both throw `std::bad_alloc`, or a `ucs::Error` if the peer can't go on.
@@ -50,19 +53,19 @@ public:
     /// Sends the notices and answers that are due. Throws `std::bad_alloc`.
     void exchange();
 
-    /// Whether the peer has said how much of the last lane it has. Only then may another be used.
+    /// Whether the peer has said how much of the last lane it has, and no device is at work on a
+    /// lost channel. Only then may another lane be used.
     bool is_lane_settled() const noexcept;
 
     /// Sends one message again, if there is any and the lane has room. Throws `ucs::Error` if it
     /// doesn't fit that lane.
     bool replay_next();
 
-    /// Gives the oldest loss that has been answered and whose messages await nothing but
-    /// `replay_next`.
+    /// Removes the oldest loss that has been answered.
     std::optional<Loss> take_answered() noexcept;
 
     bool has_replay() const noexcept { return !replay_.empty(); }
-    bool has_unanswered_messages() const noexcept;
+    bool has_anything_in_doubt() const noexcept;
     bool is_busy() const noexcept;
 
     /// As `MessageLog::end_loans`, for all that has been abandoned. False if something was dropped.

@@ -148,14 +148,16 @@ bool ProgressThread::on_message(uct::Channel& from, const uct::Message& message)
         ++served_;
         return worker_.on_message(from, message);
     }
-    if (kind == wire::Kind::share)
-        return true; // The origin will do it all.
+    // The origin does all of a shared transfer by itself.
+    if (kind == wire::Kind::share || peer == nullptr)
+        return true;
     if (bytes_set_aside_ > worker_.context().settings().unexpected_limit)
         return false;
     try {
         std::vector<std::byte> bytes(message.header.size() + message.payload.size());
         std::ranges::copy(message.payload, std::ranges::copy(message.header, bytes.begin()).out);
-        set_aside_.push_back({&from, message.kind, message.header.size(), std::move(bytes)});
+        set_aside_.push_back(
+            {&from, from.user, message.kind, message.header.size(), std::move(bytes)});
     } catch (const std::bad_alloc&) {
         return false;
     }
@@ -179,11 +181,17 @@ unsigned ProgressThread::hand_over() noexcept {
     for (; !set_aside_.empty(); ++count, set_aside_.pop_front()) {
         const SetAside& message = set_aside_.front();
         const ucs::Bytes bytes = message.bytes;
-        if (!worker_.on_message(*message.from, {message.kind, bytes.first(message.header_size),
-                                                bytes.subspan(message.header_size)}))
+        // The message was counted when it was set aside, so it stands even if its channel has been
+        // severed since.
+        uct::Channel& from = *message.from;
+        const std::uint64_t received = from.received;
+        void* const user = std::exchange(from.user, message.user);
+        const bool taken = worker_.on_message(from, {message.kind, bytes.first(message.header_size),
+                                                     bytes.subspan(message.header_size)});
+        from.user = user;
+        from.received = received;
+        if (!taken)
             break;
-        // It was counted when it was set aside.
-        message.from->received -= wire::weight(message.kind, bytes.size() - message.header_size);
         bytes_set_aside_ -= sizeof(SetAside) + bytes.size();
     }
     return count;

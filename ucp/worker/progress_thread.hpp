@@ -38,6 +38,7 @@ public:
 private:
     struct SetAside {
         uct::Channel* from;
+        void* user; ///< that channel's, when the message came
         uct::Kind kind;
         std::size_t header_size;
         std::vector<std::byte> bytes;
