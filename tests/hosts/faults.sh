@@ -4,7 +4,7 @@
 # shellcheck shell=bash
 
 fail() {
-    tail -n 40 output ./*.log >&2 || true
+    grep -vE ': (plan for|  )' output ./*.log | tail -n 40 >&2 || true
     echo "$(basename "$0"): seed $seed: $*" >&2
     exit 1
 }

@@ -208,7 +208,7 @@ void Failover::report_losses() noexcept {
             WEFT_LOG(info, "{} takes over from {} to {}, as it is faster", lane.label(),
                      loss->channel, peer_.describe());
         else
-            WEFT_LOG(warn, "lost {} to {}: {}; {} takes over", loss->channel, peer_.describe(),
+            WEFT_LOG(warn, "lost {} to {}: {}; {} takes over", loss->channel, loss->peer,
                      loss->reason,
                      lane.label() == loss->channel ? "a new connection" : lane.label());
     }

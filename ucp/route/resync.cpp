@@ -20,6 +20,7 @@ void Resync::abandon(Path& path, std::string_view reason) {
         return;
     std::list<Loss> loss(1);
     loss.front().channel = path.channel->attributes().label();
+    loss.front().peer = path.channel->describe_peer();
     paths_.abandon(path);
     MessageLog& log = path.journal->log;
     path.awaited = reason.empty() ? log.end() : log.begin();

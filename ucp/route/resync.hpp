@@ -22,6 +22,7 @@ public:
         wire::Lost notice;
         MessageLog log;
         std::string channel; ///< its label
+        std::string peer;    ///< as that channel named it
         std::string_view reason;
         bool was_lane = false;
         bool answered = false;

@@ -166,13 +166,17 @@ bool ProgressThread::on_message(uct::Channel& from, const uct::Message& message)
     return true;
 }
 
-// A put is done once its bytes are in place.
 uct::Slice ProgressThread::place(uct::Channel& from, uct::Kind kind, ucs::Bytes header,
                                  std::size_t size) noexcept {
-    if (static_cast<wire::Kind>(kind) != wire::Kind::put)
+    if (!wire::is_for_target(static_cast<wire::Kind>(kind)))
         return {};
     ++served_;
     return worker_.place(from, kind, header, size);
+}
+
+void ProgressThread::on_placed(uct::Channel& from, uct::Kind kind, ucs::Bytes header,
+                               std::size_t size) noexcept {
+    worker_.on_placed(from, kind, header, size);
 }
 
 unsigned ProgressThread::hand_over() noexcept {

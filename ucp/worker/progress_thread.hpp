@@ -58,6 +58,8 @@ private:
     bool on_message(uct::Channel& from, const uct::Message& message) noexcept override;
     uct::Slice place(uct::Channel& from, uct::Kind kind, ucs::Bytes header,
                      std::size_t size) noexcept override;
+    void on_placed(uct::Channel& from, uct::Kind kind, ucs::Bytes header,
+                   std::size_t size) noexcept override;
     void on_failure(uct::Channel& /*channel*/, ucs::Status /*status*/) noexcept override {}
 
     void run() noexcept;
