@@ -53,6 +53,7 @@ struct Attributes {
     Durability durability = Durability::at_commit;
     bool recovers = false;       ///< Its channels have `Recovery`.
     bool gathers = false;        ///< Its channels have `Gather`.
+    bool adopts_sockets = false; ///< Its ports have `Port::adopt`.
     bool maps_memory = false;    ///< Peers can load from and store to the memory that it allocates.
     bool device_atomics = false; ///< Its device can do the atomics on registered memory.
 

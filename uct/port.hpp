@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ucs/clock.hpp"
+#include "ucs/fd.hpp"
 #include "uct/channel.hpp"
 
 #include <atomic>
@@ -63,6 +64,11 @@ public:
     /// Gets the channel to a remote port of the same transport, without waiting for that port.
     /// Throws `ucs::Error` with the reason if it is known to be out of reach.
     virtual Channel& connect(ucs::Bytes address) = 0;
+
+    /// Makes a channel of a connected stream socket, whose far end a port of this transport adopts
+    /// too. Zero bytes that wait to be read there are skipped. The channel is the last choice for
+    /// a lane, and is not connected again if it breaks. Throws `std::bad_alloc`.
+    virtual Channel* adopt(ucs::Fd /*socket*/) { return nullptr; }
 
     /// Delivers messages, completions and failures, a bounded amount of each, and returns how
     /// many things it did. Never called from inside itself.

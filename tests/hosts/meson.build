@@ -30,6 +30,14 @@ if libfabric.found()
   )
 endif
 
+foreach way : ['dropped', 'refused', 'both_translated', 'forwarder', 'no_route', 'open']
+  test('three hosts, a translated listener, ' + way, find_program('translation_test'),
+    args: [way, weft_run, ucp_echo],
+    depends: [libucp, libucs, libuct, libucm, libucc],
+    suite: 'hosts',
+  )
+endforeach
+
 # Jobs with the programs of tests/clients.
 if not is_variable('mpi_programs')
   subdir_done()

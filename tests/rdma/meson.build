@@ -67,6 +67,18 @@ foreach way : sodium.found() ? team_ways : []
            'needs': [team_life, team_modules]}
 endforeach
 
+failover_runs = {'each device in turn': ['turns'], 'to TCP and back': ['to_tcp'],
+                 '21 random moments': ['moments', '1', '7']}
+foreach name, job : is_variable('until_stopped') ? failover_runs : {}
+  test('failover on rc: ' + name, machine,
+    args: ['--timeout', '1200', '--', files('failover_test'), job[0], weft_run, until_stopped,
+           job.get(1, []), job.get(2, [])],
+    depends: [rdma_jobs['clients'], verbs_modules, hwloc_module, libucp],
+    suite: ['rdma', 'slow'],
+    timeout: 1260,
+  )
+endforeach
+
 foreach run : runs
   test(run['name'], machine,
     args: ['--loss', run.get('loss', '0'), '--timeout', '2400', '--', run_job,

@@ -98,6 +98,13 @@ void TcpChannel::take_outcome(Connector::Outcome& outcome) noexcept {
     WEFT_LOG(debug, "connected to {} over {}", describe_peer(), attributes_.label());
 }
 
+void TcpChannel::adopt(ucs::Fd socket) noexcept {
+    adopted_ = true;
+    attributes_ = Device::attributes_of_adopted();
+    Connector::Outcome outcome{.socket = std::move(socket)};
+    take_outcome(outcome);
+}
+
 // The set refuses a socket only for lack of memory or watches, and the connection works without it.
 void TcpChannel::watch_socket() noexcept {
     watched_ = port_.sockets().watch(read_socket(), EPOLLIN, {.ptr = this});
@@ -127,7 +134,7 @@ unsigned TcpChannel::poll(uct::Receiver& receiver) noexcept {
 }
 
 void TcpChannel::end_after(int error) noexcept {
-    const Cause broken = state_ == State::open ? Cause::broken : Cause::final;
+    const Cause broken = state_ == State::open && !adopted_ ? Cause::broken : Cause::final;
     switch (error) {
     case 0:
     case EPIPE: return end(UCS_ERR_CONNECTION_RESET, Cause::final);

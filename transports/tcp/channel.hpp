@@ -31,6 +31,9 @@ public:
     /// Takes a connection, or the failure to make one.
     void take_outcome(Connector::Outcome& outcome) noexcept;
 
+    /// For `uct::Port::adopt`.
+    void adopt(ucs::Fd socket) noexcept;
+
     /// Delivers what has come, and counts it.
     unsigned poll(uct::Receiver& receiver) noexcept;
 
@@ -101,8 +104,9 @@ private:
     bool unflushed_ = false;  ///< The owner has been told that a flush has work here.
     bool wants_room_ = false; ///< The last send found no room in the socket.
     bool waking_ = false;     ///< The socket is watched for writing too.
-    bool guarded_ = false;    ///< Somebody handles the peer's failure.
-    bool watched_ = false;    ///< The socket is in the port's set. Until then, every poll reads it.
+    bool adopted_ = false;
+    bool guarded_ = false; ///< Somebody handles the peer's failure.
+    bool watched_ = false; ///< The socket is in the port's set. Until then, every poll reads it.
     ucs::Fd socket_;
     ucs::Fd far_end_; ///< A port's connection to itself is read from this other end.
     Writer writer_;

@@ -58,6 +58,24 @@ bool listens_at(const PortAddress& port, const SocketAddress& address) noexcept 
     });
 }
 
+uct::Attributes attributes_for(std::string_view device, uct::Scope scope, double latency,
+                               std::uint64_t megabits) noexcept {
+    return {
+        .transport = "tcp",
+        .device = device,
+        .scope = scope,
+        .setup = uct::Setup::handshake,
+        .latency = latency,
+        .bandwidth = static_cast<double>(megabits) * 1e6 / 8,
+        .max_payload = Frame::max_payload,
+        .least_fragment = Frame::max_payload,
+        .durability = uct::Durability::when_transmitted,
+        .recovers = true,
+        .gathers = true,
+        .adopts_sockets = true,
+    };
+}
+
 uct::Reach refuse(const char* obstacle) noexcept {
     return {Way::none, 0, obstacle};
 }
@@ -94,19 +112,12 @@ uct::Attributes Device::attributes_with(std::uint64_t remote_megabits) const noe
     const std::uint64_t known = own != 0 && remote_megabits != 0 ? std::min(own, remote_megabits)
                                                                  : std::max(own, remote_megabits);
     const std::uint64_t speed = known != 0 ? known : unknown_megabits;
-    return {
-        .transport = "tcp",
-        .device = interface_.name,
-        .scope = interface_.loopback ? uct::Scope::host : uct::Scope::network,
-        .setup = uct::Setup::handshake,
-        .latency = interface_.loopback ? 5e-6 : 15e-6,
-        .bandwidth = static_cast<double>(speed) * 1e6 / 8,
-        .max_payload = Frame::max_payload,
-        .least_fragment = Frame::max_payload,
-        .durability = uct::Durability::when_transmitted,
-        .recovers = true,
-        .gathers = true,
-    };
+    return interface_.loopback ? attributes_for(interface_.name, uct::Scope::host, 5e-6, speed)
+                               : attributes_for(interface_.name, uct::Scope::network, 15e-6, speed);
+}
+
+uct::Attributes Device::attributes_of_adopted() noexcept {
+    return attributes_for("listener", uct::Scope::network, 30e-6, unknown_megabits);
 }
 
 PortAddress Device::make_address() const noexcept {

@@ -49,6 +49,9 @@ public:
     /// The attributes of a channel to a device of that speed, which is zero if it is not known.
     uct::Attributes attributes_with(std::uint64_t remote_megabits) const noexcept;
 
+    /// Those of a channel on a socket that no port has made, and that may lead through anything.
+    static uct::Attributes attributes_of_adopted() noexcept;
+
 private:
     enum class Evidence : bool { addresses, routing_table };
 

@@ -1,6 +1,8 @@
 #include "transports/tcp/port.hpp"
 
 #include "ucs/fd.hpp"
+#include "ucs/host.hpp"
+#include "ucs/net/socket.hpp"
 
 namespace weft::tcp {
 
@@ -20,7 +22,8 @@ constexpr unsigned quiet_polls_before_rest = 256;
 TcpPort::TcpPort(const Device& interface, const Settings& settings, Lingerer& closer,
                  uct::Receiver& receiver, const uct::PortOptions& options)
     : device(interface), lingerer(closer), owner(receiver), dead_host_detector(settings.keepalive),
-      alert_(options), connector(interface, settings, [this] { alert_.raise(); }) {
+      alert_(options), keepalive_(settings.keepalive),
+      connector(interface, settings, [this] { alert_.raise(); }) {
     if (alert_.fd() >= 0 && !sockets_.watch(alert_.fd(), EPOLLIN, {}))
         throw ucs::descriptor_error("epoll_ctl", errno);
 }
@@ -43,6 +46,17 @@ uct::Channel& TcpPort::connect(ucs::Bytes address) {
     const PortAddress remote = *PortAddress::unpack(address);
     return channels_.try_emplace(remote.id, *this, remote.id, remote.megabits, remote)
         .first->second;
+}
+
+uct::Channel* TcpPort::adopt(ucs::Fd socket) {
+    // The far port may have a channel here already, or be this one, so the id is made up.
+    const PortId remote{ucs::random_id()};
+    TcpChannel& channel =
+        channels_.try_emplace(remote, *this, remote, 0, std::nullopt).first->second;
+    ucs::net::keep_alive(socket.get(), keepalive_);
+    channel.adopt(std::move(socket));
+    alert_.raise();
+    return &channel;
 }
 
 void TcpPort::add_connection(TcpChannel& channel) noexcept {

@@ -20,6 +20,7 @@ public:
     ucs::Bytes address() const noexcept override { return connector.address().packed(); }
     uct::Reach reach(ucs::Bytes address) const noexcept override;
     uct::Channel& connect(ucs::Bytes address) override;
+    uct::Channel* adopt(ucs::Fd socket) override;
     unsigned progress() noexcept override;
     unsigned deliver(uct::Receiver& receiver) noexcept override;
     bool needs_polling(bool others_busy) noexcept override;
@@ -66,6 +67,7 @@ private:
     ucs::EventSet sockets_;
     uct::Alert alert_;
 
+    ucs::Duration keepalive_;
     std::size_t connections_ = 0;
     TcpChannel* latest_ = nullptr; ///< the last channel that had input
     unsigned streak_ = 0;          ///< how many times in a row it was that channel

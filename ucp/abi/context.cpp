@@ -15,7 +15,7 @@ ContextOptions options_from(const ucp_params_t& params, const ucp_config_t* conf
                         abi::field(params, UCP_PARAM_FIELD_REQUEST_INIT, params.request_init),
                         abi::field(params, UCP_PARAM_FIELD_REQUEST_CLEANUP,
                                    params.request_cleanup)},
-        .status_checks = status_checks_of(config != nullptr ? config->prefix : "", params),
+        .client = traits_of(config != nullptr ? config->prefix : "", params),
         .processes_on_host = processes_on_host(params),
         .name = abi::name_field(params, UCP_PARAM_FIELD_NAME),
     };

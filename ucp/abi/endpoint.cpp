@@ -20,14 +20,15 @@ void apply(const ucp_ep_params_t& params, EndpointOptions& options) noexcept {
     options.user_data = options.on_failure.arg;
 }
 
-bool is_guarded(const ucp_ep_params_t& params) noexcept {
+ucp_err_handling_mode_t error_mode(const ucp_ep_params_t& params) noexcept {
     return abi::field(params, UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE, params.err_mode,
-                      UCP_ERR_HANDLING_MODE_NONE) != UCP_ERR_HANDLING_MODE_NONE;
+                      UCP_ERR_HANDLING_MODE_NONE);
 }
 
 Endpoint& open_endpoint(Worker& worker, const ucp_ep_params_t& params) {
     const unsigned flags = abi::field(params, UCP_EP_PARAM_FIELD_FLAGS, params.flags);
-    EndpointOptions options{.guarded = is_guarded(params),
+    EndpointOptions options{.guarded = error_mode(params) != UCP_ERR_HANDLING_MODE_NONE,
+                            .fails_over = error_mode(params) == UCP_ERR_HANDLING_MODE_FAILOVER,
                             .no_loopback = (flags & UCP_EP_PARAMS_FLAGS_NO_LOOPBACK) != 0,
                             .name = abi::name_field(params, UCP_EP_PARAM_FIELD_NAME)};
     apply(params, options);

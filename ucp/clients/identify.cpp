@@ -11,7 +11,7 @@ struct Client {
     std::string_view prefix; ///< of its configuration; if empty, it is known by what it asks for
     std::uint64_t fields;
     std::uint64_t features;
-    StatusChecks status_checks;
+    ClientTraits traits;
 
     bool matches(std::string_view given, const ucp_params_t& params) const noexcept {
         if (!prefix.empty())
@@ -22,24 +22,24 @@ struct Client {
 
 constexpr Client clients[] = {
     // OpenSHMEM's puts, gets and atomics return nothing, so it goes on after any error.
-    {.prefix = "OSHMEM", .status_checks = StatusChecks::none},
+    {.prefix = "OSHMEM", .traits = {StatusChecks::none, false}},
     // Open MPI's callbacks drop the status of buffered sends and of windows' transfers.
-    {.prefix = "MPI", .status_checks = StatusChecks::polled},
+    {.prefix = "MPI", .traits = {StatusChecks::polled, true}},
     // The callbacks of MPICH, and of the libraries built from it, take every status but
     // cancellation and truncation for success.
     {.fields = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_REQUEST_INIT |
                UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
      .features = UCP_FEATURE_TAG | UCP_FEATURE_RMA,
-     .status_checks = StatusChecks::polled},
+     .traits = {StatusChecks::polled, true}},
 };
 
 } // namespace
 
-StatusChecks status_checks_of(std::string_view prefix, const ucp_params_t& params) noexcept {
+ClientTraits traits_of(std::string_view prefix, const ucp_params_t& params) noexcept {
     for (const Client& client : clients)
         if (client.matches(prefix, params))
-            return client.status_checks;
-    return StatusChecks::all;
+            return client.traits;
+    return {};
 }
 
 std::size_t processes_on_host(const ucp_params_t& params) noexcept {

@@ -17,9 +17,17 @@ enum class StatusChecks : std::uint8_t {
     none,
 };
 
+/// What depends on which client is calling.
+struct ClientTraits {
+    StatusChecks status_checks = StatusChecks::all;
+
+    /// MPI lets no program touch the target of a put before the put is flushed.
+    bool tolerates_repeated_puts = false;
+};
+
 /// Tells the client by how it starts UCP. `prefix` is the one that it has read its configuration
 /// with.
-StatusChecks status_checks_of(std::string_view prefix, const ucp_params_t& params) noexcept;
+ClientTraits traits_of(std::string_view prefix, const ucp_params_t& params) noexcept;
 
 /// The client's estimate, or else its launcher's word, or else one.
 std::size_t processes_on_host(const ucp_params_t& params) noexcept;

@@ -21,8 +21,13 @@ constexpr ucs::Duration time_to_connect = std::chrono::seconds(30);
 // the socket, which tells the server.
 constexpr ucs::Duration join_check_interval = std::chrono::milliseconds(100);
 
+// How many of those checks the worker's own routes get before the socket becomes the lane. One that
+// connects later still takes over. A device is slow to make its queues.
+constexpr unsigned checks_for_routes = 2;
+constexpr unsigned checks_for_devices = 20;
+
 /// The client's side of an introduction.
-class ClientHandshake final : public SocketHandler {
+class ClientHandshake final : public SocketHandler, private LastResort {
 public:
     ClientHandshake(ConnectionManager& manager, ucs::Fd socket, Endpoint& endpoint,
                     std::uint64_t client_id)
@@ -30,6 +35,11 @@ public:
           peer_(endpoint.peer().shared_from_this()), server_(peer_->describe()),
           ordinal_(endpoint.ordinal()), client_id_(client_id),
           handshake_(fd(), introduction_preamble) {}
+
+    ~ClientHandshake() override {
+        if (peer_->lane.last_resort == this)
+            peer_->lane.last_resort = nullptr;
+    }
 
     /// `error` is the `errno` of a connect that failed at once. Progress reports it, as any other.
     void start(int error) {
@@ -101,7 +111,8 @@ private:
     void on_ready() override {
         if (state_ == State::connecting && early_error_ == 0)
             send_greeting();
-        if (state_ == State::joining)
+        // Closing with a byte unread would reset the connection.
+        if (state_ == State::joining && (fd() < 0 || ucs::net::has_input_or_ended(fd())))
             return close();
         if (state_ == State::awaiting_reply && is_whole(handshake_.read_greeting(reply_)))
             check_reply();
@@ -120,21 +131,41 @@ private:
 
     void join() {
         set_deadline(ucs::now() + join_check_interval);
-        Peer& server = worker().peers.reach(Address::unpack(ucs::Bytes(address_)));
+        Peer& server = worker().peers.reach(Address::unpack(ucs::Bytes(address_)), this);
         if (server.status() != UCS_OK)
             throw ucs::Error(server.status(), "this process has revoked its worker");
         server.take_over(*peer_, reply_.endpoint);
         // Ahead of the endpoint's operations, which go only in the next round of progress.
         server.send_control(wire::Join{reply_.ticket, ordinal_});
         peer_ = server.shared_from_this();
+        server.lane.last_resort = this;
         set_state(State::joining);
         address_ = std::vector<std::byte>();
     }
 
+    uct::Channel* take_channel() override {
+        uct::Port* port = worker().ports.find_adopter();
+        if (port == nullptr || reply_.adopts == 0 || fd() < 0)
+            return nullptr;
+        WEFT_LOG(diag, "no port of {} answers, so the connection to its listener is kept", server_);
+        return port->adopt(take_socket());
+    }
+
+    void check_join() noexcept {
+        Lane& lane = peer_->lane;
+        const bool is_device = lane.plan().attributes.setup == uct::Setup::device_handshake;
+        if (++checks_ >= (is_device ? checks_for_devices : checks_for_routes) && !peer_->ending() &&
+            uct::is_connecting(lane.channel()))
+            lane.fall_back_on(*this);
+        if (peer_->status() == UCS_OK && fd() >= 0)
+            set_deadline(ucs::now() + join_check_interval);
+        else
+            close();
+    }
+
     void on_deadline() override {
         if (state_ == State::joining)
-            return peer_->status() == UCS_OK ? set_deadline(ucs::now() + join_check_interval)
-                                             : close();
+            return check_join();
         // The deadline may have passed while this process was stopped, or didn't poll.
         if (early_error_ == 0)
             send_greeting();
@@ -167,6 +198,7 @@ private:
     std::uint64_t client_id_;
     State state_ = State::connecting;
     int early_error_ = 0;
+    unsigned checks_ = 0;
     ucs::net::Handshake handshake_;
     introduction::Reply reply_;
     std::vector<std::byte> address_;

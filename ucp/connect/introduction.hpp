@@ -5,12 +5,15 @@
 
 #include <array>
 
-/// What a client and a listener say to each other. The socket only introduces the two workers:
+/// What a client and a listener say to each other:
 ///
 /// 1. The client knocks. It gives nothing away, not even its worker's address.
 /// 2. The server's application decides. Only if it accepts does the reply have an address.
 /// 3. The client connects to that address as to any other, and sends `wire::Join` with the ticket.
-/// 4. The server closes the socket.
+/// 4. The server answers that with a zero byte on the socket, and the client closes it.
+///
+/// The address may be of no use, as behind a published port or a tunnel. The client then makes a
+/// channel of the socket itself, and the server does the same when the first bytes come.
 namespace weft::ucp::introduction {
 
 /// Finds out a host that has vanished in the middle.
@@ -34,6 +37,7 @@ struct Reply {
     std::uint64_t ticket = 0;
     std::uint32_t endpoint = 0; ///< the ordinal of the server's
     std::uint32_t address_size = 0;
+    std::uint64_t adopts = 0; ///< nonzero if the server can make a channel of the socket
 };
 
 template <class Body>

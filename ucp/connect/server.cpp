@@ -13,8 +13,8 @@ namespace {
 constexpr unsigned turns_of_grace = 10;
 constexpr ucs::Duration turn_of_grace = std::chrono::milliseconds(50);
 
-/// The server's side of an introduction, until the client has joined. It keeps the socket in order
-/// to notice a client that goes away instead.
+/// The server's side of an introduction, until the client has joined and is done with the socket.
+/// It notices a client that goes away instead.
 class ServerHandshake final : public SocketHandler {
 public:
     ServerHandshake(ConnectionManager& manager, ucs::Fd socket,
@@ -24,7 +24,8 @@ public:
     void send(std::uint32_t ordinal, ucs::Bytes address) const {
         const introduction::Record<introduction::Reply> reply{
             .body = {UCS_OK, ConnectionManager::number_of(*this), ordinal,
-                     static_cast<std::uint32_t>(address.size())}};
+                     static_cast<std::uint32_t>(address.size()),
+                     worker().ports.find_adopter() != nullptr}};
         std::vector<std::byte> bytes(sizeof reply + address.size());
         std::ranges::copy(address, std::ranges::copy(ucs::bytes_of(reply), bytes.begin()).out);
         // If the send fails, the connection has ended, and `on_ready` finds that.
@@ -33,12 +34,22 @@ public:
 
     Peer* waiting_peer() const noexcept override { return stand_in_.get(); }
 
+    void on_joined() noexcept {
+        stand_in_.reset();
+        if (fd() < 0 || !ucs::net::send_record(fd(), ucs::bytes_of(std::byte{0})))
+            close();
+    }
+
 private:
     void on_ready() override {
-        if (!ucs::net::has_input_or_ended(fd()))
+        std::byte first{};
+        const ssize_t result = ::recv(fd(), &first, 1, MSG_PEEK);
+        if (result < 0 && (errno == EAGAIN || errno == EINTR))
             return;
-        take_socket();
-        on_deadline();
+        ucs::Fd socket = take_socket();
+        if (uct::Port* port = worker().ports.find_adopter(); result > 0 && port != nullptr)
+            port->adopt(std::move(socket));
+        stand_in_ ? on_deadline() : close();
     }
 
     void on_deadline() override {
@@ -51,11 +62,13 @@ private:
     void on_error(Status status, const char* /*what*/) noexcept override {
         const std::shared_ptr<Peer> peer = stand_in_;
         close();
+        if (!peer)
+            return;
         peer->fail(status);
         peer->retire();
     }
 
-    std::shared_ptr<Peer> stand_in_;
+    std::shared_ptr<Peer> stand_in_; ///< null once the client has joined
     unsigned turns_ = 0;
 };
 
@@ -83,12 +96,12 @@ void on_join(Peer& peer, const wire::Join& join) {
     ConnectionManager* manager = connect::find_manager(peer.worker());
     auto* handshake =
         dynamic_cast<ServerHandshake*>(manager != nullptr ? manager->find(join.ticket) : nullptr);
-    if (handshake == nullptr) {
+    if (handshake == nullptr || handshake->waiting_peer() == nullptr) {
         peer.send_control(wire::Hangup{join.endpoint});
         return;
     }
     peer.take_over(*handshake->waiting_peer(), static_cast<std::uint32_t>(join.endpoint));
-    handshake->close();
+    handshake->on_joined();
 }
 
 } // namespace weft::ucp

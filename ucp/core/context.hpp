@@ -17,7 +17,7 @@ namespace weft::ucp {
 struct ContextOptions {
     std::uint64_t features = 0;
     ClientArea client_area;
-    StatusChecks status_checks = StatusChecks::all;
+    ClientTraits client;
     std::size_t processes_on_host = 1; ///< the client's estimate
     std::string name;
 };

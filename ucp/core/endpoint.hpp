@@ -21,6 +21,7 @@ struct Pairing {
 
 struct EndpointOptions {
     bool guarded = false;     ///< the client handles the peer's failure
+    bool fails_over = false;  ///< ... and prefers a put that lands twice to that failure
     bool no_loopback = false; ///< to its own worker, it pairs with the next such, not with itself
     bool permanent = false;   ///< many handles lead to it, so closing does nothing
     ucp_err_handler_t on_failure{};

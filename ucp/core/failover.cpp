@@ -94,7 +94,7 @@ bool Failover::absorb(uct::Channel& channel, Status status) noexcept {
         const bool is_attempt = uct::is_connecting(channel);
         if (!is_attempt &&
             (!path->journal || !peer_fails_over_ ||
-             (path->state != PathState::severed && path->recovery().cause() != Cause::broken)))
+             (path->state == PathState::in_use && path->recovery().cause() != Cause::broken)))
             return false;
         if (is_attempt) {
             if (recovery_ || path->theirs != wire::ChannelNumber::none)
@@ -155,6 +155,15 @@ std::optional<Failover::Defeat> Failover::defeat() const noexcept {
     if (recovery_->reason.empty() && !recovery_->refused && is_patient)
         return Defeat{recovery_->status, "its connection was reset, and no new one can be made"};
     return Defeat{recovery_->status, recovery_->reason};
+}
+
+bool Failover::send_again(MessageLog& messages) noexcept {
+    try {
+        recovery().resync.add_to_replay(messages);
+        return true;
+    } catch (const std::bad_alloc&) {
+        return false;
+    }
 }
 
 void Failover::end_loans(const void* lender) noexcept {
@@ -261,10 +270,9 @@ bool Failover::measure_silence(ucs::Duration step) noexcept {
     for (Path& path : paths().all()) {
         if (!path.journal || path.state == PathState::severed || uct::is_connecting(*path.channel))
             continue;
-        // A request may be waiting for a device's long transfer, and an ending peer for a goodbye.
-        const bool is_outstanding = path.journal->review() || path.silence != ucs::Duration() ||
-                                    paths().is_closed() ||
-                                    (path.bulk_traffic != nullptr && !peer_.requests().empty());
+        // An ending peer is waiting for a goodbye.
+        const bool is_outstanding =
+            path.journal->review() || path.silence != ucs::Duration() || paths().is_closed();
         const bool is_silent = path.state == PathState::abandoned
                                    ? paths().is_closed()
                                    : is_outstanding && path.recovery().is_unanswered();

@@ -39,6 +39,10 @@ public:
     bool absorb(uct::Channel& channel, ucs::Status status) noexcept;
     void go_on() noexcept;
 
+    /// Has the next lane send messages that make up for a failed channel's remote accesses. False
+    /// if there is no memory.
+    bool send_again(MessageLog& messages) noexcept;
+
     /// A request is about to end, and to give its buffer back.
     void end_loans(const void* lender) noexcept;
 

@@ -102,6 +102,25 @@ void Lane::change_to(uct::Channel& successor) noexcept {
     peer_.condemn(UCS_ERR_NO_MEMORY, "there is no room to move its first messages to another lane");
 }
 
+bool Lane::fall_back_on(LastResort& resort) noexcept {
+    uct::Channel* taken = nullptr;
+    try {
+        taken = resort.take_channel();
+        if (taken == nullptr)
+            return false;
+        paths.add(*taken);
+        if (&channel() == &no_channel())
+            use(*taken);
+        else
+            change_to(*taken);
+        return true;
+    } catch (const std::bad_alloc&) {
+        if (taken != nullptr)
+            taken->capabilities().connection->hang_up();
+        return false;
+    }
+}
+
 void Lane::on_hello(uct::Channel& channel) noexcept {
     if (!paths.is_closed()) {
         if (uct::is_connecting(paths.lane()) &&
@@ -130,6 +149,8 @@ std::optional<Status> Lane::lose_attempt(const uct::Channel& channel) noexcept {
         change_to(*successor->channel);
         return std::nullopt;
     }
+    if (last_resort != nullptr && fall_back_on(*last_resort))
+        return std::nullopt;
     try {
         WEFT_LOG(error, "{}",
                  search != nullptr ? search->explain_unreachable()

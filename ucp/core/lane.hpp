@@ -9,6 +9,16 @@ namespace weft::ucp {
 
 class Peer;
 
+/// Has a way to a peer that is taken only if no route connects: the socket of an introduction.
+class LastResort {
+public:
+    /// Null if it is gone, or has been taken. Throws `std::bad_alloc`.
+    virtual uct::Channel* take_channel() = 0;
+
+protected:
+    ~LastResort() = default;
+};
+
 /// The channel that carries a peer's ordered messages: how it is chosen, greeted and lost, and the
 /// calls that put one message on it. It is a part of its `Peer`, and owns that peer's `Paths`.
 /// Nothing here waits: a call that finds no room gives false, and `SendQueues` tries again.
@@ -38,6 +48,10 @@ public:
         return state_ == State::greeting || state_ == State::connecting;
     }
     void go_on_connecting() noexcept;
+
+    /// Moves a lane that is connecting, or has no channel yet, to that channel. False if there is
+    /// none.
+    bool fall_back_on(LastResort& resort) noexcept;
 
     /// One of the peer's channels has brought its hello, and so works.
     void on_hello(uct::Channel& channel) noexcept;
@@ -186,6 +200,7 @@ private:
 public:
     Paths paths;
     Failover failover;
+    LastResort* last_resort = nullptr; ///< It clears this before it goes.
 };
 
 } // namespace weft::ucp

@@ -28,7 +28,7 @@ Peer& Peers::add_peer(std::uint64_t worker_id) {
     return *by_worker_id_.emplace(worker_id, worker_.make_peer(worker_id, {})).first->second;
 }
 
-Peer& Peers::reach(const Address& address) {
+Peer& Peers::reach(const Address& address, LastResort* last_resort) {
     check_open();
     if (address.worker == Peer::no_id)
         throw ucs::Error(UCS_ERR_INVALID_ADDR, "the address names no worker; it is damaged");
@@ -51,7 +51,9 @@ Peer& Peers::reach(const Address& address) {
     try {
         if (channel != nullptr)
             peer.lane.paths.add(*channel);
-        else if (RouteSearch& search = peer.lane.paths.set_routes(address); !search.try_next())
+        else if (RouteSearch& search = peer.lane.paths.set_routes(address);
+                 !search.try_next() &&
+                 (last_resort == nullptr || !peer.lane.fall_back_on(*last_resort)))
             throw ucs::Error(UCS_ERR_UNREACHABLE, "{}", search.explain_unreachable());
         peer.lane.use(*peer.lane.paths.all().front().channel);
     } catch (...) {

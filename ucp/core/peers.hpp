@@ -15,7 +15,7 @@ public:
 
     /// Finds or makes the peer with this address, without waiting for the remote worker. Throws
     /// `ucs::Error`.
-    Peer& reach(const Address& address);
+    Peer& reach(const Address& address, LastResort* last_resort = nullptr);
 
     /// Makes the next endpoint to a worker. Throws `ucs::Error`.
     Endpoint& open(const Address& address, EndpointOptions options);

@@ -28,7 +28,7 @@ WorkerCore::WorkerCore(Context& context, WorkerOptions options, uct::Receiver& r
       crowded_by_estimate_(exceeds_cpus(context.options().processes_on_host)),
       options_(std::move(options)), local_end_{ucs::random_id(), context.settings().max_rails,
                                                ports, traffic},
-      status_checks(context.options().status_checks),
+      status_checks(context.options().client.status_checks),
       requests(*this, reentry_, context.options().client_area),
       ports(context.inventory(), receiver,
             {.wakeup = context.wants_wakeup() || context.wants_progress_thread(),

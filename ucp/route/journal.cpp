@@ -4,13 +4,6 @@
 
 namespace weft::ucp {
 
-namespace {
-
-// It takes two looks to see that an access gets no answer, and the first may come at once.
-constexpr unsigned reviews_per_access = 3;
-
-} // namespace
-
 // The channel may have one message that the log lacks so far, which only makes the log keep more.
 void Journal::drop_acknowledged() noexcept {
     if (!log.empty() && open_channel_ == &channel_)
@@ -101,18 +94,19 @@ void Journal::end_loans(const void* lender) noexcept {
 }
 
 void Journal::note_access() noexcept {
-    if (std::exchange(reviews_owed_, reviews_per_access) != 0)
-        return;
-    has_had_access_ = true;
-    watcher_.on_outstanding();
+    if (!std::exchange(has_open_access_, true))
+        watcher_.on_outstanding();
 }
 
 bool Journal::review() noexcept {
     drop_acknowledged();
     if (log.empty())
         log.clear();
-    reviews_owed_ -= reviews_owed_ != 0 ? 1 : 0;
-    return !log.empty() || reviews_owed_ != 0;
+    // Asking has the device report its accesses, so that a later loss leaves only new ones in
+    // doubt.
+    if (has_open_access_ && uct::has_sent_all(channel_))
+        has_open_access_ = false;
+    return !log.empty() || has_open_access_;
 }
 
 void Journal::freeze() noexcept {

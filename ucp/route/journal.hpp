@@ -55,8 +55,8 @@ public:
 
     Watcher& watcher() const noexcept { return watcher_; }
 
-    /// Whether a remote access has ever been posted on the channel.
-    bool has_had_access() const noexcept { return has_had_access_; }
+    /// Whether some remote access on the channel is not known to have ended.
+    bool has_open_access() const noexcept { return has_open_access_; }
 
     MessageLog log;
 
@@ -70,8 +70,7 @@ private:
     uct::Channel* open_channel_; ///< `no_channel()` once frozen
     Watcher& watcher_;
     uct::Reservation reserved_;
-    unsigned reviews_owed_ = 0; ///< to the last remote access
-    bool has_had_access_ = false;
+    bool has_open_access_ = false;
 };
 
 } // namespace weft::ucp

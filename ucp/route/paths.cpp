@@ -169,7 +169,7 @@ void Paths::abandon(Path& path) noexcept {
     assert(path.state == Path::State::in_use);
     const bool has_unsent = !uct::has_sent_all(*path.channel);
     lost_unsent_ = lost_unsent_ || has_unsent;
-    path.has_accesses = has_unsent && path.journal->has_had_access();
+    path.has_accesses = has_unsent && path.journal->has_open_access();
     path.state = Path::State::abandoned;
     path.journal->freeze();
 }

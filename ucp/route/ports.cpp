@@ -146,6 +146,11 @@ std::string Ports::explain_unreachable(const Address& peer,
                        explain(refused));
 }
 
+uct::Port* Ports::find_adopter() const noexcept {
+    const auto found = std::ranges::find(attributes_, true, &uct::Attributes::adopts_sockets);
+    return found != attributes_.end() ? ports_[found - attributes_.begin()].get() : nullptr;
+}
+
 std::size_t Ports::common_payload() const noexcept {
     std::size_t least = std::numeric_limits<std::size_t>::max();
     for (const uct::Attributes* attributes : attributes_)

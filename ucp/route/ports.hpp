@@ -39,6 +39,9 @@ public:
     /// The message for a peer that nothing reaches, with each candidate and why it was refused.
     std::string explain_unreachable(const Address& peer, std::vector<uct::Refusal> refused) const;
 
+    /// A port that has `uct::Port::adopt`, or null.
+    uct::Port* find_adopter() const noexcept;
+
     /// The payload that fits one message on every port.
     std::size_t common_payload() const noexcept;
 

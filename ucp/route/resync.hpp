@@ -65,6 +65,7 @@ public:
     /// Removes the oldest loss that has been answered.
     std::optional<Loss> take_answered() noexcept;
 
+    void add_to_replay(MessageLog& messages) noexcept { replay_.prepend(messages); }
     bool has_replay() const noexcept { return !replay_.empty(); }
     bool has_anything_in_doubt() const noexcept;
     bool is_busy() const noexcept;

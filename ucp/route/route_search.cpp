@@ -209,7 +209,7 @@ void RouteSearch::look_again(ucs::Time now, ucs::Duration interval) noexcept {
         for (Route& route : routes_)
             if (recovers(route) && route.way > Route::Way::last_resort &&
                 is_better(route.latency, route.bandwidth, paths_.lane().attributes()) &&
-                !shares_a_port_in_use(route) && try_route(route))
+                (route.channel != nullptr || (!shares_a_port_in_use(route) && try_route(route))))
                 paths_.greet(*route.channel);
     } catch (const std::bad_alloc&) {
         // The lane stays.

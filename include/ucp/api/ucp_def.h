@@ -143,7 +143,7 @@ typedef struct ucp_listener_accept_handler {
 typedef enum {
     UCP_ERR_HANDLING_MODE_NONE = 0,    /**< Nothing. The default. */
     UCP_ERR_HANDLING_MODE_PEER = 1,    /**< Its requests end, and its error handler runs. */
-    UCP_ERR_HANDLING_MODE_FAILOVER = 2 /**< The same as PEER: no path is replaced. */
+    UCP_ERR_HANDLING_MODE_FAILOVER = 2 /**< As PEER, and a failover may repeat a short put. */
 } ucp_err_handling_mode_t;
 
 /** Input of ucp_ep_create(). One of `address`, `sockaddr` and `conn_request` names the peer. */

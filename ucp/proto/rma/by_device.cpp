@@ -88,12 +88,22 @@ private:
     }
 
     void note_work(uct::Channel& lane, std::uint64_t position, bool is_short_put) const noexcept {
-        std::optional<DeviceWork>& work = state_of(peer()).on_device;
-        if (!work)
+        PeerState& state = state_of(peer());
+        std::optional<DeviceWork>& work = state.on_device;
+        if (!work) {
             work = DeviceWork{&lane, position, std::nullopt};
+            if (state.kept_puts)
+                state.kept_puts->drop_all();
+            else if (state.repeats_short_puts && Journal::of(lane) != nullptr)
+                state.kept_puts.reset(new (std::nothrow) ShortPuts);
+        }
         work->position = position;
-        if (is_short_put)
-            work->short_puts = position;
+        if (!is_short_put)
+            return;
+        work->short_puts = position;
+        if (state.kept_puts)
+            state.kept_puts->keep(*lane.capabilities().transmit_queue, position,
+                                  {what().region, what().address}, data().at(0, data().length()));
     }
 
     Status post(uct::RemoteAccess& device, Grant grant) noexcept {
@@ -204,7 +214,7 @@ bool settle_device(Peer& peer) noexcept {
         if (state.on_device->short_puts)
             peer.condemn(UCS_ERR_CONNECTION_RESET,
                          "a link failed before short puts on it were acknowledged, and they can't "
-                         "be repeated; check that link");
+                         "safely be repeated; check that link");
         else
             state.on_device.reset();
     }
@@ -217,6 +227,13 @@ void note_device_lost(Peer& peer, const uct::Channel& channel) noexcept {
         return;
     if (work->short_puts && channel.capabilities().transmit_queue->has_sent(*work->short_puts))
         work->short_puts.reset();
+    if (ShortPuts* kept = state_of(peer).kept_puts.get(); kept != nullptr && work->short_puts) {
+        kept->drop_done(*channel.capabilities().transmit_queue);
+        if (MessageLog puts; kept->move_to(puts) && peer.lane.failover.send_again(puts)) {
+            state_of(peer).count_sent();
+            work->short_puts.reset();
+        }
+    }
     work->channel = nullptr;
 }
 

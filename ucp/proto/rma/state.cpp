@@ -13,6 +13,11 @@ void PeerState::on_failed(Peer& peer) noexcept {
         peer.worker().state<WorkerState>().unreported_loss = peer.status();
 }
 
+void PeerState::on_endpoint_opened(Endpoint& endpoint) noexcept {
+    repeats_short_puts = repeats_short_puts || endpoint.options().fails_over ||
+                         endpoint.worker().context().options().client.tolerates_repeated_puts;
+}
+
 // What the peer has read and what the device has done by now are not lost with the channel.
 void PeerState::on_channel_lost(Peer& peer, uct::Channel& channel) noexcept {
     if (recall && &channel == &peer.lane.channel()) {
@@ -26,6 +31,7 @@ void PeerState::take_over(Peer& stand_in) noexcept {
     const PeerState& other = state_of(stand_in);
     accesses += other.accesses;
     gets += other.gets;
+    repeats_short_puts = repeats_short_puts || other.repeats_short_puts;
     fence_waiters += other.fence_waiters;
 }
 

@@ -2,6 +2,7 @@
 
 #include "ucp/core/peer.hpp"
 #include "ucp/memory/key.hpp"
+#include "ucp/proto/rma/short_puts.hpp"
 
 namespace weft::ucp::rma {
 
@@ -63,7 +64,7 @@ struct DeviceWork {
     uct::Channel* channel;  ///< null once it is lost
     std::uint64_t position; ///< the channel's, behind the last of them
 
-    /// The same for the last put that had no completion. Nothing here could repeat such a put.
+    /// The same for the last put that had no completion.
     std::optional<std::uint64_t> short_puts;
 };
 
@@ -96,6 +97,7 @@ struct PeerState final : PeerProtocol {
     }
 
     void on_failed(Peer& peer) noexcept override;
+    void on_endpoint_opened(Endpoint& endpoint) noexcept override;
     void on_channel_lost(Peer& peer, uct::Channel& channel) noexcept override;
     void take_over(Peer& stand_in) noexcept override;
 
@@ -133,6 +135,11 @@ struct PeerState final : PeerProtocol {
     std::unique_ptr<RecallState> recall; ///< made for the first access that could be recalled
 
     std::optional<DeviceWork> on_device;
+
+    /// A put that lands twice could undo its target's reset of a flag. So short ones are kept and
+    /// repeated only for a client that has asked for failover, or whose targets can't do that.
+    bool repeats_short_puts = false;
+    std::unique_ptr<ShortPuts> kept_puts; ///< made for the first of them
     Traffic* device_atomic_traffic = nullptr;
 };
 
