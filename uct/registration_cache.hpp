@@ -102,6 +102,11 @@ public:
     /// Null if the cache is off, or the bytes can't be pinned.
     std::shared_ptr<Pin> pin_through_cache(std::span<std::byte> bytes) noexcept;
 
+    /// Whether pins will outlast their transfers.
+    bool caches() const noexcept {
+        return limits_.enabled != false && UnmapMonitor::is_available();
+    }
+
     /// As in `RegistrationCache`.
     void sweep() noexcept {
         if (RegistrationCache* cache = cache_.load())

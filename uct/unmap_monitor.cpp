@@ -65,7 +65,7 @@ bool gpu_needs_unwatched_memory(const std::string& root) {
 }
 
 UnmapMonitor::UnmapMonitor() noexcept {
-    problem_ = open();
+    problem_ = open(fd_);
     if (problem_ != 0)
         return;
     try {
@@ -76,19 +76,24 @@ UnmapMonitor::UnmapMonitor() noexcept {
     }
 }
 
-int UnmapMonitor::open() noexcept {
+int UnmapMonitor::open(ucs::Fd& fd) noexcept {
     if (ucs::is_fatal_call(SYS_userfaultfd))
         return EPERM;
     // An ordinary user may have one for faults in user mode, and none at all are asked for.
-    fd_ = ucs::Fd(
+    fd = ucs::Fd(
         static_cast<int>(::syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY)));
     uffdio_api api{.api = UFFD_API,
                    .features = UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE |
                                UFFD_FEATURE_EVENT_REMAP | UFFD_FEATURE_PAGEFAULT_FLAG_WP};
-    if (!fd_ || ::ioctl(fd_.get(), UFFDIO_API, &api) != 0)
+    if (!fd || ::ioctl(fd.get(), UFFDIO_API, &api) != 0)
         return errno;
     // Without write protection, an older kernel agrees and then refuses every `watch`.
     return (api.features & UFFD_FEATURE_PAGEFAULT_FLAG_WP) != 0 ? 0 : EOPNOTSUPP;
+}
+
+bool UnmapMonitor::is_available() noexcept {
+    ucs::Fd probe;
+    return open(probe) == 0;
 }
 
 std::optional<Pages> UnmapMonitor::watch(Pages pages) const noexcept {

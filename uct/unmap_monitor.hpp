@@ -45,6 +45,9 @@ public:
     UnmapMonitor() noexcept;
     ~UnmapMonitor() = delete;
 
+    /// Whether one would work. It starts no thread.
+    static bool is_available() noexcept;
+
     /// The `errno` for which it doesn't work, or zero.
     int problem() const noexcept { return problem_; }
 
@@ -62,7 +65,7 @@ public:
     std::span<const Pages> take_changes(Log& room) noexcept;
 
 private:
-    int open() noexcept;
+    static int open(ucs::Fd& fd) noexcept;
     void run() noexcept;
 
     ucs::Fd fd_;

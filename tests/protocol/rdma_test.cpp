@@ -78,6 +78,16 @@ TEST_CASE("Two rails both carry a large message, the first one too", "[.][rdma]"
     CHECK((rails == 1 ? second == 0 : second >= size / 16 && second <= size / 2));
 }
 
+TEST_CASE("A medium message is read only if its buffer can stay registered", "[.][rdma]") {
+    const std::string cache = GENERATE("y", "n");
+    const std::string text = stderr_of([&] {
+        const Link link(counted("rc", {{"RCACHE_ENABLE", cache}}));
+        expect(link.carries(64 * KiB) && link.carries(256 * KiB), "the messages to arrive");
+    });
+    CAPTURE(text);
+    CHECK(traffic_of(text, "rdma/rxe0:1").bytes == (cache == "y" ? 320 : 256) * KiB);
+}
+
 TEST_CASE("A context lists RC and UD by the names that Open MPI looks for", "[.][rdma]") {
     const Context context(over_rdma("ib"));
     const std::string text = printed_by([&](FILE* out) { ucp_context_print_info(context, out); });

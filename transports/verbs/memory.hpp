@@ -31,6 +31,12 @@ public:
     explicit DeviceMemory(const Device& device);
     ~DeviceMemory();
 
+    /// From this size, a read beats messages. Registering a buffer for just one transfer takes
+    /// two system calls and commands to the device, which only a longer one repays.
+    std::size_t least_read() const noexcept {
+        return has_windows_ && caches() ? 32 * ucs::KiB : 256 * ucs::KiB;
+    }
+
     /// For this side of a transfer; peers get no access. Null on failure.
     SharedPin pin_locally(std::span<std::byte> bytes, uct::Direction direction) noexcept;
 

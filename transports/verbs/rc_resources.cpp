@@ -232,7 +232,7 @@ PortConfig rc_config(const Device& device, DeviceMemory& memory, bool has_ud) {
                            .device_atomics = device.has_atomics(),
                            .bulk = "rdma",
                            .copier = uct::Copier::device,
-                           .bulk_from = 32 * ucs::KiB,
+                           .bulk_from = memory.least_read(),
                            .max_bulk = limits.max_mr_size},
             .datagram_size = 192,
             .depths = {std::min<std::size_t>(64, datagrams), std::min<std::size_t>(256, datagrams)},
