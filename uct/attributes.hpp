@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -13,24 +14,24 @@ constexpr std::size_t max_header = 56;
 constexpr std::size_t least_max_payload = 256;
 
 /// How far a transport reaches.
-enum class Scope { worker, host, network };
+enum class Scope : std::uint8_t { worker, host, network };
 
 /// What it takes before a new channel carries messages.
-enum class Setup {
+enum class Setup : std::uint8_t {
     none,
     handshake,        ///< It takes a round trip or two, and may fail.
     device_handshake, ///< The same, and a device makes queues, which is slow under load.
 };
 
 /// When a committed message is safe from the death of the process that sent it.
-enum class Durability {
+enum class Durability : std::uint8_t {
     at_commit,
     when_transmitted,  ///< It has left this host, which `TransmitQueue` knows at once.
     when_acknowledged, ///< The peer has acknowledged it, which takes a round trip.
 };
 
 /// Who moves the bytes for `RemoteAccess`.
-enum class Copier {
+enum class Copier : std::uint8_t {
     none,
     cpu,
     both_cpus, ///< The owner of the memory can do a part; see `Assistance`.

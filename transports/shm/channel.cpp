@@ -21,7 +21,7 @@ constexpr std::uint64_t payloads_per_new_buffer = 16;
 } // namespace
 
 ShmChannel::ShmChannel(PortShared& shared, const PortAddress& peer) noexcept
-    : shared_(shared), peer_(peer), attributes_(shared.attributes) {
+    : shared_(shared), peer_(peer), attributes_(&shared.attributes) {
     capabilities_.shared_memory = this;
     capabilities_.recall = this;
 }
@@ -42,8 +42,9 @@ void ShmChannel::attach() {
     if (peer_wakeable_)
         shared_.doorbell.prepare_to_ring();
     if (card.single_copy == 0) {
-        attributes_.bulk = {};
-        attributes_.copier = uct::Copier::none;
+        shared_.without_single_copy.bulk = {};
+        shared_.without_single_copy.copier = uct::Copier::none;
+        attributes_ = &shared_.without_single_copy;
     }
     if (card.wakeable == Wakeable::on_request)
         peer_away_ = &segment.owner_away();
@@ -351,7 +352,7 @@ void ShmChannel::wake_if_armed() noexcept {
 }
 
 uct::RemoteAccess* ShmChannel::remote_access() noexcept {
-    if (!single_copy_ && attached() && !attributes_.bulk.empty())
+    if (!single_copy_ && attached() && !attributes_->bulk.empty())
         single_copy_.reset(new (std::nothrow) SingleCopy(shared_.copies, *segment_, peer_.token));
     return single_copy_ ? &single_copy_->queue : nullptr;
 }

@@ -31,6 +31,7 @@ struct PortShared {
     Doorbell doorbell;
     std::optional<bool> bypass_cache;
     Wakeable wakeable = Wakeable::never;
+    uct::Attributes without_single_copy = attributes; ///< for a peer that allows none
     ShmChannel* last_writer = nullptr; ///< the last that was called to write to a ring
 
     /// Where a payload is packed that then goes past the caches. It is not touched before.
@@ -78,7 +79,7 @@ public:
 
     void tick() noexcept;
 
-    const uct::Attributes& attributes() const noexcept override { return attributes_; }
+    const uct::Attributes& attributes() const noexcept override { return *attributes_; }
     std::string describe_peer() const override;
     uct::Reservation reserve(std::size_t header_size, std::size_t payload_size) noexcept override;
     void commit(uct::Kind kind, std::size_t header_size,
@@ -157,7 +158,7 @@ private:
 
     PortShared& shared_;
     PortAddress peer_;
-    uct::Attributes attributes_;
+    const uct::Attributes* attributes_;
     std::optional<Segment> segment_;
     std::unique_ptr<SingleCopy> single_copy_; ///< made at first use; reads the segment's words
     std::unique_ptr<PeerMemory> memory_;      ///< made at first use

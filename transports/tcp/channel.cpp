@@ -30,7 +30,7 @@ Head head_for(Frame::Form form, uct::Kind kind, ucs::Bytes header,
 TcpChannel::TcpChannel(TcpPort& port, PortId remote, std::uint64_t remote_megabits,
                        const std::optional<PortAddress>& address)
     : port_(port), writer_(port.flusher), remote_(remote),
-      attributes_(port.device.attributes_with(remote_megabits)) {
+      attributes_(&port.share(port.device.attributes_with(remote_megabits))) {
     capabilities_ = {.connection = this, .transmit_queue = this, .gather = this};
     if (remote != port.id())
         capabilities_.recovery = this;
@@ -95,12 +95,13 @@ void TcpChannel::take_outcome(Connector::Outcome& outcome) noexcept {
     writer_.start(socket_.get(), std::exchange(early_, {}), outcome.early_sent);
     port_.dead_host_detector.add(watch_, socket_.get());
     set_state(State::open);
-    WEFT_LOG(debug, "connected to {} over {}", describe_peer(), attributes_.label());
+    WEFT_LOG(debug, "connected to {} over {}", describe_peer(), attributes_->label());
 }
 
 void TcpChannel::adopt(ucs::Fd socket) noexcept {
     adopted_ = true;
-    attributes_ = Device::attributes_of_adopted();
+    static const uct::Attributes of_adopted = Device::attributes_of_adopted();
+    attributes_ = &of_adopted;
     Connector::Outcome outcome{.socket = std::move(socket)};
     take_outcome(outcome);
 }
@@ -247,7 +248,7 @@ void TcpChannel::connect(ucs::Bytes early) noexcept {
 }
 
 bool TcpChannel::take_over(const uct::Message& message) noexcept {
-    if (!connecting() || message.payload.size() > attributes_.max_payload)
+    if (!connecting() || message.payload.size() > attributes_->max_payload)
         return Channel::take_over(message);
     if (!reserve_early(sizeof(Head) + message.payload.size() + Frame::word))
         return false;

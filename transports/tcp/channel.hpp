@@ -48,7 +48,7 @@ public:
     void wake_when_unblocked() noexcept;
     void stop_waking() noexcept;
 
-    const uct::Attributes& attributes() const noexcept override { return attributes_; }
+    const uct::Attributes& attributes() const noexcept override { return *attributes_; }
     std::string describe_peer() const override;
     std::string_view failure_reason() const noexcept override { return reason_; }
     uct::Reservation reserve(std::size_t header_size, std::size_t payload_size) noexcept override;
@@ -117,7 +117,7 @@ private:
     PortId remote_;
     std::vector<std::byte> address_; ///< packed, which is far smaller; empty if the peer connected
     ucs::net::SocketAddress name_;
-    uct::Attributes attributes_;
+    const uct::Attributes* attributes_;
     uct::Status failure_ = UCS_OK;
     Cause cause_ = Cause::final;
     std::string reason_;

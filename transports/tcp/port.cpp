@@ -59,6 +59,11 @@ uct::Channel* TcpPort::adopt(ucs::Fd socket) {
     return &channel;
 }
 
+const uct::Attributes& TcpPort::share(const uct::Attributes& attributes) {
+    const auto known = std::ranges::find(attributes_, attributes);
+    return known != attributes_.end() ? *known : attributes_.emplace_back(attributes);
+}
+
 void TcpPort::add_connection(TcpChannel& channel) noexcept {
     ++connections_;
     latest_ = &channel;

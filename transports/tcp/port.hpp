@@ -38,6 +38,9 @@ public:
     /// Gives the connector's outcomes to their channels. It calls nobody, so a send may do it.
     unsigned take_connections() noexcept;
 
+    /// An equal copy that lasts as long as the port. Throws `std::bad_alloc`.
+    const uct::Attributes& share(const uct::Attributes& attributes);
+
     void add_connection(TcpChannel& channel) noexcept;
     void remove_connection(const TcpChannel& channel, int socket) noexcept;
 
@@ -80,6 +83,7 @@ private:
     ucs::List<TcpChannel, Urgent> urgent_;
     ucs::List<TcpChannel, Blocked> blocked_;
     std::list<Connector::Outcome> arrivals_;
+    std::list<uct::Attributes> attributes_; ///< one for each speed that a channel has had
     std::unordered_map<PortId, TcpChannel> channels_;
 
 public:

@@ -52,9 +52,10 @@ void Failover::on_outstanding() noexcept {
 void Failover::on_hello(uct::Channel& from, const wire::Greeting& greeting, ucs::Bytes address) {
     Path& path = *paths().find(from);
     if (greeting.session == 0) {
-        peer_fails_over_ = peer_fails_over_ && !path.journal;
+        peer_fails_over_ = peer_fails_over_ && !path.can_fail_over();
         return;
     }
+    paths().start_journal(path);
     if (paths().search() == nullptr && !address.empty())
         address_.assign(address.begin(), address.end());
     paths().note_greeting(greeting);
@@ -93,7 +94,7 @@ bool Failover::absorb(uct::Channel& channel, Status status) noexcept {
     try {
         const bool is_attempt = uct::is_connecting(channel);
         if (!is_attempt &&
-            (!path->journal || !peer_fails_over_ ||
+            (!path->can_fail_over() || !peer_fails_over_ ||
              (path->state == PathState::in_use && path->recovery().cause() != Cause::broken)))
             return false;
         if (is_attempt) {
@@ -197,8 +198,9 @@ void Failover::update_hold() noexcept {
 void Failover::choose_lane() {
     const auto rank = [&](const Path& path) {
         const uct::Attributes& attributes = path.channel->attributes();
-        return std::tuple(!path.is_ready() || !path.journal, is_suspect(path), !path.heard,
-                          attributes.latency, -attributes.bandwidth);
+        return std::tuple(!path.is_ready() || !path.journal, is_suspect(path),
+                          !path.journal || !path.journal->heard, attributes.latency,
+                          -attributes.bandwidth);
     };
     const std::span<Path> all = paths().all();
     const auto best = std::ranges::min_element(all, {}, rank);
@@ -258,7 +260,8 @@ ucs::Arbiter::Step Failover::serve() noexcept {
     if (recovery_->lane_lost || recovery_->resync.is_busy())
         return Step::blocked;
     for (Path& path : paths().all())
-        path.heard = false;
+        if (path.journal)
+            path.journal->heard = false;
     return Step::idle;
 }
 
@@ -271,24 +274,24 @@ bool Failover::measure_silence(ucs::Duration step) noexcept {
         if (!path.journal || path.state == PathState::severed || uct::is_connecting(*path.channel))
             continue;
         // An ending peer is waiting for a goodbye.
-        const bool is_outstanding =
-            path.journal->review() || path.silence != ucs::Duration() || paths().is_closed();
+        const bool is_outstanding = path.journal->review() ||
+                                    path.journal->silence != ucs::Duration() || paths().is_closed();
         const bool is_silent = path.state == PathState::abandoned
                                    ? paths().is_closed()
                                    : is_outstanding && path.recovery().is_unanswered();
-        path.silence = is_silent ? path.silence + step : ucs::Duration();
+        path.journal->silence = is_silent ? path.journal->silence + step : ucs::Duration();
         any = any || is_outstanding;
     }
     return any;
 }
 
 bool Failover::is_suspect(const Path& path) const noexcept {
-    return path.silence >= timeout() / 2;
+    return path.journal && path.journal->silence >= timeout() / 2;
 }
 
 bool Failover::has_hopeful_path() const noexcept {
     return std::ranges::any_of(paths().all(), [&](const Path& path) {
-        return path.journal && path.state == PathState::in_use &&
+        return path.can_fail_over() && path.state == PathState::in_use &&
                !uct::is_connecting(*path.channel) && !is_suspect(path);
     });
 }
@@ -296,9 +299,9 @@ bool Failover::has_hopeful_path() const noexcept {
 void Failover::search(ucs::Time now) {
     try {
         if (paths().search() == nullptr && !address_.empty())
-            if (Address address = Address::unpack(ucs::Bytes(address_));
+            if (const Address address = Address::unpack(ucs::Bytes(address_));
                 address.worker == peer_.id())
-                paths().set_routes(std::move(address));
+                paths().set_routes(address);
     } catch (const ucs::Error&) {
         // The address is damaged, so it is left to the peer to connect.
     }
@@ -311,15 +314,17 @@ void Failover::search(ucs::Time now) {
 void Failover::leave_silent_paths() {
     bool has_answer = false;
     for (Path& path : paths().all()) {
-        if (!path.journal || is_suspect(path) || !paths().greet(*path.channel) || !path.is_ready())
+        if (!path.can_fail_over() || is_suspect(path) || !paths().greet(*path.channel) ||
+            !path.is_ready())
             continue;
-        if (path.probe_end == 0 && send_on(*path.channel, wire::Probe{}))
-            path.probe_end = path.journal->log.end();
-        has_answer = has_answer || (path.probe_end != 0 && path.silence == ucs::Duration() &&
-                                    path.journal->log.begin() >= path.probe_end);
+        if (path.journal->probe_end == 0 && send_on(*path.channel, wire::Probe{}))
+            path.journal->probe_end = path.journal->log.end();
+        has_answer = has_answer ||
+                     (path.journal->probe_end != 0 && path.journal->silence == ucs::Duration() &&
+                      path.journal->log.begin() >= path.journal->probe_end);
     }
     for (Path& path : paths().all())
-        if (has_answer && path.silence >= timeout())
+        if (has_answer && path.journal && path.journal->silence >= timeout())
             abandon(path, "it no longer answers");
 }
 
@@ -330,7 +335,7 @@ void Failover::move_to_better_path() {
         if (path.journal && path.is_ready() && path.journal->log.empty() &&
             is_better(other.latency, other.bandwidth, lane.channel->attributes())) {
             abandon(lane, {});
-            path.heard = true;
+            path.journal->heard = true;
             return;
         }
     }
@@ -345,7 +350,7 @@ void Failover::tick(ucs::Time now, bool by_owner) noexcept {
         ucs::ListHook<Watched>::unlink();
     if (paths().is_closed()) {
         for (Path& path : paths().all())
-            if (is_busy && path.silence >= timeout())
+            if (is_busy && path.journal && path.journal->silence >= timeout())
                 path.recovery().sever();
         return;
     }
@@ -369,7 +374,8 @@ void Failover::tick(ucs::Time now, bool by_owner) noexcept {
         if (has_suspect)
             return leave_silent_paths();
         for (Path& path : paths().all())
-            path.probe_end = 0;
+            if (path.journal)
+                path.journal->probe_end = 0;
         if (scheduled() || Journal::of(paths().lane()) == nullptr)
             return;
         if (RouteSearch* routes = paths().search())

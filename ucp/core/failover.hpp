@@ -8,7 +8,7 @@ namespace weft::ucp {
 class Peer;
 struct Watched;
 
-/// Keeps a peer going while its paths fail and return. It is a part of that `Peer`, and decides
+/// Keeps a peer going while its paths fail and return. That peer's `Lane` owns it. It decides
 /// which channel to abandon, where to connect, which channel becomes the lane and when to give the
 /// peer up. `Resync` makes up for what was lost.
 ///
@@ -22,7 +22,6 @@ class Failover final : public ucs::Arbiter::Group,
                        public ucs::ListHook<Watched>,
                        public Journal::Watcher {
 public:
-    /// It doesn't touch the peer yet.
     explicit Failover(Peer& peer) noexcept : peer_(peer) {}
     ~Failover() { ucs::ListHook<Watched>::unlink(); }
 

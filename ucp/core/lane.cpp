@@ -24,7 +24,19 @@ uct::Attributes as_lane(const uct::Channel& channel, const LocalEnd& local) noex
 
 Lane::Lane(Peer& peer)
     : peer_(peer), plan_(&peer.worker().context().plan_for(no_channel().attributes(), false)),
-      paths(peer.worker().local_end(), &peer, failover), failover(peer) {}
+      paths(peer.worker().local_end(), &peer, *this) {}
+
+Failover& Lane::failover() {
+    if (!failover_)
+        failover_ = std::make_unique<Failover>(peer_);
+    return *failover_;
+}
+
+Failover* Lane::failover_for(const uct::Channel& lost) noexcept {
+    if (!failover_ && lost.capabilities().recovery != nullptr && !uct::is_connecting(lost))
+        failover_.reset(new (std::nothrow) Failover(peer_));
+    return failover_.get();
+}
 
 void Lane::use(uct::Channel& channel) {
     Context& context = peer_.worker().context();
@@ -185,7 +197,8 @@ std::optional<Status> Lane::lose_connection(const uct::Channel& channel, Status 
     // A peer that has finished may have left data on its other channels, so they are read to their
     // ends first.
     if (loss_ == UCS_ERR_CONNECTION_RESET && paths.hang_up()) {
-        failover.on_outstanding();
+        if (failover_)
+            failover_->on_outstanding();
         return std::nullopt;
     }
     return loss_;

@@ -22,7 +22,7 @@ protected:
 /// The channel that carries a peer's ordered messages: how it is chosen, greeted and lost, and the
 /// calls that put one message on it. It is a part of its `Peer`, and owns that peer's `Paths`.
 /// Nothing here waits: a call that finds no room gives false, and `SendQueues` tries again.
-class Lane {
+class Lane final : private Paths::Owner {
 public:
     /// There is no channel yet. Throws `std::bad_alloc`.
     explicit Lane(Peer& peer);
@@ -32,6 +32,15 @@ public:
 
     /// What the lane's messages are given to, in place of the channel.
     uct::Channel& outlet() const noexcept { return paths.outlet(); }
+
+    /// Null until a channel that can fail over has been used. The second makes it if need be, and
+    /// throws `std::bad_alloc`.
+    Failover* find_failover() const noexcept { return failover_.get(); }
+    Failover& failover();
+
+    /// The same for a channel that has failed, perhaps before either hello. Null if there is no
+    /// need or no memory.
+    Failover* failover_for(const uct::Channel& lost) noexcept;
 
     /// Only once there is a channel.
     Traffic& traffic() const noexcept { return *traffic_; }
@@ -184,6 +193,7 @@ private:
 
     /// Whether our hello has been taken, now if not before.
     bool greet() noexcept { return state_ >= State::connecting || send_hello(); }
+    Journal::Watcher& watcher() override { return failover(); }
     bool send_hello() noexcept;
     void note_if_connected() noexcept;
     void change_to(uct::Channel& successor) noexcept;
@@ -196,10 +206,10 @@ private:
     State state_ = State::idle;
     Status loss_ = UCS_OK; ///< why the first connected channel was lost
     Traffic* traffic_ = nullptr;
+    std::unique_ptr<Failover> failover_;
 
 public:
     Paths paths;
-    Failover failover;
     LastResort* last_resort = nullptr; ///< It clears this before it goes.
 };
 

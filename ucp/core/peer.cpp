@@ -62,8 +62,8 @@ void Peer::finish(Request& request, Status status) noexcept {
         request.operation().abandon();
     drop_id(request);
     drop_packed(request);
-    if (request.attachment.plan->attributes.recovers)
-        lane.failover.end_loans(&request.data);
+    if (Failover* failover = lane.find_failover())
+        failover->end_loans(&request.data);
 
     WEFT_LOG(req, "request {} with {} ends: {}", request.client_handle(), name_,
              ucs_status_string(status));
@@ -191,11 +191,12 @@ std::optional<Status> Peer::lose(uct::Channel& channel, Status status) noexcept 
     // A peer that leaves at once after receiving must not make those sends fail.
     queues.settle_transmissions();
     protocols_.for_each([&](PeerProtocol& protocol) { protocol.on_channel_lost(*this, channel); });
-    const bool is_absorbed = lane.failover.absorb(channel, status);
+    Failover* failover = lane.failover_for(channel);
+    const bool is_absorbed = failover != nullptr && failover->absorb(channel, status);
     lane.paths.remove(channel, status);
     std::optional<Status> failure;
     if (is_absorbed) {
-        lane.failover.go_on();
+        failover->go_on();
         failure = check_failover();
     } else if (health_ != Health::failed) {
         failure = lane.lose(channel, status);
@@ -208,7 +209,7 @@ std::optional<Status> Peer::lose(uct::Channel& channel, Status status) noexcept 
 }
 
 std::optional<Status> Peer::check_failover() noexcept {
-    const std::optional<Failover::Defeat> defeat = lane.failover.defeat();
+    const std::optional<Failover::Defeat> defeat = lane.find_failover()->defeat();
     if (!defeat)
         return std::nullopt;
     const Status status = lane.give_up(*defeat);

@@ -178,7 +178,8 @@ void Peers::on_hello(uct::Channel& channel, std::uint64_t worker_id, const wire:
                             paths->peer_session() != 0 && paths->peer_session() != greeting.session;
     if (!we_gave_up && !it_gave_up) {
         Peer& peer = identify(channel, worker_id);
-        peer.lane.failover.on_hello(channel, greeting, address);
+        if (channel.capabilities().recovery != nullptr)
+            peer.lane.failover().on_hello(channel, greeting, address);
         return peer.lane.on_hello(channel);
     }
     if (Peer* peer = it_gave_up ? known : static_cast<Peer*>(channel.user))

@@ -1,11 +1,13 @@
 #pragma once
 
 #include "ucp/route/message_log.hpp"
+#include "ucs/clock.hpp"
 
 namespace weft::ucp {
 
 /// The `outlet` of a channel that has `uct::Recovery`. It passes each message on, and logs it until
 /// the peer's host has acknowledged it. The `Path` of that channel owns it.
+/// It also has the rest of that path's state for a failover.
 class Journal final : public uct::Channel {
 public:
     class Watcher {
@@ -59,6 +61,17 @@ public:
     bool has_open_access() const noexcept { return has_open_access_; }
 
     MessageLog log;
+
+    // `Resync` keeps these.
+    bool is_in_doubt = false;  ///< Abandoned with accesses that can be redone only once it is gone.
+    bool heard = false;        ///< The peer has been heard on it since the failover began.
+    std::uint32_t told = 0;    ///< the last edition of the notices that it has taken
+    std::uint64_t awaited = 0; ///< once abandoned: as in `wire::Lost`
+    std::uint64_t sever_at = wire::Received::unknown; ///< when so much has been received
+
+    // `Failover` keeps these.
+    ucs::Duration silence{};     ///< for which the peer's host has owed an answer
+    std::uint64_t probe_end = 0; ///< the position behind a probe; zero if there is none
 
 private:
     bool make_room(std::size_t size) noexcept;

@@ -42,8 +42,8 @@ bool is_carrying(const Paths::Path& path) noexcept {
 
 } // namespace
 
-Paths::Paths(const LocalEnd& local, void* owner, Journal::Watcher& watcher) noexcept
-    : lane_(&no_channel()), outlet_(lane_), local_(local), owner_(owner), watcher_(watcher) {}
+Paths::Paths(const LocalEnd& local, void* user, Owner& owner) noexcept
+    : lane_(&no_channel()), outlet_(lane_), local_(local), user_(user), owner_(owner) {}
 
 void Paths::set_lane(uct::Channel& channel) noexcept {
     lane_ = &channel;
@@ -67,26 +67,30 @@ Paths::Path& Paths::add(uct::Channel& channel) {
     if (Path* known = find(channel))
         return *known;
     const uct::Attributes& attributes = channel.attributes();
-    const bool has_journal = local_.fails_over && channel.capabilities().recovery != nullptr;
     Path& path = paths_.emplace_back(
         Path{&channel, &local_.traffic[attributes.label()],
-             attributes.bulk.empty() ? nullptr : &local_.traffic[attributes.bulk_label()],
-             has_journal ? std::make_unique<Journal>(channel, watcher_) : nullptr});
-    channel.user = owner_;
-    if (has_journal) {
-        channel.outlet = path.journal.get();
+             attributes.bulk.empty() ? nullptr : &local_.traffic[attributes.bulk_label()]});
+    channel.user = user_;
+    if (local_.fails_over && channel.capabilities().recovery != nullptr)
         path.number = wire::ChannelNumber{++last_number_};
-        if (session_ == 0)
-            session_ = ucs::random_id();
-    }
     if (uct::ConnectionControl* connection = channel.capabilities().connection;
         connection != nullptr && guarded_)
         connection->guard();
     return path;
 }
 
-RouteSearch& Paths::set_routes(Address address) {
-    return *(search_ = std::make_unique<RouteSearch>(*this, std::move(address)));
+void Paths::start_journal(Path& path) {
+    if (path.journal || !path.can_fail_over())
+        return;
+    path.journal = std::make_unique<Journal>(*path.channel, owner_.watcher());
+    path.channel->outlet = path.journal.get();
+    set_lane(*lane_);
+    if (session_ == 0)
+        session_ = ucs::random_id();
+}
+
+RouteSearch& Paths::set_routes(const Address& address) {
+    return *(search_ = std::make_unique<RouteSearch>(*this, address));
 }
 
 void Paths::disown() noexcept {
@@ -107,6 +111,11 @@ void Paths::guard() noexcept {
 bool Paths::greet(Path& path, Put put) noexcept {
     if (path.greeted)
         return true;
+    try {
+        start_journal(path);
+    } catch (const std::bad_alloc&) {
+        return false;
+    }
     const wire::Hello hello{local_.worker_id, wire::version, 0};
     std::array<std::byte, sizeof(wire::Greeting) + Address::max_size> payload;
     std::byte* end = payload.data();
@@ -169,7 +178,7 @@ void Paths::abandon(Path& path) noexcept {
     assert(path.state == Path::State::in_use);
     const bool has_unsent = !uct::has_sent_all(*path.channel);
     lost_unsent_ = lost_unsent_ || has_unsent;
-    path.has_accesses = has_unsent && path.journal->has_open_access();
+    path.journal->is_in_doubt = has_unsent && path.journal->has_open_access();
     path.state = Path::State::abandoned;
     path.journal->freeze();
 }

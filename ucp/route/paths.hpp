@@ -33,33 +33,32 @@ public:
         bool is_ready() const noexcept {
             return greeted && state == State::in_use && !uct::is_connecting(*channel);
         }
+        bool can_fail_over() const noexcept { return number != wire::ChannelNumber::none; }
         uct::Recovery& recovery() const noexcept { return *channel->capabilities().recovery; }
 
         uct::Channel* channel;
         Traffic* traffic;
         Traffic* bulk_traffic; ///< of its `uct::RemoteAccess`; null if it has no copier
-        std::unique_ptr<Journal> journal;
+        std::unique_ptr<Journal> journal{}; ///< from the first hello either way, if it has a number
         State state = State::in_use;
         bool greeted = false;         ///< It has taken our hello.
-        wire::ChannelNumber number{}; ///< ours, if it has a journal
+        wire::ChannelNumber number{}; ///< ours, if it can fail over
         wire::ChannelNumber theirs{}; ///< from the peer's hello
         std::uint64_t mark = 0;       ///< its position at the last `Paths::mark`
         double load = 0; ///< seconds of the current striped message that it has been given
-
-        // `Resync` keeps these.
-        bool has_accesses = false; ///< Abandoned with some that can be redone only once it is gone.
-        bool heard = false;        ///< The peer has been heard on it since the lane was lost.
-        std::uint32_t told = 0;    ///< the last set of losses that it has taken the notices of
-        std::uint64_t awaited = 0; ///< once abandoned: as in `wire::Lost`
-        std::uint64_t sever_at = wire::Received::unknown; ///< when so much has been received
-
-        // `Failover` keeps these.
-        ucs::Duration silence{};     ///< for which the peer's host has owed an answer
-        std::uint64_t probe_end = 0; ///< the position behind a probe; zero if there is none
     };
 
-    /// `owner` becomes the `user` of each channel.
-    Paths(const LocalEnd& local, void* owner, Journal::Watcher& watcher) noexcept;
+    class Owner {
+    public:
+        /// For all journals. Throws `std::bad_alloc`.
+        virtual Journal::Watcher& watcher() = 0;
+
+    protected:
+        ~Owner() = default;
+    };
+
+    /// `user` becomes that of each channel.
+    Paths(const LocalEnd& local, void* user, Owner& owner) noexcept;
 
     const LocalEnd& local() const noexcept { return local_; }
 
@@ -89,11 +88,14 @@ public:
 
     /// Both throw `std::bad_alloc`. Neither begins to connect.
     Path& add(uct::Channel& channel);
-    RouteSearch& set_routes(Address address);
+    RouteSearch& set_routes(const Address& address);
+
+    /// Gives a path its journal, unless it has one or can't fail over. Throws `std::bad_alloc`.
+    void start_journal(Path& path);
 
     /// Whether `add` may be given this channel.
     bool may_add(const uct::Channel& channel) const noexcept {
-        return channel.user == nullptr || channel.user == owner_;
+        return channel.user == nullptr || channel.user == user_;
     }
 
     /// Gives all channels back to their ports, before any has been used.
@@ -160,8 +162,8 @@ private:
     uct::Channel* lane_;
     uct::Channel* outlet_;
     const LocalEnd& local_;
-    void* owner_;
-    Journal::Watcher& watcher_;
+    void* user_;
+    Owner& owner_;
     std::vector<Path> paths_;
     std::unique_ptr<RouteSearch> search_;
     std::uint64_t session_ = 0;

@@ -13,20 +13,30 @@ constexpr std::size_t most_questions = 4096;
 // Bytes that this host has acknowledged are there to be read, unless a proxy acknowledged them.
 constexpr int timeouts_for_acknowledged_bytes = 20;
 
+bool is_in_doubt(const Paths::Path& path) noexcept {
+    return path.journal && path.journal->is_in_doubt;
+}
+
+void note_heard(const uct::Channel& channel) noexcept {
+    if (Journal* journal = Journal::of(channel))
+        journal->heard = true;
+}
+
 } // namespace
 
 void Resync::abandon(Path& path, std::string_view reason) {
     if (path.state != State::in_use)
         return;
+    paths_.start_journal(path);
     std::list<Loss> loss(1);
     loss.front().channel = path.channel->attributes().label();
     loss.front().peer = path.channel->describe_peer();
     paths_.abandon(path);
     MessageLog& log = path.journal->log;
-    path.awaited = reason.empty() ? log.end() : log.begin();
+    path.journal->awaited = reason.empty() ? log.end() : log.begin();
     if (!path.greeted)
         return;
-    loss.front().notice = {path.number, reason.empty(), path.awaited};
+    loss.front().notice = {path.number, reason.empty(), path.journal->awaited};
     loss.front().log = std::exchange(log, {});
     loss.front().reason = reason;
     loss.front().was_lane = path.channel == &paths_.lane();
@@ -47,8 +57,8 @@ void Resync::note_ended(const wire::Received& answer) {
 void Resync::forget(Path& path) {
     std::erase_if(questions_, [&](const Question& each) { return each.from == path.channel; });
     ++edition_; // An answer may have been on its way through this channel.
-    if (path.state != State::severed)
-        note_ended({path.theirs, 0, path.channel->received, path.awaited});
+    if (path.journal && path.state != State::severed)
+        note_ended({path.theirs, 0, path.channel->received, path.journal->awaited});
 }
 
 bool Resync::has_written_off(wire::ChannelNumber number) const noexcept {
@@ -60,7 +70,7 @@ void Resync::sever(Path& path) {
     assert(path.state != State::in_use);
     if (path.state == State::severed)
         return;
-    note_ended({path.theirs, 0, path.channel->received, path.awaited});
+    note_ended({path.theirs, 0, path.channel->received, path.journal->awaited});
     path.state = State::severed;
     path.channel->user = nullptr;
     path.recovery().sever();
@@ -84,11 +94,11 @@ void Resync::on_lost(uct::Channel& from, const wire::Lost& lost) {
             return each.from == &from && each.lost.channel == lost.channel;
         }))
         questions_.push_back({&from, lost});
-    paths_.find(from)->heard = true;
+    note_heard(from);
 }
 
 void Resync::on_received(uct::Channel& from, const wire::Received& received) {
-    paths_.find(from)->heard = true;
+    note_heard(from);
     const auto loss = std::ranges::find_if(losses_, [&](const Loss& each) {
         return each.notice.channel == received.channel && !each.answered;
     });
@@ -103,8 +113,8 @@ void Resync::on_received(uct::Channel& from, const wire::Received& received) {
     replay_.prepend(loss->log);
     loss->answered = true;
     for (Path& path : paths_.all())
-        if (path.number == received.channel)
-            path.sever_at = received.awaited;
+        if (path.number == received.channel && path.journal)
+            path.journal->sever_at = received.awaited;
 }
 
 void Resync::age_questions(ucs::Duration step, ucs::Duration timeout) noexcept {
@@ -127,7 +137,7 @@ std::optional<wire::Received> Resync::answer_to(const Question& question) {
             return std::nullopt;
         // All has come, and the channel stays until our own messages have got through it too.
         if (received >= lost.awaited && lost.planned != 0)
-            return wire::Received{lost.channel, 0, received, path->awaited};
+            return wire::Received{lost.channel, 0, received, path->journal->awaited};
         sever(*path);
     }
     if (!has_written_off(lost.channel)) {
@@ -144,15 +154,15 @@ std::optional<wire::Received> Resync::answer_to(const Question& question) {
 
 // An abandoned channel gets the notices too, past its journal: it may be the first to return.
 void Resync::tell(Path& path) noexcept {
-    if (path.told == edition_ || !path.greeted || path.state == State::severed ||
-        uct::is_connecting(*path.channel))
+    if (!path.journal || path.journal->told == edition_ || !path.greeted ||
+        path.state == State::severed || uct::is_connecting(*path.channel))
         return;
     uct::Channel& outlet = path.state == State::in_use ? *path.channel->outlet : *path.channel;
     for (const Loss& loss : losses_)
         if (!loss.answered && !outlet.send_copy(static_cast<uct::Kind>(wire::Lost::kind),
                                                 ucs::bytes_of(loss.notice), {}))
             return;
-    path.told = edition_;
+    path.journal->told = edition_;
 }
 
 void Resync::exchange() {
@@ -167,7 +177,7 @@ void Resync::exchange() {
             ++i;
     }
     for (Path& path : paths_.all()) {
-        if (path.state == State::abandoned && path.channel->received >= path.sever_at)
+        if (path.state == State::abandoned && path.channel->received >= path.journal->sever_at)
             sever(path);
         tell(path);
     }
@@ -176,7 +186,7 @@ void Resync::exchange() {
 bool Resync::is_lane_settled() const noexcept {
     return std::ranges::none_of(losses_,
                                 [](const Loss& loss) { return loss.was_lane && !loss.answered; }) &&
-           std::ranges::none_of(paths_.all(), &Path::has_accesses);
+           std::ranges::none_of(paths_.all(), is_in_doubt);
 }
 
 bool Resync::replay_next() {
@@ -217,14 +227,14 @@ std::optional<Resync::Loss> Resync::take_answered() noexcept {
 
 bool Resync::has_anything_in_doubt() const noexcept {
     return std::ranges::any_of(losses_, [](const Loss& loss) { return !loss.log.empty(); }) ||
-           std::ranges::any_of(paths_.all(), &Path::has_accesses);
+           std::ranges::any_of(paths_.all(), is_in_doubt);
 }
 
 bool Resync::is_busy() const noexcept {
     return !losses_.empty() || !questions_.empty() || !replay_.empty() ||
            std::ranges::any_of(paths_.all(), [](const Path& path) {
-               return path.has_accesses ||
-                      (path.state == State::abandoned && path.sever_at != wire::Received::unknown);
+               return is_in_doubt(path) || (path.state == State::abandoned &&
+                                            path.journal->sever_at != wire::Received::unknown);
            });
 }
 

@@ -25,19 +25,21 @@ constexpr unsigned overlapping_routes_per_round = 2;
 
 } // namespace
 
-RouteSearch::RouteSearch(Paths& paths, Address address)
-    : paths_(paths), address_(std::move(address)) {
-    renew();
+RouteSearch::RouteSearch(Paths& paths, const Address& address)
+    : paths_(paths), address_(address.pack()) {
+    address_.shrink_to_fit();
+    renew(address);
 }
 
-std::vector<Route> RouteSearch::find_routes(std::vector<uct::Refusal>& refused) const {
+std::vector<Route> RouteSearch::find_routes(const Address& peer,
+                                            std::vector<uct::Refusal>& refused) const {
     const LocalEnd& local = paths_.local();
-    return local.ports.routes_to(address_, local.worker_id < address_.worker, refused);
+    return local.ports.routes_to(peer, local.worker_id < peer.worker, refused);
 }
 
-void RouteSearch::renew() {
+void RouteSearch::renew(const Address& peer) {
     std::vector<uct::Refusal> refused;
-    std::vector<Route> routes = find_routes(refused);
+    std::vector<Route> routes = find_routes(peer, refused);
     for (const Route& old : routes_) {
         if (old.channel == nullptr)
             continue;
@@ -68,7 +70,7 @@ bool RouteSearch::try_route(Route& route) {
         return false;
     try {
         uct::Channel& channel =
-            paths_.local().ports.all()[route.local]->connect(address_.ports[route.remote].bytes);
+            paths_.local().ports.all()[route.local]->connect(address().ports[route.remote].bytes);
         if (!paths_.may_add(channel))
             throw ucs::Error(UCS_ERR_UNREACHABLE, "that port is another worker's");
         route.channel = paths_.add(channel).channel;
@@ -84,7 +86,7 @@ void RouteSearch::give_up(Route& route, std::string_view reason) {
     route.channel = nullptr;
     rails_open_ = false;
     const std::string label = paths_.local().ports.attributes(route.local).label();
-    WEFT_LOG(diag, "{} does not reach worker {}: {}", label, ucs::quoted(address_.name), reason);
+    WEFT_LOG(diag, "{} does not reach worker {}: {}", label, ucs::quoted(address().name), reason);
     failures_.push_back({label, std::string(reason)});
 }
 
@@ -126,10 +128,11 @@ std::string RouteSearch::explain_unreachable() const {
     // The refusals at the start are not kept for every peer, but found again.
     const Ports& ports = paths_.local().ports;
     std::vector<uct::Refusal> refused;
-    ports.connect_at_once(address_, refused);
-    find_routes(refused);
+    const Address peer = address();
+    ports.connect_at_once(peer, refused);
+    find_routes(peer, refused);
     refused.insert(refused.end(), failures_.begin(), failures_.end());
-    return ports.explain_unreachable(address_, std::move(refused));
+    return ports.explain_unreachable(peer, std::move(refused));
 }
 
 std::optional<std::size_t> RouteSearch::find_lane_route() {
@@ -177,7 +180,7 @@ void RouteSearch::open_alternatives(ucs::Time now, ucs::Duration interval) noexc
         return;
     next_round_ = now + interval;
     try {
-        renew();
+        renew(address());
         bool has_any = false;
         for (Route& route : routes_)
             if (recovers(route) && route.way > Route::Way::last_resort)
@@ -205,7 +208,7 @@ void RouteSearch::look_again(ucs::Time now, ucs::Duration interval) noexcept {
     last_look_ = now;
     looks_ += looks_ < (has_lost_channel_ ? doublings_after_a_loss : doublings_otherwise) ? 1 : 0;
     try {
-        renew();
+        renew(address());
         for (Route& route : routes_)
             if (recovers(route) && route.way > Route::Way::last_resort &&
                 is_better(route.latency, route.bandwidth, paths_.lane().attributes()) &&

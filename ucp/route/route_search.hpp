@@ -19,7 +19,7 @@ public:
     static constexpr double any_latency = std::numeric_limits<double>::max();
 
     /// Throws `std::bad_alloc`.
-    RouteSearch(Paths& paths, Address address);
+    RouteSearch(Paths& paths, const Address& address);
 
     /// Adds the channel for the best route that is left. False if there is none.
     bool try_next(double max_latency = any_latency) noexcept;
@@ -45,8 +45,9 @@ public:
     std::string explain_unreachable() const;
 
 private:
-    std::vector<Route> find_routes(std::vector<uct::Refusal>& refused) const;
-    void renew();
+    Address address() const { return Address::unpack(ucs::Bytes(address_)); }
+    std::vector<Route> find_routes(const Address& peer, std::vector<uct::Refusal>& refused) const;
+    void renew(const Address& peer);
     bool try_route(Route& route);
     void give_up(Route& route, std::string_view reason);
     std::optional<std::size_t> find_lane_route();
@@ -54,7 +55,7 @@ private:
     bool shares_a_port_in_use(const Route& route) const noexcept;
 
     Paths& paths_;
-    Address address_;
+    std::vector<std::byte> address_; ///< packed, which is far smaller
     std::vector<Route> routes_;
     std::vector<uct::Refusal> failures_;
     ucs::Time race_began_ = ucs::never;

@@ -52,11 +52,11 @@ void identify(WorkerCore& worker, uct::Channel& from, const uct::Message& messag
 }
 
 void on_lost(Peer& peer, uct::Channel& from, const wire::Lost& lost) {
-    peer.lane.failover.on_lost(from, lost);
+    peer.lane.failover().on_lost(from, lost);
 }
 
 void on_received(Peer& peer, uct::Channel& from, const wire::Received& received) {
-    peer.lane.failover.on_received(from, received);
+    peer.lane.failover().on_received(from, received);
 }
 
 void on_quit(Peer& peer, const wire::Quit& quit) {

@@ -229,7 +229,7 @@ void note_device_lost(Peer& peer, const uct::Channel& channel) noexcept {
         work->short_puts.reset();
     if (ShortPuts* kept = state_of(peer).kept_puts.get(); kept != nullptr && work->short_puts) {
         kept->drop_done(*channel.capabilities().transmit_queue);
-        if (MessageLog puts; kept->move_to(puts) && peer.lane.failover.send_again(puts)) {
+        if (MessageLog puts; kept->move_to(puts) && peer.lane.find_failover()->send_again(puts)) {
             state_of(peer).count_sent();
             work->short_puts.reset();
         }
