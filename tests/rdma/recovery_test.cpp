@@ -4,6 +4,7 @@
 #include "tests/conformance/station.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/rdma.hpp"
+#include "transports/fabric/port.hpp"
 
 #include <fstream>
 
@@ -106,7 +107,7 @@ TEST_CASE("Asking whether an RC channel is unanswered gets its last messages ack
 
 TEST_CASE("What an RC device has acknowledged is delivered before the channel's failure") {
     const Link link(rc_on("rxe0"));
-    uct::Recovery& recovery = recovery_of(link.backward());
+    auto& backward = static_cast<fabric::Channel&>(link.backward());
     // The service thread is slow to stand in for an owner that has long been polling, so these stay
     // in the completion queue. They are more than two polls take.
     poll_for(link, 200ms);
@@ -116,7 +117,10 @@ TEST_CASE("What an RC device has acknowledged is delivered before the channel's 
             return link.a().port->progress(), try_send(link.forward(), 1, {}, pattern(8, i));
         }));
     REQUIRE(eventually([&] { return link.a().port->progress(), has_sent_all(link.forward()); }));
-    recovery.sever();
+    {
+        const fabric::PortLock lock(static_cast<fabric::Port&>(*link.b().port).mutex);
+        backward.break_off(UCS_ERR_IO_ERROR);
+    }
     REQUIRE(eventually([&] { return link.b().port->progress(), !link.b().failures.empty(); }));
     REQUIRE(link.b().received_before_failure == count);
     CHECK(link.b().received.back().payload == pattern(8, count - 1));

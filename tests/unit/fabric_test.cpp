@@ -54,6 +54,8 @@ public:
             !std::ranges::all_of(message.payload, is_right))
             ++wrong;
         ++received;
+        if (after_message)
+            after_message();
         return true;
     }
 
@@ -70,6 +72,7 @@ public:
     std::uint64_t received_at_failure = 0;
     std::size_t wrong = 0;
     bool refuses = false;
+    std::function<void()> after_message;
     std::vector<uct::Status> failures;
     std::vector<Cause> causes;
     std::string reason;
@@ -449,6 +452,7 @@ TEST_CASE("Fabric: a broken path is told from a peer that has left") {
         CHECK(a.host->datagrams_sent == datagrams);
         REQUIRE(a.send(a.to(b)));
         REQUIRE(network.run_until([&] { return b.received == 2; }, 1s));
+        ++messages;
     }
     SECTION("It goes silent, with messages still in the device") {
         b.to(a).guard();
@@ -460,8 +464,16 @@ TEST_CASE("Fabric: a broken path is told from a peer that has left") {
         leave_unpolled(messages++);
         leave_unpolled(messages, 4);
         leave_unpolled(messages);
-        b.to(a).sever();
+        b.to(a).break_off(UCS_ERR_IO_ERROR);
         expected = Cause::final;
+    }
+    SECTION("It is severed during a delivery") {
+        leave_unpolled(messages++);
+        leave_unpolled(messages);
+        fabric::Channel& channel = b.to(a);
+        b.after_message = [&] { channel.sever(); };
+        channel.break_off(UCS_ERR_IO_ERROR);
+        network.run_for(1s);
     }
     SECTION("The peer hangs up") {
         a.to(b).hang_up();
@@ -469,7 +481,7 @@ TEST_CASE("Fabric: a broken path is told from a peer that has left") {
     }
     REQUIRE(network.run_until([&] { return !b.causes.empty(); }));
     CHECK(b.causes == std::vector{expected});
-    CHECK(b.received_at_failure >= messages);
+    CHECK(b.received == messages);
     CHECK(b.wrong == 0);
 }
 

@@ -73,7 +73,7 @@ struct Buffer : ucs::ListHook<> {
     bool lost = false;
     bool repeated = false;
     std::uint64_t transmission = 0; ///< the link's count of transmissions when this was last sent
-    ucs::Time sent_at{};
+    ucs::Time sent_at{};            ///< zero if it was not timed
 };
 
 /// A list that releases its buffers when it is destroyed.

@@ -130,9 +130,7 @@ uct::Reservation Channel::reserve(std::size_t header_size, std::size_t payload_s
     Buffer* frame = find_room(Frame::size_for(sizeof header, payload.size()));
     if (frame == nullptr)
         return false;
-    std::memcpy(frame->data + sizeof(Frame), &header, sizeof header);
-    ucs::copy(frame->data + sizeof(Frame) + sizeof header, payload.data(), payload.size());
-    lay_out(*frame, next_frame(kind, sizeof header), payload.size());
+    fill(*frame, next_frame(kind, sizeof header), header, payload);
     enqueue(*frame);
     return true;
 }
@@ -160,6 +158,7 @@ void Channel::wait_for_room() noexcept {
 }
 
 void Channel::enqueue(Buffer& frame) noexcept {
+    revoke_quota();
     ++committed_;
     note_unflushed();
     backlog_.push_new(frame);
@@ -168,17 +167,10 @@ void Channel::enqueue(Buffer& frame) noexcept {
     port_.serve_now(*this);
 }
 
-void Channel::count_as_sent() noexcept {
-    assert(may_send());
-    ++committed_;
-    ++sent_;
-    note_credit_returned();
-    note_unflushed();
-}
-
-void Channel::note_credit_returned() noexcept {
-    told_delivered_ = delivered_;
-    receipt_due_ = false;
+void Channel::grant_quota(std::uint32_t messages) noexcept {
+    // Each message of a guarded channel asks for its acknowledgement.
+    if (may_send() && unflushed_ && !liveness_.is_guarded())
+        quota_ = std::min(messages, Frame::window - (sent_ - peer_delivered_));
 }
 
 bool Channel::stamp_and_post(Buffer& frame) noexcept {
@@ -194,10 +186,12 @@ bool Channel::send_backlog() noexcept {
     assert(!connecting());
     bool all_posted = true;
     while (!backlog_.empty() && has_credit() && shutdown_ < Shutdown::goodbye_sent) {
-        all_posted = stamp_and_post(backlog_.front());
-        if (!all_posted)
-            break;
         ++sent_;
+        all_posted = stamp_and_post(backlog_.front());
+        if (!all_posted) {
+            --sent_;
+            break;
+        }
         if (backlog_.empty())
             note_advance();
     }
@@ -261,13 +255,17 @@ bool Channel::has_arrived(std::uint64_t position) noexcept {
 }
 
 uct::Status Channel::flush(uct::Completion& /*completion*/) noexcept {
-    unflushed_ = unflushed_ && !has_sent(position());
+    if (!unflushed_)
+        return uct::done;
+    const PortLock lock(port_.mutex);
+    revoke_quota();
+    unflushed_ = !has_arrived(position());
     return unflushed_ ? uct::busy : uct::done;
 }
 
-void Channel::note_unflushed() noexcept {
-    if (!std::exchange(unflushed_, true)) [[unlikely]]
-        port_.owner.on_unflushed(*this);
+[[gnu::noinline]] void Channel::report_unflushed() noexcept {
+    unflushed_ = true;
+    port_.owner.on_unflushed(*this);
 }
 
 void Channel::note_acknowledged(std::uint32_t more_messages) noexcept {
@@ -296,12 +294,13 @@ bool Channel::is_unanswered() noexcept {
         request_answer();
         port_.serve_now(*this);
     }
-    return std::exchange(owes_answer_, connecting() || expects_answer());
+    return std::exchange(owes_answer_, connecting() || expects_answer()) || !is_paired();
 }
 
 void Channel::sever() noexcept {
     const PortLock lock(port_.mutex);
     break_off(UCS_ERR_CONNECTION_RESET, "this side has given the connection up");
+    is_severed_ = true;
     port_.note_activity();
 }
 
@@ -366,6 +365,7 @@ void Channel::on_delivered() noexcept {
 
 void Channel::guard() noexcept {
     const PortLock lock(port_.mutex);
+    revoke_quota();
     liveness_.guard();
 }
 
@@ -422,6 +422,7 @@ bool Channel::hang_up() noexcept {
     if (is_closing())
         return;
     shutdown_ = Shutdown::closing;
+    revoke_quota();
     if (remote_id_ == ucs::SlotId::none)
         end(UCS_ERR_CONNECTION_RESET);
     port_.schedule(*this);
@@ -476,6 +477,7 @@ void Channel::end_for(uct::Status status, const std::exception& error) noexcept 
     if (has_ended())
         return;
     shutdown_ = Shutdown::ended;
+    revoke_quota();
     // An error after the peer's last message only shows that the peer has left.
     failure_ = has_peer_finished() ? UCS_ERR_CONNECTION_RESET : status;
     try {

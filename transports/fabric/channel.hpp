@@ -4,6 +4,7 @@
 #include "transports/fabric/wire.hpp"
 
 #include <atomic>
+#include <cassert>
 #include <string>
 
 namespace weft::fabric {
@@ -60,6 +61,10 @@ public:
     bool is_superseded_by(const ConnectRequest& request) const noexcept;
     void on_request(const ConnectRequest& request) noexcept;
 
+    /// Whether its messages in the inbox are to be dropped. Whoever delivers may ask without the
+    /// lock.
+    bool is_severed() const noexcept { return is_severed_; }
+
     /// The owner has been given one of this channel's messages.
     void on_delivered() noexcept;
     bool has_delivered_all() const noexcept { return delivered_ == arrived_; }
@@ -112,7 +117,10 @@ public:
 
     /// Room has appeared or something was acknowledged, which is an event if the owner waits.
     void note_advance() noexcept;
-    void note_unflushed() noexcept;
+    void note_unflushed() noexcept {
+        if (!unflushed_) [[unlikely]]
+            report_unflushed();
+    }
 
     /// Sends a control frame, which needs no credit and may overtake messages.
     void send_control(uct::Kind kind, ucs::Bytes header) noexcept;
@@ -132,7 +140,7 @@ protected:
     virtual Buffer* make_room(std::size_t size) noexcept = 0;
 
     /// Takes a message or a receipt, from `make_room` or the heap. False if there is no room, and
-    /// then the caller keeps it.
+    /// then the caller keeps it. `sent` already includes a message.
     virtual bool post(Buffer& frame) noexcept = 0;
 
     /// Takes a control frame, room or not.
@@ -208,7 +216,26 @@ protected:
         return {0, static_cast<std::uint16_t>(delivered_), kind,
                 static_cast<std::uint8_t>(header_size)};
     }
-    void count_as_sent() noexcept;
+    void count_as_sent() noexcept {
+        assert(may_send());
+        count_message();
+        note_unflushed();
+    }
+
+    // A faster path checks once for several messages. After `count_as_sent` it grants itself a
+    // quota, which credit bounds, and which anything else that bears on sending revokes.
+    void grant_quota(std::uint32_t messages) noexcept;
+    void revoke_quota() noexcept { quota_ = 0; }
+
+    /// In place of both `may_send` and `count_as_sent`.
+    bool take_quota() noexcept {
+        if (quota_ == 0)
+            return false;
+        assert(may_send() && unflushed_);
+        --quota_;
+        count_message();
+        return true;
+    }
 
     Port& port_;
     uct::Attributes attributes_;
@@ -235,7 +262,16 @@ private:
     Buffer* find_room(std::size_t size) noexcept;
     void enqueue(Buffer& frame) noexcept;
     bool stamp_and_post(Buffer& frame) noexcept;
-    void note_credit_returned() noexcept;
+    void count_message() noexcept {
+        ++committed_;
+        ++sent_;
+        note_credit_returned();
+    }
+    void note_credit_returned() noexcept {
+        told_delivered_ = delivered_;
+        receipt_due_ = false;
+    }
+    void report_unflushed() noexcept;
     bool has_arrived(std::uint64_t position) noexcept;
     bool take_control(const uct::Message& frame) noexcept;
     void begin_handshake() noexcept;
@@ -249,6 +285,7 @@ private:
     bool receipt_due_ = false;
     bool unflushed_ = false;   ///< the owner has had `on_unflushed` since the last flush
     bool owner_waits_ = false; ///< for room or an acknowledgement
+    bool is_severed_ = false;
     bool owes_answer_ = false; ///< the peer's host does, since the last `is_unanswered`
 
     // Counts of messages, which wrap around. On the way out, committed ≥ sent ≥ acknowledged, and
@@ -260,6 +297,7 @@ private:
     std::uint32_t arrived_ = 0;
     std::uint32_t delivered_ = 0;
     std::uint32_t told_delivered_ = 0;
+    std::uint32_t quota_ = 0;
 
     Buffers backlog_; ///< committed before the channel opened, or refused by the device
     std::size_t early_bytes_ = 0;

@@ -97,10 +97,7 @@ bool Link::send_due(ucs::Time now) noexcept {
     }
     while (unsent_ != nullptr && sent_ - oldest_ < window_) {
         Buffer* const next = queue_.after(*unsent_);
-        // Ask for an acknowledgement twice in each window, so that the window stays open.
-        const std::uint32_t in_flight = sent_ + 1 - oldest_;
-        const bool ask = (must_ask_ && next == nullptr) || in_flight == window_ ||
-                         (2 * in_flight >= window_ && unsent_->number % (window_ / 2) == 0);
+        const bool ask = (must_ask_ && next == nullptr) || is_time_to_ask();
         if (!transmit(*unsent_, ask, now))
             return false;
         must_ask_ = must_ask_ && next != nullptr;
@@ -126,7 +123,7 @@ bool Link::transmit(Buffer& piece, bool ask, ucs::Time now) noexcept {
 }
 
 bool Link::transmit(std::uint32_t sequence, std::uint64_t flags, ucs::Bytes body) noexcept {
-    if (!wire_.transmit({sequence, expected_, held_ << LinkHeader::flag_bits | flags}, body))
+    if (!wire_.transmit(header_for(sequence, flags), body))
         return false;
     acknowledge_at_ = ucs::never;
     return true;
@@ -137,10 +134,12 @@ void Link::take_acknowledgement(const LinkHeader& header, ucs::Time now) noexcep
     if (advance > sent_ - oldest_)
         return; // A later acknowledgement has overtaken this one.
     std::uint64_t latest_arrived = 0;
+    ucs::Time latest_timed{};
     for (; oldest_ != header.expected; ++oldest_) {
         Buffer& piece = queue_.front();
-        if (oldest_ + 1 == header.expected && !piece.repeated && !piece.held)
-            measure(now - piece.sent_at);
+        // A datagram that has waited for a repeated one says nothing about the round trip.
+        latest_timed =
+            piece.repeated || piece.held ? ucs::Time{} : std::max(latest_timed, piece.sent_at);
         latest_arrived = std::max(latest_arrived, piece.transmission);
         acknowledged_ += piece.counted ? 1 : 0;
         lost_ -= piece.lost ? 1 : 0;
@@ -150,6 +149,8 @@ void Link::take_acknowledgement(const LinkHeader& header, ucs::Time now) noexcep
             growth_ = 0;
         }
     }
+    if (latest_timed != ucs::Time{})
+        measure(now - latest_timed);
     if (advance != 0 || oldest_ == sent_) {
         timeouts_ = 0;
         timeout_at_ = ucs::never;

@@ -75,76 +75,72 @@ void Port::break_all(uct::Status status, std::string_view reason) noexcept {
 // The owner's polls.
 
 [[gnu::flatten]] unsigned Port::progress() noexcept {
-    PortLock lock(mutex);
+    const std::lock_guard lock(mutex);
     // A failure waits for the next poll. By then the owner has polled its other ports, where a rail
     // that the same peer has just opened may hold its last data.
     const bool failures_due = std::exchange(saw_ended_, channels_.has_ended());
-    const unsigned events = deliver(owner, lock);
-    return has_reports_ || failures_due ? events + report(lock, failures_due) : events;
+    const unsigned events = poll_and_deliver(owner);
+    return has_reports_ || failures_due ? events + report(failures_due) : events;
 }
 
 unsigned Port::deliver(uct::Receiver& receiver) noexcept {
-    PortLock lock(mutex);
-    const unsigned events = deliver(receiver, lock);
+    const PortLock lock(mutex);
+    const unsigned events = poll_and_deliver(receiver);
     if (channels_.has_ended() || has_reports_)
         alert_.raise(); // Only the owner may be told of those.
     return events;
 }
 
-unsigned Port::deliver(uct::Receiver& receiver, PortLock& lock) noexcept {
+unsigned Port::poll_and_deliver(uct::Receiver& receiver) noexcept {
     if (monitor_.note_poll()) [[unlikely]]
         wake_by(now() + PollMonitor::first_delay);
     if (alert_.raised()) [[unlikely]]
         alert_.take();
     poll();
-    unsigned events = std::exchange(has_event_, false) ? 1 : 0;
-    if (inbox_.empty())
-        return events;
+    const unsigned events = std::exchange(has_event_, false) ? 1 : 0;
+    return inbox_.empty() ? events : events + deliver_inbox(receiver);
+}
 
-    ucs::List<Buffer> round;
-    for (unsigned count = 0; count < messages_per_poll && !inbox_.empty(); ++count)
-        round.push_back(inbox_.front());
-    Buffer* refused = round.first();
-    lock.unlock();
-    for (; refused != nullptr && receiver.on_message(*refused->from, message_in(*refused));
-         ++events)
-        refused = round.after(*refused);
-    lock.lock();
-    for (Buffer* next = round.first(); next != refused;) {
-        Buffer& message = *std::exchange(next, round.after(*next));
-        message.from->on_delivered();
-        message.release();
-    }
-    if (refused != nullptr) [[unlikely]] {
-        round.splice(inbox_);
-        inbox_.splice(round);
+[[gnu::noinline, gnu::flatten]] unsigned Port::deliver_inbox(uct::Receiver& receiver) noexcept {
+    // Others only append to the inbox, so the links up to its present end can be read unlocked.
+    const Buffer* const last = inbox_.last();
+    Buffer* next = &inbox_.front();
+    unsigned count = 0;
+    mutex.unlock();
+    while ((next->from->is_severed() || receiver.on_message(*next->from, message_in(*next))) &&
+           ++count < messages_per_poll && next != last)
+        next = inbox_.after(*next);
+    mutex.lock();
+    for (unsigned left = count; left != 0; --left) {
+        inbox_.front().from->on_delivered();
+        inbox_.front().release();
     }
     if (!due_.empty()) [[unlikely]] {
         poll_time_ = {};
         serve_due();
     }
-    return events;
+    return count;
 }
 
 /// Runs completions, and after the last of them reports failures, each without the lock.
-[[gnu::noinline]] unsigned Port::report(PortLock& lock, bool failures) noexcept {
+[[gnu::noinline]] unsigned Port::report(bool failures) noexcept {
     unsigned count = 0;
     while (has_reports_ && count < messages_per_poll) {
         const auto [completion, status] = take_report();
         has_reports_ = completion != nullptr;
         if (completion == nullptr)
             break;
-        lock.unlock();
+        mutex.unlock();
         completion->notify(*completion, status);
-        lock.lock();
+        mutex.lock();
         ++count;
     }
     if (!failures || has_reports_)
         return count;
     return count + channels_.delete_ended([&](Channel& channel) {
-        lock.unlock();
+        mutex.unlock();
         owner.on_failure(channel, channel.failure());
-        lock.lock();
+        mutex.lock();
     });
 }
 

@@ -155,8 +155,11 @@ private:
     /// open → closed, on `close`. The destructor then polls, and the service thread does not.
     enum class State : std::uint8_t { open, closed };
 
-    unsigned deliver(uct::Receiver& receiver, PortLock& lock) noexcept;
-    unsigned report(PortLock& lock, bool failures) noexcept;
+    // These three release the lock while they call the owner.
+    unsigned poll_and_deliver(uct::Receiver& receiver) noexcept;
+    unsigned deliver_inbox(uct::Receiver& receiver) noexcept;
+    unsigned report(bool failures) noexcept;
+
     bool poll() noexcept;
     void schedule_overdue() noexcept;
     void serve_due() noexcept;

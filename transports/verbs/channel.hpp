@@ -20,6 +20,7 @@ protected:
     VerbsChannel(VerbsPort& port, const PortAddress& remote);
 
     VerbsPort& port() const noexcept;
+    const UdQueuePair::Destination& destination() const noexcept { return destination_; }
 
     /// Whether `expect_more` has announced a message after the one that is being committed.
     bool take_more_follows() noexcept { return std::exchange(more_follows_, false); }

@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::uint32_t packet_number_bits = 0xff'ffff;
 constexpr int most_reads = 16;
-constexpr std::uint16_t most_unsignalled = 16;
+constexpr std::uint16_t most_unsignalled = 32;
 
 constexpr std::uint8_t most_retries = 7;
 constexpr std::uint8_t endless_retries = 7;   // after a receiver-not-ready NAK
@@ -35,7 +35,7 @@ QueuePair::QueuePair(const Device& device, ibv_cq* completions, ibv_srq* receive
       first_packet_(ucs::random_id() & packet_number_bits) {
     const bool copies = receives == nullptr;
     depth = std::min<std::uint32_t>(depth, device.limits().max_qp_wr);
-    const auto pieces = std::min<std::uint32_t>(copies ? most_pieces : 1, device.limits().max_sge);
+    const auto pieces = std::min<std::uint32_t>(copies ? most_pieces : 2, device.limits().max_sge);
     ibv_qp_init_attr attributes{.send_cq = completions,
                                 .recv_cq = completions,
                                 .srq = receives,
@@ -123,6 +123,12 @@ void QueuePair::label(ibv_send_wr& request, bool must_signal, std::uint16_t note
         request.send_flags |= IBV_SEND_SIGNALED;
         signalled_ = posted_;
     }
+}
+
+std::uint32_t QueuePair::room_unsignalled() const noexcept {
+    const int in_queue = static_cast<int>(limits_.max_send_wr) - static_cast<int>(in_flight()) - 2;
+    const int in_run = most_unsignalled - 1 - static_cast<std::uint16_t>(posted_ - signalled_);
+    return std::max(std::min(in_queue, in_run), 0);
 }
 
 std::size_t QueuePair::retire(std::uint16_t number) noexcept {

@@ -38,6 +38,11 @@ public:
 
     /// Numbers a request that is about to be posted, and decides whether it is signalled.
     void label(ibv_send_wr& request, bool must_signal, std::uint16_t note = 0) noexcept;
+
+    /// How many requests in a row `label` would leave unsignalled. Those need only be counted.
+    std::uint32_t room_unsignalled() const noexcept;
+    void count_unsignalled() noexcept { ++posted_; }
+
     std::uint16_t last_posted() const noexcept { return posted_; }
     bool awaits_completion() const noexcept { return !is_retired(signalled_); }
     bool is_all_signalled() const noexcept { return signalled_ == posted_; }

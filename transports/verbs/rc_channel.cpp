@@ -34,6 +34,8 @@ void RcChannel::negotiate(Purpose purpose, const QueuePairInfo* offer) noexcept 
     try {
         if (connection == nullptr) {
             connection = &resources_.open(*this, purpose);
+            if (purpose == Purpose::messages)
+                inline_below_ = InlineSend::payload_limit(*connection);
             steps |= QueuePairInfo::offer;
         }
         if (offer != nullptr && !connection->is_connected()) {
@@ -150,35 +152,51 @@ Buffer* RcChannel::make_room(std::size_t /*size*/) noexcept {
         lock.unlock();
         return Channel::commit(kind, header_size, payload_size);
     }
-    Frame frame = next_frame(kind, header_size);
-    frame.note = withdrawals_;
-    fabric::lay_out(*reserved_, frame, payload_size);
+    fabric::lay_out(*reserved_, next_rc_frame(kind, header_size), payload_size);
     count_as_sent();
     post_buffer(static_cast<RegisteredBuffer&>(*reserved_), true, more_follows);
 }
 
-// A message that can go inline needs no buffer.
-[[gnu::flatten]] bool RcChannel::send(uct::Kind kind, std::uint64_t header,
-                                      ucs::Bytes payload) noexcept {
-    struct {
-        Frame frame;
-        std::uint64_t header;
-        std::array<std::byte, 112> payload;
-    } message;
-    const std::size_t size = Frame::size_for(sizeof header, payload.size());
-    PortLock lock(port_.mutex);
-    if (size > sizeof message || !may_send() || !resources_.has_room(messages_) ||
-        size > messages_->max_inline()) {
-        lock.unlock();
-        return Channel::send(kind, header, payload);
+// Within the quota, a short message goes inline and unsignalled, as the one before it did.
+bool RcChannel::send(uct::Kind kind, std::uint64_t header, ucs::Bytes payload) noexcept {
+    ucs::SpinLock& mutex = port_.mutex;
+    if (!mutex.try_lock()) [[unlikely]]
+        return send_checked(kind, header, payload);
+    if (payload.size() >= inline_below_ || resources_.is_work_scarce() || !take_quota())
+        [[unlikely]] {
+        mutex.unlock();
+        return send_checked(kind, header, payload);
     }
-    message.frame = next_frame(kind, sizeof header);
-    message.frame.note = withdrawals_;
-    message.header = header;
-    ucs::copy(message.payload.data(), payload.data(), payload.size());
-    count_as_sent();
-    post_send(inline_piece_of(ucs::bytes_of(message).first(size)), true, false);
+    resources_.count_unsignalled(*messages_);
+    inline_send_.fill(next_rc_frame(kind, sizeof header), header, payload);
+    if (!inline_send_.post(*messages_)) [[unlikely]]
+        on_error(*messages_, "a request was refused");
+    port_.mutex.unlock();
     return true;
+}
+
+[[gnu::noinline, gnu::flatten]] bool RcChannel::send_checked(uct::Kind kind, std::uint64_t header,
+                                                             ucs::Bytes payload) noexcept {
+    PortLock lock(port_.mutex);
+    if (may_send() && resources_.has_room(messages_)) [[likely]] {
+        const Frame frame = next_rc_frame(kind, sizeof header);
+        if (payload.size() < inline_below_) {
+            count_as_sent();
+            inline_send_.fill(frame, header, payload);
+            post_request(inline_send_.request, true, false);
+            inline_send_.request.send_flags = IBV_SEND_INLINE;
+            grant_quota(messages_->room_unsignalled());
+            return true;
+        }
+        if (RegisteredBuffer* buffer = resources_.take_buffer(*messages_)) {
+            count_as_sent();
+            fabric::fill(*buffer, frame, header, payload);
+            post_buffer(*buffer, true, false);
+            return true;
+        }
+    }
+    lock.unlock();
+    return Channel::send(kind, header, payload);
 }
 
 [[gnu::flatten]] bool RcChannel::post(Buffer& frame) noexcept {
@@ -219,10 +237,14 @@ void RcChannel::post_send(ibv_sge piece, bool is_message, bool more_follows) noe
     request.num_sge = 1;
     request.opcode = IBV_WR_SEND;
     request.send_flags = is_inline ? unsigned{IBV_SEND_INLINE} : 0;
-    posted_messages_ += is_message ? 1 : 0;
+    post_request(request, is_message, more_follows && !is_inline);
+}
+
+void RcChannel::post_request(ibv_send_wr& request, bool is_message, bool may_defer) noexcept {
+    revoke_quota();
     // A guarded sender is about to wait for the acknowledgement. Signalling now saves a request.
-    resources_.label(*messages_, request, is_message && liveness_.is_guarded(), posted_messages_);
-    if (more_follows && !is_inline && resources_.defer(*messages_, request))
+    resources_.label(*messages_, request, is_message && liveness_.is_guarded(), sent_mark());
+    if (may_defer && resources_.defer(*messages_, request))
         return;
     if (!resources_.post(*messages_, request)) [[unlikely]]
         on_error(*messages_, "a request was refused");
@@ -299,7 +321,9 @@ bool RcChannel::post_requests() noexcept {
         const bool needed = must_probe_
                                 ? messages_->in_flight() == 0 || !messages_->is_all_signalled()
                                 : !messages_->is_all_signalled();
-        if (!needed || resources_.post_signalled(*messages_, posted_messages_))
+        if (needed)
+            revoke_quota();
+        if (!needed || resources_.post_signalled(*messages_, sent_mark()))
             must_signal_ = must_probe_ = false;
     }
     if (copies_ == nullptr && copier_.has_waiting() && !has_ended()) [[unlikely]]

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "transports/verbs/inline_send.hpp"
 #include "transports/verbs/rc_rdma.hpp"
 #include "ucs/serial.hpp"
 
@@ -78,6 +79,17 @@ private:
     void on_info(const QueuePairInfo& info) noexcept;
     void drop(Purpose purpose) noexcept;
 
+    Frame next_rc_frame(uct::Kind kind, std::size_t header_size) const noexcept {
+        Frame frame = next_frame(kind, header_size);
+        frame.note = withdrawals_;
+        return frame;
+    }
+
+    /// What a work request's id has, so that its completion acknowledges the messages so far.
+    std::uint16_t sent_mark() const noexcept { return static_cast<std::uint16_t>(sent()); }
+
+    bool send_checked(uct::Kind kind, std::uint64_t header, ucs::Bytes payload) noexcept;
+    void post_request(ibv_send_wr& request, bool is_message, bool may_defer) noexcept;
     void post_buffer(RegisteredBuffer& frame, bool is_message, bool more_follows) noexcept;
     void post_send(ibv_sge piece, bool is_message, bool more_follows) noexcept;
     void on_failed_copy(const ibv_wc& completion) noexcept;
@@ -90,7 +102,8 @@ private:
     Connection* answers_ = nullptr;
     std::uint32_t copies_generation_ = 0;
     std::uint32_t answers_generation_ = 0;
-    std::uint16_t posted_messages_ = 0; ///< a work request's id has it, and so acknowledges them
+    std::size_t inline_below_ = 0; ///< shorter payloads fit `inline_send_`
+    InlineSend inline_send_;
     std::uint16_t withdrawals_ = 0;
     std::uint16_t peer_withdrawals_ = 0;
     bool must_signal_ = false; ///< the last message's acknowledgement is wanted

@@ -147,10 +147,9 @@ fabric::Report RcResources::take_report() noexcept {
 
 void RcResources::label(Connection& connection, ibv_send_wr& request, bool must_signal,
                         std::uint16_t note) noexcept {
-    // An unsignalled request may keep its buffer and its place for long, so such requests get at
-    // most half of either.
-    const bool scarce = 2 * ++work_ >= max_work_ ||
-                        2 * send_buffers_.spare() <= send_buffers_.count() ||
+    ++work_;
+    // As with places, unsignalled requests get at most half of the buffers.
+    const bool scarce = is_work_scarce() || 2 * send_buffers_.spare() <= send_buffers_.count() ||
                         2 * (connection.buffer_count + 1) >= send_buffers_.count();
     connection.label(request, must_signal || scarce, note);
     if (request.opcode == IBV_WR_RDMA_WRITE)

@@ -71,6 +71,16 @@ public:
     void label(Connection& connection, ibv_send_wr& request, bool must_signal,
                std::uint16_t note = 0) noexcept;
 
+    /// An unsignalled request may keep its place in the completion queue for long, so such requests
+    /// get at most half of the places.
+    bool is_work_scarce() const noexcept { return 2 * work_ >= max_work_; }
+
+    /// In place of `label`; see `QueuePair::room_unsignalled`.
+    void count_unsignalled(Connection& connection) noexcept {
+        ++work_;
+        connection.count_unsignalled();
+    }
+
     /// Posts a chain of labelled requests, behind any that are deferred. False if it is refused.
     bool post(const Connection& connection, ibv_send_wr& first) noexcept;
 

@@ -17,21 +17,29 @@ std::size_t payload_within(ibv_mtu mtu) noexcept {
 class RetransmitPool final : public Buffer::Pool {
 public:
     explicit RetransmitPool(std::size_t size)
-        : size_(size), blocks_(sizeof(Buffer) + size, {16, 256}) {}
+        : size_(size), blocks_(frame_offset + size, {16, 256}) {}
 
     Buffer* make(std::size_t size) noexcept {
         void* block = size <= size_ ? blocks_.get() : nullptr;
-        if (block == nullptr) [[unlikely]]
-            return Buffer::make(size);
-        auto* buffer = new (block) Buffer;
-        buffer->data = static_cast<std::byte*>(block) + sizeof(Buffer);
-        buffer->pool = this;
-        return buffer;
+        return block != nullptr ? &buffer_in(block) : Buffer::make(size);
     }
+
+    /// A spare buffer has room for a `DatagramHeader` before its data.
+    bool has_spare() const noexcept { return blocks_.has_spare(); }
+    Buffer& take_spare() noexcept { return buffer_in(blocks_.get()); }
 
     void take_back(Buffer& buffer) noexcept override { blocks_.put(&buffer); }
 
 private:
+    static constexpr std::size_t frame_offset = sizeof(Buffer) + sizeof(DatagramHeader);
+
+    Buffer& buffer_in(void* block) noexcept {
+        auto* buffer = new (block) Buffer;
+        buffer->data = static_cast<std::byte*>(block) + frame_offset;
+        buffer->pool = this;
+        return *buffer;
+    }
+
     std::size_t size_;
     ucs::Pool blocks_;
 };
@@ -50,33 +58,57 @@ public:
                                  std::size_t payload_size) noexcept override {
         const bool more_follows = take_more_follows();
         PortLock lock(port_.mutex);
-        if (may_send() && link_.fits(Frame::overhead + payload_size)) [[likely]]
-            return push(*reserved_, next_frame(kind, header_size), payload_size, more_follows);
+        if (may_send() && link_.fits(Frame::overhead + payload_size)) [[likely]] {
+            fabric::lay_out(*reserved_, next_frame(kind, header_size), payload_size);
+            return push(*reserved_, more_follows);
+        }
         lock.unlock();
         Channel::commit(kind, header_size, payload_size);
     }
 
+    // A short message goes inline from the buffer that the link keeps.
     [[gnu::flatten]] bool send(uct::Kind kind, std::uint64_t header,
                                ucs::Bytes payload) noexcept override {
         const std::size_t size = Frame::size_for(sizeof header, payload.size());
-        PortLock lock(port_.mutex);
-        Buffer* buffer = may_send() && link_.fits(size) ? make_room(size) : nullptr;
-        if (buffer == nullptr) [[unlikely]] {
-            lock.unlock();
-            return Channel::send(kind, header, payload);
+        UdQueuePair& datagrams = port().datagrams;
+        port_.mutex.lock();
+        if (!datagrams.can_send_inline(sizeof(DatagramHeader) + size) || !may_send() ||
+            !link_.is_clear_for(size) || liveness_.is_guarded() || !pool_.has_spare())
+            [[unlikely]] {
+            port_.mutex.unlock();
+            return send_staged(kind, header, payload);
         }
-        std::memcpy(buffer->data + sizeof(Frame), &header, sizeof header);
-        ucs::copy(buffer->data + sizeof(Frame) + sizeof header, payload.data(), payload.size());
-        push(*buffer, next_frame(kind, sizeof header), payload.size(), take_more_follows());
+        Buffer& frame = pool_.take_spare();
+        std::byte* const start = frame.data - sizeof(DatagramHeader);
+        fabric::fill(frame, next_frame(kind, sizeof header), header, payload);
+        count_as_sent();
+        if (!link_.has_timer())
+            port_.schedule(*this);
+        new (start) DatagramHeader{remote_id(), link_.push_transmitted(frame, ucs::now)};
+        datagrams.send_inline(destination(), {start, sizeof(DatagramHeader) + size});
+        port_.note_activity();
+        port_.mutex.unlock();
         return true;
     }
 
 private:
-    void push(Buffer& buffer, const Frame& frame, std::size_t payload_size,
-              bool more_follows) noexcept {
-        fabric::lay_out(buffer, frame, payload_size);
+    [[gnu::noinline, gnu::flatten]] bool send_staged(uct::Kind kind, std::uint64_t header,
+                                                     ucs::Bytes payload) noexcept {
+        const std::size_t size = Frame::size_for(sizeof header, payload.size());
+        PortLock lock(port_.mutex);
+        Buffer* frame = may_send() && link_.fits(size) ? make_room(size) : nullptr;
+        if (frame == nullptr) [[unlikely]] {
+            lock.unlock();
+            return Channel::send(kind, header, payload);
+        }
+        fabric::fill(*frame, next_frame(kind, sizeof header), header, payload);
+        push(*frame, take_more_follows());
+        return true;
+    }
+
+    void push(Buffer& frame, bool more_follows) noexcept {
         count_as_sent();
-        post(buffer);
+        post(frame);
         port_.schedule_at(*this, link_.serve(port().now()));
         if (!more_follows || !port().may_defer(port().datagrams.staged()))
             port().datagrams.flush();

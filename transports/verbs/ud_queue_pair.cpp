@@ -3,6 +3,7 @@
 #include "ucs/copy.hpp"
 #include "ucs/host.hpp"
 #include "ucs/log.hpp"
+#include "ucs/serial.hpp"
 
 namespace weft::verbs {
 
@@ -33,6 +34,9 @@ UdQueuePair::UdQueuePair(const Device& device, ibv_cq* completions, std::size_t 
                                 .qp_type = IBV_QPT_UD};
     queue_pair_ = create_queue_pair(device, attributes);
     max_inline_ = attributes.cap.max_inline_data;
+    for (std::size_t i = 0; i < batch; ++i)
+        requests_[i] = {
+            .wr_id = WorkId{}.value(), .sg_list = &pieces_[i], .num_sge = 1, .opcode = IBV_WR_SEND};
     receive_buffers_.grow_to(std::min(buffers_for_requests, depths.receives));
     restart();
 }
@@ -63,6 +67,7 @@ void UdQueuePair::restart() {
     broken_ = false;
     in_flight_.clear();
     staged_ = unsignalled_ = 0;
+    retired_ = sent_;
     receive_buffers_.reclaim();
     replenish();
 }
@@ -74,39 +79,45 @@ bool UdQueuePair::stop() noexcept {
 
 bool UdQueuePair::send(const Destination& to, const DatagramHeader& header,
                        ucs::Bytes body) noexcept {
-    // There are no more buffers than places in the send queue.
-    RegisteredBuffer* buffer = broken_ ? nullptr : send_buffers_.take();
+    RegisteredBuffer* buffer = has_room() ? send_buffers_.take() : nullptr;
     if (buffer == nullptr)
         return false;
     std::memcpy(buffer->data, &header, sizeof header);
     ucs::copy(buffer->data + sizeof header, body.data(), body.size());
     buffer->size = static_cast<std::uint32_t>(sizeof header + body.size());
-    buffer->number = ++sent_;
-    in_flight_.push_new(*buffer);
-
-    unsigned flags = buffer->size <= max_inline_ ? IBV_SEND_INLINE : 0;
-    if (4 * ++unsignalled_ >= send_buffers_.count()) {
-        flags |= IBV_SEND_SIGNALED;
-        unsignalled_ = 0;
-    }
     pieces_[staged_] = piece_of(*buffer);
-    ibv_send_wr& request = requests_[staged_];
-    request.wr_id = WorkId{.number = sent_}.value();
-    request.next = &request + 1;
-    request.sg_list = &pieces_[staged_];
-    request.num_sge = 1;
-    request.opcode = IBV_WR_SEND;
-    request.send_flags = flags;
-    request.wr.ud = {to.path, to.queue_pair, to.queue_key};
+    describe(staged_, to, buffer->size <= max_inline_ ? IBV_SEND_INLINE : 0);
+    buffer->number = sent_;
+    in_flight_.push_new(*buffer);
+    if (staged_ != 0)
+        requests_[staged_ - 1].next = &requests_[staged_];
     if (++staged_ == batch)
-        post();
+        flush();
     return true;
 }
 
-void UdQueuePair::post() noexcept {
-    requests_[std::exchange(staged_, 0) - 1].next = nullptr;
-    ibv_send_wr* refused = nullptr;
-    if (ibv_post_send(queue_pair_.get(), requests_.data(), &refused) != 0)
+void UdQueuePair::send_inline(const Destination& to, ucs::Bytes datagram) noexcept {
+    pieces_[0] = inline_piece_of(datagram);
+    describe(0, to, IBV_SEND_INLINE);
+    post(1);
+}
+
+void UdQueuePair::describe(std::size_t index, const Destination& to, unsigned flags) noexcept {
+    ibv_send_wr& request = requests_[index];
+    ++sent_;
+    // There are no more buffers than places in the send queue. Only a completion frees either.
+    if (4 * ++unsignalled_ >= send_buffers_.count()) [[unlikely]] {
+        flags |= IBV_SEND_SIGNALED;
+        unsignalled_ = 0;
+        request.wr_id = WorkId{.number = sent_}.value();
+    }
+    request.send_flags = flags;
+    request.wr.ud = {to.path, to.queue_pair, to.queue_key};
+}
+
+void UdQueuePair::post(std::size_t count) noexcept {
+    requests_[count - 1].next = nullptr;
+    if (ibv_post_send(queue_pair_.get(), requests_.data(), &refused_) != 0)
         note_error();
 }
 
@@ -116,10 +127,12 @@ Buffer* UdQueuePair::complete(const ibv_wc& completion) noexcept {
                  ibv().wc_status_str(completion.status));
     if (!WorkId::is_send(completion))
         return receive_buffers_.claim(completion, route_header_size);
-    for (bool last = broken_; !last && !in_flight_.empty();) {
-        last = in_flight_.front().number == WorkId::of(completion).number;
+    if (broken_)
+        return nullptr;
+    retired_ = WorkId::of(completion).number;
+    while (!in_flight_.empty() &&
+           !ucs::is_after(static_cast<std::uint16_t>(in_flight_.front().number), retired_))
         in_flight_.front().release();
-    }
     return nullptr;
 }
 

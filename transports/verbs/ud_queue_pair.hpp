@@ -4,8 +4,8 @@
 
 namespace weft::verbs {
 
-/// A port's one UD queue pair. Each datagram is copied into a buffer that is free again as soon as
-/// the device has sent it, so a slow peer holds nothing that others need.
+/// A port's one UD queue pair. Each datagram goes inline, or in a buffer that is free again as soon
+/// as the device has sent it, so a slow peer holds nothing that others need.
 class UdQueuePair {
 public:
     struct Destination {
@@ -32,10 +32,16 @@ public:
     /// False if there is no room. It goes with the next `flush`, or when a batch is full.
     bool send(const Destination& to, const DatagramHeader& header, ucs::Bytes body) noexcept;
 
+    /// Posts a whole datagram at once, which then needs no buffer.
+    bool can_send_inline(std::size_t size) const noexcept {
+        return size <= max_inline_ && staged_ == 0 && has_room();
+    }
+    void send_inline(const Destination& to, ucs::Bytes datagram) noexcept;
+
     std::size_t staged() const noexcept { return staged_; }
     void flush() noexcept {
         if (staged_ != 0)
-            post();
+            post(std::exchange(staged_, 0));
     }
 
     /// Takes one of its completions, and gives the datagram that has arrived, if any.
@@ -56,7 +62,11 @@ public:
 private:
     static constexpr std::size_t batch = 16;
 
-    void post() noexcept;
+    bool has_room() const noexcept {
+        return !broken_ && static_cast<std::uint16_t>(sent_ - retired_) < depths_.sends;
+    }
+    void describe(std::size_t index, const Destination& to, unsigned flags) noexcept;
+    void post(std::size_t count) noexcept;
 
     const Device& device_;
     Depths depths_;
@@ -67,10 +77,12 @@ private:
     ReceiveBuffers receive_buffers_;
     Buffers in_flight_;
     std::uint16_t sent_ = 0;
+    std::uint16_t retired_ = 0;
     std::size_t unsignalled_ = 0;
     std::size_t staged_ = 0;
     std::array<ibv_send_wr, batch> requests_{};
     std::array<ibv_sge, batch> pieces_{};
+    ibv_send_wr* refused_ = nullptr;
     QpHandle queue_pair_;
 };
 
