@@ -99,9 +99,13 @@ static const struct {
     void (*then)(void); /* not counted */
     int operations;     /* in one step */
 } cases[] = {
-    {"send_8", 8, send_one, finish_ping, 1}, {"ping_8", 8, ping, NULL, 1},
-    {"burst_8", 8, burst, NULL, WINDOW},     {"send_2k", LONGEST, send_one, finish_ping, 1},
-    {"ping_2k", LONGEST, ping, NULL, 1},     {"empty_poll", 0, poll_receiver, NULL, 1},
+    {"ping_8", 8, ping, NULL, 1},
+    {"burst_8", 8, burst, NULL, WINDOW},
+    {"ping_2k", LONGEST, ping, NULL, 1},
+    {"empty_poll", 0, poll_receiver, NULL, 1},
+    /* These come last, since callgrind would add their uncounted calls to a later case's. */
+    {"send_8", 8, send_one, finish_ping, 1},
+    {"send_2k", LONGEST, send_one, finish_ping, 1},
 };
 
 static void connect_workers(void) {

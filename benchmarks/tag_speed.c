@@ -4,6 +4,7 @@
  * unit and its figure.
  *
  *     tag_speed [PATTERN_OF_CASES]
+ *     tag_speed --latency BYTES
  */
 
 #include "pair.h"
@@ -94,17 +95,23 @@ static double measure(const struct test_case* test) {
 int main(int argc, char** argv) {
     ep = start_pair();
     leads = rank == 0;
-    out = malloc(LARGEST);
-    in = malloc(LARGEST);
+    const int is_one_size = argc == 3 && strcmp(argv[1], "--latency") == 0;
+    const struct test_case chosen = {"latency", "us", is_one_size ? strtoul(argv[2], NULL, 10) : 0};
+    const struct test_case* tests = is_one_size ? &chosen : cases;
+    const size_t count = is_one_size ? 1 : sizeof cases / sizeof *cases;
+    const char* pattern = argc == 2 ? argv[1] : "*";
+    const size_t room = chosen.size > LARGEST ? chosen.size : LARGEST;
+    out = malloc(room);
+    in = malloc(room);
     check(out && in, "allocate");
-    memset(out, 1, LARGEST);
-    memset(in, 1, LARGEST);
-    for (size_t i = 0; i < sizeof cases / sizeof *cases; ++i) {
-        if (argc > 1 && fnmatch(argv[1], cases[i].name, 0) != 0)
+    memset(out, 1, room);
+    memset(in, 1, room);
+    for (size_t i = 0; i < count; ++i) {
+        if (fnmatch(pattern, tests[i].name, 0) != 0)
             continue;
-        const double figure = measure(&cases[i]);
+        const double figure = measure(&tests[i]);
         if (leads)
-            printf("%s %s %.3f\n", cases[i].name, cases[i].unit, figure);
+            printf("%s %s %.3f\n", tests[i].name, tests[i].unit, figure);
     }
     // The first process must outlive the other's last send.
     if (leads)

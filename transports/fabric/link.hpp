@@ -56,32 +56,32 @@ public:
     /// only if it is `counted`.
     bool push(Buffer& message, bool counted) noexcept;
 
-    /// Whether a message would be the next thing to be transmitted, and needs only one datagram.
-    bool is_clear_for(std::size_t size) const noexcept {
-        return unsent_ == nullptr && lost_ == 0 && !must_ask_ && has_room() && fits(size);
-    }
+    /// Whether another message would be transmitted at once, behind all earlier ones.
+    bool is_clear() const noexcept { return unsent_ == nullptr && has_room(); }
 
     /// Whether a time from `serve` or `next_time` is pending, which is no later than a time-out.
     bool has_timer() const noexcept {
         return acknowledge_at_ != ucs::never || timeout_at_ != ucs::never;
     }
 
-    /// Takes a counted message that `is_clear_for`, and gives the header with which the caller
-    /// transmits it at once. Its time-out starts at the next `serve`, so that the clock is read
-    /// only for the few messages that measure the round trip.
-    template <class ReadClock>
-    LinkHeader push_transmitted(Buffer& message, ReadClock&& read_clock) noexcept {
-        const bool ask = is_time_to_ask();
+    /// Takes a counted message that `fits`, while the link `is_clear`, and gives the header with
+    /// which the caller transmits it at once. Its time-out starts at the next `serve`, so the
+    /// caller needs no clock unless `must_time` says so. Then it sets `Buffer::sent_at`.
+    LinkHeader push_transmitted(Buffer& message) noexcept {
+        LinkHeader header = header_for(sent_, LinkHeader::data);
+        if (is_time_to_ask()) [[unlikely]]
+            header.marks |= LinkHeader::ask;
         message.number = sent_;
         message.counted = true;
         message.transmission = ++transmissions_;
-        queue_.push_new(message);
         end_ = ++sent_;
         acknowledge_at_ = ucs::never;
-        if (message.number % timed_one_in == 0) [[unlikely]]
-            message.sent_at = read_clock();
-        return header_for(message.number, LinkHeader::data | (ask ? LinkHeader::ask : 0));
+        queue_.push_new(message);
+        return header;
     }
+
+    /// A few messages are enough to measure the round trip.
+    static bool must_time(const Buffer& message) noexcept { return message.number % 16 == 0; }
 
     /// How many counted messages the peer has acknowledged.
     std::uint32_t acknowledged() const noexcept { return acknowledged_; }
@@ -122,8 +122,6 @@ public:
     std::uint64_t take_repeats() noexcept { return std::exchange(repeats_, 0); }
 
 private:
-    static constexpr std::uint32_t timed_one_in = 16;
-
     LinkHeader header_for(std::uint32_t sequence, std::uint64_t flags) const noexcept {
         return {sequence, expected_, held_ << LinkHeader::flag_bits | flags};
     }

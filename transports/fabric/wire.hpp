@@ -83,13 +83,14 @@ inline void lay_out(Buffer& buffer, const Frame& frame, std::size_t payload_size
 }
 
 /// Writes a whole frame whose header is one word.
-inline void fill(Buffer& buffer, const Frame& frame, std::uint64_t header,
-                 ucs::Bytes payload) noexcept {
+template <auto Copy = ucs::copy>
+[[gnu::always_inline]] inline void fill(Buffer& buffer, const Frame& frame, std::uint64_t header,
+                                        ucs::Bytes payload) noexcept {
     std::byte* const start = buffer.data;
     buffer.size = static_cast<std::uint32_t>(Frame::size_for(sizeof header, payload.size()));
     std::memcpy(start, &frame, sizeof frame);
     std::memcpy(start + sizeof frame, &header, sizeof header);
-    ucs::copy(start + sizeof frame + sizeof header, payload.data(), payload.size());
+    Copy(start + sizeof frame + sizeof header, payload.data(), payload.size());
 }
 
 inline void set_note(Buffer& frame, std::uint32_t note) noexcept {

@@ -69,23 +69,26 @@ public:
     // A short message goes inline from the buffer that the link keeps.
     [[gnu::flatten]] bool send(uct::Kind kind, std::uint64_t header,
                                ucs::Bytes payload) noexcept override {
-        const std::size_t size = Frame::size_for(sizeof header, payload.size());
+        const std::size_t size =
+            sizeof(DatagramHeader) + Frame::size_for(sizeof header, payload.size());
         UdQueuePair& datagrams = port().datagrams;
-        port_.mutex.lock();
-        if (!datagrams.can_send_inline(sizeof(DatagramHeader) + size) || !may_send() ||
-            !link_.is_clear_for(size) || liveness_.is_guarded() || !pool_.has_spare())
-            [[unlikely]] {
-            port_.mutex.unlock();
+        ucs::SpinLock& mutex = port_.mutex;
+        if (!mutex.try_lock()) [[unlikely]]
+            return send_staged(kind, header, payload);
+        if (!datagrams.can_send_inline(size) || !link_.is_clear() || !pool_.has_spare() ||
+            !take_quota()) [[unlikely]] {
+            mutex.unlock();
             return send_staged(kind, header, payload);
         }
         Buffer& frame = pool_.take_spare();
         std::byte* const start = frame.data - sizeof(DatagramHeader);
-        fabric::fill(frame, next_frame(kind, sizeof header), header, payload);
-        count_as_sent();
+        fabric::fill<ucs::copy_short>(frame, next_frame(kind, sizeof header), header, payload);
         if (!link_.has_timer())
             port_.schedule(*this);
-        new (start) DatagramHeader{remote_id(), link_.push_transmitted(frame, ucs::now)};
-        datagrams.send_inline(destination(), {start, sizeof(DatagramHeader) + size});
+        new (start) DatagramHeader{remote_id(), link_.push_transmitted(frame)};
+        datagrams.send_inline(destination(), {start, size});
+        if (fabric::Link::must_time(frame)) [[unlikely]]
+            frame.sent_at = ucs::now();
         port_.note_activity();
         port_.mutex.unlock();
         return true;
@@ -103,10 +106,12 @@ private:
         }
         fabric::fill(*frame, next_frame(kind, sizeof header), header, payload);
         push(*frame, take_more_follows());
+        grant_quota(Frame::window);
         return true;
     }
 
     void push(Buffer& frame, bool more_follows) noexcept {
+        revoke_quota();
         count_as_sent();
         post(frame);
         port_.schedule_at(*this, link_.serve(port().now()));

@@ -14,6 +14,9 @@ constexpr std::size_t route_header_size = sizeof(ibv_grh);
 
 constexpr std::size_t buffers_for_requests = 8;
 
+// It is under the smallest MTU, and `ucs::copy_short` can copy as much.
+constexpr std::uint32_t most_inline = 128;
+
 // A key with the top bit set is privileged.
 constexpr std::uint32_t queue_key_bits = 0x7fff'ffff;
 
@@ -30,10 +33,10 @@ UdQueuePair::UdQueuePair(const Device& device, ibv_cq* completions, std::size_t 
                                         .max_recv_wr = static_cast<std::uint32_t>(depths.receives),
                                         .max_send_sge = 1,
                                         .max_recv_sge = 1,
-                                        .max_inline_data = 128},
+                                        .max_inline_data = most_inline},
                                 .qp_type = IBV_QPT_UD};
     queue_pair_ = create_queue_pair(device, attributes);
-    max_inline_ = attributes.cap.max_inline_data;
+    max_inline_ = std::min(attributes.cap.max_inline_data, most_inline);
     for (std::size_t i = 0; i < batch; ++i)
         requests_[i] = {
             .wr_id = WorkId{}.value(), .sg_list = &pieces_[i], .num_sge = 1, .opcode = IBV_WR_SEND};
