@@ -92,6 +92,10 @@ static double measure(const struct test_case* test) {
     return strcmp(test->unit, "k/s") == 0 ? rate / 1e3 : rate * (double)test->size / 1e6;
 }
 
+static void poll_once(void) {
+    ucp_worker_progress(worker);
+}
+
 int main(int argc, char** argv) {
     ep = start_pair();
     leads = rank == 0;
@@ -113,10 +117,9 @@ int main(int argc, char** argv) {
         if (leads)
             printf("%s %s %.3f\n", tests[i].name, tests[i].unit, figure);
     }
-    // The first process must outlive the other's last send.
-    if (leads)
-        send_one(NULL, 0);
-    else
-        receive_one(NULL, 0);
+    // Each process outlives the other's last send, and its acknowledgement.
+    finish(ucp_worker_flush_nbx(worker, &defaults));
+    while_waiting = poll_once;
+    parents_time(0);
     return join_pair();
 }

@@ -51,7 +51,7 @@ Fabric::Fabric(const Offer& offered, Settings settings)
       keys_(quirks::secure_keys(offer_, *domain_)), inject_size_(info().tx_attr->inject_size),
       last_key_(ucs::random_id()) {
     const std::size_t frame =
-        std::min({longest_datagram, info().ep_attr->max_msg_size, quirks::longest_frame(offer_)});
+        std::min(quirks::longest_datagram(offer_), info().ep_attr->max_msg_size);
     if (frame < datagram_overhead + sizeof(PortAddress) + PortAddress::longest_name)
         throw ucs::Error(UCS_ERR_NO_DEVICE, "its messages of {} bytes are too short", frame);
     const std::size_t speed = info().nic != nullptr && info().nic->link_attr != nullptr
@@ -109,7 +109,7 @@ bool Fabric::is_on_host() const noexcept {
 // device, but for verbs on Omni-Path, which is slow.
 double Fabric::latency() const noexcept {
     const std::string_view core = offer_.core();
-    if (core == "tcp" || core == "net" || core == "sockets" || core == "udp")
+    if (quirks::uses_sockets(offer_))
         return is_on_host() ? 6e-6 : 20e-6;
     return core == "verbs" || core == "psm3" ? 3e-6 : 1.2e-6;
 }

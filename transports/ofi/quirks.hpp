@@ -2,6 +2,7 @@
 
 #include "transports/ofi/environment.hpp"
 #include "transports/ofi/providers.hpp"
+#include "transports/ofi/wire.hpp"
 #include "ucs/bytes.hpp"
 
 #include <rdma/fi_endpoint.h>
@@ -36,6 +37,10 @@ inline std::optional<ProviderDefaults> defaults_for_opening(const Offer& offer) 
 /// Whether the name of an endpoint is the address of a listening TCP socket.
 inline bool listens_on_tcp(const Offer& offer) noexcept {
     return offer.core() == "tcp" || offer.core() == "net" || offer.core() == "sockets";
+}
+
+inline bool uses_sockets(const Offer& offer) noexcept {
+    return listens_on_tcp(offer) || offer.core() == "udp";
 }
 
 /// What peers may be given keys to. A key can be used just after it was closed, and the memory's
@@ -77,16 +82,30 @@ inline bool has_safe_reads(const Offer& offer, fid_ep& endpoint) noexcept {
             !emulated);
 }
 
-/// `efa` before 2.3.1 reports a failure once for each packet, so a frame has to fit one. Peers need
-/// the same size, whatever their release.
-inline std::size_t longest_frame(const Offer& offer) noexcept {
-    return offer.core() == "efa" ? 8 * ucs::KiB : SIZE_MAX;
+/// Peers need the same length, whatever their release.
+inline std::size_t longest_datagram(const Offer& offer) noexcept {
+    // `efa` before 2.3.1 reports a failure once for each packet, so a frame has to fit one.
+    if (offer.core() == "efa")
+        return 8 * ucs::KiB;
+    // `shm` takes a system call for each longer message.
+    if (offer.is_shared_memory())
+        return 4 * ucs::KiB;
+    // These pay for each message, and send any length eagerly.
+    if (offer.provider() == "net" || offer.provider() == "tcp" || offer.provider() == "udp;ofi_rxd")
+        return 32 * ucs::KiB + datagram_overhead;
+    // With the provider's own header it stays under 16 KiB, up to which the others send eagerly.
+    return 16 * ucs::KiB - 128;
 }
 
-/// From this size, a read repays registering its buffers. `efa` starts to read its own messages at
-/// 1 MiB (`FI_EFA_INTER_MIN_READ_MESSAGE_SIZE`).
+/// From this size, a read repays registering its buffers, and over sockets its three more trips
+/// through the kernel. `efa` starts to read its own messages at 1 MiB
+/// (`FI_EFA_INTER_MIN_READ_MESSAGE_SIZE`).
 inline std::size_t least_read(const Offer& offer) noexcept {
-    return offer.core() == "efa" ? ucs::MiB : 64 * ucs::KiB;
+    if (offer.core() == "efa")
+        return ucs::MiB;
+    if (offer.is_shared_memory())
+        return 16 * ucs::KiB;
+    return uses_sockets(offer) ? 256 * ucs::KiB : 64 * ucs::KiB;
 }
 
 /// Without an event queue, `efa` aborts when it can't answer a peer.

@@ -15,7 +15,7 @@ using fabric::Frame;
 
 /// A port's address is this, and then the provider's name for its endpoint.
 struct PortAddress {
-    static constexpr std::uint32_t current_format = 0x02'46'4f'57; // "WOF", version 2
+    static constexpr std::uint32_t current_format = 0x03'46'4f'57; // "WOF", version 3
     static constexpr std::size_t longest_name = 256;
 
     std::uint64_t id;     ///< random
@@ -48,9 +48,6 @@ constexpr ucs::SlotId id_in(ChannelName name, std::uint64_t port) noexcept {
 }
 
 constexpr std::size_t datagram_overhead = sizeof(ChannelName) + Frame::overhead;
-
-/// With the provider's own header it stays under 16 KiB, up to which providers send eagerly.
-constexpr std::size_t longest_datagram = 16 * ucs::KiB - 128;
 
 /// The kinds of control frames for one-sided operations, each with what its header holds.
 struct RmaControl {
