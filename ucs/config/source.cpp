@@ -76,6 +76,10 @@ void load_environment(std::vector<Entry>& entries, std::string_view client) {
     Layer layer(client, Author::user);
     for (char** item = environ; item && *item; ++item) {
         std::string_view value = *item;
+        // Intel MPI copies FI_MLX_DEVICES here, and without an adapter it needs some value. This is
+        // the one that weft_run gives, and it must not override a file's choice of devices.
+        if (value == "UCX_NET_DEVICES=unset")
+            continue;
         const std::string_view variable = take_until(value, '=');
         if (has_family(layer.without_client(variable)))
             layer.add(variable, value, {});
