@@ -32,7 +32,7 @@ std::string device_path_of(int fd) {
         return {};
     std::array<char, PATH_MAX> path{};
     const ssize_t size =
-        ::readlink(format("/proc/self/fd/{}", fd).c_str(), path.data(), path.size());
+        ::readlink(ucs::format("/proc/self/fd/{}", fd).c_str(), path.data(), path.size());
     return size > 0 ? std::string(path.data(), size) : std::string();
 }
 

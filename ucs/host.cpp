@@ -75,7 +75,7 @@ std::uint64_t boot_id() {
 
 std::uint32_t namespace_id(const char* kind) {
     struct stat status {};
-    if (::stat(format("/proc/thread-self/ns/{}", kind).c_str(), &status) != 0)
+    if (::stat(ucs::format("/proc/thread-self/ns/{}", kind).c_str(), &status) != 0)
         return 0;
     return static_cast<std::uint32_t>(status.st_ino);
 }

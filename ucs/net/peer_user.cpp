@@ -53,15 +53,15 @@ std::string as_in_proc(const SocketAddress& address) {
     for (std::size_t offset = 0; offset < address.ip().size(); offset += sizeof(std::uint32_t)) {
         std::uint32_t word = 0;
         std::memcpy(&word, &address.ip()[offset], sizeof word);
-        text += format("{:08X}", word);
+        text += ucs::format("{:08X}", word);
     }
-    return text + format(":{:04X}", address.port());
+    return text + ucs::format(":{:04X}", address.port());
 }
 
 /// Slower, as it lists every socket, but it needs no kernel module and no netlink.
 std::optional<uid_t> ask_proc(const SocketAddress& local, const SocketAddress& remote) {
     const std::string wanted =
-        format(" {} {} {:02X} ", as_in_proc(local), as_in_proc(remote), int{TCP_ESTABLISHED});
+        ucs::format(" {} {} {:02X} ", as_in_proc(local), as_in_proc(remote), int{TCP_ESTABLISHED});
     const std::unique_ptr<std::FILE, int (*)(std::FILE*)> table(
         std::fopen(local.family() == AF_INET ? "/proc/thread-self/net/tcp"
                                              : "/proc/thread-self/net/tcp6",

@@ -59,7 +59,7 @@ void check_for_shortage(const char* call, int error) {
 
 void warn_of_shortage(const char* cause) noexcept {
     try {
-        log::warn_once(format("connections have to wait, because {}", cause));
+        log::warn_once(ucs::format("connections have to wait, because {}", cause));
     } catch (const std::bad_alloc&) {
         // The next attempt warns.
     }

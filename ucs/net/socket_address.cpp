@@ -101,8 +101,8 @@ std::string SocketAddress::to_string() const {
         return "an unknown address";
     if (port() == 0)
         return text.data();
-    return family() == AF_INET ? format("{}:{}", text.data(), port())
-                               : format("[{}]:{}", text.data(), port());
+    return family() == AF_INET ? ucs::format("{}:{}", text.data(), port())
+                               : ucs::format("[{}]:{}", text.data(), port());
 }
 
 } // namespace weft::ucs::net
