@@ -1,4 +1,4 @@
-# How other builds find Weft. Every path is relative, so that an installed tree can be moved.
+# How other builds and a site's users find Weft. Every path is relative, so that an installed tree can be moved.
 
 weft_dep = declare_dependency(link_with: [libucp, libucs], include_directories: public_includes)
 meson.override_dependency('weft', weft_dep)
@@ -6,10 +6,11 @@ meson.override_dependency('weft', weft_dep)
 # Not in the library folder, which CMake searches only if it has the distribution's usual name.
 cmake_folder = get_option('datadir') / 'cmake/weft'
 ucx_prefix = private_libdir / 'ucx'
+module_folder = get_option('datadir') / 'modulefiles/weft'
 
 # way_to_top['lib/weft'] is '../..'.
 way_to_top = {}
-foreach folder : [cmake_folder, ucx_prefix]
+foreach folder : [cmake_folder, module_folder, ucx_prefix, ucx_prefix / 'bin']
   steps = []
   foreach step : folder.split('/')
     steps += '..'
@@ -45,3 +46,18 @@ foreach name : ['libucm', 'libucp', 'libucs', 'libuct']
 endforeach
 install_data('ucx.pc', install_dir: ucx_prefix / 'lib/pkgconfig')
 install_emptydir(private_libdir / 'transports')
+
+if tools.allowed()
+  configure_file(input: 'modulefile.in', output: meson.project_version(), install_dir: module_folder,
+    configuration: {
+      'version': meson.project_version(),
+      'bindir': way_to_top[module_folder] / get_option('bindir'),
+      'libdir': way_to_top[module_folder] / get_option('libdir'),
+    },
+  )
+  # See tools/run/ucx_tools.hpp.
+  foreach name : ['ucx_info', 'ucx_perftest']
+    install_symlink(name, install_dir: ucx_prefix / 'bin',
+      pointing_to: way_to_top[ucx_prefix / 'bin'] / get_option('bindir') / 'weft_run')
+  endforeach
+endif

@@ -2,7 +2,7 @@ cli11 = dependency('CLI11', include_type: 'system')
 json = dependency('nlohmann_json', include_type: 'system')
 
 weft_run = executable('weft_run', 'run/main.cpp', 'run/clients.cpp', 'run/forwarding.cpp',
-  'run/launch_options.cpp', 'run/libraries.cpp',
+  'run/launch_options.cpp', 'run/libraries.cpp', 'run/shell.cpp', 'run/ucx_tools.cpp',
   include_directories: includes,
   dependencies: cli11,
   # Only the way from one to the other is used, so an installed tree can be moved.

@@ -28,14 +28,14 @@ std::optional<Choice> keep_or_set(std::initializer_list<std::string> names, cons
 }
 
 /// Reads a list of components: `a,b` allows only these, `^a,b` all but these, and an empty one all.
-bool allows_ucx(std::string_view components) {
+bool allows(std::string_view components, std::string_view name) {
     const std::vector<std::string> names = split(components, "^,");
-    const bool listed = std::find(names.begin(), names.end(), "ucx") != names.end();
+    const bool listed = std::find(names.begin(), names.end(), name) != names.end();
     return names.empty() || listed != components.starts_with('^');
 }
 
 bool insists_on_pt2pt(std::string_view components) {
-    return !components.starts_with('^') && !allows_ucx(components) &&
+    return !components.starts_with('^') && !allows(components, "ucx") &&
            components.find("pt2pt") != std::string_view::npos;
 }
 
@@ -50,17 +50,43 @@ const char* window_components(const Command& command) {
     return btl && btl->value == "self" ? "^pt2pt,rdma" : "^pt2pt";
 }
 
+/// MPICH reads each setting under three prefixes.
+std::vector<std::string> mpich_names(const std::string& name) {
+    return {"MPIR_CVAR_" + name, "MPIR_PARAM_" + name, "MPICH_" + name};
+}
+
+/// Returns the user's choice, under any of the variable's names, if it differs from `value`.
+/// Otherwise sets `value`. An empty value is no choice.
+std::optional<Choice> keep_or_set_variable(const std::vector<std::string>& names,
+                                           const std::string& value, const Command& command) {
+    for (const std::string& name : names) {
+        std::optional<Choice> chosen = find_choice(command, name);
+        if (!chosen || chosen->value.empty())
+            continue;
+        if (chosen->value != value)
+            return chosen;
+        // It may have been made for only one of the job's programs.
+        set_variable(name, value);
+        return std::nullopt;
+    }
+    set_variable(names.front(), value);
+    return std::nullopt;
+}
+
+void warn_of(const Choice& choice, const char* consequence, Warnings& warnings) {
+    warnings.push_back("keeping " + choice.as_typed + ", so " + consequence +
+                       "; remove it to use Weft");
+}
+
 } // namespace
 
 void configure_open_mpi(const Command& command, Warnings& warnings) {
-    const auto warn = [&](const Choice& choice, const char* consequence) {
-        warnings.push_back("keeping " + choice.as_typed + ", so " + consequence);
-    };
     const auto osc = keep_or_set({"osc"}, window_components(command), command);
     if (osc && insists_on_pt2pt(osc->value) && !find_parameter("pml", command)) {
         keep_or_set({"pml"}, "^ucx", command);
-        warn(*osc, "Open MPI will not send through Weft, since that component hangs on its UCX "
-                   "layer; remove it to use Weft");
+        warn_of(*osc,
+                "Open MPI will not send through Weft, since that component hangs on its UCX layer",
+                warnings);
         return;
     }
 
@@ -75,34 +101,46 @@ void configure_open_mpi(const Command& command, Warnings& warnings) {
         devices = keep_or_set({"opal_common_ucx_devices", "pml_ucx_devices", "osc_ucx_devices"},
                               "any", command);
 
-    if (pml && !allows_ucx(pml->value))
-        warn(*pml, "Open MPI will not send through Weft; remove it to use Weft");
+    if (pml && !allows(pml->value, "ucx"))
+        warn_of(*pml, "Open MPI will not send through Weft", warnings);
     else if (tls && tls->value != "any")
-        warn(*tls, "Open MPI may refuse Weft; remove it to use Weft");
+        warn_of(*tls, "Open MPI may refuse Weft", warnings);
     else if (devices && devices->value != "any")
-        warn(*devices, "Open MPI may prefer another layer; remove it to use Weft");
+        warn_of(*devices, "Open MPI may prefer another layer", warnings);
 }
 
 void configure_mpich(const Command& command, bool all_traffic, Warnings& warnings) {
-    // MPICH reads each setting under three prefixes.
-    const auto keep_or_set_cvar = [&](const std::string& name, const std::string& value,
-                                      const char* consequence) {
-        for (const char* prefix : {"MPIR_CVAR_", "MPIR_PARAM_", "MPICH_"}) {
-            const std::optional<Choice> chosen = find_choice(command, prefix + name);
-            if (!chosen || chosen->value.empty())
-                continue;
-            if (chosen->value == value)
-                set_variable(prefix + name, value);
-            else
-                warnings.push_back("keeping " + chosen->as_typed + ", so " + consequence +
-                                   "; remove it to use Weft");
-            return;
-        }
-        set_variable("MPIR_CVAR_" + name, value);
-    };
-    keep_or_set_cvar("CH4_NETMOD", "ucx", "MPICH will not send through Weft");
-    if (all_traffic)
-        keep_or_set_cvar("NOLOCAL", "1", "MPICH may keep traffic within a host to itself");
+    if (const auto netmod = keep_or_set_variable(mpich_names("CH4_NETMOD"), "ucx", command))
+        warn_of(*netmod, "MPICH will not send through Weft", warnings);
+    if (!all_traffic)
+        return;
+    if (const auto no_local = keep_or_set_variable(mpich_names("NOLOCAL"), "1", command))
+        warn_of(*no_local, "MPICH may keep traffic within a host to itself", warnings);
+}
+
+void configure_intel_mpi(const Command& command, Warnings& warnings) {
+    // FI_PROVIDER is never set, since it would bind every user of libfabric, Weft included. If it
+    // excludes `mlx`, Intel MPI must not be told to insist on that.
+    const std::optional<Choice> allowed = find_choice(command, "FI_PROVIDER");
+    if (allowed && !allows(allowed->value, "mlx") && !find_choice(command, "I_MPI_OFI_PROVIDER")) {
+        warn_of(*allowed, "Intel MPI will not send through Weft", warnings);
+        return;
+    }
+    if (const auto provider = keep_or_set_variable({"I_MPI_OFI_PROVIDER"}, "mlx", command)) {
+        warn_of(*provider, "Intel MPI will not send through Weft", warnings);
+        return;
+    }
+
+    if (const auto fabrics = keep_or_set_variable({"I_MPI_FABRICS"}, "ofi", command);
+        fabrics && fabrics->value != "ofi:ofi")
+        warn_of(*fabrics, "Intel MPI may keep traffic within a host to itself", warnings);
+    // Without these, the provider leaves TCP out, and refuses a host that has no Mellanox adapter.
+    // It copies the second to UCX_NET_DEVICES, where Weft passes over this one value.
+    keep_or_set_variable({"FI_MLX_TLS"}, "auto", command);
+    keep_or_set_variable({"FI_MLX_DEVICES"}, "unset", command);
+    // The provider's own puts fail on windows that are allocated within a host, on UCX too, so
+    // windows use messages.
+    keep_or_set_variable(mpich_names("CH4_OFI_ENABLE_RMA"), "0", command);
 }
 
 bool is_later_rank() {

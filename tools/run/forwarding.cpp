@@ -2,6 +2,7 @@
 
 #include "tools/run/clients.hpp"
 #include "tools/run/launch_options.hpp"
+#include "tools/run/libraries.hpp"
 
 #include <unistd.h>
 
@@ -81,6 +82,21 @@ void forward_by_open_mpi_4(const std::vector<std::string>& names, Command& comma
     }
 }
 
+/// Has Open MPI 4 start its daemons under weft_run, so that their ranks inherit the preload. A list
+/// of variables won't do here: Open MPI would refuse a job whose user gives another kind of list.
+void wrap_open_mpi_4_daemons(Warnings& warnings) {
+    const std::string variable = "OMPI_MCA_orte_launch_agent";
+    const std::string chosen = get_variable(variable);
+    const std::filesystem::path self = own_executable();
+    const std::string wrapper = preloadable_name(self.parent_path()) / self.filename();
+    if (wrapper.find_first_of("\t\n!\"#&'()*;<>?[\\]`{|}") != std::string::npos)
+        warnings.push_back("a remote shell would misread '" + wrapper +
+                           "', so Open MPI 4 will not use Weft on other hosts; move Weft, or "
+                           "put weft_run in front of mpirun");
+    else if (!chosen.starts_with(wrapper + ' '))
+        set_variable(variable, wrapper + ' ' + (chosen.empty() ? "orted" : chosen));
+}
+
 /// Open MPI 5 has PMIx forward variables, and PMIx accepts patterns.
 void forward_by_pmix(std::vector<std::string> names, const Command& command) {
     const std::string variable = "PMIX_MCA_pmdl_ompi_include_envars";
@@ -113,6 +129,14 @@ void forward_to_other_hosts(Command& command, Warnings& warnings) {
     forward_by_open_mpi_4(names, command, warnings);
     forward_by_pmix(names, command);
     pass_filters(names, command);
+}
+
+void forward_from_shell(Warnings& warnings) {
+    const std::vector<std::string> names = names_to_forward();
+    Command none;
+    wrap_open_mpi_4_daemons(warnings);
+    forward_by_pmix(names, none);
+    pass_filters(names, none);
 }
 
 } // namespace weft::run

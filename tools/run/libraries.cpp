@@ -26,32 +26,6 @@ bool loader_accepts(const fs::path& path) {
     return path.is_absolute() && path.native().find_first_of(" :$") == std::string::npos;
 }
 
-/// A name for `folder` that `LD_PRELOAD` can hold: its own, or a link in the user's cache. That
-/// is private, unlike /tmp, and on a cluster usually the same on every host.
-fs::path preloadable_name(const fs::path& folder) {
-    if (loader_accepts(folder))
-        return folder;
-
-    fs::path cache = get_variable("XDG_CACHE_HOME");
-    if (cache.empty())
-        cache = fs::path(get_variable("HOME")) / ".cache";
-    const size_t hash = std::hash<std::string>{}(folder.native());
-    fs::path link = cache / "weft" / ("lib-" + std::to_string(hash));
-    if (loader_accepts(link)) {
-        // Many ranks may make the link at once, so errors are ignored and the link is checked
-        // afterwards.
-        std::error_code ignored;
-        fs::create_directories(link.parent_path(), ignored);
-        fs::create_directory_symlink(folder, link, ignored);
-        if (same_file(link, folder))
-            return link;
-    }
-    throw std::runtime_error("LD_PRELOAD cannot hold the space, colon or dollar sign in '" +
-                             folder.native() + "', and '" + link.native() +
-                             "' cannot serve as a link to it; move Weft, or set XDG_CACHE_HOME to "
-                             "a writable folder, with none of these in the path");
-}
-
 /// A program built with AddressSanitizer refuses to start behind any preloaded library, for fear
 /// that it replaces `malloc`. Weft replaces nothing.
 void allow_address_sanitizer(std::string& options) {
@@ -92,8 +66,36 @@ void edit_everywhere(Command& command, const std::string& variable,
 
 } // namespace
 
+fs::path preloadable_name(const fs::path& folder) {
+    if (loader_accepts(folder))
+        return folder;
+
+    fs::path cache = get_variable("XDG_CACHE_HOME");
+    if (cache.empty())
+        cache = fs::path(get_variable("HOME")) / ".cache";
+    const size_t hash = std::hash<std::string>{}(folder.native());
+    fs::path link = cache / "weft" / ("lib-" + std::to_string(hash));
+    if (loader_accepts(link)) {
+        // Many ranks may make the link at once, so errors are ignored and the link is checked
+        // afterwards.
+        std::error_code ignored;
+        fs::create_directories(link.parent_path(), ignored);
+        fs::create_directory_symlink(folder, link, ignored);
+        if (same_file(link, folder))
+            return link;
+    }
+    throw std::runtime_error("LD_PRELOAD cannot hold the space, colon or dollar sign in '" +
+                             folder.native() + "', and '" + link.native() +
+                             "' cannot serve as a link to it; move Weft, or set XDG_CACHE_HOME to "
+                             "a writable folder, with none of these in the path");
+}
+
+fs::path own_executable() {
+    return fs::read_symlink("/proc/self/exe");
+}
+
 fs::path find_library_folder() {
-    const fs::path here = fs::read_symlink("/proc/self/exe").parent_path();
+    const fs::path here = own_executable().parent_path();
     const fs::path installed = here / fs::path(WEFT_LIBDIR).lexically_relative(WEFT_BINDIR);
     // Beside an installed bin/, ../lib is where the real UCX would be: never look there.
     const bool in_build_tree = here.filename() == "tools" && !fs::exists(installed);
@@ -112,6 +114,14 @@ void preload_libraries(const fs::path& folder, Command& command, Warnings& warni
     edit_everywhere(command, "LD_PRELOAD",
                     [&](std::string& preload) { add_libraries(preload, folder, warnings); });
     edit_everywhere(command, "ASAN_OPTIONS", allow_address_sanitizer);
+}
+
+void remove_preloaded_libraries(const fs::path& folder) {
+    std::vector<std::string> entries = split(get_variable("LD_PRELOAD"), " :");
+    std::erase_if(entries, [&](const std::string& entry) {
+        return same_file(fs::path(entry).parent_path(), folder);
+    });
+    set_variable("LD_PRELOAD", extended("", entries, ":"));
 }
 
 } // namespace weft::run
