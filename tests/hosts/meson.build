@@ -48,7 +48,7 @@ host_jobs = [
   ['one rail', 'one_rail', mpi_programs['point_to_point']],
   ['collectives', 'lanes', mpi_programs['collectives']],
   ['a chosen device', 'chosen_device', mpi_programs['collectives']],
-  ['the settings of weft_run --env', 'from_shell', mpi_programs['wildcards']],
+  ['the settings of weft_run --env', 'from_shell', mpi_programs['all_to_all']],
   ['IPv6', 'ipv6', mpi_programs['wildcards']],
   ['interfaces that lead nowhere', 'dead_ends', mpi_programs['collectives']],
   ['an unreachable host', 'unreachable', mpi_programs['collectives']],
