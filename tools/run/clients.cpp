@@ -120,9 +120,10 @@ void configure_mpich(const Command& command, bool all_traffic, Warnings& warning
 
 void configure_intel_mpi(const Command& command, Warnings& warnings) {
     // FI_PROVIDER is never set, since it would bind every user of libfabric, Weft included. If it
-    // excludes `mlx`, Intel MPI must not be told to insist on that.
+    // excludes `mlx`, Intel MPI fails to start when told to use that. Most users of the variable
+    // have another MPI library, so they are warned only if Intel's has been set up.
     const std::optional<Choice> allowed = find_choice(command, "FI_PROVIDER");
-    if (allowed && !allows(allowed->value, "mlx") && !find_choice(command, "I_MPI_OFI_PROVIDER")) {
+    if (allowed && !allows(allowed->value, "mlx") && !get_variable("I_MPI_ROOT").empty()) {
         warn_of(*allowed, "Intel MPI will not send through Weft", warnings);
         return;
     }
