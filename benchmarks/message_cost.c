@@ -11,6 +11,7 @@
 enum { WINDOW = 32, OPERATIONS = 32 * WINDOW, LONGEST = 2048 };
 
 static const ucp_request_param_t defaults;
+static ucp_context_h context;
 static ucp_worker_h workers[2];
 static ucp_ep_h eps[2]; /* of each worker, to the other */
 static char data[LONGEST];
@@ -112,7 +113,6 @@ static void connect_workers(void) {
     const ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES,
                                  .features = UCP_FEATURE_TAG};
     const ucp_worker_params_t worker_params = {0};
-    ucp_context_h context;
     check(ucp_init(&params, NULL, &context) == UCS_OK, "start");
     for (int i = 0; i < 2; ++i)
         check(ucp_worker_create(context, &worker_params, &workers[i]) == UCS_OK, "start");
@@ -139,5 +139,8 @@ int main(void) {
         }
         call_end_case();
     }
+    for (int i = 0; i < 2; ++i)
+        ucp_worker_destroy(workers[i]);
+    ucp_cleanup(context);
     return 0;
 }
