@@ -2,6 +2,7 @@
 
 #include "tests/protocol/support/link.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/rdma.hpp"
 
 #include <algorithm>
 #include <deque>
@@ -245,8 +246,11 @@ TEST_CASE("Past its budget, a receiver that posts nothing leaves the payloads wi
             link.step();
         }
         link.settle();
-        // Over libfabric, 2 MiB may be on the way before the sender hears of it.
-        CHECK(count_with(sends, UCS_OK) * size <= (variant.transport() == "ofi" ? 4 : 2) * budget);
+        // Over libfabric, 128 frames of 16 or 32 KiB may be on the way before the sender hears of
+        // it.
+        const std::size_t frame = provider_under_test().ends_with("ofi_rxm") ? 16 * KiB : 32 * KiB;
+        const std::size_t on_the_way = variant.transport() == "ofi" ? 128 * frame : 0;
+        CHECK(count_with(sends, UCS_OK) * size <= 2 * budget + on_the_way);
         if (size < budget / 16)
             CHECK(count_with(sends, UCS_OK) * size >= budget / 4);
 
