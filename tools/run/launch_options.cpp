@@ -208,9 +208,6 @@ private:
         if (name == "x") {
             scan_pair(value, "-x ");
         } else if (is_among(name, "env genv")) {
-            // In Intel MPI's Hydra, a later list would replace this value by the environment's.
-            if (name == "genv")
-                std::erase(to_let_through, value.substr(0, value.find('=')));
             if (!scan_pair(value, '-' + name + ' '))
                 second_value(value);
         } else if (name.ends_with("mca")) {
