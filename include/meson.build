@@ -22,6 +22,8 @@ public_headers = [
   'ucp/api/ucp_version.h',
   'ucp/api/ucp_worker.h',
   'ucs/config/types.h',
+  'ucs/datastruct/mpool.h',
+  'ucs/debug/log_def.h',
   'ucs/memory/memory_type.h',
   'ucs/sys/compiler_def.h',
   'ucs/type/cpu_set.h',

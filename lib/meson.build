@@ -16,9 +16,8 @@ stand_in = {
 data_path_c_args = meson.get_compiler('c').get_supported_arguments(
   '-Wno-missing-field-initializers', '-fno-tree-slp-vectorize')
 
-libucs = shared_library('ucs', 'ucs/async.c', 'ucs/names.c', 'ucs/status.c', 'ucs/ucc.c',
-  kwargs: stand_in)
-libuct = shared_library('uct', 'uct/components.c', 'uct/unsupported.c', kwargs: stand_in)
+libucs = shared_library('ucs',
+  'ucs/async.c', 'ucs/log.c', 'ucs/names.c', 'ucs/status.c', 'ucs/ucc.c', kwargs: stand_in)
 libucm = shared_library('ucm', 'ucm/events.c', 'ucm/open_mpi_4.c',
   dependencies: dl, kwargs: stand_in)
 
@@ -31,7 +30,7 @@ own_calls = ['-Wl,-Bsymbolic-functions']
 # The C++ runtime is linked in and hidden, so that Weft displaces no library of its host. Its unwinder
 # aborts at a foreign frame that has a clean-up, so nothing may throw through `std::call_once` or out
 # of a callback that another library runs.
-libucp = shared_library('ucp',
+libucp = shared_library('ucp', 'ucp/client_log.cpp',
   # A template's code lies in the first of these that uses it. With the teams last, and verbs and
   # libfabric behind them, a process that uses none of those never maps their pages.
   link_whole: [abi_library, ucp_library, transports_library, uct_library, ucs_library, text_library,
@@ -45,6 +44,12 @@ libucp = shared_library('ucp',
     'link_args': exports_link_args + ['-static-libstdc++', '-static-libgcc', '-Wl,--gc-sections',
                                       '-Wl,-z,nodelete'] + beside_itself + own_calls,
   },
+)
+
+libuct = shared_library('uct', 'uct/components.c', 'uct/unsupported.c',
+  link_with: [libucp, libucs],
+  install_rpath: '$ORIGIN',
+  kwargs: stand_in + {'link_args': exports_link_args + beside_itself},
 )
 
 libucc = shared_library('ucc',

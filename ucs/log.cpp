@@ -94,11 +94,20 @@ spdlog::logger& logger(std::size_t index) {
     return loggers[index];
 }
 
+/// A fatal line says why the process ends, so it is written even if the interceptor takes it.
+bool is_intercepted(std::size_t index, const std::string& line) noexcept {
+    const Interceptor intercept = interceptor.load(std::memory_order_relaxed);
+    const auto level = static_cast<Level>(index);
+    return intercept != nullptr && level <= Level::data && intercept(level, line.c_str()) &&
+           level != Level::fatal;
+}
+
 void emit(std::size_t index, fmt::string_view text, fmt::format_args args) noexcept {
     const int callers_errno = errno;
     try {
         const std::string line = printable(format_packed(text, args));
-        logger(index).log(spdlog::level::info, spdlog::string_view_t(line));
+        if (!is_intercepted(index, line))
+            logger(index).log(spdlog::level::info, spdlog::string_view_t(line));
     } catch (...) {
         report_lost_line();
     }

@@ -36,6 +36,10 @@ template <class... Args>
 /// Writes `weft[PID]: text` as one line whatever the level: output that a setting asked for.
 void report(std::string_view text) noexcept;
 
+/// Sees each line of `write` first, on the thread that logs it. True if it has taken the line.
+using Interceptor = bool (*)(Level level, const char* text) noexcept;
+inline std::atomic<Interceptor> interceptor{nullptr};
+
 /// Writes a warning, unless this process has written the same one before.
 [[gnu::cold]] void warn_once(std::string_view text) noexcept;
 

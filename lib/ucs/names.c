@@ -1,6 +1,11 @@
 /* The name tables that the public headers declare. */
+#include <ucs/debug/log_def.h>
 #include <ucs/memory/memory_type.h>
 #include <ucs/type/thread_mode.h>
+
+const char* ucs_log_level_names[UCS_LOG_LEVEL_PRINT + 1] = {
+    "FATAL", "ERROR", "WARN", "DIAG", "INFO", "DEBUG", "TRACE",
+    "REQ", "DATA", "ASYNC", "FUNC", "POLL", NULL, "PRINT"};
 
 const char* ucs_thread_mode_names[UCS_THREAD_MODE_LAST] = {
     [UCS_THREAD_MODE_SINGLE] = "single",

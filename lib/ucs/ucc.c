@@ -175,7 +175,5 @@ char* ucs_strncpy_safe(char* buffer, const char* source, size_t size) {
 void* ucs_config_array_string[8];
 void* void_class[5];
 
-/* UCC indexes these itself, as when it logs that it has failed. A NULL ends each list. */
-const char* ucs_log_level_names[14] = {"FATAL", "ERROR", "WARN",  "DIAG", "INFO", "DEBUG", "TRACE",
-                                       "REQ",   "DATA",  "ASYNC", "FUNC", "POLL", NULL,    "PRINT"};
+/* UCC indexes this itself. A NULL ends the list. */
 const char* ucs_profile_mode_names[3] = {"accum", "log", NULL};

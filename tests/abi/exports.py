@@ -13,8 +13,10 @@ from surface import ALL_HEADERS, UCC_HEADERS, Surface, Tools, run
 OURS = re.compile(r"libuc[mpst]\.so\.0")
 # A preloaded library's dependencies displace the host program's own copies.
 SYSTEM = re.compile(r"libc\.so\.6|libm\.so\.6|ld-linux.*|lib(a|t|ub)san\.so.*")
-# This one stands in front of Open MPI 4's.
-ALSO_ALLOWED = {"ucm": {"mca_btl_vader_emu_acswap"}}
+ALSO_ALLOWED = {
+    "ucm": {"mca_btl_vader_emu_acswap"},  # It stands in front of Open MPI 4's.
+    "ucs": {"weft_log_offer", "weft_log_set_writer"},  # They are for libucp.
+}
 
 
 def client_imports() -> dict[str, int | None]:

@@ -44,6 +44,11 @@ static void show_bits(void) {
     for (int bit = 0; bit < 64; ++bit) {
         SHOW(UCS_BIT, bit);
         SHOW(UCS_MASK, bit);
+        SHOW(ucs_likely, bit);
+        SHOW(ucs_unlikely, bit);
+#ifdef UCS_BIT_GET
+        show("UCS_BIT_GET", bit, UCS_BIT_GET(0x8000000500000003, bit));
+#endif
     }
 #if UCP_API_MINOR >= 22 /* Undefined in older releases. */
     for (int width = 64; width < 67; ++width) {

@@ -1,14 +1,16 @@
 # Binary compatibility with UCX: the headers, the exported symbols and the stand-in libraries.
 
-test('stand_ins',
-  executable('stand_ins', 'stand_ins.c',
-    include_directories: public_includes,
-    link_with: [libucs, libuct, libucm],
-  ),
-  # Or a UCX on the caller's library path would be tested in our place.
-  env: {'LD_LIBRARY_PATH': meson.project_build_root() / 'lib'},
-  suite: 'abi',
-)
+foreach name : ['services', 'stand_ins']
+  test(name,
+    executable(name, name + '.c',
+      include_directories: public_includes,
+      link_with: [libucp, libucs, libuct, libucm],
+    ),
+    # Or a UCX on the caller's library path would be tested in our place.
+    env: {'LD_LIBRARY_PATH': meson.project_build_root() / 'lib'},
+    suite: 'abi',
+  )
+endforeach
 
 # Through env, since Meson puts the build's libraries first on that path.
 test('libucp alone', find_program('env'),

@@ -62,14 +62,7 @@ static void memory_events_are_accepted(void) {
     ucm_vm_munmap(NULL, 0);
 }
 
-static void there_are_no_uct_components(void) {
-    uct_component_h* components;
-    unsigned count = 1;
-    CHECK(uct_query_components(&components, &count) == UCS_OK);
-    CHECK(count == 0);
-    uct_release_component_list(components);
-    CHECK(uct_query_components(NULL, NULL) == UCS_ERR_INVALID_PARAM);
-
+static void uct_moves_no_data(void) {
     void* object = NULL;
     CHECK(ucs_async_context_create(1, &object) == UCS_ERR_UNSUPPORTED);
     CHECK(uct_worker_create(NULL, UCS_THREAD_MODE_SINGLE, &object) == UCS_ERR_UNSUPPORTED);
@@ -97,7 +90,7 @@ int main(void) {
     statuses_have_words_of_their_own();
     name_tables_are_full();
     memory_events_are_accepted();
-    there_are_no_uct_components();
+    uct_moves_no_data();
     CHECK(lseek(STDERR_FILENO, 0, SEEK_END) == 0);
 
     ucc_calls_fail();

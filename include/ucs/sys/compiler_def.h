@@ -20,7 +20,14 @@
 /** An unsigned long with one bit set. */
 #define UCS_BIT(position) ((unsigned long)1 << (position))
 
+/** The bit of `value` at a position: 0 or 1. */
+#define UCS_BIT_GET(value, position) (((value) & UCS_BIT(position)) != 0)
+
 /** An unsigned long with its lowest `width` bits set; all of them from a width of 64. */
 #define UCS_MASK(width) (((unsigned long)((width) < 64) << ((width) % 64)) - 1)
+
+/** The value of a condition, with a hint to the compiler that it is usually 1, or usually 0. */
+#define ucs_likely(condition) __builtin_expect((condition), 1)
+#define ucs_unlikely(condition) __builtin_expect((condition), 0)
 
 #endif
