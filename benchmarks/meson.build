@@ -1,6 +1,6 @@
 benchmarks = {}
-foreach name : ['burst_delay', 'flatness', 'footprint', 'halo_ucp', 'message_cost', 'tag_speed',
-                'team_speed', 'ucp_cases']
+foreach name : ['burst_delay', 'flatness', 'footprint', 'halo_ucp', 'message_cost', 'sgl_speed',
+                'tag_speed', 'team_speed', 'ucp_cases']
   benchmarks += {name: executable(name, name + '.c',
     include_directories: public_includes,
     link_with: [libucp, libucs],

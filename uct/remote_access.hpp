@@ -80,6 +80,13 @@ public:
     virtual Status transfer(Direction direction, const Region& local, std::uint64_t address,
                             Grant grant, Completion& completion) noexcept = 0;
 
+    /// The same with a list of the peer's addresses, which lasts as long as `local`. Only single
+    /// copy has it: a device takes one request for each piece anyway.
+    virtual Status transfer_list(Direction /*direction*/, const Region& /*local*/,
+                                 const Region& /*remote*/, Completion& /*completion*/) noexcept {
+        return UCS_ERR_UNSUPPORTED;
+    }
+
     /// Only with `Grant::atomics`. Gives posted, and `before` gets the old value.
     virtual Status apply(const DeviceAtomic& /*atomic*/, std::uint64_t /*address*/, Grant /*grant*/,
                          std::uint64_t& /*before*/, Completion& /*completion*/) noexcept {

@@ -38,6 +38,7 @@ protocol_topics = [
   'reentry',
   'request',
   'runtime',
+  'sgl',
   'shutdown',
   'single_copy',
   'stream',

@@ -392,7 +392,7 @@ TEST_CASE("ucp_mem_print_info doesn't pass host memory off as a device's") {
 
 // Operations.
 
-TEST_CASE("The SGL datatype is refused, and nothing moves") {
+TEST_CASE("The SGL datatype is refused without a list for the target, and nothing moves") {
     const Link link;
     const MappedMemory memory(link.context, Owner::library, 64);
     const RemoteMemory target(link.endpoint, memory.pack());
@@ -415,8 +415,7 @@ TEST_CASE("The SGL datatype is refused, and nothing moves") {
     CHECK_FALSE(probe(link.receiver, 1));
 }
 
-// Needs fix 2 for all but the first field.
-TEST_CASE("A put or get with a remote layout is refused, and touches nothing") {
+TEST_CASE("A put or get of plain bytes with a remote layout is refused, and touches nothing") {
     const std::uint32_t field = GENERATE(UCP_OP_ATTR_FIELD_REMOTE, UCP_OP_ATTR_FIELD_REMOTE_COUNT,
                                          UCP_OP_ATTR_FIELD_REMOTE_DATATYPE);
     CAPTURE(field);

@@ -94,6 +94,20 @@ TEST_CASE("a message that breaks the protocol fails that peer, with the reason")
                                 ucs::bytes_of(layout_and_data)});
         reason = "outside a strided put";
     }
+    SECTION("a piece that is cut short") {
+        inject(cluster, wire::PutList{}, 15);
+        reason = "pieces that makes no sense";
+    }
+    SECTION("a list of no pieces") {
+        inject(cluster, wire::GetList{});
+        reason = "pieces that makes no sense";
+    }
+    SECTION("a piece without its bytes") {
+        cluster.network.inject(1, 0,
+                               {static_cast<uct::Kind>(wire::Kind::put_list),
+                                ucs::bytes_of(wire::PutList{}), ucs::bytes_of(wire::Piece{0, 1})});
+        reason = "without all of its bytes";
+    }
     SECTION("a user header longer than the message") {
         inject(cluster, wire::AmWhole{{0, 9, 0}}, 8);
         reason = "wrong header length";

@@ -16,6 +16,10 @@ public:
     RemoteRegion(std::uint64_t base, std::uint64_t pieces) noexcept
         : base_(base), pieces_(pieces) {}
 
+    /// For a list that is in this process already, and outlives this object.
+    explicit RemoteRegion(const uct::Region& list) noexcept
+        : pieces_(list.pieces), own_list_(static_cast<const iovec*>(list.base)) {}
+
     /// The longest contiguous run at `offset`; empty if the list is unreadable or ends before it.
     iovec run_at(AddressSpace& space, std::size_t offset) noexcept;
 
@@ -26,6 +30,7 @@ private:
 
     std::uint64_t base_ = 0;
     std::uint64_t pieces_ = 0;
+    const iovec* own_list_ = nullptr;
     std::size_t piece_ = 0;
     std::size_t piece_start_ = 0;
     std::size_t first_fetched_ = 0;

@@ -101,15 +101,25 @@ void CopyQueue::assist_read(const uct::RemoteBuffer& own, const uct::Region& sou
     help(Direction::write, own_state(own, source.length), ends_of(source, target));
 }
 
-// A short copy is done inside the call. A longer one takes turns with other work.
 uct::Status CopyQueue::transfer(Direction direction, const uct::Region& local,
                                 std::uint64_t address, Grant /*grant*/,
                                 uct::Completion& completion) noexcept {
-    CopyEnds ends{local, {}, RemoteRegion(address, 0)};
-    if (local.length >= least_shared_transfer)
+    return copy_alone(direction, {local, {}, RemoteRegion(address, 0)}, completion);
+}
+
+uct::Status CopyQueue::transfer_list(Direction direction, const uct::Region& local,
+                                     const uct::Region& remote,
+                                     uct::Completion& completion) noexcept {
+    return copy_alone(direction, {local, {}, RemoteRegion(remote)}, completion);
+}
+
+// A short copy is done inside the call. A longer one takes turns with other work.
+uct::Status CopyQueue::copy_alone(Direction direction, CopyEnds ends,
+                                  uct::Completion& completion) noexcept {
+    if (ends.local.length >= least_shared_transfer)
         return lead(direction, CopyState(), std::move(ends), 0, false, completion);
     engine_.batch_.begin(space_, direction);
-    engine_.batch_.add(ends, {0, local.length});
+    engine_.batch_.add(ends, {0, ends.local.length});
     return engine_.batch_.end();
 }
 

@@ -69,6 +69,9 @@ public:
                      uct::Completion& completion) noexcept override;
     uct::Status transfer(Direction direction, const uct::Region& local, std::uint64_t address,
                          Grant grant, uct::Completion& completion) noexcept override;
+    uct::Status transfer_list(Direction direction, const uct::Region& local,
+                              const uct::Region& remote,
+                              uct::Completion& completion) noexcept override;
     void cancel(uct::Completion& completion) noexcept override;
     uct::Assistance* assistance() noexcept override { return this; }
 
@@ -91,6 +94,7 @@ private:
 
     ucs::Arbiter::Step serve() noexcept override;
     CopyJob* start(CopyJob::Role role, Jobs& queue, uct::Completion* completion) noexcept;
+    uct::Status copy_alone(Direction direction, CopyEnds ends, uct::Completion& completion) noexcept;
     uct::Status lead(Direction direction, CopyState state, CopyEnds ends, std::size_t offset,
                      bool assisted, uct::Completion& completion) noexcept;
     void help(Direction direction, CopyState state, CopyEnds ends) noexcept;

@@ -1,4 +1,5 @@
 #include "ucp/abi/translate.hpp"
+#include "ucp/proto/rma/sgl.hpp"
 #include "ucp/proto/rma/strided.hpp"
 
 #include <weft/datatype.h>
@@ -33,6 +34,23 @@ ucs_status_ptr_t copy_strided(ucp_ep_h ep, Direction direction, const void* base
                              parameters.reporting(Callback::Shape::send_nbx));
 }
 
+[[gnu::noinline]] ucs_status_ptr_t copy_sgl(ucp_ep_h ep, Direction direction, const void* list, size_t count,
+                          const ucp_request_param_t& param) noexcept {
+    const weft::ucs::profile::Span profiled(step_of(direction), 0);
+    const abi::Parameters parameters(&param);
+    const Buffer remote{
+        parameters.has(UCP_OP_ATTR_FIELD_REMOTE) ? const_cast<void*>(param.remote) : nullptr,
+        parameters.has(UCP_OP_ATTR_FIELD_REMOTE_COUNT) ? param.remote_count : count,
+        parameters.has(UCP_OP_ATTR_FIELD_REMOTE_DATATYPE) ? param.remote_datatype
+                                                          : ucp_dt_make_contig(1)};
+    Sgl sgl;
+    if (const Status status = sgl.open(parameters.buffer(list, count), remote); status != UCS_OK)
+        return UCS_STATUS_PTR(status);
+    Endpoint& endpoint = Endpoint::from(ep);
+    const Worker::ScopedLock lock(endpoint.worker());
+    return rma::copy_sgl(endpoint, direction, sgl, parameters.reporting(Callback::Shape::send_nbx));
+}
+
 [[gnu::noinline]] ucs_status_ptr_t copy(ucp_ep_h ep, Direction direction, const Buffer& buffer,
                                         const rma::Target& target,
                                         const Reporting& reporting) noexcept {
@@ -57,7 +75,7 @@ template <Direction Way>
                                                 const ucp_request_param_t* param) noexcept {
     const abi::Parameters parameters(param);
     if (parameters.has(remote_layout))
-        return UCS_STATUS_PTR(abi::unsupported("a remote layout (UCP_OP_ATTR_FIELD_REMOTE*)"));
+        return copy_sgl(ep, Way, buffer, count, *param);
     const rma::Target target = target_of(address, rkey);
     if (!parameters.has(UCP_OP_ATTR_FLAG_NO_IMM_CMPL) &&
         copied_at_once(ep, Way, parameters.buffer(buffer, count, UCS_MEMORY_TYPE_HOST), target))

@@ -63,6 +63,11 @@ Status describe(const Buffer& buffer, Cursor::Use use, uct::Region& region,
                  buffer.base == nullptr ? "is a null pointer" : "is larger than memory");
         return UCS_ERR_INVALID_PARAM;
     }
+    if (buffer.datatype_class() == UCP_DATATYPE_SGL) {
+        WEFT_LOG(error, "UCP_DATATYPE_SGL is only for ucp_put_nbx and ucp_get_nbx with a list for "
+                        "the target too (UCP_OP_ATTR_FIELD_REMOTE); otherwise use an IOV");
+        return UCS_ERR_UNSUPPORTED;
+    }
     WEFT_LOG(error,
              "datatype {:#x} is not supported; use a contiguous, IOV or generic one, or one from "
              "weft_dt_create_strided",

@@ -6,6 +6,8 @@
 #include "ucs/copy.hpp"
 #include "uct/region.hpp"
 
+#include <memory>
+
 namespace weft::ucp {
 
 class GenericType;
@@ -37,6 +39,13 @@ public:
     void open_plain(void* base, std::size_t length) noexcept {
         region_.base = base;
         region_.length = length;
+    }
+
+    /// Takes over a list whose first `count` entries are `length` bytes of host memory.
+    void open_list(std::unique_ptr<iovec[]> list, std::size_t count, std::size_t length) noexcept {
+        region_ = {list.release(), count, length};
+        std::construct_at(&walker_);
+        owns_something_ = true;
     }
 
     /// Whether `size` bytes can be unpacked by copying them to the start of the region.

@@ -55,6 +55,8 @@ enum class Kind : uct::Kind {
     put_stripe,
     put_strided,
     get_strided,
+    put_list,
+    get_list,
     matched,
     got,
     refused,
@@ -64,7 +66,7 @@ static_assert(static_cast<uct::Kind>(Kind::refused) < uct::first_transport_kind)
 /// Whether a message is part of a one-sided operation that its target serves without client code.
 constexpr bool is_for_target(Kind kind) noexcept {
     return kind == Kind::put || kind == Kind::put_stripe || kind == Kind::get ||
-           kind == Kind::put_strided || kind == Kind::get_strided || kind == Kind::atomic ||
+           kind == Kind::put_strided || kind == Kind::get_strided || kind == Kind::put_list || kind == Kind::get_list || kind == Kind::atomic ||
            kind == Kind::confirm;
 }
 
@@ -306,6 +308,26 @@ struct GetStrided {
     RegionId region;
     std::uint64_t address;
     ucs::SlotId receive;
+};
+
+/// Some bytes of a region, never none.
+struct Piece {
+    std::uint64_t address;
+    std::uint64_t length;
+};
+
+/// The payload is any number of `Piece`s, each followed by its bytes. Each message stands alone.
+struct PutList {
+    static constexpr Kind kind = Kind::put_list;
+    RegionId region;
+};
+
+/// The payload is one or more `Piece`s. The answer is `Got`, with their bytes from `offset` on.
+struct GetList {
+    static constexpr Kind kind = Kind::get_list;
+    RegionId region;
+    ucs::SlotId receive;
+    std::uint64_t offset;
 };
 
 struct Atomic {

@@ -45,8 +45,10 @@ inline constinit BothEnds control{"send control", "receive control"};
     case Kind::stream: return stream;
     case Kind::put:
     case Kind::put_stripe:
+    case Kind::put_list:
     case Kind::put_strided: return put;
     case Kind::get:
+    case Kind::get_list:
     case Kind::get_strided: return get;
     case Kind::atomic: return atomic;
     default: return control;

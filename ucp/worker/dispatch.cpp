@@ -122,6 +122,8 @@ void check_and_handle(WorkerCore& worker, uct::Channel& from, const uct::Message
         return with_header<wire::PutStrided>(peer, message, rma::on_put_strided);
     case Kind::get_strided:
         return with_header<wire::GetStrided>(peer, message, rma::on_get_strided);
+    case Kind::put_list: return with_header<wire::PutList>(peer, message, rma::on_put_list);
+    case Kind::get_list: return with_header<wire::GetList>(peer, message, rma::on_get_list);
     case Kind::atomic: return with_header<wire::Atomic>(peer, message, rma::on_atomic);
     case Kind::confirm: return with_header<wire::Confirm>(peer, message, rma::on_confirm);
     case Kind::share: return with_header<wire::Share>(peer, message, rma::on_share);

@@ -41,7 +41,17 @@ Layout Access::remote_layout() const noexcept {
     return one.repeated(data().length() / one.size()).value_or(one);
 }
 
+uct::Region Access::remote_list() const noexcept {
+    assert(what_.is_listed);
+    const uct::Region& local = data().region();
+    return {static_cast<iovec*>(local.base) + local.pieces, local.pieces, local.length};
+}
+
 Reach Access::reach() const noexcept {
+    if (what_.is_listed) {
+        const uct::Region list = remote_list();
+        return {0, static_cast<const iovec*>(list.base)[list.pieces].iov_len};
+    }
     if (what_.remote_type == nullptr)
         return {0, what_.is_atomic() ? what_.atomic.size : data().length()};
     const Layout layout = remote_layout();

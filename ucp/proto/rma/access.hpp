@@ -27,6 +27,7 @@ struct Description {
     bool is_put() const noexcept { return type == Type::put; }
     bool is_get() const noexcept { return type == Type::get; }
     bool is_atomic() const noexcept { return type == Type::atomic; }
+    bool is_contiguous() const noexcept { return remote_type == nullptr && !is_listed; }
     const char* name() const noexcept { return is_put() ? "put" : is_get() ? "get" : "atomic"; }
 
     uct::Direction direction() const noexcept {
@@ -35,8 +36,9 @@ struct Description {
     }
 
     Type type;
+    bool is_listed = false; ///< The target is a list of pieces; see `Access::remote_list`.
     AtomicOp atomic{};
-    StridedType* remote_type = nullptr; ///< null if the target is contiguous
+    StridedType* remote_type = nullptr; ///< null unless the target is strided
     RegionId region = RegionId::none;
     std::uint64_t address = 0;
 };
@@ -72,6 +74,10 @@ protected:
 
     /// The remote type's layout, repeated to the request's length.
     Layout remote_layout() const noexcept;
+
+    /// The target's pieces of a listed access. They follow the local pieces in the cursor's list,
+    /// and have the same lengths. One more entry behind them spans them all.
+    uct::Region remote_list() const noexcept;
 
     /// Does nothing if the order is that loose already.
     void loosen(Order order) noexcept;

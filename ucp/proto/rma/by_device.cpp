@@ -184,7 +184,7 @@ void explain_device_error(const Peer& peer, const char* what, Status status) noe
 
 bool start_on_device(Request& request, const Description& what, const RemoteKey& key) noexcept {
     Peer& peer = *request.peer;
-    if (key.parts.empty() || what.remote_type != nullptr || key.peer_id != peer.id())
+    if (key.parts.empty() || !what.is_contiguous() || key.peer_id != peer.id())
         return false;
     // Until the lane has connected, another device may yet take its place.
     if (uct::is_connecting(peer.lane.channel()) &&

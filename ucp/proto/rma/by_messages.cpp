@@ -22,7 +22,7 @@ bool is_awaited(const Access& get, const wire::Got& header, std::size_t size) no
 void ByMessages::start(Request& request, const Description& what) noexcept {
     Peer& peer = *request.peer;
     auto& access = request.start<ByMessages>(what);
-    if (what.is_put() && what.remote_type == nullptr && suits_message_rails(request)) {
+    if (what.is_put() && what.is_contiguous() && suits_message_rails(request)) {
         // Resolving a fence takes a round trip, which only a second rail repays.
         if (state_of(peer).fenced && Rails(peer.lane.paths, peer.lane.channel()).all().size() > 1)
             resolve_fence(request);
@@ -37,17 +37,17 @@ bool ByMessages::advance() noexcept {
         // A write is ordered by the channel alone, and what fetches is not.
         if (!what().is_put() && data().length() != 0)
             loosen(Order::unordered);
-        if (what().is_get() && what().remote_type == nullptr && suits_message_rails(request())) {
+        if (what().is_get() && what().is_contiguous() && suits_message_rails(request())) {
             loosen(Order::off_lane);
             // The target may not know this worker's address.
             peer().lane.paths.open_rails();
         }
     }
-    return what().is_put() ? put() : ask();
+    return what().is_put() ? put() : what().is_listed ? ask_for_list() : ask();
 }
 
 bool ByMessages::put() noexcept {
-    const Fragment fragment = what().remote_type != nullptr ? put_strided() : put_contiguous();
+    const Fragment fragment = what().is_listed ? put_list() : what().remote_type != nullptr ? put_strided() : put_contiguous();
     if (fragment == Fragment::no_room)
         return false;
     state_of(peer()).count_sent();
@@ -88,6 +88,59 @@ Fragment ByMessages::put_strided() noexcept {
                   plan.fragment_for(data().length(), data().least_fragment())});
     const wire::PutStrided header{what().region, what().address, data().offset(), encoded.size()};
     return send_packed(request(), header, encoded, room);
+}
+
+wire::Piece ByMessages::piece_at(std::size_t offset) noexcept {
+    const std::span<std::byte> run = remote_walker_.run_at(remote_list(), offset);
+    return {ucs::address_of(run.data()), run.size()};
+}
+
+Fragment ByMessages::put_list() noexcept {
+    Lane& lane = peer().lane;
+    Cursor& local = data();
+    const std::size_t before = local.offset();
+    const std::size_t most = local.remaining() + local.region().pieces * sizeof(wire::Piece);
+    const std::size_t room = std::min(most, request().attachment.plan->attributes.max_payload);
+    if (local.remaining() > room)
+        lane.expect_more();
+    const bool sent = lane.try_send(wire::PutList{what().region}, room, [&](std::byte* payload) {
+        std::size_t size = 0;
+        while (local.remaining() != 0 && room - size > sizeof(wire::Piece)) {
+            wire::Piece piece = piece_at(local.offset());
+            piece.length = std::min(piece.length, room - size - sizeof piece);
+            std::memcpy(payload + size, &piece, sizeof piece);
+            size += sizeof piece + local.pack(payload + size + sizeof piece, piece.length);
+        }
+        return size;
+    });
+    lane.traffic().add(0, local.offset() - before);
+    return sent ? Fragment::sent : Fragment::no_room;
+}
+
+// The cursor counts the bytes that have come, which may begin before the last question has gone.
+bool ByMessages::ask_for_list() noexcept {
+    Lane& lane = peer().lane;
+    const std::size_t room = std::min(data().region().pieces * sizeof(wire::Piece),
+                                      request().attachment.plan->attributes.max_payload);
+    const auto fill = [&](std::byte* payload) {
+        std::size_t size = 0;
+        for (; asked_ != data().length() && room - size >= sizeof(wire::Piece);
+             size += sizeof(wire::Piece)) {
+            const wire::Piece piece = piece_at(asked_);
+            std::memcpy(payload + size, &piece, sizeof piece);
+            asked_ += piece.length;
+        }
+        return size;
+    };
+    if (!peer().ensure_id(request()) ||
+        !lane.try_send(wire::GetList{what().region, request().attachment.id, asked_}, room, fill))
+        return false;
+    lane.wake_peer();
+    if (asked_ == data().length()) {
+        lane.traffic().add(1, 0);
+        request().leave_queue();
+    }
+    return true;
 }
 
 bool ByMessages::ask() noexcept {

@@ -22,9 +22,16 @@ private:
     bool put() noexcept;
     Fragment put_contiguous() noexcept;
     Fragment put_strided() noexcept;
+    Fragment put_list() noexcept;
+    bool ask_for_list() noexcept;
     bool ask() noexcept;
     bool send_question() noexcept;
 
+    /// What is left, from an offset in the data, of a listed access's piece at the target.
+    wire::Piece piece_at(std::size_t offset) noexcept;
+
+    uct::RegionWalker remote_walker_;
+    std::size_t asked_ = 0; ///< bytes of a listed get that the target has been asked for
     bool may_stripe_ = false; ///< It is a put that no fence holds to the lane's order.
     bool started_ = false;    ///< It has reached the head of its queue.
 };

@@ -117,11 +117,23 @@ private:
         }
         if (what().remote_type != nullptr)
             return copy_layout(what().remote_type->layout, there, local, what().is_put());
+        if (what().is_listed)
+            return copy_list(key);
         if (what().is_get())
             return local.unpack({there, local.length()});
         while (local.remaining() != 0)
             if (local.pack(there + local.offset(), local.remaining()) == 0)
                 return local.explain_failure();
+        return UCS_OK;
+    }
+
+    Status copy_list(const RemoteKey& key) const noexcept {
+        uct::Slice{remote_list(), 0, data().length()}.for_each_run(
+            [&](std::span<std::byte> run, std::size_t /*at*/) {
+                std::byte* there = key.local_address(ucs::address_of(run.data()));
+                return what().is_put() ? data().pack(there, run.size()) != 0
+                                       : data().unpack({there, run.size()}) == UCS_OK;
+            });
         return UCS_OK;
     }
 
@@ -133,10 +145,11 @@ private:
         request().leave_queue();
         loosen(Order::unordered);
 
-        const bool shared = local.length >= uct::Assistance::least_shared_transfer &&
+        const bool shared = !what().is_listed && local.length >= uct::Assistance::least_shared_transfer &&
                             request().attachment.plan->assist && !local.is_scattered() &&
                             !peer().worker().crowded() && exposure_.open(channel, local);
         const Status status =
+            what().is_listed ? access.transfer_list(what().direction(), local, remote_list(), *this) :
             shared ? access.assistance()->lead_transfer(what().direction(), local, what().address,
                                                         exposure_.buffer(), *this)
                    : access.transfer(what().direction(), local, what().address, {}, *this);

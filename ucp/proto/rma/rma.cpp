@@ -12,6 +12,17 @@ namespace weft::ucp::rma {
 
 namespace {
 
+ucs_status_ptr_t post(Endpoint& endpoint, const Description& what, const Buffer& buffer,
+                      const Target& target, const Reporting& reporting) noexcept {
+    const auto use = what.is_put() ? Cursor::Use::pack : Cursor::Use::unpack;
+    return endpoint.worker().requests.post(buffer, use, reporting, [&](Request& request) {
+        const Reach reach{0, what.is_atomic() ? what.atomic.size : request.data.length()};
+        return begin(endpoint, request, what, target, reach, reporting);
+    });
+}
+
+} // namespace
+
 Status check(const char* what, const Peer& peer, const Target& target, std::size_t length,
              std::uint32_t access) noexcept {
     if (target.key == nullptr) {
@@ -34,17 +45,6 @@ Status check(const char* what, const Peer& peer, const Target& target, std::size
     const uct::RemoteMemory& memory = target.key->memory;
     return memory.state != nullptr && !memory.is_open() ? refuse_closed(what, peer) : UCS_OK;
 }
-
-ucs_status_ptr_t post(Endpoint& endpoint, const Description& what, const Buffer& buffer,
-                      const Target& target, const Reporting& reporting) noexcept {
-    const auto use = what.is_put() ? Cursor::Use::pack : Cursor::Use::unpack;
-    return endpoint.worker().requests.post(buffer, use, reporting, [&](Request& request) {
-        const Reach reach{0, what.is_atomic() ? what.atomic.size : request.data.length()};
-        return begin(endpoint, request, what, target, reach, reporting);
-    });
-}
-
-} // namespace
 
 Status begin(Endpoint& endpoint, Request& request, Description what, const Target& target,
              Reach reach, const Reporting& reporting) noexcept {

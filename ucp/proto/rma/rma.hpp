@@ -97,6 +97,10 @@ ucs_status_ptr_t atomic(Endpoint& endpoint, const AtomicOp& op, const Buffer& re
 ucs_status_ptr_t post_atomic(Endpoint& endpoint, const AtomicOp& op, const Buffer& result,
                              const Target& target, const Reporting& reporting) noexcept;
 
+/// Whether a key allows an access, which is called `what` in the message that says why not.
+Status check(const char* what, const Peer& peer, const Target& target, std::size_t length,
+             std::uint32_t access) noexcept;
+
 /// Checks and starts an operation, as the `start` of `RequestPool::post`.
 Status begin(Endpoint& endpoint, Request& request, Description what, const Target& target,
              Reach reach, const Reporting& reporting) noexcept;

@@ -45,6 +45,23 @@ std::optional<Layout> decode_layout(Peer& peer, ucs::Bytes payload, std::uint64_
     return std::nullopt;
 }
 
+/// Takes a piece off the front of a payload. Nothing if it has none, and the peer is then condemned.
+std::optional<wire::Piece> take_piece(Peer& peer, ucs::Bytes& payload) noexcept {
+    const std::size_t size = std::min(payload.size(), sizeof(wire::Piece));
+    const std::optional<wire::Piece> piece = ucs::read_as<wire::Piece>(payload.first(size));
+    payload = payload.subspan(size);
+    if (piece && piece->length != 0)
+        return piece;
+    peer.condemn(UCS_ERR_IO_ERROR, "it sent a list of pieces that makes no sense");
+    return std::nullopt;
+}
+
+/// The region of a listed access, which is in host memory. Otherwise an extent that allows nothing.
+Extent find_on_host(const Peer& peer, RegionId region) noexcept {
+    const std::optional<Extent> extent = peer.worker().context().memory().regions().find(region);
+    return extent && !extent->is_on_accelerator() ? *extent : Extent{};
+}
+
 /// The origin hears through its request if it has one that waits, or else at its next flush.
 void refuse(Peer& peer, ucs::SlotId receive) noexcept {
     if (receive != ucs::SlotId::none)
@@ -58,8 +75,9 @@ class GetReply final : public Operation {
 public:
     static constexpr RequestKind kind = RequestKind::access_reply;
 
-    GetReply(RegionId region, ucs::SlotId receive, bool any_order) noexcept
-        : region_(region), receive_(receive), any_order_(any_order) {}
+    /// `start` is where these bytes lie in all that the get asks for.
+    GetReply(RegionId region, ucs::SlotId receive, bool any_order, std::uint64_t start = 0) noexcept
+        : region_(region), receive_(receive), start_(start), any_order_(any_order) {}
 
     bool advance() noexcept override {
         // The owner may unmap the memory between two fragments.
@@ -77,7 +95,7 @@ public:
 
 private:
     Fragment send_next() const noexcept {
-        const wire::Got header{receive_, data().offset()};
+        const wire::Got header{receive_, start_ + data().offset()};
         const Rails::Stripe stripe = any_order_ ? next_stripe(request()) : Rails::Stripe{};
         if (stripe.rail == nullptr)
             return send_fragment(request(), header);
@@ -86,6 +104,7 @@ private:
 
     RegionId region_;
     ucs::SlotId receive_;
+    std::uint64_t start_;
     bool any_order_;
 };
 
@@ -169,6 +188,21 @@ void on_put_strided(Peer& peer, const wire::PutStrided& header, ucs::Bytes paylo
         refuse(peer, ucs::SlotId::none);
 }
 
+void on_put_list(Peer& peer, const wire::PutList& header, ucs::Bytes payload) noexcept {
+    const Extent extent = find_on_host(peer, header.region);
+    while (!payload.empty()) {
+        const std::optional<wire::Piece> piece = take_piece(peer, payload);
+        if (!piece)
+            return;
+        if (piece->length > payload.size())
+            return peer.condemn(UCS_ERR_IO_ERROR, "it sent a piece without all of its bytes");
+        if (!extent.allows(piece->address, piece->length, remote_write))
+            return refuse(peer, ucs::SlotId::none);
+        ucs::copy(reinterpret_cast<void*>(piece->address), payload.data(), piece->length);
+        payload = payload.subspan(piece->length);
+    }
+}
+
 uct::Slice place_for(Peer& peer, const wire::Put& header, std::size_t size) noexcept {
     std::byte* target =
         find(peer, header.region, header.address, {0, size}, remote_write).on_host();
@@ -240,6 +274,24 @@ void on_get_strided(Peer& peer, const wire::GetStrided& header, ucs::Bytes paylo
         peer,
         find(peer, header.region, header.address, {layout->before(), layout->reach()}, remote_read),
         type->handle(UCP_DATATYPE_STRIDED), 1, header.region, header.receive, false);
+}
+
+void on_get_list(Peer& peer, const wire::GetList& header, ucs::Bytes payload) {
+    const Extent extent = find_on_host(peer, header.region);
+    auto list = std::make_unique_for_overwrite<iovec[]>(payload.size() / sizeof(wire::Piece));
+    std::size_t count = 0;
+    std::size_t length = 0;
+    do {
+        const std::optional<wire::Piece> piece = take_piece(peer, payload);
+        if (!piece)
+            return;
+        if (!extent.allows(piece->address, piece->length, remote_read) ||
+            __builtin_add_overflow(length, piece->length, &length))
+            return refuse(peer, header.receive);
+        list[count++] = {reinterpret_cast<void*>(piece->address), piece->length};
+    } while (!payload.empty());
+    queue_reply<GetReply>(peer, header.region, header.receive, false, header.offset)
+        .data.open_list(std::move(list), count, length);
 }
 
 void on_confirm(Peer& peer, const wire::Confirm& header) {
