@@ -45,6 +45,7 @@ foreach name : ['libucm', 'libucp', 'libucs', 'libuct']
   endforeach
 endforeach
 install_data('ucx.pc', install_dir: ucx_prefix / 'lib/pkgconfig')
+install_data('ucx-config.cmake', install_dir: ucx_prefix / 'lib/cmake/ucx')
 install_emptydir(private_libdir / 'transports')
 
 if tools.allowed()
