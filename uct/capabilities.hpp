@@ -148,6 +148,9 @@ public:
     /// said yes to. It then takes no bounce buffer.
     virtual void keep_next_in_ring() noexcept = 0;
 
+    /// Whether the peer's port is gone, which progress will report later. It takes a system call.
+    virtual bool has_peer_left() const noexcept = 0;
+
 protected:
     ~SharedMemory() = default;
 };

@@ -2,6 +2,7 @@
 
 #include "tests/protocol/support/output.hpp"
 #include "tests/protocol/support/process.hpp"
+#include "tests/protocol/support/region.hpp"
 #include "tests/support/catch.hpp"
 
 #include <unistd.h>
@@ -282,4 +283,19 @@ TEST_CASE("A stopped peer is not taken for a dead one") {
     CHECK(rank.finish(sending) == UCS_OK);
     rank.barrier();
     CHECK(stopped.succeeded());
+}
+
+TEST_CASE("An access to a peer that has unmapped and left fails with the loss of the peer") {
+    Link link({}, {.errors = UCP_ERR_HANDLING_MODE_PEER});
+    MappedMemory memory(link.context, Owner::caller, 64);
+    const RemoteMemory remote(link.endpoint, memory.pack());
+    const Buffer local = Buffer::blank(8);
+    memory.unmap();
+    link.receiver.destroy();
+
+    CHECK(stderr_of([&] {
+              CHECK(remote.put(local).status() == UCS_ERR_CONNECTION_RESET);
+              link.until([&] { return !link.endpoint.errors().empty(); });
+              CHECK(remote.get(local).status() == UCS_ERR_CONNECTION_RESET);
+          }).empty());
 }

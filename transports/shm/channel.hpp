@@ -93,6 +93,7 @@ public:
     }
     bool has_room_for(std::size_t length, bool ring_only) noexcept override;
     void keep_next_in_ring() noexcept override { next_ring_only_ = true; }
+    bool has_peer_left() const noexcept override { return !ucs::SysvMapping::exists(peer_.token); }
     uct::RemoteAccess* remote_access() noexcept override;
     uct::RemoteMemory open_key(ucs::Bytes key, std::uint64_t address, std::size_t length) override;
     uct::Status flush(uct::Completion& completion) noexcept override;

@@ -72,7 +72,16 @@ void Access::trace(std::string_view path) const noexcept {
              peer().describe(), path);
 }
 
+// A peer that leaves in good order unmaps its memory first. Programs then have to hear that it has
+// left: NIXL reconnects after that error, and not after a bad address.
 Status refuse_closed(const char* what, const Peer& peer) noexcept {
+    const uct::SharedMemory* shared = peer.lane.channel().capabilities().shared_memory;
+    if (peer.status() != UCS_OK || (shared != nullptr && shared->has_peer_left())) {
+        if (!peer.is_guarded())
+            WEFT_LOG(error, "a {} failed: {} is gone; don't use its key any more", what,
+                     peer.describe());
+        return peer.status() != UCS_OK ? peer.status() : UCS_ERR_CONNECTION_RESET;
+    }
     WEFT_LOG(error, "a {} failed: {} has unmapped that memory; don't use its key any more", what,
              peer.describe());
     return UCS_ERR_INVALID_ADDR;

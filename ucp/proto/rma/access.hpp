@@ -89,7 +89,7 @@ private:
     Order order_;
 };
 
-/// Logs that the owner has unmapped the memory, and gives the status for that.
+/// Logs that the owner has unmapped the memory or is gone, and gives the status for that.
 [[gnu::cold]] Status refuse_closed(const char* what, const Peer& peer) noexcept;
 
 } // namespace weft::ucp::rma
