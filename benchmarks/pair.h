@@ -22,8 +22,7 @@ static inline void finish(ucs_status_ptr_t request) {
 /* Returns in both processes. */
 static inline ucp_ep_h start_pair_with(uint64_t features, ucp_context_h* context) {
     static char theirs[4096];
-    const ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES,
-                                 .features = features};
+    const ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES, .features = features};
     const ucp_worker_params_t worker_params = {0};
     const ucp_ep_params_t ep_params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
                                        .address = (const ucp_address_t*)theirs};

@@ -27,7 +27,9 @@ static void post_list(void) {
     ucp_dt_local_sgl_t local = {.field_mask = UCP_DT_LOCAL_SGL_FIELD_BUFFERS |
                                               UCP_DT_LOCAL_SGL_FIELD_LENGTHS |
                                               UCP_DT_LOCAL_SGL_FIELD_MEMHS,
-                                .buffers = buffers, .lengths = lengths, .memhs = mappings};
+                                .buffers = buffers,
+                                .lengths = lengths,
+                                .memhs = mappings};
     const ucp_dt_remote_sgl_t remote = {UCP_DT_REMOTE_SGL_FIELD_REMOTE_ADDRS |
                                             UCP_DT_REMOTE_SGL_FIELD_LENGTHS |
                                             UCP_DT_REMOTE_SGL_FIELD_RKEYS,
@@ -35,10 +37,13 @@ static void post_list(void) {
     const ucp_request_param_t param = {
         .op_attr_mask = UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_REMOTE_DATATYPE |
                         UCP_OP_ATTR_FIELD_REMOTE | UCP_OP_ATTR_FIELD_REMOTE_COUNT,
-        .datatype = ucp_dt_make_sgl(), .remote_datatype = ucp_dt_make_sgl(), .remote = &remote,
+        .datatype = ucp_dt_make_sgl(),
+        .remote_datatype = ucp_dt_make_sgl(),
+        .remote = &remote,
         .remote_count = pieces};
-    void* request = is_put ? ucp_put_nbx(ep, &local, pieces, UCP_REMOTE_ADDR_INVALID, UCP_RKEY_INVALID, &param)
-                           : ucp_get_nbx(ep, &local, pieces, UCP_REMOTE_ADDR_INVALID, UCP_RKEY_INVALID, &param);
+    void* request =
+        is_put ? ucp_put_nbx(ep, &local, pieces, UCP_REMOTE_ADDR_INVALID, UCP_RKEY_INVALID, &param)
+               : ucp_get_nbx(ep, &local, pieces, UCP_REMOTE_ADDR_INVALID, UCP_RKEY_INVALID, &param);
     while (UCS_PTR_IS_PTR(request) && ucp_request_check_status(request) == UCS_INPROGRESS)
         progress();
     is_refused = UCS_PTR_IS_ERR(request) ||
@@ -51,8 +56,9 @@ static void post_each(void) {
     const ucp_request_param_t param = {
         .op_attr_mask = UCP_OP_ATTR_FIELD_MEMH | UCP_OP_ATTR_FLAG_MULTI_SEND, .memh = mappings[0]};
     for (size_t i = 0; i < pieces; ++i) {
-        void* request = is_put ? ucp_put_nbx(ep, buffers[i], lengths[i], addresses[i], keys[i], &param)
-                               : ucp_get_nbx(ep, buffers[i], lengths[i], addresses[i], keys[i], &param);
+        void* request =
+            is_put ? ucp_put_nbx(ep, buffers[i], lengths[i], addresses[i], keys[i], &param)
+                   : ucp_get_nbx(ep, buffers[i], lengths[i], addresses[i], keys[i], &param);
         check(!UCS_PTR_IS_ERR(request), "post a piece");
         if (request != NULL)
             ucp_request_free(request);
@@ -115,9 +121,10 @@ int main(int argc, char** argv) {
     while_waiting = progress;
 
     char* memory = calloc(1, span);
-    const ucp_mem_map_params_t params = {
-        .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH,
-        .address = memory, .length = span};
+    const ucp_mem_map_params_t params = {.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
+                                                       UCP_MEM_MAP_PARAM_FIELD_LENGTH,
+                                         .address = memory,
+                                         .length = span};
     void* packed = NULL;
     size_t size = 0;
     char theirs[4096];

@@ -53,7 +53,8 @@ static bool is_taken(const char* file, unsigned line, const char* function, ucs_
         }
         va_list copy;
         va_copy(copy, arguments);
-        const ucs_log_func_rc_t answer = handler(file, line, function, level, component, format, copy);
+        const ucs_log_func_rc_t answer =
+            handler(file, line, function, level, component, format, copy);
         va_end(copy);
         if (answer == UCS_LOG_FUNC_RC_STOP) {
             return true;

@@ -4,8 +4,8 @@
 #include <ucs/type/thread_mode.h>
 
 const char* ucs_log_level_names[UCS_LOG_LEVEL_PRINT + 1] = {
-    "FATAL", "ERROR", "WARN", "DIAG", "INFO", "DEBUG", "TRACE",
-    "REQ", "DATA", "ASYNC", "FUNC", "POLL", NULL, "PRINT"};
+    "FATAL", "ERROR", "WARN",  "DIAG", "INFO", "DEBUG", "TRACE",
+    "REQ",   "DATA",  "ASYNC", "FUNC", "POLL", NULL,    "PRINT"};
 
 const char* ucs_thread_mode_names[UCS_THREAD_MODE_LAST] = {
     [UCS_THREAD_MODE_SINGLE] = "single",

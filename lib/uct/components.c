@@ -8,10 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Open MPI's UCT transport opens only the domains that it is set to, which are named for adapters. */
-static struct uct_component {
-    char name[UCT_COMPONENT_NAME_MAX];
-} weft_component = {"weft"};
+/* Open MPI's UCT transport opens only the domains that it is set to, which are named for adapters.
+ */
+static struct uct_component { char name[UCT_COMPONENT_NAME_MAX]; } weft_component = {"weft"};
 
 static ucs_status_t refuse(const char* function, const char* why) {
     ucs_log_component_config_t uct = {UCS_LOG_LEVEL_ERROR, "uct", "*"};

@@ -34,7 +34,8 @@ static void note(const char* name, ucs_log_level_t level, const char* format, va
     char text[200];
     vsnprintf(text, sizeof text, format, arguments);
     const size_t used = strlen(handled);
-    snprintf(handled + used, sizeof handled - used, "%s %s %s;", name, ucs_log_level_names[level], text);
+    snprintf(handled + used, sizeof handled - used, "%s %s %s;", name, ucs_log_level_names[level],
+             text);
 }
 
 static ucs_log_func_rc_t take(const char* file, unsigned line, const char* function,
@@ -56,7 +57,8 @@ static ucs_log_func_rc_t pass_on(const char* file, unsigned line, const char* fu
 
 static void say(int number) {
     handled[0] = '\0';
-    ucs_log_dispatch(__FILE__, __LINE__, __func__, UCS_LOG_LEVEL_DEBUG, &client, "%s %d", "line", number);
+    ucs_log_dispatch(__FILE__, __LINE__, __func__, UCS_LOG_LEVEL_DEBUG, &client, "%s %d", "line",
+                     number);
 }
 
 static void make_weft_complain(void) {
@@ -122,7 +124,7 @@ static void uct_lists_the_transports(void) {
     CHECK(uct_md_query_tl_resources(md, &resources, &count) == UCS_OK);
     CHECK(lists(resources, count, "tcp", "lo", UCT_DEVICE_TYPE_NET));
     CHECK(lists(resources, count, "self", "memory", UCT_DEVICE_TYPE_SELF));
-    CHECK(lists(resources, count, "sysv", "memory", UCT_DEVICE_TYPE_SHM));
+    CHECK(lists(resources, count, "shm", "memory", UCT_DEVICE_TYPE_SHM));
     uct_release_tl_resource_list(resources);
     uct_md_close(md);
     uct_release_component_list(components);
@@ -137,7 +139,8 @@ static FILE* open_log(char path[64]) {
 static void clients_lines_follow_the_log_file(void) {
     char path[64];
     FILE* log = open_log(path);
-    const ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES, .features = UCP_FEATURE_TAG};
+    const ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES,
+                                 .features = UCP_FEATURE_TAG};
     ucp_context_h context = NULL;
     setenv("WEFT_LOG_FILE", path, 1);
     CHECK(ucp_init(&params, NULL, &context) == UCS_OK);

@@ -51,7 +51,7 @@ def run(command: Sequence[str | Path], source: str = "") -> str:
 def spelling(node: Node) -> str:
     """A declaration's type, less what makes no difference to a caller."""
     text = re.sub(r"\S*\((unnamed|anonymous)[^)]*\)", "{}", node["type"]["qualType"])
-    return re.sub(r"const (\w+_h)(?=[,)])", r"\1", text)
+    return re.sub(r"const (\w+_h)(?=[,)])", r"\1", text).replace(" ()", " (void)")
 
 
 class Surface:

@@ -1,4 +1,5 @@
-// Puts and gets with scatter-gather lists between two processes, against a plain copy of the target.
+// Puts and gets with scatter-gather lists between two processes, against a plain copy of the
+// target.
 
 #include "tests/protocol/support/output.hpp"
 #include "tests/protocol/support/process.hpp"
@@ -99,16 +100,22 @@ struct Lists {
     }
 
     Operation post(const Endpoint& endpoint, bool put, Options options = {}) {
-        return {endpoint.worker(), Operation::Kind::send, {&local, 0, ucp_dt_make_sgl()}, options,
+        return {endpoint.worker(),
+                Operation::Kind::send,
+                {&local, 0, ucp_dt_make_sgl()},
+                options,
                 [&](const ucp_request_param_t* given) {
                     ucp_request_param_t param = *given;
-                    param.op_attr_mask |= UCP_OP_ATTR_FIELD_REMOTE | UCP_OP_ATTR_FIELD_REMOTE_COUNT |
+                    param.op_attr_mask |= UCP_OP_ATTR_FIELD_REMOTE |
+                                          UCP_OP_ATTR_FIELD_REMOTE_COUNT |
                                           UCP_OP_ATTR_FIELD_REMOTE_DATATYPE;
                     param.remote_datatype = ucp_dt_make_sgl();
                     param.remote = &remote;
                     param.remote_count = remote_count;
-                    return put ? ucp_put_nbx(endpoint, &local, buffers.size(), UCP_REMOTE_ADDR_INVALID, UCP_RKEY_INVALID, &param)
-                               : ucp_get_nbx(endpoint, &local, buffers.size(), UCP_REMOTE_ADDR_INVALID, UCP_RKEY_INVALID, &param);
+                    return put ? ucp_put_nbx(endpoint, &local, buffers.size(),
+                                             UCP_REMOTE_ADDR_INVALID, UCP_RKEY_INVALID, &param)
+                               : ucp_get_nbx(endpoint, &local, buffers.size(),
+                                             UCP_REMOTE_ADDR_INVALID, UCP_RKEY_INVALID, &param);
                 }};
     }
 
@@ -139,7 +146,9 @@ public:
     }
 
     /// The lists are gone when these return.
-    Operation put(const Elements& elements, Bytes& from) const { return post(elements, from, true); }
+    Operation put(const Elements& elements, Bytes& from) const {
+        return post(elements, from, true);
+    }
     Operation get(const Elements& elements, Bytes& to) const { return post(elements, to, false); }
 
     void fence() const { expect_ok(ucp_worker_fence(rank.worker)); }
@@ -198,7 +207,8 @@ private:
 };
 
 /// Puts one list and gets another, and says whether exactly their bytes have moved.
-bool moves_listed_bytes(const Target& target, Bytes& model, std::uint64_t seed, std::size_t longest) {
+bool moves_listed_bytes(const Target& target, Bytes& model, std::uint64_t seed,
+                        std::size_t longest) {
     std::mt19937_64 random(seed);
     Bytes source = random_bytes(random);
     const Elements written = random_elements(random, longest);

@@ -28,7 +28,8 @@ iovec RemoteRegion::run_at(AddressSpace& space, std::size_t offset) noexcept {
     for (; piece_ < pieces_; ++piece_) {
         if (own_list_ == nullptr && piece_ - first_fetched_ >= fetched_.size() && !fetch(space))
             break;
-        const iovec& piece = own_list_ != nullptr ? own_list_[piece_] : fetched_[piece_ - first_fetched_];
+        const iovec& piece =
+            own_list_ != nullptr ? own_list_[piece_] : fetched_[piece_ - first_fetched_];
         const std::size_t skip = offset - piece_start_;
         if (skip < piece.iov_len)
             return {reinterpret_cast<void*>(ucs::address_of(piece.iov_base) + skip),

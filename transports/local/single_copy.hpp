@@ -94,7 +94,8 @@ private:
 
     ucs::Arbiter::Step serve() noexcept override;
     CopyJob* start(CopyJob::Role role, Jobs& queue, uct::Completion* completion) noexcept;
-    uct::Status copy_alone(Direction direction, CopyEnds ends, uct::Completion& completion) noexcept;
+    uct::Status copy_alone(Direction direction, CopyEnds ends,
+                           uct::Completion& completion) noexcept;
     uct::Status lead(Direction direction, CopyState state, CopyEnds ends, std::size_t offset,
                      bool assisted, uct::Completion& completion) noexcept;
     void help(Direction direction, CopyState state, CopyEnds ends) noexcept;

@@ -34,15 +34,16 @@ ucs_status_ptr_t copy_strided(ucp_ep_h ep, Direction direction, const void* base
                              parameters.reporting(Callback::Shape::send_nbx));
 }
 
-[[gnu::noinline]] ucs_status_ptr_t copy_sgl(ucp_ep_h ep, Direction direction, const void* list, size_t count,
-                          const ucp_request_param_t& param) noexcept {
+[[gnu::noinline]] ucs_status_ptr_t copy_sgl(ucp_ep_h ep, Direction direction, const void* list,
+                                            size_t count,
+                                            const ucp_request_param_t& param) noexcept {
     const weft::ucs::profile::Span profiled(step_of(direction), 0);
     const abi::Parameters parameters(&param);
-    const Buffer remote{
-        parameters.has(UCP_OP_ATTR_FIELD_REMOTE) ? const_cast<void*>(param.remote) : nullptr,
-        parameters.has(UCP_OP_ATTR_FIELD_REMOTE_COUNT) ? param.remote_count : count,
-        parameters.has(UCP_OP_ATTR_FIELD_REMOTE_DATATYPE) ? param.remote_datatype
-                                                          : ucp_dt_make_contig(1)};
+    const Buffer remote{parameters.has(UCP_OP_ATTR_FIELD_REMOTE) ? const_cast<void*>(param.remote)
+                                                                 : nullptr,
+                        parameters.has(UCP_OP_ATTR_FIELD_REMOTE_COUNT) ? param.remote_count : count,
+                        parameters.has(UCP_OP_ATTR_FIELD_REMOTE_DATATYPE) ? param.remote_datatype
+                                                                          : ucp_dt_make_contig(1)};
     Sgl sgl;
     if (const Status status = sgl.open(parameters.buffer(list, count), remote); status != UCS_OK)
         return UCS_STATUS_PTR(status);

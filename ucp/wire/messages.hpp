@@ -17,7 +17,7 @@ namespace weft::ucp::wire {
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
 
-constexpr std::uint32_t version = 6;
+constexpr std::uint32_t version = 7;
 
 enum class Kind : uct::Kind {
     hello,
@@ -66,8 +66,8 @@ static_assert(static_cast<uct::Kind>(Kind::refused) < uct::first_transport_kind)
 /// Whether a message is part of a one-sided operation that its target serves without client code.
 constexpr bool is_for_target(Kind kind) noexcept {
     return kind == Kind::put || kind == Kind::put_stripe || kind == Kind::get ||
-           kind == Kind::put_strided || kind == Kind::get_strided || kind == Kind::put_list || kind == Kind::get_list || kind == Kind::atomic ||
-           kind == Kind::confirm;
+           kind == Kind::put_strided || kind == Kind::get_strided || kind == Kind::put_list ||
+           kind == Kind::get_list || kind == Kind::atomic || kind == Kind::confirm;
 }
 
 /// The first message on a channel, in each direction. Its layout holds for every version.

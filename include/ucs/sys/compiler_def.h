@@ -21,7 +21,7 @@
 #define UCS_BIT(position) ((unsigned long)1 << (position))
 
 /** The bit of `value` at a position: 0 or 1. */
-#define UCS_BIT_GET(value, position) (((value) & UCS_BIT(position)) != 0)
+#define UCS_BIT_GET(value, position) (((value)&UCS_BIT(position)) != 0)
 
 /** An unsigned long with its lowest `width` bits set; all of them from a width of 64. */
 #define UCS_MASK(width) (((unsigned long)((width) < 64) << ((width) % 64)) - 1)

@@ -47,7 +47,9 @@ bool ByMessages::advance() noexcept {
 }
 
 bool ByMessages::put() noexcept {
-    const Fragment fragment = what().is_listed ? put_list() : what().remote_type != nullptr ? put_strided() : put_contiguous();
+    const Fragment fragment = what().is_listed                ? put_list()
+                              : what().remote_type != nullptr ? put_strided()
+                                                              : put_contiguous();
     if (fragment == Fragment::no_room)
         return false;
     state_of(peer()).count_sent();

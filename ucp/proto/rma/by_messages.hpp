@@ -31,7 +31,7 @@ private:
     wire::Piece piece_at(std::size_t offset) noexcept;
 
     uct::RegionWalker remote_walker_;
-    std::size_t asked_ = 0; ///< bytes of a listed get that the target has been asked for
+    std::size_t asked_ = 0;   ///< bytes of a listed get that the target has been asked for
     bool may_stripe_ = false; ///< It is a put that no fence holds to the lane's order.
     bool started_ = false;    ///< It has reached the head of its queue.
 };

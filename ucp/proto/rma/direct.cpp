@@ -145,14 +145,15 @@ private:
         request().leave_queue();
         loosen(Order::unordered);
 
-        const bool shared = !what().is_listed && local.length >= uct::Assistance::least_shared_transfer &&
+        const bool shared = !what().is_listed &&
+                            local.length >= uct::Assistance::least_shared_transfer &&
                             request().attachment.plan->assist && !local.is_scattered() &&
                             !peer().worker().crowded() && exposure_.open(channel, local);
         const Status status =
-            what().is_listed ? access.transfer_list(what().direction(), local, remote_list(), *this) :
-            shared ? access.assistance()->lead_transfer(what().direction(), local, what().address,
-                                                        exposure_.buffer(), *this)
-                   : access.transfer(what().direction(), local, what().address, {}, *this);
+            what().is_listed ? access.transfer_list(what().direction(), local, remote_list(), *this)
+            : shared ? access.assistance()->lead_transfer(what().direction(), local, what().address,
+                                                          exposure_.buffer(), *this)
+                     : access.transfer(what().direction(), local, what().address, {}, *this);
         if (local.length <= max_recallable && state_of(peer()).recall)
             state_of(peer()).owes_poll = true;
         if (!note_result(channel, status))

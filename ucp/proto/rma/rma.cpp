@@ -107,7 +107,7 @@ ucs_status_ptr_t copy(Endpoint& endpoint, uct::Direction direction, const Buffer
 
 ucs_status_ptr_t post_atomic(Endpoint& endpoint, const AtomicOp& op, const Buffer& result,
                              const Target& target, const Reporting& reporting) noexcept {
-    return post(endpoint, {Description::Type::atomic, op},
+    return post(endpoint, {.type = Description::Type::atomic, .atomic = op},
                 result.base != nullptr ? result : Buffer{}, target, reporting);
 }
 

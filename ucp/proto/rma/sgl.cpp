@@ -13,8 +13,8 @@ namespace {
 class SglCall {
 public:
     SglCall(Endpoint& endpoint, uct::Direction direction, const Sgl& sgl) noexcept
-        : endpoint_(endpoint), peer_(endpoint.peer()), sgl_(sgl),
-          what_{.type = Description::type_for(direction), .is_listed = true},
+        : endpoint_(endpoint), peer_(endpoint.peer()),
+          sgl_(sgl), what_{.type = Description::type_for(direction), .is_listed = true},
           access_(what_.is_put() ? remote_write : remote_read) {}
 
     Status check_all(bool immediate_only) const noexcept {
@@ -43,7 +43,8 @@ public:
         if (!std::ranges::is_sorted(listed, {}, key_of))
             std::ranges::stable_sort(listed, {}, key_of);
         for (std::span rest(listed); !rest.empty() && !whole.has_failed();) {
-            const std::size_t count = std::ranges::equal_range(rest, key_of(rest[0]), {}, key_of).size();
+            const std::size_t count =
+                std::ranges::equal_range(rest, key_of(rest[0]), {}, key_of).size();
             post_list(whole, rest.first(count));
             rest = rest.subspan(count);
         }
@@ -74,13 +75,15 @@ private:
             std::size_t length = 0;
             const bool on_hosts = here.is_plain(length) && !there.key->extent.is_on_accelerator();
             if (std::byte* mapped = on_hosts ? reach(peer_, there, length, access_) : nullptr) {
-                ucs::copy(what_.is_put() ? mapped : here.base, what_.is_put() ? here.base : mapped, length);
+                ucs::copy(what_.is_put() ? mapped : here.base, what_.is_put() ? here.base : mapped,
+                          length);
             } else if (on_hosts && length < alone) {
                 if (listed.empty())
                     listed.reserve(sgl_.count() - i);
                 listed.push_back(i);
             } else {
-                whole.follow(copy(endpoint_, what_.direction(), here, there, {.callback = whole.add_part()}));
+                whole.follow(copy(endpoint_, what_.direction(), here, there,
+                                  {.callback = whole.add_part()}));
             }
         }
         return listed;
@@ -105,10 +108,12 @@ private:
         list[2 * count] = {reinterpret_cast<void*>(first), end - first};
 
         const Reporting part{.callback = whole.add_part()};
-        whole.follow(endpoint_.worker().requests.post({}, Cursor::Use::pack, part, [&](Request& request) {
-            request.data.open_list(std::move(list), count, length);
-            return begin(endpoint_, request, what_, {target(indices[0]).key, first}, {0, end - first}, part);
-        }));
+        whole.follow(
+            endpoint_.worker().requests.post({}, Cursor::Use::pack, part, [&](Request& request) {
+                request.data.open_list(std::move(list), count, length);
+                return begin(endpoint_, request, what_, {target(indices[0]).key, first},
+                             {0, end - first}, part);
+            }));
     }
 
     Endpoint& endpoint_;

@@ -45,7 +45,8 @@ std::optional<Layout> decode_layout(Peer& peer, ucs::Bytes payload, std::uint64_
     return std::nullopt;
 }
 
-/// Takes a piece off the front of a payload. Nothing if it has none, and the peer is then condemned.
+/// Takes a piece off the front of a payload. Nothing if it has none, and the peer is then
+/// condemned.
 std::optional<wire::Piece> take_piece(Peer& peer, ucs::Bytes& payload) noexcept {
     const std::size_t size = std::min(payload.size(), sizeof(wire::Piece));
     const std::optional<wire::Piece> piece = ucs::read_as<wire::Piece>(payload.first(size));
