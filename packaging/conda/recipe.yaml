@@ -20,6 +20,8 @@ build:
     # Conda's -O2 would come last. Its search path would come first, and lead to UCX's libraries.
     - export CFLAGS="${CFLAGS//-O2/}" CXXFLAGS="${CXXFLAGS//-O2/}" CPPFLAGS="${CPPFLAGS//-O2/}"
     - export LDFLAGS="${LDFLAGS//-Wl,-rpath,$PREFIX\/lib/}"
+    # libxml2 brings GNU libiconv, whose header would hide glibc's.
+    - rm -f "$PREFIX/include/iconv.h"
     # conda-forge's Open MPI is version 5, which needs no module. Its libfabric and libpmix have no headers.
     - meson setup build $MESON_ARGS -Doptimization=${{ optimization }} -Dauto_features=enabled
       -Dtests=disabled -Dexamples=disabled -Dopen_mpi=disabled -Dofi=disabled -Dpmix=disabled
