@@ -27,6 +27,8 @@ build:
       -Dtests=disabled -Dexamples=disabled -Dopen_mpi=disabled -Dofi=disabled -Dpmix=disabled
     - meson compile -C build -j "$CPU_COUNT"
     - meson install -C build --no-rebuild
+    # The compiler adds that path too, in front of the program's own.
+    - patchelf --set-rpath '$ORIGIN/../lib/weft:$ORIGIN/../lib' "$PREFIX/bin/weft_perftest"
   # Weft finds its files from where it is.
   prefix_detection:
     ignore_binary_files: true
@@ -39,6 +41,7 @@ requirements:
     - git
     - meson
     - ninja
+    - patchelf
     - pkg-config
   host:
     - cli11
