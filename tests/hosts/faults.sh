@@ -41,7 +41,8 @@ begin_job() {
 end_job() {
     touch stop
     wait "$job" || fail "the job ended with status $?"
-    grep -q '^sent [1-9]' output || fail "the job printed no totals"
+    grep -q '^sent ' output || fail "the job printed no totals"
+    grep -qE 'traffic (tcp|rc)/' ./*.log || fail "Weft carried no traffic"
     ! grep -hE ': (error|fatal): ' ./*.log || fail "Weft reported an error"
     ! grep -h ': warn: ' ./*.log | grep -v 'takes over$' || fail "Weft warned of something else"
 }

@@ -68,6 +68,7 @@ endforeach
 
 failover_jobs = {
   'each link in turn': ['turns'],
+  'a target that computes': ['passive_target'],
   'resets of the only link': ['one_link'],
   'a rail that comes up late': ['late_rail'],
   'the only link comes up late': ['late_link'],

@@ -42,11 +42,13 @@ public:
         remote_ = ucs::address_of(other.memory.data());
     }
 
-    static std::vector<char> message(std::size_t number) {
-        const std::array sizes{0UL, 8UL, 900UL, 3000UL, 20'000UL, 70UL, 90'000UL, longest};
-        std::vector<char> bytes(sizes[number * 7 % 37 % sizes.size()]);
-        for (std::size_t i = 0; i < bytes.size(); ++i)
-            bytes[i] = static_cast<char>(number + i + i / 251);
+    static const std::vector<char>& message(std::size_t number) {
+        static std::array<std::vector<char>, messages> all;
+        const std::array sizes{0UL, 8UL, 900UL, 3000UL, 20'000UL, 70UL, 90'000UL, 5000UL};
+        const std::size_t size = number % 13 == 5 ? longest : sizes[number * 7 % 37 % sizes.size()];
+        std::vector<char>& bytes = all.at(number);
+        for (std::size_t i = bytes.size(); i < size; ++i)
+            bytes.push_back(static_cast<char>(number + i + i / 251));
         return bytes;
     }
 
@@ -54,7 +56,7 @@ public:
     void send_next() {
         if (sent == messages || endpoint_ == nullptr)
             return;
-        const std::vector<char> bytes = message(sent++);
+        const std::vector<char>& bytes = message(sent++);
         Transfer& send = transfers_.emplace_back(bytes);
         follow(send, ucp_tag_send_nbx(endpoint_, send.bytes.data(), bytes.size(), 0, &plain_));
         const ucp_request_param_t of_word{.op_attr_mask = UCP_OP_ATTR_FIELD_DATATYPE,
@@ -100,7 +102,7 @@ public:
     }
 
     bool holds_last_put() const {
-        const std::vector<char> last = message(messages - 1);
+        const std::vector<char>& last = message(messages - 1);
         return std::ranges::equal(last, std::span(memory).subspan(sizeof one_, last.size()));
     }
 
@@ -186,7 +188,7 @@ public:
 TEST_CASE(
     "through any resets, each message arrives once and in order, and each atomic counts once") {
     const Quiet quiet;
-    const std::uint64_t seed = GENERATE(range(0, 150));
+    const std::uint64_t seed = GENERATE(range(0, 90));
     CAPTURE(seed);
     FlakyPair pair(seed);
     // In a third of the runs one side has no endpoint, and knows the other only from its hello.

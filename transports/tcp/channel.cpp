@@ -1,6 +1,7 @@
 #include "transports/tcp/channel.hpp"
 
 #include "transports/tcp/port.hpp"
+#include "ucs/host.hpp"
 #include "ucs/log.hpp"
 #include "ucs/net/socket.hpp"
 
@@ -98,8 +99,13 @@ void TcpChannel::take_outcome(Connector::Outcome& outcome) noexcept {
     WEFT_LOG(debug, "connected to {} over {}", describe_peer(), attributes_->label());
 }
 
+PortId TcpChannel::give_up_id() noexcept {
+    has_remote_id_ = false;
+    return remote_ = PortId{ucs::random_id()};
+}
+
 void TcpChannel::adopt(ucs::Fd socket) noexcept {
-    adopted_ = true;
+    has_remote_id_ = false;
     static const uct::Attributes of_adopted = Device::attributes_of_adopted();
     attributes_ = &of_adopted;
     Connector::Outcome outcome{.socket = std::move(socket)};
@@ -135,7 +141,7 @@ unsigned TcpChannel::poll(uct::Receiver& receiver) noexcept {
 }
 
 void TcpChannel::end_after(int error) noexcept {
-    const Cause broken = state_ == State::open && !adopted_ ? Cause::broken : Cause::final;
+    const Cause broken = state_ == State::open && has_remote_id_ ? Cause::broken : Cause::final;
     switch (error) {
     case 0:
     case EPIPE: return end(UCS_ERR_CONNECTION_RESET, Cause::final);

@@ -31,6 +31,12 @@ public:
     /// Takes a connection, or the failure to make one.
     void take_outcome(Connector::Outcome& outcome) noexcept;
 
+    /// Whether it has broken, and still has the remote port's id. It then gets one that is made up.
+    bool is_in_the_way() const noexcept {
+        return state_ == State::failed && cause_ == Cause::broken && has_remote_id_;
+    }
+    PortId give_up_id() noexcept;
+
     /// For `uct::Port::adopt`.
     void adopt(ucs::Fd socket) noexcept;
 
@@ -104,7 +110,7 @@ private:
     bool unflushed_ = false;  ///< The owner has been told that a flush has work here.
     bool wants_room_ = false; ///< The last send found no room in the socket.
     bool waking_ = false;     ///< The socket is watched for writing too.
-    bool adopted_ = false;
+    bool has_remote_id_ = true;
     bool guarded_ = false; ///< Somebody handles the peer's failure.
     bool watched_ = false; ///< The socket is in the port's set. Until then, every poll reads it.
     ucs::Fd socket_;

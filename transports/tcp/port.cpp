@@ -105,6 +105,8 @@ unsigned TcpPort::deliver(uct::Receiver& receiver) noexcept {
             events += channel->poll(receiver);
             if (channel->failure())
                 urgent_.push_back(*channel);
+            if (channel->is_in_the_way())
+                set_aside(*channel);
         }
     }
     if (connections_ != 0)
@@ -116,6 +118,14 @@ unsigned TcpPort::deliver(uct::Receiver& receiver) noexcept {
     quiet_polls_ = 0;
     flusher.on_poll(); // for the answers
     return events;
+}
+
+// Only the owner reports a failure, and the peer must be able to connect again while it computes.
+[[gnu::noinline]] void TcpPort::set_aside(TcpChannel& channel) noexcept {
+    connector.forget(channel.remote());
+    auto node = channels_.extract(channel.remote());
+    node.key() = channel.give_up_id();
+    channels_.insert(std::move(node));
 }
 
 unsigned TcpPort::take_connections() noexcept {

@@ -64,6 +64,7 @@ public:
 private:
     unsigned poll_sockets(uct::Receiver& receiver) noexcept;
     unsigned poll(TcpChannel& channel, uct::Receiver& receiver) noexcept;
+    void set_aside(TcpChannel& channel) noexcept;
     unsigned report_failures() noexcept;
 
     ucs::Mapping memory_{Reader::buffer_size + ucs::cache_line + Frame::max_payload};

@@ -43,6 +43,7 @@ void Failover::or_condemn(Step&& step) {
 void Failover::on_outstanding() noexcept {
     if (ucs::ListHook<Watched>::linked())
         return;
+    last_tick_ = ucs::coarse_now();
     peer_.worker().watched_peers.push_new(*this);
     peer_.worker().wake_sleeper();
 }

@@ -1,11 +1,12 @@
 /*
- * Usage: until_stopped FOLDER SEED [LONGEST]
+ * Usage: until_stopped FOLDER SEED [LONGEST [passive]]
  *
  * Checked traffic of every kind, for a test that breaks the network meanwhile. Rank 0 writes the
  * number of each round to FOLDER/round, and the job ends a few rounds after FOLDER/stop appears.
  *
  * All messages have one tag, so one that is lost, repeated or overtaken fails its check. Each rank
  * also counts in its partner's window, where an atomic that is applied twice would show.
+ * With `passive` there is only that, and rank 1 makes no MPI call meanwhile.
  */
 
 #include "harness.h"
@@ -87,6 +88,36 @@ static void access_window(MPI_Win window, int round) {
     }
 }
 
+/* On rank 0. Gives the rounds that are left. */
+static int end_round(int round, int rounds_left) {
+    const int file = open("round", O_WRONLY | O_CREAT, 0644);
+    CHECK(dprintf(file, "%d\n", round + 1) > 0 && close(file) == 0);
+    return rounds_left - (access("stop", F_OK) == 0);
+}
+
+static void run_together(MPI_Win window) {
+    for (int round = 0, rounds_left = LAST_ROUNDS; rounds_left != 0; ++round) {
+        exchange(round);
+        access_window(window, round);
+        if (rank == 0)
+            rounds_left = end_round(round, rounds_left);
+        MPI_Bcast(&rounds_left, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    }
+}
+
+static void run_passively(MPI_Win window) {
+    if (rank != 0) {
+        while (access("done", F_OK) != 0)
+            usleep(10000);
+        return;
+    }
+    for (int round = 0, rounds_left = LAST_ROUNDS; rounds_left != 0; ++round) {
+        access_window(window, round);
+        rounds_left = end_round(round, rounds_left);
+    }
+    CHECK(close(creat("done", 0644)) == 0);
+}
+
 int main(int argc, char** argv) {
     test_begin(MPI_THREAD_SINGLE);
     CHECK(argc >= 3 && chdir(argv[1]) == 0);
@@ -98,16 +129,10 @@ int main(int argc, char** argv) {
     MPI_Win window;
     MPI_Win_create(memory, (MPI_Aint)window_size, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
     MPI_Win_lock_all(MPI_MODE_NOCHECK, window);
-    const int progress = rank == 0 ? open("round", O_WRONLY | O_CREAT, 0644) : -1;
-    for (int round = 0, rounds_left = LAST_ROUNDS; rounds_left != 0; ++round) {
-        exchange(round);
-        access_window(window, round);
-        if (rank == 0) {
-            CHECK(lseek(progress, 0, SEEK_SET) == 0 && dprintf(progress, "%d\n", round + 1) > 0);
-            rounds_left -= access("stop", F_OK) == 0;
-        }
-        MPI_Bcast(&rounds_left, 1, MPI_INT, 0, MPI_COMM_WORLD);
-    }
+    if (argc > 4)
+        run_passively(window);
+    else
+        run_together(window);
     MPI_Win_unlock_all(window);
     MPI_Win_free(&window);
     free(memory);
