@@ -15,7 +15,7 @@ weft_run = executable('weft_run', 'run/main.cpp', 'run/clients.cpp', 'run/forwar
 )
 
 weft_info = executable('weft_info', 'info/check.cpp', 'info/helper_process.cpp', 'info/main.cpp',
-  'info/profile.cpp', 'info/report.cpp', 'info/text.cpp', 'info/trial.cpp',
+  'info/process.cpp', 'info/profile.cpp', 'info/report.cpp', 'info/text.cpp', 'info/trial.cpp',
   link_with: abi_library,
   dependencies: [cli11, json, ucp_dep],
   override_options: lightly_optimised,

@@ -55,4 +55,13 @@ std::string printable(std::string_view text) {
     return out;
 }
 
+std::string json_string(std::string_view text) {
+    std::string result = "\"";
+    for (const unsigned char letter : text)
+        result += letter < ' ' || letter > '~' || letter == '"' || letter == '\\'
+                      ? ucs::format("\\u{:04x}", letter)
+                      : std::string(1, static_cast<char>(letter));
+    return result + '"';
+}
+
 } // namespace weft::ucs

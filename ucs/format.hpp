@@ -35,6 +35,9 @@ std::string format_size(std::size_t bytes);
 /// A user's text in double quotes, with quotes and control characters escaped.
 std::string quoted(std::string_view text);
 
+/// The text as a JSON string, in ASCII. Each other byte becomes the character of that number.
+std::string json_string(std::string_view text);
+
 /// The text with its control characters escaped, so that it prints as one line.
 std::string printable(std::string_view text);
 

@@ -51,6 +51,14 @@ public:
             slots_[index].oldest = link.next;
     }
 
+    template <class Visit>
+    void for_each(Visit&& visit) const {
+        for (const Slot& slot : slots_)
+            for (KeyLink* link = slot.oldest; link != nullptr;
+                 link = link->next != slot.oldest ? link->next : nullptr)
+                visit(*link);
+    }
+
     /// Empties the index, visiting each entry.
     template <class Visit>
     void clear(Visit&& visit) noexcept {

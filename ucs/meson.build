@@ -33,6 +33,7 @@ ucs_sources = files(
   'events.cpp',
   'fd.cpp',
   'host.cpp',
+  'inspector.cpp',
   'installation.cpp',
   'log_settings.cpp',
   'memory_map.cpp',

@@ -159,6 +159,11 @@ foreach name, client : {'openmpi': openmpi, 'mpich': mpich}
              executable('broken_on_' + name, 'mpi/broken_connection.c', dependencies: client)],
       kwargs: client_test,
     )
+    test('a job that hangs on ' + name, isolated,
+      args: [files('hang_test'), weft_run, weft_info, 'mpiexec.' + name,
+             executable('mismatch_on_' + name, 'mpi/mismatch.c', dependencies: client)],
+      kwargs: client_test + {'protocol': 'tap'},
+    )
   endif
 endforeach
 

@@ -1,5 +1,6 @@
 // weft_info: what Weft would use on this host, and why.
 
+#include "tools/info/process.hpp"
 #include "tools/info/profile.hpp"
 #include "tools/info/report.hpp"
 #include "ucp/config/settings.hpp"
@@ -24,6 +25,7 @@ struct Wanted {
     bool check = false;
     bool json = false;
     std::vector<std::string> profiles;
+    pid_t pid = 0;
 
     bool needs_settings() const { return devices || settings || endpoints || check; }
 };
@@ -46,6 +48,8 @@ void print_json(const Wanted& wanted, const ucs::config::Source& source, const J
         all["check"] = checked;
     if (!wanted.profiles.empty())
         all["profile"] = profile(wanted.profiles);
+    if (wanted.pid != 0)
+        all["process"] = process(wanted.pid);
     std::puts(all.dump(2, ' ', false, Json::error_handler_t::replace).c_str());
 }
 
@@ -68,6 +72,8 @@ void print_text(const Wanted& wanted, const ucs::config::Source& source, const J
         print_check(checked);
     if (section(!wanted.profiles.empty()))
         print_profile(profile(wanted.profiles));
+    if (section(wanted.pid != 0))
+        print_process(process(wanted.pid));
 }
 
 int run(int argc, char** argv) {
@@ -86,6 +92,10 @@ int run(int argc, char** argv) {
                  "Try each transport between two processes, and say what to change");
     app.add_option("-p,--profile", wanted.profiles, "Add up the files that WEFT_PROFILE wrote")
         ->type_name("FILE");
+    app.add_option("--pid", wanted.pid,
+                   "What a running process waits for: its receives, messages and peers")
+        ->type_name("PID")
+        ->check(CLI::Range(1, std::numeric_limits<pid_t>::max()).description(""));
     app.add_flag("--json", wanted.json, "Print one JSON object");
     try {
         app.parse(argc, argv);
@@ -93,7 +103,7 @@ int run(int argc, char** argv) {
         return app.exit(error) == 0 ? 0 : exit_usage;
     }
     wanted.settings = wanted.settings || wanted.help_text;
-    if (!wanted.version && !wanted.needs_settings() && wanted.profiles.empty()) {
+    if (!wanted.version && !wanted.needs_settings() && wanted.profiles.empty() && wanted.pid == 0) {
         wanted.version = wanted.devices = wanted.endpoints = true;
         wanted.settings = wanted.json;
     }

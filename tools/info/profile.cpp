@@ -43,7 +43,7 @@ Json profile(std::span<const std::string> paths) {
         };
         if (std::error_code error; std::filesystem::is_regular_file(path, error) &&
                                    std::filesystem::is_empty(path, error)) {
-            std::fprintf(stderr, "weft_info: %s is empty; its process was killed, or is running\n",
+            std::fprintf(stderr, "weft_info: %s is empty; its process has recorded nothing yet\n",
                          ucs::quoted(path).c_str());
             continue;
         }

@@ -24,13 +24,13 @@ constexpr Client clients[] = {
     // OpenSHMEM's puts, gets and atomics return nothing, so it goes on after any error.
     {.prefix = "OSHMEM", .traits = {StatusChecks::none, false}},
     // Open MPI's callbacks drop the status of buffered sends and of windows' transfers.
-    {.prefix = "MPI", .traits = {StatusChecks::polled, true}},
+    {.prefix = "MPI", .traits = {StatusChecks::polled, true, {{40, 24}, {20, 20}, {0, 20}}}},
     // The callbacks of MPICH, and of the libraries built from it, take every status but
     // cancellation and truncation for success.
     {.fields = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_REQUEST_INIT |
                UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
      .features = UCP_FEATURE_TAG | UCP_FEATURE_RMA,
-     .traits = {StatusChecks::polled, true}},
+     .traits = {StatusChecks::polled, true, {{0, 32}, {32, 16}, {48, 16}}}},
 };
 
 } // namespace

@@ -17,12 +17,25 @@ enum class StatusChecks : std::uint8_t {
     none,
 };
 
+/// Where an MPI library keeps the parts of its envelope in a tag.
+struct TagLayout {
+    struct Field {
+        unsigned shift = 0;
+        unsigned bits = 0; ///< zero if the client is no MPI library
+    };
+
+    Field tag;
+    Field source;
+    Field communicator;
+};
+
 /// What depends on which client is calling.
 struct ClientTraits {
     StatusChecks status_checks = StatusChecks::all;
 
     /// MPI lets no program touch the target of a put before the put is flushed.
     bool tolerates_repeated_puts = false;
+    TagLayout tags{};
 };
 
 /// Tells the client by how it starts UCP. `prefix` is the one that it has read its configuration

@@ -73,8 +73,12 @@ const config::Table<Settings>& protocol_table() {
                 "MEMTYPE_DETECT", &Settings::find_memory_types, "y",
                 "Load the CUDA driver if the program could use it, and look up each buffer that "
                 "comes without a memory type. With n, those are host memory."),
+            config::boolean("INSPECT", &Settings::inspect, "y",
+                            "Keep a sleeping thread and a local socket, through which weft_info "
+                            "--pid shows this process's workers to its own user."),
             config::choice("PROTO_INFO", &Settings::proto_info, "n",
-                           "Print each distinct plan once, and at clean-up what each transport "
+                           "Print each distinct plan once for each context, and at clean-up what "
+                           "each transport "
                            "carried and which collectives ran.",
                            {{"y", true},
                             {"n", false},

@@ -36,6 +36,7 @@ struct Settings {
     std::optional<bool> yield;
     std::optional<bool> progress_thread;
     bool proto_info = false;
+    bool inspect = false;
     bool find_memory_types = false;
 
     /// Throws `ucs::Error` on a bad value.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ucp/core/age.hpp"
 #include "ucp/wire/messages.hpp"
 #include "ucs/key_index.hpp"
 #include "ucs/list.hpp"
@@ -54,6 +55,7 @@ struct HeldMessage : ucs::ListHook<>, MaskLinks {
     bool probed = false;          ///< a probe took it off the matcher's list
     bool in_handler = false;      ///< of an active message: its handler is running
     bool disposed = false;        ///< The client has received or released this active message.
+    Age age;
 
     std::byte* data = small;
     std::size_t capacity = sizeof small;

@@ -4,6 +4,7 @@
 #include "ucp/route/journal.hpp"
 
 #include <cassert>
+#include <optional>
 #include <string>
 
 namespace weft::ucp {
@@ -74,6 +75,12 @@ public:
 
     /// What it waits for, for people.
     virtual std::string describe() const;
+
+    /// What the peer has to do before it can go on, if its kind doesn't say that.
+    virtual const char* awaits() const noexcept { return nullptr; }
+
+    /// That of a tagged send.
+    virtual std::optional<std::uint64_t> tag() const noexcept { return std::nullopt; }
 
 protected:
     Operation() = default;

@@ -320,6 +320,7 @@ void Peer::shut_down() noexcept {
 void Peer::retire() noexcept {
     queues.unlink();
     unlink();
+    lane.paths.traffic.add_to_totals();
     if (lane.paths.find(lane.channel()) == nullptr)
         lane.paths.set_lane(no_channel());
     protocols_.for_each([&](PeerProtocol& protocol) { protocol.on_retired(*this); });

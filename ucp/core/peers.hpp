@@ -46,6 +46,20 @@ public:
     /// The transport is about to destroy a channel.
     void lose(uct::Channel& channel, Status status) noexcept;
 
+    template <class Visit>
+    void for_each(Visit&& visit) {
+        for (const auto& [id, peer] : by_worker_id_)
+            visit(*peer);
+    }
+
+    /// The same for the stand-ins.
+    template <class Visit>
+    void for_each_stand_in(Visit&& visit) {
+        for (const Endpoint& endpoint : endpoints_)
+            if (endpoint.peer().is_stand_in())
+                visit(endpoint.peer());
+    }
+
     /// For `~Worker`: each calls the `Peer` method of the same name on every peer.
     bool flush_acknowledgements() noexcept;
     void shut_down() noexcept;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ucp/config/plan.hpp"
+#include "ucp/core/age.hpp"
 #include "ucp/core/loss.hpp"
 #include "ucp/core/operation.hpp"
 #include "ucp/core/reporting.hpp"
@@ -132,6 +133,7 @@ struct Request : ucs::ListHook<InQueue> {
     bool released = false; ///< The client has let go of it.
     RequestKind kind = RequestKind::none;
     Stake stake = Stake::receive;
+    Age age;
     Callback callback;
     RequestPool* pool;
     /// A receive's result. Until it is matched, a tagged receive keeps its tag and mask here.

@@ -22,16 +22,33 @@ public:
     void lock() noexcept { is_mutex_ ? mutex_.lock() : biased_.lock(); }
     void unlock() noexcept { is_mutex_ ? mutex_.unlock() : biased_.unlock(); }
 
-    // For the progress thread, as in `ucs::BiasedLock`.
+    // For the progress thread and the inspector, as in `ucs::BiasedLock`.
 
     bool try_borrow() noexcept {
-        if (!is_mutex_)
-            return biased_.try_borrow();
-        mutex_.lock();
-        return true;
+        if (is_mutex_) {
+            mutex_.lock();
+            return true;
+        }
+        return try_borrow_at_once();
     }
 
-    void give_back() noexcept { is_mutex_ ? mutex_.unlock() : biased_.give_back(); }
+    /// The same, but it never waits long for a mutex either. A biased lock needs
+    /// `ucs::BiasedLock::is_supported`.
+    bool try_borrow_at_once() noexcept {
+        // Where the lock is biased, the mutex keeps its borrowers apart.
+        if (!mutex_.try_lock())
+            return false;
+        if (is_mutex_ || biased_.try_borrow())
+            return true;
+        mutex_.unlock();
+        return false;
+    }
+
+    void give_back() noexcept {
+        if (!is_mutex_)
+            biased_.give_back();
+        mutex_.unlock();
+    }
 
     /// Whether the borrower may stay to poll. A mutex doesn't tell if anybody waits for it.
     bool may_keep() const noexcept { return !is_mutex_ && !biased_.owner_waits(); }

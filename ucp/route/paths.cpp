@@ -67,9 +67,9 @@ Paths::Path& Paths::add(uct::Channel& channel) {
     if (Path* known = find(channel))
         return *known;
     const uct::Attributes& attributes = channel.attributes();
-    Path& path = paths_.emplace_back(
-        Path{&channel, &local_.traffic[attributes.label()],
-             attributes.bulk.empty() ? nullptr : &local_.traffic[attributes.bulk_label()]});
+    Path& path = paths_.emplace_back(Path{
+        &channel, &traffic.of(local_.traffic, attributes.label()),
+        attributes.bulk.empty() ? nullptr : &traffic.of(local_.traffic, attributes.bulk_label())});
     channel.user = user_;
     if (local_.fails_over && channel.capabilities().recovery != nullptr)
         path.number = wire::ChannelNumber{++last_number_};

@@ -151,6 +151,8 @@ public:
     void mark() noexcept;
     bool has_sent_to_marks() noexcept;
 
+    PeerTraffic traffic;
+
 private:
     using Put = bool (*)(uct::Channel& outlet, const uct::Message& hello) noexcept;
 

@@ -67,9 +67,11 @@ Worker::Worker(Context& context, WorkerOptions options)
     am::set_up(*this);
     if (context.wants_progress_thread())
         thread_ = std::make_unique<ProgressThread>(*this);
+    inspection_.emplace(*this);
 }
 
 Worker::~Worker() {
+    inspection_.reset();
     thread_.reset();
     reentry_.blocks_progress = true; // the callbacks below must not drive progress
     send_last_acknowledgements();
@@ -183,6 +185,7 @@ void Worker::tick_if_due(ucs::Time now) noexcept {
     for (const auto& port : ports.all())
         port->tick(now);
     peers.tick(now);
+    inspection_->tick(now);
     if (ReplyEndpoints* replies = peers.reply_endpoints())
         replies->tick(now);
 }

@@ -7,6 +7,7 @@
 #include "ucp/proto/rma/state.hpp"
 #include "ucp/proto/stream/state.hpp"
 #include "ucp/proto/tag/state.hpp"
+#include "ucp/worker/inspection.hpp"
 #include "ucp/worker/progress_thread.hpp"
 #include "ucp/worker/spin_limit.hpp"
 
@@ -89,6 +90,7 @@ private:
     ucs::Time next_tick_{};
     std::uint64_t process_ = ucs::process_id();
     std::unique_ptr<ProgressThread> thread_;
+    std::optional<Inspection> inspection_; ///< only while the worker is whole
 };
 
 // Most calls have only the ports to poll. Everything else is out of line, to keep those short.

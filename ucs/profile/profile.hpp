@@ -77,7 +77,8 @@ private:
 /// changed nothing.
 void configure(const config::Source& source);
 
-/// Brings the file up to date, if there is one. The end of the process does so too.
+/// Brings the file up to date, if there is one. The end of the process does so too, and a thread
+/// does now and then.
 void save() noexcept;
 
 const config::TableBase& settings_table();

@@ -1,9 +1,11 @@
 // The settings, and the file that belongs to a process's record.
 
+#include "ucs/clock.hpp"
 #include "ucs/config/table.hpp"
 #include "ucs/host.hpp"
 #include "ucs/log.hpp"
 #include "ucs/profile/record.hpp"
+#include "ucs/thread.hpp"
 
 #include <fcntl.h>
 #include <sys/auxv.h>
@@ -48,6 +50,7 @@ struct Session {
     std::string path;
     Fd file;
     std::mutex saving;
+    std::atomic<bool> is_exiting = false;
     std::optional<std::uint64_t> saved; ///< the count of events at the last save
 };
 
@@ -81,7 +84,64 @@ void forget_totals(Record& inherited) noexcept {
         step->count = step->bytes = step->nanoseconds = step->own_nanoseconds = 0;
 }
 
+// A copy takes at most a twentieth of one CPU.
+constexpr Duration shortest_pause = std::chrono::milliseconds(250);
+constexpr int pause_per_writing_time = 20;
+
+/// Puts a new file in the old one's place, so that a signal at any moment leaves a whole profile.
+/// Gives zero or an `errno`.
+int replace_file(Session& session) {
+    const std::string draft = session.path + ".part";
+    struct stat old {};
+    ::fstat(session.file.get(), &old);
+    ::unlink(draft.c_str());
+    Fd file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, old.st_mode & 0777));
+    if (!file)
+        return errno;
+    ::flock(file.get(), LOCK_EX | LOCK_NB);
+    int error = write_trace(session.record, file.get());
+    if (error == 0 && ::rename(draft.c_str(), session.path.c_str()) != 0)
+        error = errno;
+    if (error == 0)
+        session.file = std::move(file);
+    else
+        ::unlink(draft.c_str());
+    return error;
+}
+
+/// The library installs no signal handler, so the file is kept up to date while the process runs.
+void keep_saving(Session& session) noexcept try {
+    for (Duration pause = shortest_pause;;) {
+        std::this_thread::sleep_for(pause);
+        const std::lock_guard lock(session.saving);
+        const std::uint64_t count = session.record.count;
+        if (session.is_exiting || session.saved == count)
+            continue;
+        const Time start = now();
+        if (const int error = replace_file(session))
+            throw Error(UCS_ERR_IO_ERROR, "{}", errno_text(error));
+        session.saved = count;
+        pause = std::max(shortest_pause, (now() - start) * pause_per_writing_time);
+    }
+} catch (const std::exception& error) {
+    WEFT_LOG(warn, "the profile {} will be written only when this process exits: {}",
+             ucs::quoted(session.path), error.what());
+}
+
+void start_saving(Session& session) {
+    const std::unique_ptr<char, void (*)(void*)> real(::realpath(session.path.c_str(), nullptr),
+                                                      std::free);
+    // A name such as /dev/stdout may lead to a file that something else writes to as well.
+    struct stat kind {};
+    if (!real || ::lstat(session.path.c_str(), &kind) != 0 || !S_ISREG(kind.st_mode))
+        return;
+    session.path = real.get(); // The program may change its folder.
+    start_thread("weft-profile", [&session] { keep_saving(session); }).detach();
+}
+
 [[gnu::destructor]] void save_at_exit() noexcept {
+    if (Session* session = own_session())
+        session->is_exiting = true;
     save();
 }
 
@@ -107,6 +167,7 @@ void configure(const config::Source& source) {
                  "WEFT_PROFILE",
                  ucs::quoted(taken), ucs::quoted(session->path));
     }
+    start_saving(*session);
     if (Record* inherited = current_record)
         forget_totals(*inherited);
     current_record = &session->record;

@@ -45,20 +45,11 @@ const char* name_of(Category category) noexcept {
                       "staging"}[static_cast<std::size_t>(category)];
 }
 
-/// The inside of a JSON string, in ASCII.
-std::string escaped(std::string_view text) {
-    std::string result;
-    for (const unsigned char letter : text)
-        result += letter < ' ' || letter > '~' || letter == '"' || letter == '\\'
-                      ? ucs::format("\\u{:04x}", letter)
-                      : std::string(1, static_cast<char>(letter));
-    return result;
-}
-
 void add_events(TraceFile& file, const Record& record, std::uint64_t first, std::uint64_t end) {
     const pid_t process = ::getpid();
-    file.add(R"({{"name":"process_name","ph":"M","pid":{},"args":{{"name":"{} on {}"}}}})", process,
-             escaped(program_invocation_short_name), escaped(short_host_name()));
+    file.add(
+        R"({{"name":"process_name","ph":"M","pid":{},"args":{{"name":{}}}}})", process,
+        json_string(ucs::format("{} on {}", program_invocation_short_name, short_host_name())));
     for (std::uint64_t index = first; index != end; ++index) {
         const Event& event = record.events[index % record.events.size()];
         const Step* step = event.step;

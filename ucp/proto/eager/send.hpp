@@ -12,6 +12,9 @@ public:
 
     bool advance() noexcept final;
     void abandon() noexcept final;
+    const char* awaits() const noexcept final {
+        return stage_ == Stage::sent && awaits_match_ ? "the peer to receive it" : nullptr;
+    }
 
     /// The receiver has matched a synchronous send.
     void on_matched() noexcept;

@@ -17,6 +17,9 @@ public:
     void abandon() noexcept final;
     void release(Status status) noexcept override;
     bool survives_loss_of(uct::Channel& channel) noexcept final;
+    const char* awaits() const noexcept final {
+        return stage_ == Stage::offered ? "the peer to receive it" : nullptr;
+    }
 
     void on_accept(const wire::Accept& header) noexcept;
     void on_invite(const wire::Invite& header) noexcept;

@@ -57,6 +57,17 @@ public:
 
     void remove(Request& request) noexcept;
 
+    template <class Visit>
+    void for_each(Visit&& visit) {
+        for (const auto& table : tables_)
+            if (!table->receives.empty())
+                table->receives.for_each([&](ucs::KeyLink& link) {
+                    visit(static_cast<PostedReceive&>(link).request());
+                });
+        for (Request& request : line_)
+            visit(request);
+    }
+
     /// Ends every receive as cancelled, without running client code.
     void disown_all() noexcept;
 
@@ -97,6 +108,12 @@ public:
 
     bool empty() const noexcept { return arrivals_.empty(); }
     HeldMessage* oldest() const noexcept { return arrivals_.first(); }
+
+    template <class Visit>
+    void for_each(Visit&& visit) {
+        for (HeldMessage& message : arrivals_)
+            visit(message);
+    }
 
     /// The message is left on no list.
     void remove(HeldMessage& message) noexcept {

@@ -102,6 +102,8 @@ ucs_status_ptr_t receive(WorkerCore& worker, const Buffer& buffer, std::uint64_t
             return UCS_ERR_NO_RESOURCE;
         if (HeldMessage* message = state_of(worker).unexpected.find(tag, mask);
             message == nullptr) {
+            WEFT_LOG(data, "posted a receive for tag {:#x}, mask {:#x}, up to {} bytes", tag, mask,
+                     request.data.length());
             state_of(worker).posted.post(request, tag, mask);
         } else if (must_defer(mask, reporting)) {
             defer(worker, request, *message);

@@ -19,6 +19,8 @@ private:
         return true;
     }
 
+    std::optional<std::uint64_t> tag() const noexcept override { return tag_; }
+
     std::uint64_t tag_;
 };
 
@@ -46,6 +48,8 @@ private:
         after(fragment);
         return true;
     }
+
+    std::optional<std::uint64_t> tag() const noexcept override { return tag_; }
 
     std::uint64_t tag_;
 };
