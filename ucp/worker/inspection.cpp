@@ -1,7 +1,6 @@
 #include "ucp/worker/inspection.hpp"
 
 #include "ucp/proto/rma/access.hpp"
-#include "ucp/proto/tag/state.hpp"
 
 #include <sys/auxv.h>
 
@@ -174,8 +173,8 @@ private:
 
 } // namespace
 
-Inspection::Inspection(WorkerCore& worker)
-    : worker_(worker), last_tick_(ucs::coarse_now()), aged_until_(last_tick_) {
+Inspection::Inspection(WorkerCore& worker, tag::WorkerState& tags)
+    : worker_(worker), tags_(tags), last_tick_(ucs::coarse_now()), aged_until_(last_tick_) {
     // A setuid program's caller must not learn what it does.
     if (!worker.context().settings().inspect || ::getauxval(AT_SECURE) != 0)
         return;
@@ -194,9 +193,8 @@ void Inspection::tick(ucs::Time now) noexcept {
     const std::uint64_t elapsed = whole_seconds(now - aged_until_);
     aged_until_ += elapsed * 1s;
     const auto add = [&](auto& item) { item.age.add(elapsed); };
-    tag::WorkerState& tags = worker_.state<tag::WorkerState>();
-    tags.posted.for_each(add);
-    tags.unexpected.for_each(add);
+    tags_.posted.for_each(add);
+    tags_.unexpected.for_each(add);
     const auto add_for_peer = [&](const Peer& peer) { for_each_request(peer, add); };
     worker_.peers.for_each(add_for_peer);
     worker_.peers.for_each_stand_in(add_for_peer);
@@ -229,11 +227,10 @@ std::string Inspection::describe_all() {
     };
     worker_.peers.for_each(add_peer);
     worker_.peers.for_each_stand_in(add_peer);
-    tag::WorkerState& tags = worker_.state<tag::WorkerState>();
     std::vector<const Request*> posted;
-    tags.posted.for_each([&](const Request& request) { posted.push_back(&request); });
+    tags_.posted.for_each([&](const Request& request) { posted.push_back(&request); });
     std::vector<const HeldMessage*> unexpected;
-    tags.unexpected.for_each([&](const HeldMessage& message) { unexpected.push_back(&message); });
+    tags_.unexpected.for_each([&](const HeldMessage& message) { unexpected.push_back(&message); });
     return ucs::format(R"("seconds_since_progress":{},"asleep":{},"peers":[{}],"posted":{},)"
                        R"("unexpected":{})",
                        whole_seconds(now - last_tick_), worker_.has_sleeper(), peers,

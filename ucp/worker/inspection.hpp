@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ucp/core/worker_core.hpp"
+#include "ucp/proto/tag/state.hpp"
 #include "ucs/inspector.hpp"
 
 namespace weft::ucp {
@@ -10,7 +11,7 @@ namespace weft::ucp {
 class Inspection final : private ucs::Inspector::Subject {
 public:
     /// A process that can't be inspected works all the same. Throws `std::bad_alloc`.
-    explicit Inspection(WorkerCore& worker);
+    Inspection(WorkerCore& worker, tag::WorkerState& tags);
 
     /// For the owner's upkeep: notes that it polls, and now and then adds to every `Age`.
     void tick(ucs::Time now) noexcept;
@@ -20,6 +21,7 @@ private:
     std::string describe_all();
 
     WorkerCore& worker_;
+    tag::WorkerState& tags_;
     ucs::Time last_tick_;
     ucs::Time aged_until_; ///< The ages count the time up to here.
     ucs::Time next_ageing_{};

@@ -67,7 +67,7 @@ Worker::Worker(Context& context, WorkerOptions options)
     am::set_up(*this);
     if (context.wants_progress_thread())
         thread_ = std::make_unique<ProgressThread>(*this);
-    inspection_.emplace(*this);
+    inspection_.emplace(*this, tags);
 }
 
 Worker::~Worker() {
