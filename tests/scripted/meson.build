@@ -1,5 +1,5 @@
 scripted_tests = executable('scripted_tests', 'adapters_test.cpp', 'failover_test.cpp',
-  'model_test.cpp', 'routes_test.cpp', 'simulation_test.cpp', 'stripes_test.cpp', 'wire_test.cpp',
+  'message_log_test.cpp', 'model_test.cpp', 'routes_test.cpp', 'simulation_test.cpp', 'stripes_test.cpp', 'wire_test.cpp',
   '../support/flaky.cpp',
   link_with: abi_library,
   dependencies: [catch_dep, scripted_dep, ucp_dep],

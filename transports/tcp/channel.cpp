@@ -189,7 +189,11 @@ void TcpChannel::sever() noexcept {
 }
 
 uct::Recovery::Tail TcpChannel::unacknowledged() noexcept {
-    return socket_ ? Tail{.bytes = writer_.unacknowledged()} : Tail{};
+    if (!socket_)
+        return {};
+    // Of a frame that is cut short, the reader may hold back what is less than a grain.
+    const std::size_t bytes = writer_.unacknowledged();
+    return {.bytes = bytes != 0 ? bytes + Frame::grain : 0};
 }
 
 bool TcpChannel::is_unanswered() noexcept {

@@ -35,8 +35,11 @@ RequestPool& Endpoint::requests() const noexcept {
 
 void Endpoint::set_plan(const Plan& plan) noexcept {
     plan_ = &plan;
-    whole_below_ = hung_up_ ? 0 : plan.whole_below;
+    whole_below_ =
+        hung_up_ ? 0
+                 : static_cast<std::uint32_t>(std::min<std::size_t>(plan.whole_below, UINT32_MAX));
     at_once_below_ = peer_->lane.awaits_transmission() ? 0 : whole_below_;
+    in_cell_below_ = plan.attributes.needs_handshake() ? 0 : at_once_below_;
 }
 
 void Endpoint::move_to(std::shared_ptr<Peer> peer, const Plan& plan,

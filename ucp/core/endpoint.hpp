@@ -104,7 +104,7 @@ public:
     /// Sends such a message with no call, if the lane has a cell for it.
     template <wire::Header Header>
     [[gnu::always_inline]] bool send_in_cell(const Header& header, ucs::Bytes payload) noexcept {
-        if (!can_send_at_once(payload.size()))
+        if (payload.size() >= in_cell_below_ || !peer_->clear_to_send())
             return false;
         uct::CellWriter* cells = peer_->lane.channel().capabilities().cells;
         if (cells == nullptr || !cells->send_in_cell(static_cast<uct::Kind>(Header::kind),
@@ -156,8 +156,9 @@ private:
     std::shared_ptr<Peer> peer_;
     WorkerCore& worker_;
     const Plan* plan_ = nullptr;
-    std::size_t whole_below_ = 0;
-    std::size_t at_once_below_ = 0;
+    std::size_t in_cell_below_ = 0; ///< zero on a network, which has no cells
+    std::uint32_t whole_below_ = 0;
+    std::uint32_t at_once_below_ = 0;
     Pairing pairing_;
     bool hung_up_ = false;
     bool failure_reported_ = false;

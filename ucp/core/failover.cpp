@@ -272,8 +272,12 @@ ucs::Arbiter::Step Failover::serve() noexcept {
 bool Failover::measure_silence(ucs::Duration step) noexcept {
     bool any = false;
     for (Path& path : paths().all()) {
-        if (!path.journal || path.state == PathState::severed || uct::is_connecting(*path.channel))
+        if (!path.journal || path.state == PathState::severed)
             continue;
+        if (uct::is_connecting(*path.channel)) {
+            any = any || !path.journal->log.empty();
+            continue;
+        }
         // An ending peer is waiting for a goodbye.
         const bool is_outstanding = path.journal->review() ||
                                     path.journal->silence != ucs::Duration() || paths().is_closed();
@@ -284,6 +288,13 @@ bool Failover::measure_silence(ucs::Duration step) noexcept {
         any = any || is_outstanding;
     }
     return any;
+}
+
+bool Failover::needs_ticks() noexcept {
+    return peer_.status() == UCS_OK &&
+           (paths().is_closed() || std::ranges::any_of(paths().all(), [](const Path& path) {
+                return path.journal && path.is_ready() && path.journal->has_outstanding();
+            }));
 }
 
 bool Failover::is_suspect(const Path& path) const noexcept {

@@ -48,6 +48,9 @@ public:
     /// About every `uct::Port::tick_interval` while the peer is watched.
     void tick(ucs::Time now, bool by_owner) noexcept;
 
+    /// Whether a worker that sleeps has to wake for that.
+    bool needs_ticks() noexcept;
+
     /// Why the peer has to be given up, if no path is left and none is coming.
     struct Defeat {
         ucs::Status status;

@@ -68,6 +68,7 @@ bool Lane::send_hello() noexcept {
     if (paths.is_closed() || !paths.greet(channel()))
         return false;
     state_ = State::connecting;
+    traffic_ = paths.find(channel())->traffic;
     peer_.send_credit.grant(0, false);
     note_if_connected();
     // Staying on the backlog keeps the race going, and sends without a request off the channel.

@@ -13,7 +13,8 @@ void Journal::drop_acknowledged() noexcept {
 // A journal at rest has no room, so its next message comes through here.
 [[gnu::noinline]] bool Journal::make_room(std::size_t size) noexcept {
     watcher_.on_outstanding();
-    drop_acknowledged();
+    if (!log.empty())
+        log.drop_blocks(channel_.capabilities().recovery->unacknowledged());
     return log.make_room(size);
 }
 
@@ -56,10 +57,19 @@ bool Journal::send_copy(uct::Kind kind, ucs::Bytes header, ucs::Bytes payload) n
     return true;
 }
 
+[[gnu::noinline]] void Journal::record_long(uct::Kind kind, std::uint64_t header,
+                                            ucs::Bytes payload) noexcept {
+    record(kind, ucs::bytes_of(header), payload);
+}
+
 bool Journal::send(uct::Kind kind, std::uint64_t header, ucs::Bytes payload) noexcept {
     if (!open_channel_->send(kind, header, payload))
         return false;
-    record(kind, ucs::bytes_of(header), payload);
+    if (payload.size() <= MessageLog::short_payload && log.has_room(MessageLog::short_size))
+        [[likely]]
+        log.append_short(kind, header, payload);
+    else
+        record_long(kind, header, payload);
     return true;
 }
 
@@ -98,15 +108,20 @@ void Journal::note_access() noexcept {
         watcher_.on_outstanding();
 }
 
-bool Journal::review() noexcept {
+bool Journal::has_outstanding() noexcept {
     drop_acknowledged();
-    if (log.empty())
-        log.clear();
     // Asking has the device report its accesses, so that a later loss leaves only new ones in
     // doubt.
     if (has_open_access_ && uct::has_sent_all(channel_))
         has_open_access_ = false;
     return !log.empty() || has_open_access_;
+}
+
+bool Journal::review() noexcept {
+    const bool any = has_outstanding();
+    if (log.empty())
+        log.clear();
+    return any;
 }
 
 void Journal::freeze() noexcept {

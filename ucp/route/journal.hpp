@@ -52,6 +52,9 @@ public:
     /// still be outstanding. If not, the journal frees its memory and is at rest.
     bool review() noexcept;
 
+    /// The same question, which leaves the journal watched.
+    bool has_outstanding() noexcept;
+
     /// Takes no more messages, and drops none that the peer's host has not acknowledged by now.
     void freeze() noexcept;
 
@@ -77,6 +80,7 @@ private:
     bool make_room(std::size_t size) noexcept;
     void record(uct::Kind kind, ucs::Bytes header, ucs::Bytes payload) noexcept;
     void record_slowly(uct::Kind kind, ucs::Bytes header, ucs::Bytes payload) noexcept;
+    void record_long(uct::Kind kind, std::uint64_t header, ucs::Bytes payload) noexcept;
     void drop_acknowledged() noexcept;
 
     uct::Channel& channel_;

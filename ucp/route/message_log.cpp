@@ -6,7 +6,10 @@ namespace {
 
 // Blocks double between these, so that a quiet channel takes little and a busy one stays in cache.
 constexpr std::size_t smallest_block = 2 * ucs::KiB;
-constexpr std::size_t largest_block = 68 * ucs::KiB;
+constexpr std::size_t largest_block = 16 * ucs::KiB;
+
+// Each new block may take a system call, to ask what has been acknowledged.
+constexpr std::size_t least_messages_per_block = 4;
 
 } // namespace
 
@@ -23,9 +26,11 @@ void MessageLog::close_last_block() noexcept {
 bool MessageLog::make_room(std::size_t size) noexcept {
     if (has_room(size))
         return true;
-    const std::size_t before = blocks_.empty() ? 0 : blocks_.back().capacity;
-    const std::size_t capacity =
-        std::max(size, std::clamp(2 * before, smallest_block, largest_block));
+    const std::size_t before = !blocks_.empty()  ? blocks_.back().capacity
+                               : !spare_.empty() ? spare_.front().capacity
+                                                 : 0;
+    const std::size_t capacity = std::max(least_messages_per_block * size,
+                                          std::clamp(2 * before, smallest_block, largest_block));
     close_last_block();
     try {
         if (spare_.empty() || spare_.front().capacity < capacity) {
@@ -38,13 +43,14 @@ bool MessageLog::make_room(std::size_t size) noexcept {
     blocks_.splice(blocks_.end(), spare_);
     Block& block = blocks_.back();
     block.end = nullptr;
+    block.start = end_;
     next_ = block.first = block.bytes.get();
     limit_ = next_ + block.capacity;
     return true;
 }
 
 void MessageLog::skip(uct::Kind kind, std::size_t payload_size) noexcept {
-    end_ += wire::weight(kind, payload_size);
+    end_.position += wire::weight(kind, payload_size);
     clear();
 }
 
@@ -52,7 +58,7 @@ void MessageLog::append_loan(uct::Kind kind, ucs::Bytes header, const uct::Slice
                              const void* lender) noexcept {
     try {
         loans_.push_back({{payload.region, payload.offset, payload.length}, lender, nullptr});
-        add_entry(kind, header, payload.length, true);
+        add_entry(kind, header, payload.length, payload.length, true);
     } catch (const std::bad_alloc&) {
         skip(kind, payload.length);
     }
@@ -88,18 +94,22 @@ MessageLog::Front MessageLog::front() const noexcept {
                                        entry.size - entry.dropped}};
 }
 
+void MessageLog::pop_block() noexcept {
+    spare_.clear();
+    spare_.splice(spare_.end(), blocks_, blocks_.begin());
+}
+
 void MessageLog::pop_front() noexcept {
     const Entry entry = first_entry();
-    --messages_;
-    bytes_ -= entry.header_size + (entry.size - entry.dropped);
-    begin_ += wire::weight(entry.kind, entry.size - entry.dropped);
+    ++begin_.messages;
+    begin_.bytes += entry.header_size + (entry.size - entry.dropped);
+    begin_.position += wire::weight(entry.kind, entry.size - entry.dropped);
     if (entry.is_loan)
         loans_.pop_front();
     Block& block = blocks_.front();
     block.first += size_for(entry.header_size, entry.is_loan ? 0 : entry.size);
     if (block.first == block.end) {
-        spare_.clear();
-        spare_.splice(spare_.end(), blocks_, blocks_.begin());
+        pop_block();
     } else if (block.end == nullptr && block.first == next_) {
         next_ = block.first = block.bytes.get();
     }
@@ -111,8 +121,8 @@ void MessageLog::drop_front(std::size_t size) noexcept {
         return pop_front();
     assert(size < entry.size - entry.dropped && wire::is_divisible(entry.kind));
     entry.dropped += static_cast<std::uint32_t>(size);
-    bytes_ -= size;
-    begin_ += size;
+    begin_.bytes += size;
+    begin_.position += size;
     if (entry.is_loan) {
         loans_.front().rest.offset += size;
         loans_.front().rest.length -= size;
@@ -121,21 +131,21 @@ void MessageLog::drop_front(std::size_t size) noexcept {
 }
 
 void MessageLog::drop_until(std::uint64_t position) noexcept {
-    while (!empty() && begin_ < position) {
+    while (!empty() && begin() < position) {
         const Entry& entry = first_entry();
-        if (wire::weight(entry.kind, entry.size - entry.dropped) <= position - begin_)
+        if (wire::weight(entry.kind, entry.size - entry.dropped) <= position - begin())
             pop_front();
         else
-            drop_front(position - begin_);
+            drop_front(position - begin());
     }
 }
 
 void MessageLog::keep_only(uct::Recovery::Tail tail) noexcept {
-    while (messages_ > tail.messages)
+    while (end_.messages - begin_.messages > tail.messages)
         pop_front();
-    while (bytes_ > tail.bytes) {
+    while (end_.bytes - begin_.bytes > tail.bytes) {
         const Entry& entry = first_entry();
-        const std::size_t safe = bytes_ - tail.bytes;
+        const std::size_t safe = end_.bytes - begin_.bytes - tail.bytes;
         if (safe >= entry.header_size + (entry.size - entry.dropped)) {
             pop_front();
             continue;
@@ -146,9 +156,21 @@ void MessageLog::keep_only(uct::Recovery::Tail tail) noexcept {
     }
 }
 
+void MessageLog::drop_blocks(uct::Recovery::Tail tail) noexcept {
+    if (has_loans())
+        return keep_only(tail);
+    close_last_block();
+    while (!blocks_.empty()) {
+        const Mark next = blocks_.size() > 1 ? std::next(blocks_.begin())->start : end_;
+        if (end_.messages - next.messages < tail.messages && end_.bytes - next.bytes < tail.bytes)
+            return;
+        begin_ = next;
+        pop_block();
+    }
+}
+
 void MessageLog::clear() noexcept {
     next_ = limit_ = nullptr;
-    messages_ = bytes_ = 0;
     begin_ = end_;
     blocks_.clear();
     spare_.clear();
@@ -159,8 +181,7 @@ void MessageLog::prepend(MessageLog& older) noexcept {
     older.close_last_block();
     blocks_.splice(blocks_.begin(), older.blocks_);
     loans_.splice(loans_.begin(), older.loans_);
-    messages_ += older.messages_;
-    bytes_ += older.bytes_;
+    begin_.messages -= older.end_.messages - older.begin_.messages;
     older.clear();
 }
 

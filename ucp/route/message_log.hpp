@@ -23,9 +23,9 @@ public:
         uct::Slice payload;
     };
 
-    bool empty() const noexcept { return messages_ == 0; }
-    std::uint64_t begin() const noexcept { return begin_; }
-    std::uint64_t end() const noexcept { return end_; }
+    bool empty() const noexcept { return begin_.messages == end_.messages; }
+    std::uint64_t begin() const noexcept { return begin_.position; }
+    std::uint64_t end() const noexcept { return end_.position; }
 
     static constexpr std::size_t size_for(std::size_t header, std::size_t payload) noexcept {
         return sizeof(Entry) + padded(header) + padded(payload);
@@ -43,8 +43,21 @@ public:
     /// Both need room, which for a loan is that of its header.
     [[gnu::always_inline]] void append(uct::Kind kind, ucs::Bytes header,
                                        ucs::Bytes payload) noexcept {
-        ucs::copy(add_entry(kind, header, payload.size(), false), payload.data(), payload.size());
+        ucs::copy(
+            add_entry(kind, header, payload.size(), wire::weight(kind, payload.size()), false),
+            payload.data(), payload.size());
     }
+
+    /// The same for the usual short message, which can't be cut. It needs room for `short_size`.
+    static constexpr std::size_t short_payload = 64;
+    static constexpr std::size_t short_size = 96;
+    [[gnu::always_inline]] void append_short(uct::Kind kind, std::uint64_t header,
+                                             ucs::Bytes payload) noexcept {
+        assert(!wire::is_divisible(kind) && payload.size() <= short_payload);
+        ucs::copy_short(add_entry(kind, ucs::bytes_of(header), payload.size(), 1, false),
+                        payload.data(), payload.size());
+    }
+
     void append_loan(uct::Kind kind, ucs::Bytes header, const uct::Slice& payload,
                      const void* lender) noexcept;
 
@@ -61,10 +74,13 @@ public:
     void drop_until(std::uint64_t position) noexcept;
     void keep_only(uct::Recovery::Tail tail) noexcept;
 
+    /// The same, but it keeps more where that saves going through the messages.
+    void drop_blocks(uct::Recovery::Tail tail) noexcept;
+
     /// Drops everything, and frees the memory.
     void clear() noexcept;
 
-    /// Moves another log's messages ahead of these. The positions mean nothing afterwards.
+    /// Moves another log's messages ahead of these. Afterwards only `drop_front` may drop any.
     void prepend(MessageLog& older) noexcept;
 
 private:
@@ -77,11 +93,19 @@ private:
         bool is_loan;
     };
 
+    /// Counts of all that was appended before some point.
+    struct Mark {
+        std::uint64_t messages = 0;
+        std::uint64_t bytes = 0; ///< of headers and payloads
+        std::uint64_t position = 0;
+    };
+
     struct Block {
         std::unique_ptr<std::byte[]> bytes;
         std::size_t capacity = 0;
         std::byte* first = nullptr;
         std::byte* end = nullptr; ///< of its entries; null while `next_` points into it
+        Mark start{};
     };
 
     struct Loan {
@@ -96,13 +120,13 @@ private:
 
     /// Gives the place for the payload.
     [[gnu::always_inline]] std::byte* add_entry(uct::Kind kind, ucs::Bytes header, std::size_t size,
-                                                bool is_loan) noexcept {
+                                                std::uint64_t weight, bool is_loan) noexcept {
         std::byte* const place = next_;
         next_ += size_for(header.size(), is_loan ? 0 : size);
         assert(next_ <= limit_);
-        ++messages_;
-        bytes_ += header.size() + size;
-        end_ += wire::weight(kind, size);
+        ++end_.messages;
+        end_.bytes += header.size() + size;
+        end_.position += weight;
         new (place) Entry{static_cast<std::uint32_t>(size), 0, kind,
                           static_cast<std::uint8_t>(header.size()), is_loan};
         ucs::copy_short(place + sizeof(Entry), header.data(), header.size());
@@ -113,14 +137,13 @@ private:
         return *std::launder(reinterpret_cast<Entry*>(blocks_.front().first));
     }
     void pop_front() noexcept;
+    void pop_block() noexcept;
     void close_last_block() noexcept;
 
     std::byte* next_ = nullptr;
     std::byte* limit_ = nullptr;
-    std::size_t messages_ = 0;
-    std::size_t bytes_ = 0; ///< of headers, and what is left of payloads
-    std::uint64_t end_ = 0;
-    std::uint64_t begin_ = 0;
+    Mark end_;
+    Mark begin_;
     std::list<Block> blocks_; ///< Only the last can be empty.
     std::list<Block> spare_;  ///< one at most
     std::list<Loan> loans_;   ///< in the order of their entries

@@ -67,9 +67,9 @@ Paths::Path& Paths::add(uct::Channel& channel) {
     if (Path* known = find(channel))
         return *known;
     const uct::Attributes& attributes = channel.attributes();
-    Path& path = paths_.emplace_back(Path{
-        &channel, &traffic.of(local_.traffic, attributes.label()),
-        attributes.bulk.empty() ? nullptr : &traffic.of(local_.traffic, attributes.bulk_label())});
+    Path& path = paths_.emplace_back(
+        Path{&channel, &local_.traffic[attributes.label()],
+             attributes.bulk.empty() ? nullptr : &local_.traffic[attributes.bulk_label()]});
     channel.user = user_;
     if (local_.fails_over && channel.capabilities().recovery != nullptr)
         path.number = wire::ChannelNumber{++last_number_};
@@ -108,11 +108,20 @@ void Paths::guard() noexcept {
             connection->guard();
 }
 
+// Until then the worker's totals are counted in, so that a peer that is never used takes less.
+void Paths::count_for_peer(Path& path) {
+    const uct::Attributes& attributes = path.channel->attributes();
+    path.traffic = &traffic.of(local_.traffic, attributes.label());
+    if (path.bulk_traffic != nullptr)
+        path.bulk_traffic = &traffic.of(local_.traffic, attributes.bulk_label());
+}
+
 bool Paths::greet(Path& path, Put put) noexcept {
     if (path.greeted)
         return true;
     try {
         start_journal(path);
+        count_for_peer(path);
     } catch (const std::bad_alloc&) {
         return false;
     }

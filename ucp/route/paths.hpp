@@ -156,6 +156,7 @@ public:
 private:
     using Put = bool (*)(uct::Channel& outlet, const uct::Message& hello) noexcept;
 
+    void count_for_peer(Path& path);
     bool greet(Path& path, Put put) noexcept;
     bool has_lost_unsent() const noexcept {
         return closed_ ? lost_unsent_ : recovery_ != Recovery::none;

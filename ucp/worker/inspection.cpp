@@ -173,8 +173,10 @@ private:
 
 } // namespace
 
-Inspection::Inspection(WorkerCore& worker, tag::WorkerState& tags)
-    : worker_(worker), tags_(tags), last_tick_(ucs::coarse_now()), aged_until_(last_tick_) {
+Inspection::Inspection(WorkerCore& worker, tag::PostedReceives& posted,
+                       tag::UnexpectedMessages& unexpected)
+    : worker_(worker), posted_(posted), unexpected_(unexpected), last_tick_(ucs::coarse_now()),
+      aged_until_(last_tick_) {
     // A setuid program's caller must not learn what it does.
     if (!worker.context().settings().inspect || ::getauxval(AT_SECURE) != 0)
         return;
@@ -193,8 +195,8 @@ void Inspection::tick(ucs::Time now) noexcept {
     const std::uint64_t elapsed = whole_seconds(now - aged_until_);
     aged_until_ += elapsed * 1s;
     const auto add = [&](auto& item) { item.age.add(elapsed); };
-    tags_.posted.for_each(add);
-    tags_.unexpected.for_each(add);
+    posted_.for_each(add);
+    unexpected_.for_each(add);
     const auto add_for_peer = [&](const Peer& peer) { for_each_request(peer, add); };
     worker_.peers.for_each(add_for_peer);
     worker_.peers.for_each_stand_in(add_for_peer);
@@ -228,9 +230,9 @@ std::string Inspection::describe_all() {
     worker_.peers.for_each(add_peer);
     worker_.peers.for_each_stand_in(add_peer);
     std::vector<const Request*> posted;
-    tags_.posted.for_each([&](const Request& request) { posted.push_back(&request); });
+    posted_.for_each([&](const Request& request) { posted.push_back(&request); });
     std::vector<const HeldMessage*> unexpected;
-    tags_.unexpected.for_each([&](const HeldMessage& message) { unexpected.push_back(&message); });
+    unexpected_.for_each([&](const HeldMessage& message) { unexpected.push_back(&message); });
     return ucs::format(R"("seconds_since_progress":{},"asleep":{},"peers":[{}],"posted":{},)"
                        R"("unexpected":{})",
                        whole_seconds(now - last_tick_), worker_.has_sleeper(), peers,

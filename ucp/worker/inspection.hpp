@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ucp/core/worker_core.hpp"
-#include "ucp/proto/tag/state.hpp"
+#include "ucp/proto/tag/matcher.hpp"
 #include "ucs/inspector.hpp"
 
 namespace weft::ucp {
@@ -11,7 +11,8 @@ namespace weft::ucp {
 class Inspection final : private ucs::Inspector::Subject {
 public:
     /// A process that can't be inspected works all the same. Throws `std::bad_alloc`.
-    Inspection(WorkerCore& worker, tag::WorkerState& tags);
+    Inspection(WorkerCore& worker, tag::PostedReceives& posted,
+               tag::UnexpectedMessages& unexpected);
 
     /// For the owner's upkeep: notes that it polls, and now and then adds to every `Age`.
     void tick(ucs::Time now) noexcept;
@@ -21,7 +22,8 @@ private:
     std::string describe_all();
 
     WorkerCore& worker_;
-    tag::WorkerState& tags_;
+    tag::PostedReceives& posted_;
+    tag::UnexpectedMessages& unexpected_;
     ucs::Time last_tick_;
     ucs::Time aged_until_; ///< The ages count the time up to here.
     ucs::Time next_ageing_{};

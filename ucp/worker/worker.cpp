@@ -67,7 +67,7 @@ Worker::Worker(Context& context, WorkerOptions options)
     am::set_up(*this);
     if (context.wants_progress_thread())
         thread_ = std::make_unique<ProgressThread>(*this);
-    inspection_.emplace(*this, tags);
+    inspection_.emplace(*this, tags.posted, tags.unexpected);
 }
 
 Worker::~Worker() {
@@ -263,7 +263,11 @@ Status Worker::arm() noexcept {
             return UCS_ERR_BUSY;
     asleep_ = backlog.empty();
     nap_ = std::clamp(2 * nap_, shortest_nap, longest_nap);
-    const ucs::Time next_look = watched_peers.empty() ? ucs::never : next_tick_ + coarse_clock_lag;
+    ucs::Time next_look = ucs::never;
+    for (Failover* peer = watched_peers.first(); peer != nullptr && next_look == ucs::never;
+         peer = watched_peers.after(*peer))
+        if (peer->needs_ticks())
+            next_look = next_tick_ + coarse_clock_lag;
     wakeup()->set_timer(asleep_ ? next_look : ucs::now() + nap_);
     return UCS_OK;
 }

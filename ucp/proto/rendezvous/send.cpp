@@ -55,9 +55,9 @@ bool Send::offer() noexcept {
     if (wants_exposure())
         exposure_.open(lane.channel(), data().region());
     was_exposed_ = exposure_.is_open();
-    const Paths::Path* path = was_exposed_ ? lane.paths.find(lane.channel()) : nullptr;
-    if (!send_offer({request().attachment.id, data().length(), offer_flags(),
-                     path != nullptr ? path->number : wire::ChannelNumber::none,
+    const wire::ChannelNumber exposed_on =
+        was_exposed_ ? lane.paths.find(lane.channel())->number : wire::ChannelNumber::none;
+    if (!send_offer({request().attachment.id, data().length(), offer_flags(), exposed_on,
                      exposure_.buffer()}))
         return false;
     stage_ = Stage::offered;
@@ -165,7 +165,7 @@ void Send::on_invite(const wire::Invite& header) noexcept {
 }
 
 void Send::on_borrow(uct::Channel& rail, const wire::Borrow& header) noexcept {
-    if (stage_ == Stage::offering || !exposure_.is_open())
+    if (stage_ == Stage::offering || !exposure_.is_open() || !peer().lane.paths.greet(rail))
         return;
     if (on_rails_ == nullptr)
         on_rails_ = new (std::nothrow) RailExposures;

@@ -54,7 +54,7 @@ private:
 
     bool advance() noexcept override {
         uct::Channel& lane = peer().lane.channel();
-        if (is_posted() || uct::is_connecting(lane))
+        if (is_posted() || uct::is_connecting(lane) || peer().lane.paths.is_held())
             return false;
         if (const auto& work = state_of(peer()).on_device;
             work && work->channel != &lane && !settle_device(peer()))

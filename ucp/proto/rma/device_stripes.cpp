@@ -105,9 +105,13 @@ private:
     /// False if the share has to wait.
     bool post(DeviceShare& share) noexcept {
         uct::Channel& channel = channel_of(share);
-        if (uct::is_connecting(channel))
+        if (uct::is_connecting(channel) || peer().lane.paths.is_held())
             return false;
-        const std::optional<Grant> grant = open_on(channel, key_);
+        // A rail that has been abandoned takes nothing more.
+        const std::optional<Grant> grant =
+            share.rail == nullptr || peer().lane.paths.find(channel)->is_ready()
+                ? open_on(channel, key_)
+                : std::nullopt;
         const Status status =
             grant ? transfer(share, *channel.remote_access(), *grant) : UCS_ERR_UNSUPPORTED;
         if (status == uct::busy)
