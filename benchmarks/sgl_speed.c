@@ -103,13 +103,11 @@ static void run_cases(char* memory, uint64_t remote) {
             lengths[i] = length;
             addresses[i] = remote + i * 1237 % pieces * (length + gap);
         }
-        for (is_put = 1; is_put >= 0; --is_put) {
-            char name[32];
-            snprintf(name, sizeof name, "%s_%05zu", is_put ? "put" : "get", length);
-            is_refused = 0;
-            if (works())
-                report(name, seconds_per(step, own_time) * 1e6, "us");
-        }
+        char name[32];
+        snprintf(name, sizeof name, "%s_%05zu", is_put ? "put" : "get", length);
+        is_refused = 0;
+        if (works())
+            report(name, seconds_per(step, own_time) * 1e6, "us");
     }
 }
 
@@ -138,7 +136,7 @@ int main(int argc, char** argv) {
     for (size_t i = 1; i < pieces; ++i)
         mappings[i] = mappings[0], keys[i] = keys[0];
 
-    if (rank == 0)
+    for (is_put = 1; rank == 0 && is_put >= 0; --is_put)
         run_cases(memory, remote);
     trade(&size, sizeof size, &size, sizeof size);
     return join_pair();

@@ -108,7 +108,7 @@ TEST_CASE("A change wins over the client's prefix, that over WEFT_, and that ove
     const Sandbox sandbox;
     const auto quota = [](const Config& config) {
         for (const std::string& line : lines_of(config.text()))
-            if (line.starts_with("WEFT_TX_QUOTA="))
+            if (line.starts_with("UCX_TX_QUOTA="))
                 return line.substr(line.find('=') + 1);
         return std::string("missing");
     };

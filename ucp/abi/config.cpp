@@ -47,9 +47,10 @@ WEFT_API void ucp_config_print(const ucp_config_t* config, FILE* stream, const c
         abi::require(stream, "stream");
         if ((print_flags & UCS_CONFIG_PRINT_HEADER) != 0)
             abi::print_info(stream, {title != nullptr ? title : "Weft settings"});
+        // UCXX finds each name by cutting off four characters.
         if ((print_flags & UCS_CONFIG_PRINT_CONFIG) != 0)
             ucs::config::print(all_settings(), config->source, stream,
                                (print_flags & UCS_CONFIG_PRINT_DOC) != 0,
-                               (print_flags & UCS_CONFIG_PRINT_COMMENT_DEFAULT) != 0);
+                               (print_flags & UCS_CONFIG_PRINT_COMMENT_DEFAULT) != 0, "UCX_");
     });
 }

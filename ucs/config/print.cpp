@@ -38,7 +38,7 @@ void append_help(std::string& out, const Description& setting) {
 } // namespace
 
 void print(Tables tables, const Source& source, std::FILE* out, bool with_help,
-           bool comment_defaults) {
+           bool comment_defaults, std::string_view prefix) {
     std::string text;
     for (const TableBase* table : tables) {
         if (with_help)
@@ -46,8 +46,8 @@ void print(Tables tables, const Source& source, std::FILE* out, bool with_help,
         for (const Description& setting : table->describe(source)) {
             if (with_help)
                 append_help(text, setting);
-            text += ucs::format("{}WEFT_{}={}\n{}",
-                                comment_defaults && setting.origin.empty() ? "# " : "",
+            text += ucs::format("{}{}{}={}\n{}",
+                                comment_defaults && setting.origin.empty() ? "# " : "", prefix,
                                 setting.name, spell_for_file(setting.value), with_help ? "\n" : "");
         }
     }

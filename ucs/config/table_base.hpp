@@ -66,6 +66,6 @@ using Tables = std::span<const TableBase* const>;
 /// Prints `WEFT_NAME=value` lines that can be read back as a `weft.conf`. With
 /// `comment_defaults`, settings that the user has not set are comments.
 void print(Tables tables, const Source& source, std::FILE* out, bool with_help,
-           bool comment_defaults);
+           bool comment_defaults, std::string_view prefix = "WEFT_");
 
 } // namespace weft::ucs::config

@@ -42,7 +42,7 @@ void ucp_config_release(ucp_config_t* config);
 /** Changes one setting. `name` has no prefix, as in "TLS". Both strings are copied. */
 ucs_status_t ucp_config_modify(ucp_config_t* config, const char* name, const char* value);
 
-/** Writes the settings to `stream`, in the form of environment assignments. */
+/** Writes the settings to `stream`, one `UCX_NAME=value` on each line. */
 void ucp_config_print(const ucp_config_t* config, FILE* stream, const char* title,
                       ucs_config_print_flags_t print_flags);
 
