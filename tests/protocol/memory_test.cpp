@@ -72,6 +72,19 @@ TEST_CASE("Empty memory can be mapped, packed, unpacked and accessed") {
     CHECK(link.finish(flush(link.endpoint)) == UCS_OK);
 }
 
+TEST_CASE("Empty memory has no address") {
+    const Context context;
+    char byte = 0;
+    const ucp_mem_map_params_t params{
+        UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH, &byte, 0};
+    ucp_mem_h memory = nullptr;
+    REQUIRE(ucp_mem_map(context, &params, &memory) == UCS_OK);
+    ucp_mem_attr_t attr{UCP_MEM_ATTR_FIELD_ADDRESS, &byte};
+    CHECK(ucp_mem_query(memory, &attr) == UCS_OK);
+    CHECK(attr.address == nullptr);
+    CHECK(ucp_mem_unmap(context, memory) == UCS_OK);
+}
+
 TEST_CASE("A bad mapping, or a second unmapping, is refused with its cause") {
     const Context context;
     ucp_mem_h memory = nullptr;

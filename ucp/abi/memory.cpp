@@ -101,8 +101,9 @@ WEFT_API ucs_status_t ucp_mem_query(ucp_mem_h memh, ucp_mem_attr_t* attr) {
         abi::require(memh, "memh");
         abi::require(attr, "attr");
         const MappedRegion& region = MappedRegion::from(memh);
+        // An empty region has no address on UCX, whichever it was given.
         if ((attr->field_mask & UCP_MEM_ATTR_FIELD_ADDRESS) != 0)
-            attr->address = region.address();
+            attr->address = region.key.extent.length != 0 ? region.address() : nullptr;
         if ((attr->field_mask & UCP_MEM_ATTR_FIELD_LENGTH) != 0)
             attr->length = region.key.extent.length;
         if ((attr->field_mask & UCP_MEM_ATTR_FIELD_MEM_TYPE) != 0)
