@@ -17,7 +17,9 @@ from typing import Any, NamedTuple
 Node = dict[str, Any]
 
 API_NAME = re.compile(r"(struct |union |enum )?uc[cmpst]_", re.IGNORECASE)
-API_HEADER = re.compile(r"/(uc[cmpst]/(?:api|config|datastruct|debug|memory|sys|type)/.*)")
+API_HEADER = re.compile(
+    r"/(uc[cmpst]/(?:api|config|datastruct|debug|memory|sys|type)/.*)"
+)
 UCP_HEADERS = ("ucp/api/ucp.h",)
 ALL_HEADERS = (*UCP_HEADERS, "ucm/api/ucm.h", "ucs/debug/log_def.h", "uct/api/uct.h")
 UCC_HEADERS = ("ucc/api/ucc.h",)
