@@ -5,6 +5,7 @@
 #include "tests/support/module.hpp"
 
 #include <cstring>
+#include <thread>
 
 using namespace weft;
 using namespace weft::test;
@@ -138,4 +139,39 @@ TEST_CASE("hanging up ends a channel on both sides, after what was sent") {
         [&] { return link.progress(), !link.a().failures.empty() && !link.b().failures.empty(); }));
     CHECK(link.b().received_before_failure == 1);
     CHECK(link.a().failures == std::vector{UCS_ERR_CONNECTION_RESET});
+}
+
+TEST_CASE("what a sender counts as acknowledged is delivered, though its frame is cut short") {
+    FOR_EACH_SUBJECT;
+    const Link link(subject);
+    uct::Channel& channel = link.forward();
+    uct::Recovery* recovery = channel.capabilities().recovery;
+    if (!channel.attributes().gathers || recovery == nullptr)
+        return;
+    REQUIRE(try_send(channel, 1, pattern(8, 1), {}));
+    REQUIRE(eventually([&] { return link.progress(), !link.b().received.empty(); }));
+
+    // The receiver doesn't poll, so its host takes only a part.
+    Data source = pattern(32 * ucs::MiB, 1);
+    std::uint64_t sent = 0;
+    for (std::size_t size = 1; size != 0 && sent < source.size(); sent += size)
+        size = channel.capabilities().gather->send_from(
+            1, ucs::bytes_of(sent),
+            {{source.data(), 0, source.size()}, sent, source.size() - sent});
+    std::size_t in_doubt = SIZE_MAX;
+    REQUIRE(eventually([&] {
+        std::this_thread::sleep_for(std::chrono::milliseconds(50));
+        const std::size_t now = recovery->unacknowledged().bytes;
+        return std::exchange(in_doubt, now) == now;
+    }));
+    in_doubt = recovery->unacknowledged().bytes;
+    recovery->sever();
+    REQUIRE(eventually([&] { return link.a().port->progress(), !link.a().failures.empty(); }));
+    REQUIRE(eventually([&] { return link.b().port->progress(), !link.b().failures.empty(); }));
+
+    std::size_t delivered = 0;
+    for (const Received& message : link.b().received)
+        delivered += message.payload.size();
+    CHECK(delivered < sent);
+    CHECK(delivered + in_doubt >= sent);
 }
