@@ -235,7 +235,7 @@ TEST_CASE("A client that doesn't get through learns why, once") {
     CHECK(sending.status() == expected);
     // A client that handles failures may be retrying, and is spared the two ordinary ones.
     CHECK(text.empty() == (expected == UCS_ERR_REJECTED || expected == UCS_ERR_NOT_CONNECTED));
-    CHECK((expected != UCS_ERR_UNSUPPORTED || is_one_message(text, {"version 99", "speaks 6"})));
+    CHECK((expected != UCS_ERR_UNSUPPORTED || is_one_message(text, {"version 99", "speaks 7"})));
     CHECK(service.finish(close(*client)) == UCS_OK);
 }
 
@@ -401,7 +401,7 @@ TEST_CASE("Strangers at a listener are dropped, learn nothing, and keep no clien
 
     // One that knocks properly hears nothing until the application has decided.
     const Socket curious = Socket::connected_to(service.address);
-    curious.write({"WCON\6\0\0\0\0\0\0\0\0\0\0\0", 16});
+    curious.write({"WCON\7\0\0\0\0\0\0\0\0\0\0\0", 16});
     ucp_conn_request_h request = service.listener.next(service);
     service.settle();
     CHECK_FALSE(curious.has_news());
