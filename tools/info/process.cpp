@@ -99,8 +99,10 @@ std::string tag_of(const Json& item) {
         const Json& value = item["mpi"][name];
         return value.is_null() ? "any" : value.dump();
     };
-    return ucs::format("tag {}, from rank {}, communicator {}, ", part("tag"), part("source"),
-                       part("communicator"));
+    // The source of a send is this rank itself.
+    const std::string source =
+        item.contains("operation") ? "" : ucs::format("from rank {}, ", part("source"));
+    return ucs::format("tag {}, {}communicator {}, ", part("tag"), source, part("communicator"));
 }
 
 template <class Show>

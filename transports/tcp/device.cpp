@@ -173,7 +173,9 @@ uct::Reach Device::judge(const PortAddress& remote, Route& route,
     if (interface_.loopback && known && !same_host)
         return refuse("the peer is on another host, or in another network namespace");
     if (interface_.loopback != (remote.loopback != 0))
-        return refuse("loopback reaches only loopback");
+        return refuse(interface_.loopback
+                          ? "loopback reaches only loopback"
+                          : "the peer offers only loopback; check its WEFT_NET_DEVICES");
     if (!route.from)
         return refuse("one side has only IPv4, and the other only IPv6");
     if (interface_.loopback)

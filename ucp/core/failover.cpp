@@ -308,15 +308,22 @@ bool Failover::has_hopeful_path() const noexcept {
     });
 }
 
-void Failover::search(ucs::Time now) {
+std::optional<Address> Failover::heard_address() const {
     try {
-        if (paths().search() == nullptr && !address_.empty())
-            if (const Address address = Address::unpack(ucs::Bytes(address_));
+        if (!address_.empty())
+            if (Address address = Address::unpack(ucs::Bytes(address_));
                 address.worker == peer_.id())
-                paths().set_routes(address);
+                return address;
     } catch (const ucs::Error&) {
         // The address is damaged, so it is left to the peer to connect.
     }
+    return std::nullopt;
+}
+
+void Failover::search(ucs::Time now) {
+    if (const std::optional<Address> address = heard_address();
+        address && paths().search() == nullptr)
+        paths().set_routes(*address);
     address_ = {};
     if (RouteSearch* routes = paths().search())
         routes->open_alternatives(now, timeout() / 4);

@@ -27,6 +27,10 @@ public:
 
     Peer& peer() const noexcept { return peer_; }
 
+    /// The peer's address, if a hello has had one and the routes have not needed it. Throws
+    /// `std::bad_alloc`.
+    std::optional<Address> heard_address() const;
+
     /// A hello has come through one of the peer's channels. All three throw `std::bad_alloc`, and
     /// can then be called again.
     void on_hello(uct::Channel& from, const wire::Greeting& greeting, ucs::Bytes address);

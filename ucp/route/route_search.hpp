@@ -21,6 +21,9 @@ public:
     /// Throws `std::bad_alloc`.
     RouteSearch(Paths& paths, const Address& address);
 
+    /// Throws `std::bad_alloc`.
+    Address address() const { return Address::unpack(ucs::Bytes(address_)); }
+
     /// Adds the channel for the best route that is left. False if there is none.
     bool try_next(double max_latency = any_latency) noexcept;
 
@@ -45,7 +48,6 @@ public:
     std::string explain_unreachable() const;
 
 private:
-    Address address() const { return Address::unpack(ucs::Bytes(address_)); }
     std::vector<Route> find_routes(const Address& peer, std::vector<uct::Refusal>& refused) const;
     void renew(const Address& peer);
     bool try_route(Route& route);

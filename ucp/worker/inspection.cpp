@@ -69,6 +69,16 @@ const char* awaited_by(const Request& request) noexcept {
     }
 }
 
+/// With the name that its worker has given itself, if that has come over a network.
+std::string name_of(const Peer& peer) {
+    const RouteSearch* search = peer.lane.paths.search();
+    const Failover* failover = peer.lane.find_failover();
+    const std::optional<Address> address = search != nullptr     ? search->address()
+                                           : failover != nullptr ? failover->heard_address()
+                                                                 : std::nullopt;
+    return address ? ucs::format("{}, {}", address->name, peer.describe()) : peer.describe();
+}
+
 /// Writes the parts of one worker's report.
 class Report {
 public:
@@ -98,7 +108,7 @@ public:
         for_each_request(peer, [&](const Request& request) { waiting.push_back(&request); });
         return ucs::format(
             R"({{"name":{},"status":{},"endpoints":{},"paths":[{}],"sent":[{}],"waiting":{}}})",
-            json_string(peer.describe()),
+            json_string(name_of(peer)),
             peer.status() == UCS_OK ? "null" : json_string(ucs_status_string(peer.status())),
             peer.endpoints().size(), paths(peer.lane.paths), traffic(peer.lane.paths),
             list(std::move(waiting)));

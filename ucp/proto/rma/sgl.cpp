@@ -41,10 +41,11 @@ public:
         std::vector<std::size_t> listed = post_unlisted(whole);
         const auto key_of = [&](std::size_t index) { return sgl_.key(index); };
         if (!std::ranges::is_sorted(listed, {}, key_of))
-            std::ranges::stable_sort(listed, {}, key_of);
+            std::ranges::sort(listed, {},
+                              [&](std::size_t index) { return std::pair(key_of(index), index); });
         for (std::span rest(listed); !rest.empty() && !whole.has_failed();) {
             const std::size_t count =
-                std::ranges::equal_range(rest, key_of(rest[0]), {}, key_of).size();
+                std::ranges::upper_bound(rest, key_of(rest[0]), {}, key_of) - rest.begin();
             post_list(whole, rest.first(count));
             rest = rest.subspan(count);
         }
