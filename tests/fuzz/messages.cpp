@@ -28,9 +28,21 @@ const ucp_request_param_t stream_callback{
     .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK,
     .cb = {.recv_stream = [](void*, ucs_status_t, size_t, void*) {}}};
 
-// The words in the header of each kind.
-constexpr std::size_t header_words[] = {2, 1, 1, 1, 3, 7, 1, 2, 7, 1, 1, 4, 2, 4, 2, 2, 2, 5,
-                                        6, 2, 7, 2, 2, 2, 1, 2, 1, 2, 4, 2, 4, 3, 1, 2, 1};
+template <class... Headers>
+constexpr auto words_by_kind() {
+    std::array<std::size_t, sizeof...(Headers)> words{};
+    ((words.at(static_cast<std::size_t>(Headers::kind)) = sizeof(Headers) / 8), ...);
+    return words;
+}
+
+constexpr auto header_words = [] {
+    using namespace ucp::wire;
+    return words_by_kind<Hello, Quit, Lost, Received, Probe, Credit, TagWhole, TagFirst, TagOffer,
+                         AmWhole, AmFirst, AmOffer, More, Abort, Accept, Data, Invite, Revoke, Done,
+                         Put, Get, Atomic, Confirm, Share, Fetched, Confirmed, Stream, StreamCredit,
+                         Join, Hangup, Borrow, Lent, PutStripe, PutStrided, GetStrided, PutList,
+                         GetList, Matched, Got, Refused>();
+}();
 static_assert(std::size(header_words) == static_cast<std::size_t>(ucp::wire::Kind::refused) + 1);
 
 ucs::config::Source settings(Input& input) {

@@ -58,7 +58,8 @@ TEST_CASE("a message that breaks the protocol fails that peer, with the reason")
 
     SECTION("another version") {
         inject(cluster, wire::Hello{1, 99, 0});
-        reason = "wire version 99, and Weft " WEFT_VERSION " speaks " + std::to_string(wire::version);
+        reason =
+            "wire version 99, and Weft " WEFT_VERSION " speaks " + std::to_string(wire::version);
     }
     SECTION("an unknown kind") {
         cluster.network.inject(1, 0, {200, {}, {}});

@@ -91,6 +91,7 @@ public:
         const std::size_t count = items.size();
         // Those of one age keep their order.
         std::vector<std::pair<std::int64_t, std::size_t>> order;
+        order.reserve(count);
         for (const Item* item : items)
             order.emplace_back(-static_cast<std::int64_t>(item->age.seconds(0)), order.size());
         const auto listed =
