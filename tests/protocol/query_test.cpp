@@ -171,7 +171,7 @@ TEST_CASE("A request describes itself, within the caller's buffer") {
     receiving.cancel();
     CHECK(ucp_request_query(receiving.request(), &attr) == UCS_OK);
     CHECK(attr.status == UCS_ERR_CANCELED);
-    CHECK((room == 4 || mentions(text, "length 0, in host memory")));
+    CHECK((room == 4 || mentions(text, "length 0, in host memory; no debug info")));
 }
 
 TEST_CASE("A context lists its resources in the form that Open MPI scans") {

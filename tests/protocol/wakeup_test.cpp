@@ -336,3 +336,27 @@ TEST_CASE("A worker that reports to the caller's epoll set has no descriptor of 
     ::close(set);
     CHECK(UCS_STATUS_IS_ERR(status));
 }
+
+TEST_CASE(
+    "A client that starts as UCXX does gets a request from a get, and never sleeps for ever") {
+    ucp_params_t params = context_params();
+    params.features &= ~std::uint64_t{UCP_FEATURE_AMO32 | UCP_FEATURE_AMO64};
+    const Link link({}, {.context = params});
+    const MappedMemory memory(link.context, Owner::library, 8);
+    const RemoteMemory remote(link.endpoint, memory.pack());
+    memory.data()[0] = 7;
+
+    unsigned char byte = 0;
+    const ucp_request_param_t flagged{.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS};
+    ucs_status_ptr_t request =
+        ucp_get_nbx(link.endpoint, &byte, 1, remote.address, remote.key, &flagged);
+    CHECK(UCS_PTR_IS_PTR(request));
+    CHECK(link.finish(request) == UCS_OK);
+    CHECK(byte == 7);
+
+    for (int sleeps = 0; sleeps < 2; ++sleeps) {
+        arm(link.sender);
+        CHECK_FALSE(readable(descriptor_of(link.sender)));
+        CHECK(readable(descriptor_of(link.sender), time_limit));
+    }
+}

@@ -98,9 +98,11 @@ WEFT_API ucs_status_t ucp_request_query(void* request, ucp_request_attr_t* attr)
             throw weft::ucs::Error(UCS_ERR_INVALID_PARAM,
                                    "the string has no size; set "
                                    "UCP_REQUEST_ATTR_FIELD_INFO_STRING_SIZE as well");
-        abi::copy_name({attr->debug_string, attr->debug_string_size},
-                       weft::ucs::format(
-                           "{}; length {}, in {} memory", queried.describe(), queried.data.length(),
-                           queried.data.memory() == UCS_MEMORY_TYPE_HOST ? "host" : "cuda"));
+        std::string text = weft::ucs::format(
+            "{}; length {}, in {} memory", queried.describe(), queried.data.length(),
+            queried.data.memory() == UCS_MEMORY_TYPE_HOST ? "host" : "cuda");
+        if (queried.kind == RequestKind::stream_receive || queried.kind == RequestKind::none)
+            text.append("; ").append(quirks::no_protocol_remark);
+        abi::copy_name({attr->debug_string, attr->debug_string_size}, text);
     });
 }

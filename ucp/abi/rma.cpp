@@ -78,11 +78,16 @@ template <Direction Way>
     if (parameters.has(remote_layout))
         return copy_sgl(ep, Way, buffer, count, *param);
     const rma::Target target = target_of(address, rkey);
-    if (!parameters.has(UCP_OP_ATTR_FLAG_NO_IMM_CMPL) &&
+    const bool wants_request =
+        parameters.has(UCP_OP_ATTR_FLAG_NO_IMM_CMPL) ||
+        (Way == get && parameters.has(UCP_OP_ATTR_FIELD_FLAGS) &&
+         Endpoint::from(ep).worker().context().options().client.queries_gets);
+    if (!wants_request &&
         copied_at_once(ep, Way, parameters.buffer(buffer, count, UCS_MEMORY_TYPE_HOST), target))
         return nullptr;
-    return copy(ep, Way, parameters.buffer(buffer, count), target,
-                parameters.reporting(Callback::Shape::send_nbx));
+    Reporting reporting = parameters.reporting(Callback::Shape::send_nbx);
+    reporting.always_request = wants_request;
+    return copy(ep, Way, parameters.buffer(buffer, count), target, reporting);
 }
 
 /// A few plain bytes go with no call, so that the caller has few registers to save.
@@ -91,7 +96,8 @@ template <Direction Way>
 copy_nbx(ucp_ep_h ep, const void* buffer, size_t count, uint64_t address, ucp_rkey_h rkey,
          const ucp_request_param_t* param) noexcept {
     constexpr std::uint32_t unusual = UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_MEMORY_TYPE |
-                                      UCP_OP_ATTR_FIELD_DATATYPE | remote_layout;
+                                      UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_FLAGS |
+                                      remote_layout;
     if (!abi::Parameters(param).has(unusual) && buffer != nullptr && !Endpoint::is_reply_handle(ep))
         [[likely]] {
         const Endpoint& endpoint = Endpoint::from(ep);

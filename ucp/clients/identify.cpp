@@ -6,16 +6,19 @@ namespace weft::ucp {
 
 namespace {
 
-/// A library that calls UCP and drops some statuses, as its source shows.
+/// A library that calls UCP, and what its source shows it to rely on.
 struct Client {
     std::string_view prefix; ///< of its configuration; if empty, it is known by what it asks for
     std::uint64_t fields;
     std::uint64_t features;
+    bool asks_for_no_more; ///< than those fields and features
     ClientTraits traits;
 
     bool matches(std::string_view given, const ucp_params_t& params) const noexcept {
         if (!prefix.empty())
             return given == prefix;
+        if (asks_for_no_more)
+            return params.field_mask == fields && params.features == features;
         return (params.field_mask & fields) == fields && (params.features & features) == features;
     }
 };
@@ -31,6 +34,13 @@ constexpr Client clients[] = {
                UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
      .features = UCP_FEATURE_TAG | UCP_FEATURE_RMA,
      .traits = {StatusChecks::polled, true, {{0, 32}, {32, 16}, {48, 16}}}},
+    // UCXX's waiting loops sleep once for each request, even for one that has ended. On UCX the
+    // timer for keepalives ends such a sleep. UCXX also describes a get by querying its request.
+    {.fields = UCP_PARAM_FIELD_FEATURES,
+     .features = UCP_FEATURE_TAG | UCP_FEATURE_WAKEUP | UCP_FEATURE_STREAM | UCP_FEATURE_AM |
+                 UCP_FEATURE_RMA,
+     .asks_for_no_more = true,
+     .traits = {.queries_gets = true, .longest_sleep = std::chrono::seconds(1)}},
 };
 
 } // namespace

@@ -2,8 +2,10 @@
 
 #include <ucp/api/ucp.h>
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 namespace weft::ucp {
@@ -36,6 +38,12 @@ struct ClientTraits {
     /// MPI lets no program touch the target of a put before the put is flushed.
     bool tolerates_repeated_puts = false;
     TagLayout tags{};
+
+    /// The client looks at the request of each get, so none ends inside its call.
+    bool queries_gets = false;
+
+    /// The client may sleep on a worker that has nothing left to do, so it is woken this often.
+    std::optional<std::chrono::seconds> longest_sleep;
 };
 
 /// Tells the client by how it starts UCP. `prefix` is the one that it has read its configuration

@@ -40,4 +40,8 @@ constexpr bool cancels_foreign_pointers = true;
 /// worker with no network puts its ports for this host into that address.
 constexpr bool network_address_is_never_empty = true;
 
+/// UCXX looks for the first three of these words in the description of a stream receive, which has
+/// no protocol of its own. By then another thread may have ended the receive.
+constexpr const char* no_protocol_remark = "no debug info on its protocol";
+
 } // namespace weft::ucp::quirks

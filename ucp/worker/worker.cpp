@@ -263,13 +263,17 @@ Status Worker::arm() noexcept {
             return UCS_ERR_BUSY;
     asleep_ = backlog.empty();
     nap_ = std::clamp(2 * nap_, shortest_nap, longest_nap);
-    ucs::Time next_look = ucs::never;
-    for (Failover* peer = watched_peers.first(); peer != nullptr && next_look == ucs::never;
-         peer = watched_peers.after(*peer))
-        if (peer->needs_ticks())
-            next_look = next_tick_ + coarse_clock_lag;
-    wakeup()->set_timer(asleep_ ? next_look : ucs::now() + nap_);
+    wakeup()->set_timer(asleep_ ? end_of_sleep() : ucs::now() + nap_);
     return UCS_OK;
+}
+
+ucs::Time Worker::end_of_sleep() noexcept {
+    for (Failover* peer = watched_peers.first(); peer != nullptr; peer = watched_peers.after(*peer))
+        if (peer->needs_ticks())
+            return next_tick_ + coarse_clock_lag;
+    // The time stays the same from one tick to the next, so few sleeps have to set the timer.
+    const std::optional<std::chrono::seconds> longest = context().options().client.longest_sleep;
+    return longest ? next_tick_ + *longest : ucs::never;
 }
 
 std::vector<std::string> Worker::describe() const {

@@ -75,6 +75,7 @@ private:
     unsigned keep_up() noexcept;
     unsigned run_postponed() noexcept;
     void tick_if_due(ucs::Time now) noexcept;
+    ucs::Time end_of_sleep() noexcept;
     bool always_yields() const noexcept;
     bool has_spun_for_long() noexcept;
     void send_last_acknowledgements() noexcept;
