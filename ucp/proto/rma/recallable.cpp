@@ -225,29 +225,34 @@ Step keep_to_deadline(Peer& peer) noexcept {
 
 } // namespace
 
+bool is_recallable(const Peer& peer, const RemoteKey& key, std::size_t length) noexcept {
+    // The first access goes through `start_recallable`, which knows that single copy could do it.
+    return state_of(peer).recall && length - 1 < max_recallable && key.peer_id == peer.id() &&
+           key.memory.mapped == nullptr && key.memory.is_open() && may_send(peer, key, length);
+}
+
 bool try_put_recallable(Peer& peer, const RemoteKey& key, std::uint64_t address,
                         ucs::Bytes bytes) noexcept {
-    // The first put goes through `start_recallable`, which knows that single copy could do it.
-    const PeerState& state = state_of(peer);
-    return state.recall && state.gets == 0 && bytes.size() - 1 < max_recallable &&
-           key.peer_id == peer.id() && key.memory.mapped == nullptr && key.memory.is_open() &&
+    return state_of(peer).gets == 0 && is_recallable(peer, key, bytes.size()) &&
            key.extent.allows(address, bytes.size(), remote_write) &&
-           may_send(peer, key, bytes.size()) && send_put(peer, key, address, bytes);
+           send_put(peer, key, address, bytes);
 }
 
 bool start_recallable(Request& request, const Description& what, const RemoteKey& key) noexcept {
     Peer& peer = *request.peer;
     const Cursor& data = request.data;
-    if (data.length() > max_recallable || !data.contiguous() ||
+    if ((!what.is_listed && (data.length() > max_recallable || !data.contiguous())) ||
         peer.lane.channel().capabilities().recall == nullptr)
         return false;
     if (!state_of(peer).recall)
         state_of(peer).recall.reset(new (std::nothrow) RecallState(peer, state_of(peer).sent));
     if (!state_of(peer).recall)
         return false;
-    if (!may_send(peer, key, data.length())) {
+    // A list holds the elements that could not go this way. Each counts as an operation.
+    if (what.is_listed || !may_send(peer, key, data.length())) {
         unsigned& direct_left = state_of(peer).recall->direct_left;
-        direct_left -= direct_left != 0 ? 1 : 0;
+        direct_left -= static_cast<unsigned>(
+            std::min<std::size_t>(direct_left, what.is_listed ? data.region().pieces : 1));
         return false;
     }
     if (what.is_put()) {

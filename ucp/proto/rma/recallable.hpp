@@ -18,6 +18,9 @@ constexpr std::size_t max_recallable = 64 * ucs::KiB;
 bool try_put_recallable(Peer& peer, const RemoteKey& key, std::uint64_t address,
                         ucs::Bytes bytes) noexcept;
 
+/// Whether a put or get of plain bytes is likely to go this way now.
+bool is_recallable(const Peer& peer, const RemoteKey& key, std::size_t length) noexcept;
+
 /// Starts an admitted put or get that single copy could do. False if it has to go that way.
 bool start_recallable(Request& request, const Description& what, const RemoteKey& key) noexcept;
 

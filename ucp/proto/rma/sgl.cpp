@@ -3,6 +3,7 @@
 #include "ucp/core/composite.hpp"
 #include "ucp/core/worker_core.hpp"
 #include "ucp/proto/rma/direct.hpp"
+#include "ucp/proto/rma/recallable.hpp"
 #include "ucs/log.hpp"
 
 namespace weft::ucp::rma {
@@ -64,7 +65,8 @@ private:
                    : uct::Assistance::least_shared_transfer;
     }
 
-    /// Gives the indices of the elements that are left for lists.
+    /// Gives the indices of the elements that are left for lists. Recallable messages are faster
+    /// than single copy while the target polls, so elements go that way until one can't.
     std::vector<std::size_t> post_unlisted(Composite& whole) const {
         const std::size_t alone = least_alone();
         std::vector<std::size_t> listed;
@@ -75,10 +77,11 @@ private:
                 continue;
             std::size_t length = 0;
             const bool on_hosts = here.is_plain(length) && !there.key->extent.is_on_accelerator();
-            if (std::byte* mapped = on_hosts ? reach(peer_, there, length, access_) : nullptr) {
-                ucs::copy(what_.is_put() ? mapped : here.base, what_.is_put() ? here.base : mapped,
-                          length);
-            } else if (on_hosts && length < alone) {
+            const bool by_message = listed.empty() && is_recallable(peer_, *there.key, length);
+            if (on_hosts && (by_message || there.key->memory.mapped != nullptr) &&
+                try_copy(peer_, what_.direction(), here, there))
+                continue;
+            if (on_hosts && length < alone && !by_message) {
                 if (listed.empty())
                     listed.reserve(sgl_.count() - i);
                 listed.push_back(i);
