@@ -5,9 +5,9 @@
 #include "ucs/memory_map.hpp"
 #include "ucs/seccomp.hpp"
 #include "ucs/thread.hpp"
+#include "ucs/userfaultfd.hpp"
 
 #include <fcntl.h>
-#include <linux/userfaultfd.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>

@@ -1,5 +1,5 @@
 c_compiler_version: [14]
 cxx_compiler_version: [14]
 c_stdlib: [sysroot]
-c_stdlib_version: ["2.34"]
+c_stdlib_version: ["2.28"]
 optimization: [3]

@@ -3,9 +3,9 @@
 #include "transports/ofi/library.hpp"
 #include "ucs/host.hpp"
 #include "ucs/seccomp.hpp"
+#include "ucs/userfaultfd.hpp"
 
 #include <fcntl.h>
-#include <linux/userfaultfd.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 

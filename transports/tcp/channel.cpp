@@ -154,7 +154,9 @@ void TcpChannel::end_after(int error) noexcept {
     case EFAULT:
         return end(UCS_ERR_IO_ERROR, Cause::final, "a buffer was unmapped while it was in use");
     case ENOMEM: return end(UCS_ERR_NO_MEMORY, Cause::final, "this process is out of memory");
-    default: return end(UCS_ERR_IO_ERROR, Cause::final, ::strerrordesc_np(error));
+    default:
+        std::array<char, 128> text{};
+        return end(UCS_ERR_IO_ERROR, Cause::final, ::strerror_r(error, text.data(), text.size()));
     }
 }
 

@@ -1,6 +1,7 @@
 #include "ucs/clock.hpp"
 #include "ucs/profile/record.hpp"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <bit>
@@ -23,7 +24,7 @@ std::int32_t thread_number(const Record& record) noexcept {
     thread_local const Record* known_for = nullptr;
     thread_local std::int32_t number = 0;
     if (std::exchange(known_for, &record) != &record)
-        number = ::gettid();
+        number = static_cast<std::int32_t>(::syscall(SYS_gettid)); // glibc 2.28 has no gettid.
     return number;
 }
 
