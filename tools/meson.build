@@ -28,11 +28,17 @@ foreach folder : get_option('bindir').split('/')
   to_libraries += '..'
 endforeach
 
-weft_perftest = executable('weft_perftest', 'perftest/benchmark.cpp', 'perftest/control.cpp',
-  'perftest/job.cpp', 'perftest/main.cpp', 'perftest/operations.cpp', 'perftest/payload.cpp',
-  'perftest/roles.cpp', 'perftest/session.cpp', 'perftest/table.cpp',
+# The tests of device memory call the driver through this too.
+cuda_program = files('perftest/cuda.cpp')
+
+weft_perftest = executable('weft_perftest', 'perftest/control.cpp', cuda_program,
+  'perftest/group_algorithms.cpp', 'perftest/group_benchmark.cpp', 'perftest/job.cpp',
+  'perftest/library_collectives.cpp', 'perftest/main.cpp', 'perftest/memory.cpp',
+  'perftest/pair_benchmark.cpp', 'perftest/pair_operations.cpp', 'perftest/payload.cpp',
+  'perftest/processes.cpp', 'perftest/roles.cpp', 'perftest/session.cpp', 'perftest/table.cpp',
+  'perftest/target.cpp',
   include_directories: includes,
-  dependencies: [cli11, json],
+  dependencies: [cli11, json, dl],
   link_with: [libucp, libucs],
   # So that the loader's path chooses the library, and the same program can run on UCX.
   link_args: '-Wl,--enable-new-dtags',

@@ -1,11 +1,13 @@
-// A process that has not loaded the driver, or loads it late. This program doesn't link it.
+// A process that has not loaded the driver, or loads it late. Only children start CUDA, which
+// does not survive a fork.
 
+#include "tests/datatype/gpu.hpp"
 #include "tests/protocol/support/output.hpp"
 #include "tests/protocol/support/process.hpp"
 #include "tests/protocol/support/region.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/team/member.hpp"
-#include "transports/cuda/driver_api.hpp"
+#include "tools/perftest/cuda.hpp"
 
 #include <dlfcn.h>
 
@@ -20,8 +22,8 @@ bool passes_in_child(const std::function<void()>& body) {
     return Child([&](const SideChannel& /*parent*/) { body(); }).succeeded();
 }
 
-void load_driver() {
-    expect(::dlopen(STAND_IN_DRIVER, RTLD_NOW) != nullptr, "the stand-in driver to load");
+bool is_driver_loaded() {
+    return ::dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD) != nullptr;
 }
 
 std::uint64_t memory_types_of(const Context& context) {
@@ -76,28 +78,18 @@ TEST_CASE("Without a driver, Weft says why it can't use GPU memory", "[absent]")
     CHECK(is_one_message(text, {"has not loaded the CUDA driver"}));
     CHECK(is_one_message(stderr_of([&] { CHECK_THROWS(allocate_on_device(link.context, 8)); }),
                          {"has not loaded the CUDA driver"}));
-    CHECK(::dlopen(STAND_IN_DRIVER, RTLD_NOW | RTLD_NOLOAD) == nullptr);
+    CHECK_FALSE(is_driver_loaded());
 }
 
 TEST_CASE("CUDA may start after the last call that sets anything up") {
     CHECK(passes_in_child([] {
         const Link link;
         expect(link.works(), "host memory to pass before CUDA has started");
-        void* driver = ::dlopen("libcuda.so.1", RTLD_NOW);
-        const auto call = [&]<class... Args>(const char* name, Args... args) {
-            return reinterpret_cast<int (*)(Args...)>(::dlsym(driver, name))(args...);
-        };
-        expect(call("cuPointerGetAttributes", 0U, nullptr, nullptr, 0ULL) ==
-                   weft::cuda::not_initialized,
+        int count = 0;
+        expect(weft::perftest::cuda::count_devices.attempt(&count) == weft::cuda::not_initialized,
                "that Weft has not started CUDA");
-        void* context = nullptr;
-        void* device = nullptr;
-        call("cuInit", 0U);
-        call("cuDevicePrimaryCtxRetain", &context, 0);
-        call("cuCtxPushCurrent_v2", context);
-        call("cuMemAlloc_v2", &device, std::size_t{100});
-        call("cuCtxPopCurrent_v2", &context);
-        pass_through(link, device, {});
+        const gpu::Allocation device(100);
+        pass_through(link, device.address(), {});
     }));
 }
 
@@ -111,7 +103,7 @@ TEST_CASE("CUDA memory is reported before the program has loaded the driver, as 
 TEST_CASE("Without detection, no driver is loaded") {
     CHECK(passes_in_child([] {
         const Link link(Variant{"", {{"MEMTYPE_DETECT", "n"}}});
-        expect(::dlopen(STAND_IN_DRIVER, RTLD_NOW | RTLD_NOLOAD) == nullptr, "no driver");
+        expect(!is_driver_loaded(), "no driver");
     }));
 }
 
@@ -122,7 +114,7 @@ TEST_CASE("A driver that the program loads from a place of its own is found", "[
     }
     CHECK(passes_in_child([] {
         const Link link;
-        load_driver();
+        gpu::load();
         pass_through(link, allocate_on_device(link.context, 100), {});
         expect(memory_types_of(link.context) & UCS_BIT(UCS_MEMORY_TYPE_CUDA), "CUDA to be listed");
     }));
@@ -130,7 +122,7 @@ TEST_CASE("A driver that the program loads from a place of its own is found", "[
 
 TEST_CASE("Without detection, a request's memory type is all that counts") {
     CHECK(passes_in_child([] {
-        load_driver();
+        gpu::load();
         const Link link(Variant{"", {{"MEMTYPE_DETECT", "n"}}});
         void* device = allocate_on_device(link.context, 100);
         pass_through(link, device, on_gpu);
@@ -147,7 +139,7 @@ TEST_CASE("A profile has the staging, and is written at exit without ucp_cleanup
     const std::string path =
         std::filesystem::temp_directory_path() / ("weft-profile-" + std::to_string(::getpid()));
     CHECK(passes_in_child([&] {
-        load_driver();
+        gpu::load();
         static const Link& link = *new Link(Variant{"", {{"PROFILE", path}}});
         pass_through(link, allocate_on_device(link.context, 100), {});
         std::exit(0);
@@ -163,7 +155,7 @@ TEST_CASE("A profile has the staging, and is written at exit without ucp_cleanup
 
 TEST_CASE("A collective takes device memory from some ranks and host memory from others") {
     const auto as_member = [](weft_member_t id) {
-        load_driver();
+        gpu::load();
         const std::string table = table_of(9900 + ::getppid() % 40 * 2, {0, 1});
         const Team team({.table = table.c_str(), .id = id});
         const Context context;

@@ -5,6 +5,22 @@
 
 namespace weft::test {
 
+inline View all_of(const Storage& storage) {
+    return {storage.address(), storage.size()};
+}
+
+/// Sends `from` with this memory type in its request, and receives it into host memory.
+inline ucs_status_t pass_as(const Link& link, const Storage& from, ucs_memory_type_t type,
+                            const Storage& to) {
+    ucp_request_param_t param{.op_attr_mask = UCP_OP_ATTR_FIELD_MEMORY_TYPE, .memory_type = type};
+    const ucs_status_t status =
+        link.finish(ucp_tag_send_nbx(link.endpoint, from.address(), from.size(), 1, &param));
+    param.memory_type = UCS_MEMORY_TYPE_HOST;
+    return status != UCS_OK ? status
+                            : link.finish(ucp_tag_recv_nbx(link.receiver, to.address(), to.size(),
+                                                           1, exact, &param));
+}
+
 /// Memory that a link's receiver has mapped, with the key for its sender.
 class Exposed {
 public:
@@ -22,7 +38,7 @@ public:
         : Exposed(link,
                   {.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH,
                    .address = storage.address(),
-                   .length = storage.bytes().size()}) {}
+                   .length = storage.size()}) {}
 
     ~Exposed() {
         ucp_rkey_destroy(key);

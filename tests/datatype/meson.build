@@ -6,8 +6,14 @@ stand_in_driver = shared_library('cuda', 'stand_in_driver.cpp',
   override_options: ['optimization=1'],
 )
 
+gpu_support = static_library('gpu', 'gpu.cpp', cuda_program,
+  include_directories: includes,
+  dependencies: dl,
+  override_options: test_options,
+)
+
 cuda_flag = '-DWEFT_HAS_CUDA=@0@'.format(has_cuda)
-datatype_topics = ['pairing', 'strided'] + (has_cuda ? ['device'] : [])
+datatype_topics = ['pairing', 'strided'] + (has_cuda ? ['device', 'staging'] : [])
 datatype_sources = []
 foreach topic : datatype_topics
   datatype_sources += topic + '_test.cpp'
@@ -19,10 +25,11 @@ datatype_tests = executable('datatype_tests', datatype_sources,
     # Optimised, because it visits every byte that the tests send.
     static_library('sample', 'sample.cpp', include_directories: includes, cpp_args: cuda_flag,
       override_options: ['optimization=1']),
+    gpu_support,
     protocol_support,
     abi_library,
-    stand_in_driver,
   ],
+  link_depends: stand_in_driver,
   dependencies: [catch_dep, scripted_dep, ucp_dep],
   override_options: test_options,
 )
@@ -42,8 +49,8 @@ if not has_cuda
 endif
 
 driver_tests = executable('driver_tests', 'driver_test.cpp',
-  cpp_args: '-DSTAND_IN_DRIVER="@0@"'.format(stand_in_driver.full_path()),
-  link_with: [protocol_support, libucp, libucs],
+  link_with: [gpu_support, protocol_support, libucp, libucs],
+  link_depends: stand_in_driver,
   dependencies: [catch_dep, dl],
   override_options: test_options,
 )
@@ -53,6 +60,12 @@ test('driver', driver_tests,
   env: {'LD_LIBRARY_PATH': meson.current_build_dir()},
   depends: [stand_in_driver, hwloc_module, team_modules],
   suite: 'datatype',
+)
+
+test('on a GPU', find_program('on_gpu'), args: [datatype_tests, driver_tests],
+  depends: [hwloc_module, team_modules],
+  suite: 'datatype',
+  timeout: 600,
 )
 
 # The stand-in is not in `depends`, since that would put it on the library path.

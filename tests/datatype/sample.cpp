@@ -1,6 +1,6 @@
 #include "tests/datatype/sample.hpp"
 
-#include "tests/datatype/stand_in_driver.hpp"
+#include "tests/datatype/gpu.hpp"
 #include "tests/protocol/support/expect.hpp"
 
 #include <algorithm>
@@ -10,6 +10,9 @@
 namespace weft::test {
 
 namespace {
+
+// Before any context starts, which would load the host's own driver.
+[[maybe_unused]] const bool has_driver = WEFT_HAS_CUDA && (gpu::load(), true);
 
 bool one_in(Random& random, std::size_t cases) {
     return random() % cases == 0;
@@ -73,12 +76,32 @@ Strided::Strided(std::size_t element, const Levels& levels) {
     expect_ok(weft_dt_create_strided(element, levels.data(), levels.size(), &handle_));
 }
 
-Storage::Storage(Place place, std::size_t size) {
-    if (place == Place::device)
-        address_.reset(static_cast<unsigned char*>(stand_in::allocate(size)), stand_in::free);
-    else
+Storage::Storage(Place place, std::size_t size) : place_(place), size_(size) {
+    if (place == Place::host) {
         address_.reset(static_cast<unsigned char*>(std::calloc(size, 1)), std::free);
-    bytes_ = {stand_in::back_door(address()), size};
+        return;
+    }
+    const auto allocation = std::make_shared<gpu::Allocation>(size);
+    address_ = {allocation, allocation->address()};
+    fill(0);
+}
+
+Message Storage::read() const {
+    Message bytes(size_);
+    if (place_ == Place::host)
+        std::copy_n(address(), size_, bytes.data());
+    else
+        gpu::copy(bytes.data(), address(), size_);
+    return bytes;
+}
+
+void Storage::write(const Message& bytes, std::size_t offset) const {
+    if (place_ == Place::host) {
+        std::ranges::copy(bytes, address() + offset);
+        return;
+    }
+    gpu::copy(address() + offset, bytes.data(), bytes.size());
+    gpu::synchronize();
 }
 
 std::vector<Shape> all_shapes() {
@@ -106,9 +129,10 @@ Sample::Sample(Random& random, Shape shape, std::size_t length, Use use)
     for (std::ptrdiff_t& offset : offsets_)
         offset += first;
     std::uint64_t noise = random();
-    for (unsigned char& byte : storage_->bytes())
+    original_.resize(storage_->size());
+    for (unsigned char& byte : original_)
         byte = static_cast<unsigned char>((noise = noise * 6364136223846793005 + 1) >> 56);
-    original_.assign(storage_->bytes().begin(), storage_->bytes().end());
+    storage_->write(original_);
 
     view_.data = storage_->address() + first;
     for (ucp_dt_iov_t& piece : pieces_)
@@ -157,6 +181,7 @@ void Sample::lay_out_strided(Random& random, std::size_t length, Use use) {
 }
 
 void Sample::make_generic(Random& random) {
+    unpacked_ = original_;
     if (one_in(random, 2))
         most_packed_ = pick(random, offsets_.size() / 200 + 1, offsets_.size());
     ucp_generic_dt_ops_t ops{};
@@ -168,13 +193,13 @@ void Sample::make_generic(Random& random) {
         const std::size_t size = std::min(room, sample.most_packed_);
         for (std::size_t i = 0; i < size; ++i)
             static_cast<unsigned char*>(to)[i] =
-                sample.storage().bytes()[sample.offsets_.at(offset + i)];
+                (*sample.unpacked_)[sample.offsets_.at(offset + i)];
         return size;
     };
     ops.unpack = [](void* state, std::size_t offset, const void* from, std::size_t size) {
-        const Sample& sample = *static_cast<Sample*>(state);
+        Sample& sample = *static_cast<Sample*>(state);
         for (std::size_t i = 0; i < size; ++i)
-            sample.storage().bytes()[sample.offsets_.at(offset + i)] =
+            (*sample.unpacked_)[sample.offsets_.at(offset + i)] =
                 static_cast<const unsigned char*>(from)[i];
         return UCS_OK;
     };
@@ -185,10 +210,11 @@ void Sample::make_generic(Random& random) {
 }
 
 Message Sample::message() const {
+    const Message bytes = contents();
     Message gathered;
     gathered.reserve(offsets_.size());
     for (const std::ptrdiff_t offset : offsets_)
-        gathered.push_back(storage().bytes()[offset]);
+        gathered.push_back(bytes[offset]);
     return gathered;
 }
 
@@ -196,7 +222,7 @@ bool Sample::has_taken(const Message& message) const {
     Message expected = original_;
     for (std::size_t i = 0; i < message.size(); ++i)
         expected[offsets_.at(i)] = message[i];
-    return std::ranges::equal(expected, storage().bytes());
+    return expected == contents() && (!unpacked_ || storage_->read() == original_);
 }
 
 } // namespace weft::test

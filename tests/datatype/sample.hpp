@@ -6,7 +6,6 @@
 
 #include <optional>
 #include <random>
-#include <span>
 
 namespace weft::test {
 
@@ -48,14 +47,18 @@ class Storage {
 public:
     Storage(Place place, std::size_t size);
 
-    /// For the library.
     unsigned char* address() const { return address_.get(); }
-    /// For the test.
-    std::span<unsigned char> bytes() const { return bytes_; }
+    std::size_t size() const { return size_; }
+
+    /// For the test. What it writes is there when the call returns.
+    Message read() const;
+    void write(const Message& bytes, std::size_t offset = 0) const;
+    void fill(unsigned char value) const { write(Message(size_, value)); }
 
 private:
+    Place place_;
+    std::size_t size_;
     std::shared_ptr<unsigned char> address_;
-    std::span<unsigned char> bytes_;
 };
 
 struct Shape {
@@ -88,6 +91,7 @@ private:
     void lay_out_iov(Random& random, std::size_t length);
     void lay_out_strided(Random& random, std::size_t length, Use use);
     void make_generic(Random& random);
+    Message contents() const { return unpacked_ ? *unpacked_ : storage_->read(); }
 
     View view_;
     std::string description_;
@@ -97,6 +101,9 @@ private:
     std::size_t most_packed_ = SIZE_MAX;
     std::optional<Storage> storage_;
     Message original_;
+
+    /// A generic datatype's functions work on this. The library must leave the storage alone.
+    std::optional<Message> unpacked_;
 };
 
 } // namespace weft::test

@@ -1,6 +1,6 @@
 #include "tests/datatype/stand_in_driver.hpp"
 
-#include "transports/cuda/driver_api.hpp"
+#include "tests/datatype/driver_calls.hpp"
 
 #include <sys/mman.h>
 
@@ -8,13 +8,16 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <functional>
 #include <map>
 #include <mutex>
 #include <set>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 using namespace weft::cuda;
+namespace driver = weft::test::driver;
 
 struct weft::cuda::OpaqueStream {
     struct Copy {
@@ -31,11 +34,12 @@ namespace {
 constexpr Result invalid_value = 1;
 constexpr Result invalid_context = 201;
 constexpr Result not_supported = 801;
+constexpr std::size_t granularity = 2 << 20;
 
 struct Allocation {
     std::vector<unsigned char> back_door;
-    bool managed;
-    bool mapped = false;
+    bool managed = false;
+    bool refuses_sync_memops = false;
     bool sync_memops = false;
 };
 
@@ -52,13 +56,15 @@ long busy_streams = 0;
 long copies_until_failure = -1;
 bool lookups_fail = false;
 bool initialized = false;
-bool kernel_runs = false;
+std::vector<std::function<void()>> kernels;  // launched, and not yet waited for
+const unsigned char* awaited_byte = nullptr; // One of them runs until this is not zero.
 unsigned context_flags = 0;
 std::vector<LateCopy> late_copies;
 std::set<StreamHandle> streams;
 std::map<void*, unsigned long long> host_buffer_ids;
 unsigned long long last_buffer_id = 0;
 thread_local int pushed_contexts = 0;
+thread_local bool has_set_context = false;
 
 void require(bool condition, const char* what) {
     if (!condition) {
@@ -67,9 +73,18 @@ void require(bool condition, const char* what) {
     }
 }
 
+/// For the calls that only Weft makes. It must not rely on the program's context.
 std::unique_lock<std::recursive_mutex> enter_context() {
     require(pushed_contexts > 0, "a current context");
     return std::unique_lock(mutex);
+}
+
+std::unique_lock<std::recursive_mutex> enter_any_context() {
+    return has_set_context ? std::unique_lock(mutex) : enter_context();
+}
+
+bool kernel_runs() {
+    return awaited_byte != nullptr && *awaited_byte == 0;
 }
 
 std::pair<const Pointer, Allocation>* allocation_at(Pointer address) {
@@ -113,90 +128,66 @@ Result enqueue(StreamHandle stream, const RowsCopy& rows) {
     return success;
 }
 
-Result allocate_in_context(Pointer* address, std::size_t size, bool managed) {
-    const auto lock = enter_context();
+void finish_all_work() {
+    require(!kernel_runs(), "no wait for a kernel that awaits a message");
+    awaited_byte = nullptr;
+    finish_late_copies();
+    for (const auto& kernel : std::exchange(kernels, {}))
+        kernel();
+}
+
+Pointer reserve_addresses(std::size_t size) {
+    void* address = ::mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    require(address != MAP_FAILED, "room for an allocation");
+    return reinterpret_cast<Pointer>(address);
+}
+
+void add_allocation(Pointer address, std::size_t size, Allocation allocation) {
+    allocation.back_door.resize(size, 0xa5);
+    require(allocations.emplace(address, std::move(allocation)).second, "a free address");
+    ++totals.allocations;
+}
+
+/// Returns its size.
+std::size_t remove_allocation(Pointer address) {
+    finish_all_work();
+    const auto removed = allocations.extract(address);
+    require(!removed.empty(), "an allocation to free");
+    --totals.allocations;
+    return removed.mapped().back_door.size();
+}
+
+Result allocate(Pointer* address, std::size_t size, Allocation allocation) {
+    const auto lock = enter_any_context();
     if (size > std::size_t{1} << 36)
         return out_of_memory;
-    *address = reinterpret_cast<Pointer>(weft::test::stand_in::allocate(size, managed));
+    *address = reserve_addresses(size);
+    add_allocation(*address, size, std::move(allocation));
     return success;
 }
 
 } // namespace
 
-namespace weft::test::stand_in {
-
-void* allocate(std::size_t size, bool managed) {
-    void* address = ::mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    require(address != MAP_FAILED, "room for an allocation");
-    const std::lock_guard lock(mutex);
-    allocations[reinterpret_cast<Pointer>(address)] = {std::vector<unsigned char>(size), managed};
-    ++totals.allocations;
-    initialized = true;
-    return address;
-}
-
-void* allocate_mapped(std::size_t size) {
-    const std::lock_guard lock(mutex);
-    void* address = allocate(size);
-    allocation_at(reinterpret_cast<Pointer>(address))->second.mapped = true;
-    return address;
-}
-
-void copy_to_device(void* address, const void* source, std::size_t size) {
-    const std::lock_guard lock(mutex);
-    const auto* bytes = static_cast<const unsigned char*>(source);
-    const auto* target = allocation_at(reinterpret_cast<Pointer>(address));
-    late_copies.push_back({reinterpret_cast<Pointer>(address), {bytes, bytes + size}});
-    if (target->second.sync_memops || (context_flags & context_sync_memops) != 0)
-        finish_late_copies(target);
-}
-
-void reset_device() {
-    const std::lock_guard lock(mutex);
-    for (OpaqueStream* stream : std::exchange(streams, {}))
-        delete stream;
-    for (const auto& [address, id] : std::exchange(host_buffer_ids, {}))
-        std::free(address);
-    totals.host_buffers = 0;
-}
-
-void run_kernel(bool running) {
-    const std::lock_guard lock(mutex);
-    kernel_runs = running;
-}
-
-void free(void* address) {
-    const std::lock_guard lock(mutex);
-    finish_late_copies();
-    const auto freed = allocations.extract(reinterpret_cast<Pointer>(address));
-    require(!freed.empty(), "an allocation to free");
-    ::munmap(address, freed.mapped().back_door.size());
-    --totals.allocations;
-}
-
-unsigned char* back_door(void* address) {
-    const std::lock_guard lock(mutex);
-    return reach(reinterpret_cast<Pointer>(address), 0);
-}
-
-void fail_copies_after(long successes) {
-    const std::lock_guard lock(mutex);
-    copies_until_failure = successes;
-}
-
-void fail_lookups(bool failing) {
-    const std::lock_guard lock(mutex);
-    lookups_fail = failing;
-}
-
-Counts counts() {
-    const std::lock_guard lock(mutex);
-    const Counts now = totals;
-    totals.busy_streams = 0;
-    return now;
-}
-
-} // namespace weft::test::stand_in
+extern const weft::test::stand_in::Hooks weft_stand_in_hooks;
+const weft::test::stand_in::Hooks weft_stand_in_hooks{
+    .fail_copies_after =
+        [](long successes) {
+            const std::lock_guard lock(mutex);
+            copies_until_failure = successes;
+        },
+    .fail_lookups =
+        [](bool failing) {
+            const std::lock_guard lock(mutex);
+            lookups_fail = failing;
+        },
+    .counts =
+        [] {
+            const std::lock_guard lock(mutex);
+            const weft::test::stand_in::Counts now = totals;
+            totals.busy_streams = 0;
+            return now;
+        },
+};
 
 // NOLINTBEGIN(readability-identifier-naming): the driver's names
 extern "C" {
@@ -249,7 +240,7 @@ Result cuPointerSetAttribute(const void* value, Attribute attribute, Pointer add
     auto* const found = allocation_at(address);
     if (found == nullptr || attribute != Attribute::sync_memops)
         return invalid_value;
-    if (found->second.mapped)
+    if (found->second.refuses_sync_memops)
         return not_supported;
     found->second.sync_memops = *static_cast<const unsigned*>(value) != 0;
     finish_late_copies(found);
@@ -275,7 +266,7 @@ Result cuDeviceGet(DeviceHandle* device, int ordinal) {
 
 Result cuCtxGetDevice(DeviceHandle* device) {
     *device = 0;
-    return pushed_contexts > 0 ? success : invalid_context;
+    return pushed_contexts > 0 || has_set_context ? success : invalid_context;
 }
 
 Result cuDevicePrimaryCtxRetain(ContextHandle* context, DeviceHandle /*device*/) {
@@ -321,7 +312,7 @@ Result cuStreamDestroy_v2(StreamHandle stream) {
 Result cuStreamQuery(StreamHandle stream) {
     const auto lock = enter_context();
     if (reinterpret_cast<std::uintptr_t>(stream) == default_streams[0])
-        return kernel_runs ? not_ready : success;
+        return kernel_runs() ? not_ready : success;
     require(reinterpret_cast<std::uintptr_t>(stream) == default_streams[1], "a default stream");
     const bool idle = late_copies.empty();
     finish_late_copies();
@@ -330,7 +321,7 @@ Result cuStreamQuery(StreamHandle stream) {
 
 Result cuStreamSynchronize(StreamHandle stream) {
     const auto lock = enter_context();
-    require(!stream->blocking || !kernel_runs, "no wait behind a kernel that awaits a message");
+    require(!stream->blocking || !kernel_runs(), "no wait behind a kernel that awaits a message");
     busy_streams -= stream->waiting.empty() ? 0 : 1;
     for (const OpaqueStream::Copy& copy : std::exchange(stream->waiting, {}))
         std::memcpy(copy.to, copy.from, copy.size);
@@ -354,16 +345,16 @@ Result cuMemFreeHost(void* address) {
 }
 
 Result cuMemAlloc_v2(Pointer* address, std::size_t size) {
-    return allocate_in_context(address, size, false);
+    return allocate(address, size, {});
 }
 
 Result cuMemAllocManaged(Pointer* address, std::size_t size, unsigned flags) {
-    return flags == attach_globally ? allocate_in_context(address, size, true) : invalid_value;
+    return flags == attach_globally ? allocate(address, size, {.managed = true}) : invalid_value;
 }
 
 Result cuMemFree_v2(Pointer address) {
-    const auto lock = enter_context();
-    weft::test::stand_in::free(reinterpret_cast<void*>(address));
+    const auto lock = enter_any_context();
+    ::munmap(reinterpret_cast<void*>(address), remove_allocation(address));
     return success;
 }
 
@@ -376,6 +367,135 @@ Result cuMemcpy2DAsync_v2(const RowsCopy* rows, StreamHandle stream) {
         if (side.kind != MemoryKind::unified || side.pitch < rows->width || side.pitch >> 31 != 0)
             return invalid_value;
     return enqueue(stream, *rows);
+}
+
+// What only programs call.
+
+Result cuDeviceGetCount(int* count) {
+    const std::lock_guard lock(mutex);
+    *count = 1;
+    return initialized ? success : not_initialized;
+}
+
+Result cuCtxSetCurrent(ContextHandle context) {
+    has_set_context = context != nullptr;
+    return success;
+}
+
+Result cuCtxSynchronize() {
+    const auto lock = enter_any_context();
+    finish_all_work();
+    return success;
+}
+
+Result cuDevicePrimaryCtxReset_v2(DeviceHandle /*device*/) {
+    const std::lock_guard lock(mutex);
+    for (OpaqueStream* stream : std::exchange(streams, {}))
+        delete stream;
+    for (const auto& [address, id] : std::exchange(host_buffer_ids, {}))
+        std::free(address);
+    totals.host_buffers = 0;
+    context_flags = 0;
+    return success;
+}
+
+Result cuMemcpy(Pointer to, Pointer from, std::size_t size) {
+    const auto lock = enter_any_context();
+    const auto* target = allocation_at(to);
+    if (allocation_at(from) != nullptr || !kernels.empty())
+        finish_all_work();
+    const unsigned char* bytes = reach(from, size);
+    late_copies.push_back({to, {bytes, bytes + size}});
+    if (target == nullptr)
+        finish_late_copies();
+    else if (target->second.sync_memops || (context_flags & context_sync_memops) != 0)
+        finish_late_copies(target);
+    return success;
+}
+
+Result cuMemAllocAsync(Pointer* address, std::size_t size, StreamHandle /*stream*/) {
+    return allocate(address, size, {.refuses_sync_memops = true});
+}
+
+Result cuMemFreeAsync(Pointer address, StreamHandle /*stream*/) {
+    return cuMemFree_v2(address);
+}
+
+Result cuMemGetAllocationGranularity(std::size_t* unit, const driver::MemoryProperties* /*of*/,
+                                     int /*option*/) {
+    *unit = granularity;
+    return success;
+}
+
+Result cuMemAddressReserve(Pointer* address, std::size_t size, std::size_t /*alignment*/,
+                           Pointer /*hint*/, driver::Flags /*flags*/) {
+    *address = reserve_addresses(size);
+    return success;
+}
+
+Result cuMemAddressFree(Pointer address, std::size_t size) {
+    return ::munmap(reinterpret_cast<void*>(address), size) == 0 ? success : invalid_value;
+}
+
+// A handle is just its size: the bytes come with the mapping.
+Result cuMemCreate(driver::MemoryHandle* memory, std::size_t size,
+                   const driver::MemoryProperties* /*properties*/, driver::Flags /*flags*/) {
+    *memory = size;
+    return size % granularity == 0 ? success : invalid_value;
+}
+
+Result cuMemRelease(driver::MemoryHandle /*memory*/) {
+    return success;
+}
+
+Result cuMemMap(Pointer address, std::size_t size, std::size_t offset, driver::MemoryHandle memory,
+                driver::Flags /*flags*/) {
+    const std::lock_guard lock(mutex);
+    require(offset == 0 && size == memory, "all of the memory to be mapped");
+    add_allocation(address, size, {.refuses_sync_memops = true});
+    return success;
+}
+
+Result cuMemSetAccess(Pointer address, std::size_t /*size*/, const driver::Access* /*access*/,
+                      std::size_t /*count*/) {
+    const std::lock_guard lock(mutex);
+    return allocation_at(address) != nullptr ? success : invalid_value;
+}
+
+Result cuMemUnmap(Pointer address, std::size_t size) {
+    const std::lock_guard lock(mutex);
+    return remove_allocation(address) == size ? success : invalid_value;
+}
+
+// The two kernels of gpu.cpp are known by their names, which serve as their handles.
+Result cuModuleLoadData(driver::ModuleHandle* module, const void* text) {
+    *module = static_cast<driver::ModuleHandle>(const_cast<void*>(text));
+    return success;
+}
+
+Result cuModuleGetFunction(driver::KernelHandle* kernel, driver::ModuleHandle /*module*/,
+                           const char* name) {
+    *kernel = reinterpret_cast<driver::KernelHandle>(const_cast<char*>(name));
+    return success;
+}
+
+Result cuLaunchKernel(driver::KernelHandle kernel, unsigned, unsigned, unsigned, unsigned, unsigned,
+                      unsigned, unsigned, StreamHandle /*stream*/, void** arguments,
+                      void** /*extra*/) {
+    const auto lock = enter_any_context();
+    const Pointer address = *static_cast<Pointer*>(arguments[0]);
+    if (std::string_view(reinterpret_cast<const char*>(kernel)) == "wait") {
+        unsigned char* bytes = reach(address, 2);
+        awaited_byte = bytes;
+        kernels.emplace_back([bytes] { bytes[1] = bytes[0]; });
+        return success;
+    }
+    const unsigned size = *static_cast<unsigned*>(arguments[1]);
+    const unsigned value = *static_cast<unsigned*>(arguments[2]);
+    kernels.emplace_back([bytes = reach(address, size), size, value] {
+        std::for_each_n(bytes, size, [&](unsigned char& byte) { byte += value; });
+    });
+    return success;
 }
 
 } // extern "C"

@@ -207,15 +207,15 @@ TEST_CASE("Large blocks move by single copy, and need nothing from a target") {
     const Strided blocks(block, {{count, block + 100}});
     const Storage source(Place::host, count * (block + 100));
     const Storage target(Place::host, count * (block + 100));
-    std::ranges::fill(source.bytes(), 1);
+    source.fill(1);
     const View from{source.address(), 1, blocks};
     const View to{target.address(), 1, blocks};
     Child peer([&](const SideChannel& parent) {
         const Rank rank(parent, {});
-        const MappedMemory memory(rank.context, Owner::caller, target.bytes().size());
+        const MappedMemory memory(rank.context, Owner::caller, target.size());
         parent.tell(memory.pack());
         parent.hear();
-        expect(std::count(memory.data(), memory.data() + target.bytes().size(), 1) == count * block,
+        expect(std::count(memory.data(), memory.data() + target.size(), 1) == count * block,
                "the put to have landed");
         expect_ok(rank.finish(send(rank.endpoint, {memory.data(), 1, blocks}, 1)));
     });
@@ -235,7 +235,7 @@ TEST_CASE("Large blocks move by single copy, and need nothing from a target") {
     CAPTURE(text);
     CHECK(peer.succeeded());
     CHECK(traffic_of(text, "cma").bytes == 3 * count * block);
-    CHECK(std::ranges::count(target.bytes(), 1) == count * block);
+    CHECK(std::ranges::count(target.read(), 1) == count * block);
 }
 
 TEST_CASE("A strided target in allocated memory is reached inside the call") {
@@ -277,7 +277,7 @@ TEST_CASE("A strided put or get that doesn't fit its target is refused, and touc
     check_refusal(UCS_ERR_INVALID_ADDR, {"unmapped"}, [&] {
         return link.finish(exposed.get(here, {target.address(), 10, fitting}));
     });
-    CHECK(std::ranges::count(target.bytes(), 0) == 100);
+    CHECK(std::ranges::count(target.read(), 0) == 100);
 }
 
 TEST_CASE("A fence orders strided puts, whichever way each goes") {
@@ -296,7 +296,7 @@ TEST_CASE("A fence orders strided puts, whichever way each goes") {
     }
     puts.push_back(flush(link.endpoint));
     REQUIRE(link.finish(puts) == UCS_OK);
-    CHECK(std::ranges::count(target.bytes(), 4) == size);
-    CHECK(std::ranges::count(target.bytes(), 3) == size / 2);
-    CHECK(std::ranges::count(target.bytes(), 2) == size / 4);
+    CHECK(std::ranges::count(target.read(), 4) == size);
+    CHECK(std::ranges::count(target.read(), 3) == size / 2);
+    CHECK(std::ranges::count(target.read(), 2) == size / 4);
 }

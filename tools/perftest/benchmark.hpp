@@ -1,14 +1,13 @@
 #pragma once
 
-#include "tools/perftest/payload.hpp"
 #include "tools/perftest/session.hpp"
 
-#include <deque>
+#include <chrono>
 
 namespace weft::perftest {
 
-/// One process's half of one test at one message size. It owns the buffers and the operations in
-/// flight, and borrows the session. Both processes construct it, and call `run`, at the same time.
+/// One process's part of one test at one message size. It owns the buffers and the operations in
+/// flight, and borrows the session. All processes construct it, and call `run`, at the same time.
 /// After an exception operations are still in flight, so the process must end without destroying
 /// it.
 class Benchmark {
@@ -18,82 +17,72 @@ public:
         std::vector<float> latencies; ///< in seconds, of evenly spaced steps
     };
 
-    Benchmark(Session& session, Test test, std::size_t size, bool leads, bool library_memory);
-    ~Benchmark();
+    Benchmark(const Benchmark&) = delete;
+    Benchmark& operator=(const Benchmark&) = delete;
+    virtual ~Benchmark() = default;
 
-    Timing run(std::uint64_t count);
+    virtual Timing run(std::uint64_t count) = 0;
 
-    /// The messages or accesses that both sides together make in one step.
-    unsigned operations_per_step() const noexcept {
-        return job_.both_ways || is_ping_pong() ? 2 : 1;
-    }
+    /// The messages, accesses or blocks that all processes together get in one step.
+    virtual unsigned operations_per_step() const noexcept = 0;
+
     /// The one-way trips in one step, by which its time is divided to give a latency.
-    unsigned legs_per_step() const noexcept { return is_ping_pong() ? 2 : 1; }
+    virtual unsigned legs_per_step() const noexcept { return 1; }
 
-private:
-    /// The state of one operation in flight.
-    struct Slot {
-        Benchmark* benchmark;
-        Payload* payload;
-        std::uint64_t number = 0;
-        std::uint64_t word = 0; ///< what an atomic has fetched, or a stream's length
-        std::uint64_t operand = 0;
-        bool busy = false;
-    };
+    /// Whose algorithm a collective is, or null.
+    virtual Json algorithm() const { return {}; }
 
-    /// The window of operations in one direction. Their sequence numbers continue across runs.
-    struct Flow {
-        Slot& next() noexcept { return slots[turn]; }
-        Slot& take() noexcept;
+protected:
+    using Clock = std::chrono::steady_clock;
 
-        std::deque<Payload> payloads; ///< one per slot if data is checked, and otherwise one
-        std::vector<Slot> slots;
-        std::size_t turn = 0;
-        std::uint64_t begun = 0;
-        std::uint64_t ended = 0;
-    };
-
-    bool is_ping_pong() const noexcept {
-        return test_.is_latency && !test_.is_one_sided() && !job_.both_ways;
+    Benchmark(Session& session, Test test, std::size_t size)
+        : session_(session), job_(session.job), test_(test), size_(size) {
+        if (size > largest_size || !test.takes(size))
+            throw std::runtime_error(test.name() + " can't take " + std::to_string(size) +
+                                     " bytes");
     }
-    bool originates() const noexcept { return leads_ || job_.both_ways; }
 
-    void allocate_slots(Flow& flow, std::size_t slots);
-    void set_handler(bool wanted) noexcept;
-    void run_step();
-    void run_windowed(std::uint64_t count);
-    void flush();
-    void check_target() const;
+    /// Starts with the other processes. The leader also times single steps.
+    template <class Step>
+    Timing time_steps(std::uint64_t count, Step&& step) {
+        constexpr std::uint64_t most_latencies = 1 << 22;
+        const std::uint64_t spacing = count / most_latencies + 1;
+        const auto legs = static_cast<float>(legs_per_step());
+        Timing timing;
+        timing.latencies.resize(session_.leads() ? (count + spacing - 1) / spacing : 0);
+        timing.seconds = time_all([&] {
+            Clock::time_point before = Clock::now();
+            for (std::uint64_t done = 0; done < count; ++done) {
+                step();
+                if (!session_.leads())
+                    continue;
+                const Clock::time_point after = Clock::now();
+                timing.latencies[spacing == 1 ? done : done / spacing] =
+                    std::chrono::duration<float>(after - std::exchange(before, after)).count() /
+                    legs;
+            }
+        });
+        return timing;
+    }
 
-    template <class Condition>
-    void await(Condition&& condition);
+    /// Starts with the other processes, and returns the seconds.
+    template <class Work>
+    double time_all(Work&& work) {
+        session_.barrier();
+        const Clock::time_point start = Clock::now();
+        work();
+        return std::chrono::duration<double>(Clock::now() - start).count();
+    }
 
-    // Posting and completing operations, in operations.cpp.
-    void start_outgoing() noexcept;
-    void start_receive() noexcept;
-    ucs_status_ptr_t post_atomic(Slot& slot, ucp_request_param_t& param) const noexcept;
-    ucs_status_t on_active_message(void* data, std::size_t length,
-                                   std::uint64_t attributes) noexcept;
-    static ucp_request_param_t parameters(Slot& slot) noexcept;
-    static void on_received(void* request, ucs_status_t status, std::size_t length,
-                            void* slot) noexcept;
-    void complete_outgoing(Slot& slot, ucs_status_t status) noexcept;
-    void complete_receive(Slot& slot, ucs_status_t status) noexcept;
-    void record_completion(Flow& flow, Slot& slot, ucs_status_t status, bool is_right) noexcept;
+    std::runtime_error wrong_data() const {
+        return std::runtime_error(test_.name() + " gave wrong data, at " + std::to_string(size_) +
+                                  " bytes");
+    }
 
     Session& session_;
     const Job& job_;
     Test test_;
     std::size_t size_;
-    bool leads_;
-    Flow out_;
-    Flow in_;
-    std::uint64_t awaited_ = 0; ///< the messages that should have come by now
-    std::uint64_t steps_ = 0;
-    ucs_status_t error_ = UCS_OK;
-    bool wrong_data_ = false;
-    Pages own_memory_{nullptr, std::free};
-    std::optional<Target> target_;
 };
 
 } // namespace weft::perftest

@@ -14,7 +14,7 @@ namespace {
 
 // A message is its length, and then CBOR. A worker's address is the longest thing in one.
 constexpr std::uint32_t longest_message = 1 << 20;
-constexpr int control_version = 1;
+constexpr int control_version = 2;
 
 // How long a client retries a server that is still starting, and how long a server waits for a
 // greeting.
@@ -76,7 +76,16 @@ bool is_ready(const ucs::Fd& socket, short events) noexcept {
 
 } // namespace
 
-Control Control::connect(const std::string& host, int port) {
+std::vector<Control> Control::connect(const std::string& host, int port, unsigned processes) {
+    std::vector<Control> controls;
+    controls.push_back(connect_one(host, port));
+    controls.front().send({{"processes", processes}});
+    while (controls.size() < processes)
+        controls.push_back(connect_one(host, port));
+    return controls;
+}
+
+Control Control::connect_one(const std::string& host, int port) {
     const Addresses addresses = resolve(host, port, 0);
     const auto deadline = std::chrono::steady_clock::now() + handshake_timeout;
     int error = 0;
@@ -97,11 +106,25 @@ Control Control::connect(const std::string& host, int port) {
                              std::strerror(error) + "; start `weft_perftest --server` there");
 }
 
-Control Control::accept_client(const std::string& address, int port) {
+std::vector<Control> Control::accept_client(const std::string& address, int port) {
     const ucs::Fd listener = listen_at(address, port);
     std::fprintf(stderr, "Waiting for a client on port %d\n", port);
+    std::vector<Control> controls;
+    controls.push_back(accept_one(listener));
+    const unsigned processes = controls.front().receive().at("processes");
+    if (processes > most_processes)
+        throw std::runtime_error("the client wants too many processes");
+    limit_waits(listener, handshake_timeout);
+    while (controls.size() < processes)
+        controls.push_back(accept_one(listener));
+    return controls;
+}
+
+Control Control::accept_one(const ucs::Fd& listener) {
     for (;;) {
         Control control(ucs::Fd(::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC)));
+        if (!control.socket_ && errno == EAGAIN)
+            throw std::runtime_error("the client has not made all its connections");
         if (!control.socket_ && errno != ECONNABORTED && errno != EINTR)
             throw std::runtime_error(std::string("accept failed: ") + std::strerror(errno));
         try {

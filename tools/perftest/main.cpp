@@ -1,14 +1,14 @@
-// weft_perftest: measures latency, bandwidth and message rate between two processes.
+// weft_perftest: measures latency, bandwidth, message rate, exchanges and collectives.
 
+#include "tools/perftest/library_collectives.hpp"
+#include "tools/perftest/processes.hpp"
 #include "tools/perftest/roles.hpp"
 
 #include <CLI/CLI.hpp>
 #include <sched.h>
-#include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 
-#include <csignal>
 #include <cstring>
 
 namespace weft::perftest {
@@ -22,6 +22,7 @@ struct Options {
     std::string sizes;
     bool between = false;
     std::string datatype = "contig";
+    std::vector<std::string> memory{"host"};
     std::string host;
     bool serves = false;
     std::string bind;
@@ -44,7 +45,7 @@ void declare(CLI::App& app, Options& options) {
         ->capture_default_str();
     app.add_option("--bind", options.bind, "The server's address; by default all")->excludes(host);
     app.add_option("-c,--cpu", options.cpus,
-                   "The CPUs of this process, or one each of a local pair")
+                   "The CPUs of this process, or one for each process on this host")
         ->delimiter(',')
         ->allow_extra_args(false)
         ->check(CLI::Range(0, CPU_SETSIZE - 1));
@@ -56,9 +57,23 @@ void declare(CLI::App& app, Options& options) {
     };
     to_measure(
         app.add_option("-t,--test", options.tests,
-                       "all, or some of tag, tag_sync, am, stream, put, get, add, fadd, swap "
-                       "and cswap, each with _lat or _bw"))
+                       "Of a pair: all, or some of tag, tag_sync, am, stream, put, get, add, fadd, "
+                       "swap and cswap, each with _lat or _bw. Of any number of processes: group, "
+                       "or some of exchange, alltoall, allreduce, bcast and barrier"))
         ->delimiter(',')
+        ->allow_extra_args(false)
+        ->capture_default_str();
+    to_measure(app.add_option("-P,--processes", job.processes,
+                              "For the tests of a group. A server runs half of them"))
+        ->check(CLI::Range(2U, most_processes))
+        ->capture_default_str();
+    to_measure(
+        app.add_flag("--by-messages", job.by_messages,
+                     "Run collectives by textbook algorithms on tagged messages, as on UCX"));
+    to_measure(app.add_option("-m,--memory", options.memory,
+                              "host, cuda or cuda-managed; or the sender's and the receiver's"))
+        ->delimiter(',')
+        ->expected(1, 2)
         ->allow_extra_args(false)
         ->capture_default_str();
     to_measure(app.add_option("-s,--size", options.sizes,
@@ -94,81 +109,109 @@ void declare(CLI::App& app, Options& options) {
         ->excludes(csv);
 }
 
+std::vector<Test> tests_named(const std::string& name) {
+    const std::string word = CLI::detail::to_lower(name);
+    return word == "all"     ? Test::of_pair()
+           : word == "group" ? Test::of_group()
+                             : std::vector{Test::named(name)};
+}
+
 /// Pairs each test with the sizes that it supports. A test that supports none of them is an error.
 void plan_rows(Options& options) {
-    options.plan.job.datatype = datatype_named(options.datatype);
+    Job& job = options.plan.job;
+    job.datatype = datatype_named(options.datatype);
+    job.source_memory = memory_type_named(options.memory.front());
+    job.target_memory = memory_type_named(options.memory.back());
+    job.validate();
     const std::vector<std::size_t> sizes = parse_sizes(options.sizes, options.between);
     for (const std::string& name : options.tests) {
-        const bool is_all = CLI::detail::to_lower(name) == "all";
         auto& rows = options.plan.rows;
         const std::size_t before = rows.size();
-        for (const Test& test : is_all ? Test::all() : std::vector{Test::named(name)})
-            for (const std::size_t size : sizes)
+        for (const Test& test : tests_named(name)) {
+            if (!test.is_of_group() && job.processes != 2)
+                throw std::runtime_error(test.name() + " is a test of two processes; leave out -P");
+            if (test.is_of_group() && (job.datatype != Datatype::contig || job.both_ways))
+                throw std::runtime_error(test.name() + " takes neither -D nor --both-ways");
+            for (const std::size_t size :
+                 test.operation == Operation::barrier ? std::vector<std::size_t>{0} : sizes)
                 if (test.takes(size))
                     rows.emplace_back(test, size);
+        }
         if (rows.size() == before)
             throw std::runtime_error(name +
                                      " takes none of these sizes; an atomic has 4 or 8 bytes, "
-                                     "and a stream at least 1");
+                                     "an allreduce a multiple of 4, and a stream at least 1");
     }
 }
 
-void pin_to(std::span<const int> cpus) {
-    cpu_set_t set{};
-    for (const int cpu : cpus)
-        CPU_SET(cpu, &set);
-    if (!cpus.empty() && ::sched_setaffinity(0, sizeof set, &set) != 0)
-        throw std::runtime_error("this process may not use CPU " + CLI::detail::join(cpus) +
-                                 "; check -c");
-}
-
-/// The two CPUs to bind to: those given, and then the first others that this process may use.
-std::array<int, 2> cpus_of_pair(std::vector<int> cpus) {
-    if (cpus.size() > 2)
-        throw std::runtime_error("a pair on this host has two processes; give -c at most two CPUs");
-    cpu_set_t allowed{};
-    ::sched_getaffinity(0, sizeof allowed, &allowed);
-    for (int cpu = 0; cpu < CPU_SETSIZE && cpus.size() < 2; ++cpu)
-        if (CPU_ISSET(cpu, &allowed) && (cpus.empty() || cpus[0] != cpu))
-            cpus.push_back(cpu);
-    if (cpus.empty())
-        throw std::runtime_error("this host's CPUs can't be listed; name two with -c");
-    return {cpus.front(), cpus.back()};
-}
-
-int run_pair(const Options& options) {
-    const std::array<int, 2> cpus = cpus_of_pair(options.cpus);
-    std::array<int, 2> ends{};
-    pin_to(std::span(cpus).last(1));
-    std::signal(SIGCHLD, SIG_DFL);
-    const pid_t child = ::socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) == 0 ? ::fork() : -1;
-    if (child < 0)
-        throw std::runtime_error(std::string("can't start a second process: ") +
-                                 std::strerror(errno));
-    ::close(ends[child == 0 ? 0 : 1]);
-    const Control control(ucs::Fd{ends[child == 0 ? 1 : 0]});
-    if (child == 0) {
-        ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-        return follow(control, options.devices, true);
+/// The leader has a socket to each process.
+void allow_more_descriptors() noexcept {
+    if (rlimit limit{}; ::getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        ::setrlimit(RLIMIT_NOFILE, &limit);
     }
-    pin_to(std::span(cpus).first(1));
-    int status = lead(control, options.plan, options.devices, Table(options.format));
-    if (status == 0 && ::waitpid(child, &status, 0) == child && status != 0)
-        throw std::runtime_error("the second process has failed at its end");
+}
+
+/// With a server, the first half of the ranks are on this host.
+int run_leader(const Options& options) {
+    const unsigned all = options.plan.job.processes;
+    const unsigned local = options.host.empty() ? all : all - all / 2;
+    Processes processes(local, options.cpus);
+    std::vector<Control> followers;
+    while (followers.size() + 1 < local) {
+        std::array<int, 2> ends{};
+        if (::socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) != 0)
+            throw std::runtime_error(std::string("can't make a socket: ") + std::strerror(errno) +
+                                     "; raise `ulimit -n`, or lower -P");
+        followers.emplace_back(ucs::Fd(ends[0]));
+        const Control leader{ucs::Fd(ends[1])};
+        processes.start([&] {
+            followers.clear();
+            return follow(leader, options.devices, true);
+        });
+    }
+    if (local != all)
+        std::ranges::move(Control::connect(options.host, options.port, all - local),
+                          std::back_inserter(followers));
+    const int status = lead(followers, local, options.plan, options.devices, Table(options.format));
+    if (status == 0)
+        processes.join();
+    return status;
+}
+
+int run_server(const Options& options) {
+    std::vector<Control> controls = Control::accept_client(options.bind, options.port);
+    Processes processes(static_cast<unsigned>(controls.size()), options.cpus);
+    while (controls.size() > 1) {
+        const Control leader = std::move(controls[1]);
+        controls.erase(controls.begin() + 1);
+        processes.start([&] {
+            controls.clear();
+            return follow(leader, options.devices, true);
+        });
+    }
+    const int status = follow(controls.front(), options.devices, false);
+    if (status == 0)
+        processes.join();
     return status;
 }
 
 int run(int argc, char** argv) {
     Options options;
     CLI::App app(
-        "Measures latency, bandwidth and message rate between two processes: a pair on this "
-        "host, or a server and its client.",
+        "Measures latency, bandwidth, message rate, exchanges and collectives, among processes on "
+        "this host or between a server and its client.",
         "weft_perftest");
     declare(app, options);
+    app.set_version_flag("--version", std::string("weft_perftest " WEFT_VERSION ", on ") +
+                                          (LibraryCollectives::exist() ? "Weft, as UCP " : "UCX ") +
+                                          ucp_get_version_string());
     try {
         app.parse(argc, argv);
         if (app.count("--size") == 0)
             options.sizes = app.count("--test") != 0 ? "8" : "8,1K,64K,1M";
+        if (app.count("--processes") != 0 && app.count("--test") == 0)
+            options.tests = {"group"};
         plan_rows(options);
     } catch (const CLI::ParseError& error) {
         return app.exit(error) == 0 ? 0 : exit_usage;
@@ -176,13 +219,9 @@ int run(int argc, char** argv) {
         print_error(error.what());
         return exit_usage;
     }
-    if (options.host.empty() && !options.serves && app.count("--port") + app.count("--bind") == 0)
-        return run_pair(options);
-    pin_to(options.cpus);
-    if (options.host.empty())
-        return follow(Control::accept_client(options.bind, options.port), options.devices, false);
-    return lead(Control::connect(options.host, options.port), options.plan, options.devices,
-                Table(options.format));
+    allow_more_descriptors();
+    const bool serves = options.serves || app.count("--port") + app.count("--bind") != 0;
+    return serves && options.host.empty() ? run_server(options) : run_leader(options);
 }
 
 } // namespace

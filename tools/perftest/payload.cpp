@@ -12,34 +12,17 @@
 
 namespace weft::perftest {
 
-namespace {
-
-std::byte pattern_at(std::uint64_t seed, std::size_t offset) noexcept {
-    return static_cast<std::byte>(((seed << 40 | offset) + 1) * 0x9e3779b97f4a7c15 >> 56);
-}
-
-} // namespace
-
-Pages allocate_pages(std::size_t size) {
-    constexpr std::size_t page = 4096;
-    size = (size / page + 1) * page;
-    Pages pages(static_cast<std::byte*>(std::aligned_alloc(page, size)), std::free);
-    if (!pages)
-        throw std::runtime_error("there is no memory for " + std::to_string(size) + " bytes");
-    std::memset(pages.get(), 1, size);
-    return pages;
-}
-
-Payload::Payload(Datatype datatype, std::size_t size, std::size_t block)
+Payload::Payload(Datatype datatype, ucs_memory_type_t memory_type, std::size_t size,
+                 std::size_t block)
     : size_(size),
       block_(datatype == Datatype::contig || size <= block ? std::max<std::size_t>(size, 1)
                                                            : std::gcd(size, block)),
-      memory_(allocate_pages(datatype == Datatype::contig ? size : 2 * size)) {
-    buffer = memory_.get();
+      memory_(memory_type, datatype == Datatype::contig ? size : 2 * size) {
+    buffer = memory_.data();
     count = datatype == Datatype::contig ? size : 1;
     if (datatype == Datatype::iov) {
         for_each_run(0, size, [&](std::span<std::byte> run, std::size_t /*offset*/) {
-            pieces_.push_back({run.data(), run.size()});
+            pieces_.push_back({memory_.data() + (run.data() - memory_.image().data()), run.size()});
         });
         buffer = pieces_.data();
         count = pieces_.size();
@@ -59,8 +42,8 @@ Payload::~Payload() {
 }
 
 template <class Visit>
-void Payload::for_each_run(std::size_t offset, std::size_t length, Visit&& visit) const noexcept {
-    std::byte* block = memory_.get() + offset / block_ * 2 * block_;
+void Payload::for_each_run(std::size_t offset, std::size_t length, Visit&& visit) const {
+    std::byte* block = memory_.image().data() + offset / block_ * 2 * block_;
     for (std::size_t within = offset % block_; length != 0; block += 2 * block_, within = 0) {
         const std::size_t run = std::min(block_ - within, length);
         visit(std::span(block + within, run), offset);
@@ -91,31 +74,24 @@ void Payload::make_generic() {
     require_ok(ucp_dt_create_generic(&ops, this, &type), "making a datatype");
 }
 
-void Payload::unpack(std::size_t offset, const void* packed, std::size_t length) noexcept {
+void Payload::unpack(std::size_t offset, const void* packed, std::size_t length) {
     for_each_run(offset, length, [&](std::span<std::byte> run, std::size_t at) {
         std::memcpy(run.data(), static_cast<const std::byte*>(packed) + (at - offset), run.size());
     });
+    memory_.store();
 }
 
-void Payload::fill(std::span<std::byte> bytes, std::uint64_t seed, std::size_t offset) noexcept {
-    for (std::byte& byte : bytes)
-        byte = pattern_at(seed, offset++);
+void Payload::fill(std::uint64_t seed) {
+    for_each_run(0, size_,
+                 [&](std::span<std::byte> run, std::size_t at) { fill_pattern(run, seed, at); });
+    memory_.store();
 }
 
-bool Payload::holds(std::span<const std::byte> bytes, std::uint64_t seed,
-                    std::size_t offset) noexcept {
-    return std::ranges::all_of(bytes,
-                               [&](std::byte byte) { return byte == pattern_at(seed, offset++); });
-}
-
-void Payload::fill(std::uint64_t seed) noexcept {
-    for_each_run(0, size_, [&](std::span<std::byte> run, std::size_t at) { fill(run, seed, at); });
-}
-
-bool Payload::holds(std::uint64_t seed) const noexcept {
+bool Payload::holds(std::uint64_t seed) const {
     bool whole = true;
+    memory_.load();
     for_each_run(0, size_, [&](std::span<std::byte> run, std::size_t at) {
-        whole = whole && holds(run, seed, at);
+        whole = whole && holds_pattern(run, seed, at);
     });
     return whole;
 }

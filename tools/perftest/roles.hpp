@@ -3,8 +3,10 @@
 #include "tools/perftest/control.hpp"
 #include "tools/perftest/table.hpp"
 
-/// The leader decides what runs and prints the results, and the follower does as it is told. Both
-/// give an exit status, and after an error leave their workers for the process's end.
+#include <span>
+
+/// The leader decides what runs and prints the results, and the followers do as they are told.
+/// Both give an exit status, and after an error leave their workers for the process's end.
 namespace weft::perftest {
 
 struct Plan {
@@ -16,7 +18,9 @@ struct Plan {
     bool library_memory = true;
 };
 
-int lead(const Control& control, const Plan& plan, const std::string& devices, Table table);
+/// The first `local` ranks are on the leader's host, and the others on one more.
+int lead(std::span<const Control> followers, unsigned local, const Plan& plan,
+         const std::string& devices, Table table);
 
 /// A follower that is `silent` leaves its errors to the leader.
 int follow(const Control& control, const std::string& devices, bool silent);

@@ -1,6 +1,6 @@
-// How a benchmark posts each kind of operation, and handles its completion.
+// How a pair's benchmark posts each kind of operation, and handles its completion.
 
-#include "tools/perftest/benchmark.hpp"
+#include "tools/perftest/pair_benchmark.hpp"
 
 namespace weft::perftest {
 
@@ -15,7 +15,7 @@ bool has_ended(ucs_status_ptr_t result) noexcept {
 
 } // namespace
 
-Benchmark::Slot& Benchmark::Flow::take() noexcept {
+PairBenchmark::Slot& PairBenchmark::Flow::take() noexcept {
     Slot& slot = slots[turn];
     turn = turn + 1 == slots.size() ? 0 : turn + 1;
     slot.number = begun++;
@@ -23,15 +23,15 @@ Benchmark::Slot& Benchmark::Flow::take() noexcept {
     return slot;
 }
 
-ucp_request_param_t Benchmark::parameters(Slot& slot) noexcept {
+ucp_request_param_t PairBenchmark::parameters(Slot& slot) noexcept {
     return {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
                             UCP_OP_ATTR_FIELD_DATATYPE,
             .datatype = slot.payload->type,
             .user_data = &slot};
 }
 
-void Benchmark::record_completion(Flow& flow, Slot& slot, ucs_status_t status,
-                                  bool is_right) noexcept {
+void PairBenchmark::record_completion(Flow& flow, Slot& slot, ucs_status_t status,
+                                      bool is_right) noexcept {
     slot.busy = false;
     ++flow.ended;
     if (status != UCS_OK) [[unlikely]]
@@ -42,7 +42,7 @@ void Benchmark::record_completion(Flow& flow, Slot& slot, ucs_status_t status,
 
 // Outgoing.
 
-ucs_status_ptr_t Benchmark::post_atomic(Slot& slot, ucp_request_param_t& param) const noexcept {
+ucs_status_ptr_t PairBenchmark::post_atomic(Slot& slot, ucp_request_param_t& param) const noexcept {
     // The operands are chosen so that the target word always equals the number of operations so
     // far.
     ucp_atomic_op_t opcode = UCP_ATOMIC_OP_ADD;
@@ -63,11 +63,11 @@ ucs_status_ptr_t Benchmark::post_atomic(Slot& slot, ucp_request_param_t& param) 
                              target_->key(), &param);
 }
 
-void Benchmark::start_outgoing() noexcept {
+void PairBenchmark::start_outgoing() noexcept {
     Slot& slot = out_.take();
     Payload& data = *slot.payload;
     if (job_.check)
-        data.fill(test_.operation == Operation::put ? 0 : slot.number + 1);
+        on_payload([&] { data.fill(test_.operation == Operation::put ? 0 : slot.number + 1); });
     ucp_request_param_t param = parameters(slot);
     param.cb.send = [](void* request, ucs_status_t status, void* ended) {
         static_cast<Slot*>(ended)->benchmark->complete_outgoing(*static_cast<Slot*>(ended), status);
@@ -95,10 +95,10 @@ void Benchmark::start_outgoing() noexcept {
         complete_outgoing(slot, UCS_PTR_STATUS(result));
 }
 
-void Benchmark::complete_outgoing(Slot& slot, ucs_status_t status) noexcept {
+void PairBenchmark::complete_outgoing(Slot& slot, ucs_status_t status) noexcept {
     bool is_right = true;
     if (job_.check && test_.operation == Operation::get)
-        is_right = slot.payload->holds(0);
+        on_payload([&] { is_right = slot.payload->holds(0); });
     else if (job_.check && test_.operation > Operation::add && test_.is_latency)
         is_right = static_cast<std::uint32_t>(slot.word) == static_cast<std::uint32_t>(slot.number);
     record_completion(out_, slot, status, is_right);
@@ -106,7 +106,7 @@ void Benchmark::complete_outgoing(Slot& slot, ucs_status_t status) noexcept {
 
 // Incoming.
 
-void Benchmark::start_receive() noexcept {
+void PairBenchmark::start_receive() noexcept {
     Slot& slot = in_.take();
     const Payload& data = *slot.payload;
     ucp_request_param_t param = parameters(slot);
@@ -126,25 +126,28 @@ void Benchmark::start_receive() noexcept {
         complete_receive(slot, UCS_PTR_STATUS(result));
 }
 
-void Benchmark::on_received(void* request, ucs_status_t status, std::size_t /*length*/,
-                            void* slot) noexcept {
+void PairBenchmark::on_received(void* request, ucs_status_t status, std::size_t /*length*/,
+                                void* slot) noexcept {
     static_cast<Slot*>(slot)->benchmark->complete_receive(*static_cast<Slot*>(slot), status);
     ucp_request_free(request);
 }
 
-void Benchmark::complete_receive(Slot& slot, ucs_status_t status) noexcept {
-    record_completion(in_, slot, status, !job_.check || slot.payload->holds(slot.number + 1));
+void PairBenchmark::complete_receive(Slot& slot, ucs_status_t status) noexcept {
+    bool is_right = true;
+    if (job_.check)
+        on_payload([&] { is_right = slot.payload->holds(slot.number + 1); });
+    record_completion(in_, slot, status, is_right);
 }
 
-ucs_status_t Benchmark::on_active_message(void* data, std::size_t length,
-                                          std::uint64_t attributes) noexcept {
+ucs_status_t PairBenchmark::on_active_message(void* data, std::size_t length,
+                                              std::uint64_t attributes) noexcept {
     Slot& slot = in_.take();
     if (length != size_) {
         wrong_data_ = true;
         return UCS_OK;
     }
     if ((attributes & UCP_AM_RECV_ATTR_FLAG_RNDV) == 0) {
-        slot.payload->unpack(0, data, length);
+        on_payload([&] { slot.payload->unpack(0, data, length); });
         complete_receive(slot, UCS_OK);
         return UCS_OK;
     }
@@ -157,13 +160,13 @@ ucs_status_t Benchmark::on_active_message(void* data, std::size_t length,
     return UCS_INPROGRESS;
 }
 
-void Benchmark::set_handler(bool wanted) noexcept {
+void PairBenchmark::set_handler(bool wanted) noexcept {
     if (test_.operation != Operation::am)
         return;
     const ucp_am_recv_callback_t handler = [](void* self, const void* /*header*/, size_t /*size*/,
                                               void* data, size_t length,
                                               const ucp_am_recv_param_t* given) {
-        return static_cast<Benchmark*>(self)->on_active_message(data, length, given->recv_attr);
+        return static_cast<PairBenchmark*>(self)->on_active_message(data, length, given->recv_attr);
     };
     const ucp_am_handler_param_t param{
         .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |

@@ -1,6 +1,6 @@
-// A benchmark's loops and timing.
+// The loops of a pair's benchmark.
 
-#include "tools/perftest/benchmark.hpp"
+#include "tools/perftest/pair_benchmark.hpp"
 
 #include <cstring>
 
@@ -8,68 +8,66 @@ namespace weft::perftest {
 
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-constexpr std::uint64_t most_latencies = 1 << 22;
-
 // To check data, each operation in flight needs a buffer. The window shrinks to fit them in this.
 constexpr std::size_t most_checked_bytes = 256 << 20;
 
 } // namespace
 
-Benchmark::Benchmark(Session& session, Test test, std::size_t size, bool leads, bool library_memory)
-    : session_(session), job_(session.job), test_(test), size_(size), leads_(leads) {
-    if (size > largest_size || !test.takes(size))
-        throw std::runtime_error(test.name() + " can't take " + std::to_string(size) + " bytes");
+PairBenchmark::PairBenchmark(Session& session, Test test, std::size_t size, bool library_memory)
+    : Benchmark(session, test, size), leads_(session.leads()) {
+    if (job_.processes != 2)
+        throw std::runtime_error(test.name() + " needs two processes");
     std::size_t window = test.is_latency ? 1 : job_.window;
     if (job_.check)
         window = std::clamp<std::size_t>(most_checked_bytes / (size + 4096), 1, window);
-    allocate_slots(out_, window);
+    allocate_slots(out_, job_.source_memory, window);
     if (!test.is_one_sided()) {
         // An active message takes a slot when it arrives, which can be before an earlier rendezvous
         // in that slot has completed. Twice the slots prevent that.
-        allocate_slots(in_, test.operation == Operation::am ? 2 * window : window);
+        allocate_slots(in_, job_.target_memory,
+                       test.operation == Operation::am ? 2 * window : window);
         set_handler(true);
         return;
     }
-    const std::size_t length = std::max(size, sizeof(std::uint64_t));
-    if (!library_memory)
-        own_memory_ = allocate_pages(length);
-    target_.emplace(session, own_memory_.get(), length);
-    std::memset(target_->data, 0, length);
+    const Memory& memory =
+        target_.emplace(session, std::max(size, sizeof(std::uint64_t)), library_memory).memory();
+    std::ranges::fill(memory.image(), std::byte{});
     if (test.operation == Operation::get)
-        Payload::fill({target_->data, size}, 0);
+        fill_pattern(memory.image().first(size), 0);
+    memory.store();
 }
 
-Benchmark::~Benchmark() {
+PairBenchmark::~PairBenchmark() {
     set_handler(false);
 }
 
-void Benchmark::allocate_slots(Flow& flow, std::size_t slots) {
+void PairBenchmark::allocate_slots(Flow& flow, ucs_memory_type_t memory, std::size_t slots) {
     while (flow.slots.size() < slots) {
         if (flow.payloads.empty() || job_.check)
-            flow.payloads.emplace_back(test_.is_atomic() ? Datatype::contig : job_.datatype, size_,
-                                       job_.block);
+            flow.payloads.emplace_back(test_.is_atomic() ? Datatype::contig : job_.datatype, memory,
+                                       size_, job_.block);
         flow.slots.push_back({this, &flow.payloads.back()});
     }
 }
 
 template <class Condition>
-void Benchmark::await(Condition&& condition) {
+void PairBenchmark::await(Condition&& condition) {
     session_.poll_until([&] { return condition() || error_ != UCS_OK || wrong_data_; });
-    if (error_ != UCS_OK) [[unlikely]]
+    if (error_ != UCS_OK) [[unlikely]] {
+        if (device_failure_)
+            std::rethrow_exception(device_failure_);
         require_ok(error_, test_.name().c_str());
+    }
     if (wrong_data_) [[unlikely]]
-        throw std::runtime_error(test_.name() + " gave wrong data, at " + std::to_string(size_) +
-                                 " bytes");
+        throw wrong_data();
 }
 
-void Benchmark::flush() {
+void PairBenchmark::flush() {
     const ucp_request_param_t plain{};
     session_.finish(ucp_ep_flush_nbx(session_.endpoint(), &plain), "a flush");
 }
 
-void Benchmark::run_step() {
+void PairBenchmark::run_step() {
     const auto all_sent = [&] { return out_.ended == out_.begun; };
     if (test_.is_one_sided()) {
         start_outgoing();
@@ -88,7 +86,7 @@ void Benchmark::run_step() {
     await([&] { return has_come() && all_sent(); });
 }
 
-void Benchmark::run_windowed(std::uint64_t count) {
+void PairBenchmark::run_windowed(std::uint64_t count) {
     const bool receives = !test_.is_one_sided() && (!leads_ || job_.both_ways);
     const bool posts_receives = receives && test_.operation != Operation::am;
     const std::uint64_t last = out_.begun + (originates() ? count : 0);
@@ -116,52 +114,31 @@ void Benchmark::run_windowed(std::uint64_t count) {
                     "the receipt");
 }
 
-Benchmark::Timing Benchmark::run(std::uint64_t count) {
-    Timing timing;
-    const std::uint64_t spacing = count / most_latencies + 1;
-    const bool samples = test_.is_latency && leads_;
-    timing.latencies.resize(samples ? (count + spacing - 1) / spacing : 0);
-    session_.barrier();
-
-    const Clock::time_point start = Clock::now();
-    if (samples) {
-        Clock::time_point before = start;
-        for (std::uint64_t step = 0; step < count; ++step) {
-            run_step();
-            const Clock::time_point after = Clock::now();
-            timing.latencies[spacing == 1 ? step : step / spacing] =
-                std::chrono::duration<float>(after - std::exchange(before, after)).count() /
-                static_cast<float>(legs_per_step());
-        }
-    } else if (test_.is_latency && (originates() || !test_.is_one_sided())) {
-        for (std::uint64_t step = 0; step < count; ++step)
-            run_step();
-    } else if (!test_.is_latency) {
-        run_windowed(count);
-    }
-    const double own_seconds = std::chrono::duration<double>(Clock::now() - start).count();
-
+Benchmark::Timing PairBenchmark::run(std::uint64_t count) {
+    const bool takes_steps = originates() || !test_.is_one_sided();
+    Timing timing = test_.is_latency ? time_steps(takes_steps ? count : 0, [&] { run_step(); })
+                                     : Timing{time_all([&] { run_windowed(count); }), {}};
     // When both sides make one-sided operations, the run lasts until the slower one is done.
-    const double other_seconds = session_.exchange({{"seconds", own_seconds}}).at("seconds");
-    timing.seconds =
-        job_.both_ways && test_.is_one_sided() ? std::max(own_seconds, other_seconds) : own_seconds;
+    const double longest = session_.longest(timing.seconds);
+    if (job_.both_ways && test_.is_one_sided())
+        timing.seconds = longest;
     steps_ += count;
     if (job_.check && target_ && steps_ != 0 && (!leads_ || job_.both_ways))
         check_target();
     return timing;
 }
 
-void Benchmark::check_target() const {
+void PairBenchmark::check_target() const {
     std::uint64_t word = 0;
-    std::memcpy(&word, target_->data, sizeof word);
+    const std::span<const std::byte> bytes = target_->memory().load();
+    std::memcpy(&word, bytes.data(), sizeof word);
     // Swaps that are in flight together may take effect in any order.
     const bool counts = test_.is_latency || test_.operation <= Operation::fadd;
     const bool is_right = test_.is_atomic()
                               ? !counts || word == (size_ == 4 ? steps_ % (1UL << 32) : steps_)
-                              : Payload::holds({target_->data, size_}, 0);
+                              : holds_pattern(bytes.first(size_), 0);
     if (!is_right)
-        throw std::runtime_error(test_.name() + " left wrong data, at " + std::to_string(size_) +
-                                 " bytes");
+        throw wrong_data();
 }
 
 } // namespace weft::perftest
