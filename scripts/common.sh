@@ -92,16 +92,17 @@ find_fixed_addresses() {
     "${fixed_addresses[@]}" true 2>/dev/null || fixed_addresses=()
 }
 
-# conda_prefix SPEC: prints the folder that holds a conda-forge package, and installs it in the
+# conda_prefix SPEC...: prints the folder that holds conda-forge's packages, and installs them in the
 # user's cache on first use. Fails without micromamba.
 conda_prefix() {
-    local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/weft/${1//=/-}
+    local name=$*
+    local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/weft/${name//[= ]/-}
     if [[ ! -f $prefix/.complete ]]; then
         command -v micromamba >/dev/null || return
-        echo "Installing conda-forge's $1 in $prefix" >&2
+        echo "Installing conda-forge's $name in $prefix" >&2
         rm -rf "$prefix"
         micromamba create --quiet --yes --prefix "$prefix" --override-channels \
-            --channel conda-forge "$1" >&2 || return
+            --channel conda-forge "$@" >&2 || return
         touch "$prefix/.complete"
     fi
     echo "$prefix"

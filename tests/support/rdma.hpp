@@ -20,6 +20,12 @@ inline std::string provider_under_test() {
     return name != nullptr ? name : "";
 }
 
+/// WEFT_TEST_DEVICE, or else the Soft-RoCE machine's first device.
+inline std::string device_under_test() {
+    const char* name = std::getenv("WEFT_TEST_DEVICE");
+    return name != nullptr ? name : "rxe0";
+}
+
 inline bool device_has_atomics() {
     return provider_under_test() != "net" && provider_under_test() != "tcp" &&
            !provider_under_test().ends_with("ofi_rxd");
@@ -34,12 +40,12 @@ inline bool wants_all_variants() {
 inline std::vector<std::pair<std::string, std::string>> over_rdma(const std::string& transport) {
     if (transport == "ofi")
         return {{"TLS", transport},
-                {"NET_DEVICES", "lo,rxe0"},
+                {"NET_DEVICES", "lo," + device_under_test()},
                 {"OFI_PROVIDER", provider_under_test()},
                 {"OFI_KEEPALIVE", "250ms"},
                 {"OFI_TIMEOUT", "2s"}};
     return {{"TLS", transport},
-            {"NET_DEVICES", "rxe0"},
+            {"NET_DEVICES", device_under_test()},
             {"IB_KEEPALIVE", "250ms"},
             {"UD_TIMEOUT", "2s"},
             {"RC_TIMEOUT", "8ms"}};

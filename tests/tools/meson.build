@@ -39,10 +39,19 @@ test('profile', find_program('profile_test'),
 )
 
 test('weft_perftest', isolated,
-  args: [files('weft_perftest_test'), weft_perftest],
+  args: [files('weft_perftest_test'), weft_perftest, stand_in_driver, has_cuda ? 'CUDA' : []],
   depends: hwloc_module,
   protocol: 'tap',
   suite: 'tools',
   is_parallel: false,
   timeout: 300,
+)
+
+test('report', isolated,
+  args: [files('report_test'), meson.project_build_root()],
+  depends: [weft_info, weft_perftest, hwloc_module],
+  protocol: 'tap',
+  suite: 'tools',
+  is_parallel: false,
+  timeout: 600,
 )

@@ -6,6 +6,12 @@ fail() {
     exit 1
 }
 
+# skip REASON
+skip() {
+    echo "$*"
+    exit 77
+}
+
 # run COMMAND...: leaves the outcome in $status, $out and $err.
 run() {
     status=0
@@ -22,7 +28,7 @@ expect() {
 }
 
 run_tests() {
-    local tests name number=0 result
+    local tests name number=0 result remark
     mapfile -t tests < <(compgen -A function test_)
     scratch=$(realpath "$(mktemp -d)")
     trap 'rm -rf "$scratch"' EXIT
@@ -31,10 +37,13 @@ run_tests() {
         mkdir "$scratch/$name"
         # Not as the condition of an `if`, which would switch -e off inside.
         (set -e && cd "$scratch/$name" && "$name") >"$scratch/log" 2>&1 &
-        result=ok
-        wait $! || result='not ok'
+        result=ok remark=''
+        wait $! || case $? in
+        77) remark=" # SKIP $(tail -n 1 "$scratch/log")" ;;
+        *) result='not ok' ;;
+        esac
         name=${name#test_}
-        echo "$result $((++number)) - ${name//_/ }"
+        echo "$result $((++number)) - ${name//_/ }$remark"
         [[ $result == ok ]] || sed 's/^/# /' "$scratch/log"
     done
 }
