@@ -243,7 +243,7 @@ TEST_CASE("Past its budget, a receiver that posts nothing leaves the payloads wi
         Operations sends;
         while (sends.size() * size < 8 * budget) {
             sends.push_back(send(link.endpoint, out, sends.size()));
-            link.step();
+            link.until([&] { return !link.step(); });
         }
         link.settle();
         // Over libfabric, 128 frames of 16 or 32 KiB may be on the way before the sender hears of

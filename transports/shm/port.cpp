@@ -14,6 +14,11 @@ namespace {
 
 constexpr unsigned messages_per_poll = 32;
 
+// After a silence, this many polls take one message from each ring. In an exchange, the message
+// behind the awaited ones belongs to the next step. Looking for it costs a cache miss, and taking
+// it before its receive is posted costs a copy.
+constexpr unsigned sparing_polls = 8;
+
 // The peer may be waiting for these buffers to come back with this side's data.
 constexpr std::size_t bounced_bytes_per_poll = 8 * bounce_buffer_size;
 
@@ -122,7 +127,7 @@ inline bool ShmPort::deliver_plain(OpenRing& ring, const uct::Message& message) 
 
 // Most polls find nothing, and how soon they return decides how soon a message is seen.
 unsigned ShmPort::progress() noexcept {
-    if (!working_) [[likely]] {
+    if (busy_polls_ == 0) [[likely]] {
         for (OpenRing& ring : rings_) {
             if (ring.expects_doubled) [[unlikely]]
                 ring.reader.watch_second_cell();
@@ -140,7 +145,7 @@ unsigned ShmPort::progress() noexcept {
 // A message after a silence is usually alone and is usually answered. So this doesn't look for a
 // second one, which could cost a cache miss, and it starts on the answer's miss early.
 [[gnu::noinline]] unsigned ShmPort::take_lone_message(OpenRing& ring) noexcept {
-    working_ = true;
+    busy_polls_ = 1;
     local::Position end;
     const uct::Message message = ring.reader.peek(end);
     ring.expects_doubled = end.cell() - ring.reader.position().cell() == 2;
@@ -157,18 +162,20 @@ unsigned ShmPort::progress() noexcept {
 }
 
 [[gnu::noinline]] unsigned ShmPort::work() noexcept {
-    unsigned events = drain_all();
+    unsigned events =
+        busy_polls_ < sparing_polls ? take_one_of_each() : drain_all(messages_per_poll);
     events += shared_.copies.progress();
     if (!departures_.empty()) [[unlikely]]
         events += report_departures();
-    working_ = events != 0 || !departures_.empty();
+    busy_polls_ =
+        events != 0 || !departures_.empty() ? std::min(busy_polls_ + 1, sparing_polls) : 0;
     return events;
 }
 
 unsigned ShmPort::deliver(uct::Receiver& receiver) noexcept {
     segment_.owner_away().store(true, std::memory_order_relaxed);
     uct::Receiver* owner = std::exchange(receiver_, &receiver);
-    const unsigned events = drain_all();
+    const unsigned events = drain_all(messages_per_poll);
     receiver_ = owner;
     return events;
 }
@@ -180,10 +187,17 @@ bool ShmPort::needs_polling(bool /*others_busy*/) noexcept {
     return true;
 }
 
-inline unsigned ShmPort::drain_all() noexcept {
+inline unsigned ShmPort::take_one_of_each() noexcept {
+    for (OpenRing& ring : rings_)
+        if (ring.reader.ready())
+            ring.from->expect_send(ring.expects_doubled);
+    return drain_all(1);
+}
+
+inline unsigned ShmPort::drain_all(unsigned limit) noexcept {
     unsigned events = 0;
     for (OpenRing& ring : rings_)
-        events += drain(ring, messages_per_poll);
+        events += drain(ring, limit);
     return queue_.may_be_ready() ? events + drain_queue() : events;
 }
 
@@ -333,7 +347,7 @@ void ShmPort::check_liveness(ShmChannel& channel) {
     if (!ucs::SysvMapping::exists(token)) {
         if (std::ranges::find(departures_, token, &Departure::token) == departures_.end())
             departures_.push_back({token, queue_.mark()});
-        working_ = true;
+        busy_polls_ = sparing_polls;
     } else if (!channel.attached()) {
         channel.attach();
         count_process(channel.peer_card(), +1);

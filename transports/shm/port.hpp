@@ -51,7 +51,8 @@ private:
     unsigned take_lone_message(OpenRing& ring) noexcept;
     unsigned prepare_to_send() noexcept;
     unsigned work() noexcept;
-    unsigned drain_all() noexcept;
+    unsigned take_one_of_each() noexcept;
+    unsigned drain_all(unsigned limit) noexcept;
     unsigned drain(OpenRing& ring, unsigned limit) noexcept;
     unsigned drain_mixed(OpenRing& ring, unsigned limit) noexcept;
     unsigned drain_queue() noexcept;
@@ -68,7 +69,7 @@ private:
     uct::Receiver* receiver_;     ///< the owner's, except inside `deliver`
     std::vector<OpenRing> rings_; ///< never reallocated
     std::vector<Departure> departures_;
-    bool working_ = false; ///< The last poll found something, or there are departures.
+    unsigned busy_polls_ = 0; ///< in a row, that found something or had departures; it saturates
     std::uint64_t cookie_;
     ucs::LifeToken token_;
     Segment segment_;
