@@ -33,6 +33,11 @@ inline std::size_t page_size() noexcept {
     return size;
 }
 
+/// Whether this many processes outnumber the host's CPUs.
+inline bool exceeds_cpus(std::size_t processes) noexcept {
+    return processes > 1 && processes > static_cast<std::size_t>(::sysconf(_SC_NPROCESSORS_ONLN));
+}
+
 /// The size of the largest cache that is private to a core.
 std::size_t core_cache_size() noexcept;
 

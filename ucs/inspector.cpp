@@ -2,11 +2,11 @@
 
 #include "ucs/format.hpp"
 #include "ucs/host.hpp"
+#include "ucs/net/abstract_address.hpp"
 #include "ucs/net/socket.hpp"
 #include "ucs/thread.hpp"
 
 #include <poll.h>
-#include <sys/un.h>
 
 namespace weft::ucs {
 
@@ -50,11 +50,8 @@ Inspector::Registration::~Registration() {
 Inspector::Inspector()
     : process_(process_id()),
       socket_(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)) {
-    sockaddr_un address{.sun_family = AF_UNIX};
-    const std::string name = ucs::format("{}{:x}", socket_prefix, random_id());
-    name.copy(address.sun_path + 1, sizeof address.sun_path - 1);
-    const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + name.size());
-    if (!socket_ || ::bind(socket_.get(), reinterpret_cast<sockaddr*>(&address), size) != 0 ||
+    const net::AbstractAddress address(socket_prefix, random_id());
+    if (!socket_ || ::bind(socket_.get(), address.get(), address.size()) != 0 ||
         ::listen(socket_.get(), backlog) != 0)
         throw descriptor_error("opening a local socket", errno);
     thread_ = start_thread("weft-inspector", [this] { run(); });

@@ -126,10 +126,6 @@ std::optional<Rank> relay_of(const Context& context, const Call& call, Span own)
     return own_leader(context, call.root);
 }
 
-bool shares_host_with(const Context& context, Rank rank) noexcept {
-    return context.hosts.of(rank) == context.hosts.own();
-}
-
 Task gather_blocks(Context& context, const Call& call) {
     const std::optional<Rank> relay = relay_of(context, call, call.source[0]);
     if (relay == context.rank) {
@@ -137,7 +133,7 @@ Task gather_blocks(Context& context, const Call& call) {
         co_return;
     }
     const Rank receiver = relay.value_or(call.root);
-    if (shares_host_with(context, receiver))
+    if (context.shares_host_with(receiver))
         co_await on_host::gather(context, call.source[0], call.target, receiver);
     co_await between_ranks::gather(context, call.source[0], call.target, receiver);
 }
@@ -149,7 +145,7 @@ Task scatter_blocks(Context& context, const Call& call) {
         co_return;
     }
     const Rank sender = relay.value_or(call.root);
-    if (shares_host_with(context, sender))
+    if (context.shares_host_with(sender))
         co_await on_host::scatter(context, call.source, call.target[0], sender);
     co_await between_ranks::scatter(context, call.source, call.target[0], sender);
 }

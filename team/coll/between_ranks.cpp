@@ -7,18 +7,14 @@ namespace {
 // A rank has messages pending with this many peers at most.
 constexpr Rank peers_at_once = 32;
 
-bool is_remote(const Context& context, Rank rank) noexcept {
-    return context.hosts.of(rank) != context.hosts.own();
-}
-
 /// The root posts a message for each of `blocks`, and each other rank one for `own`.
 template <class AtRoot, class AtOthers>
 Task with_root(Context& context, Rank root, Blocks blocks, Span own, AtRoot at_root,
                AtOthers at_others) {
-    if (is_remote(context, root) && !own.empty())
+    if (!context.shares_host_with(root) && !own.empty())
         (context.messages.*at_others)(root, own);
     for (Rank rank = 0; context.rank == root && rank < context.size; ++rank) {
-        if (is_remote(context, rank) && !blocks[rank].empty())
+        if (!context.shares_host_with(rank) && !blocks[rank].empty())
             (context.messages.*at_root)(rank, blocks[rank]);
         if (rank % peers_at_once == peers_at_once - 1)
             co_await complete_messages(context);
@@ -40,8 +36,8 @@ Task scatter(Context& context, Blocks source, Span target, Rank root) {
 Task alltoall(Context& context, Blocks source, Blocks target, bool in_place) {
     for (Rank round = 0; round < context.size; ++round) {
         const Rank peer = (std::uint64_t{round} + context.size - context.rank) % context.size;
-        const Scratch aside(in_place && is_remote(context, peer) ? source[peer].size() : 0);
-        if (is_remote(context, peer)) {
+        const Scratch aside(in_place && !context.shares_host_with(peer) ? source[peer].size() : 0);
+        if (!context.shares_host_with(peer)) {
             copy_block(aside.bytes(), source[peer]);
             if (!target[peer].empty())
                 context.messages.receive(peer, target[peer]);

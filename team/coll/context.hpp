@@ -25,6 +25,7 @@ struct Context : TaskStack {
 
     bool is_set_up() const noexcept { return hosts.count() != 0; }
     bool is_on_one_host() const noexcept { return hosts.count() == 1; }
+    bool shares_host_with(Rank other) const noexcept { return hosts.of(other) == hosts.own(); }
 
     /// Copies what fits, and notes if that is not all.
     void deliver(Span to, ucs::Bytes from) noexcept {

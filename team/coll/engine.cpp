@@ -18,8 +18,7 @@ EngineOptions EngineOptions::read(const ucp_config_t* config, std::size_t proces
     return {.host = settings.shared_memory != 0 ? host : 0,
             .max_segments = settings.collective_segments,
             .yields = settings.yield < 0 ? std::nullopt : std::optional(settings.yield != 0),
-            .outnumbers_cpus =
-                processes_on_host > static_cast<std::size_t>(::sysconf(_SC_NPROCESSORS_ONLN)),
+            .outnumbers_cpus = ucs::exceeds_cpus(processes_on_host),
             .reports = settings.proto_info != 0};
 }
 

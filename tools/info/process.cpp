@@ -2,9 +2,7 @@
 
 #include "ucs/error.hpp"
 #include "ucs/inspector.hpp"
-
-#include <sys/socket.h>
-#include <sys/un.h>
+#include "ucs/net/abstract_address.hpp"
 
 #include <filesystem>
 #include <fstream>
@@ -57,14 +55,12 @@ std::optional<std::string> ask(const std::string& name, pid_t pid) {
     const ucs::Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
     for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO})
         ::setsockopt(socket.get(), SOL_SOCKET, option, &longest_wait, sizeof longest_wait);
-    sockaddr_un address{.sun_family = AF_UNIX};
-    const std::size_t length = name.copy(address.sun_path + 1, sizeof address.sun_path - 1);
+    const ucs::net::AbstractAddress address(name);
     const auto stopped = [&] {
         return ucs::Error(UCS_ERR_TIMED_OUT,
                           "process {} doesn't answer; resume it if it is stopped", pid);
     };
-    if (::connect(socket.get(), reinterpret_cast<sockaddr*>(&address),
-                  static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + length)) != 0)
+    if (::connect(socket.get(), address.get(), address.size()) != 0)
         throw errno == EAGAIN
             ? stopped()
             : ucs::Error(UCS_ERR_UNREACHABLE,
@@ -82,11 +78,6 @@ std::optional<std::string> ask(const std::string& name, pid_t pid) {
         text.append(buffer.data(), count);
     }
     return text;
-}
-
-template <class... Args>
-void print_line(ucs::FormatString<Args...> text, Args&&... args) {
-    std::puts(ucs::printable(ucs::format(text, std::forward<Args>(args)...)).c_str());
 }
 
 std::string tag_of(const Json& item) {
@@ -108,9 +99,9 @@ std::string tag_of(const Json& item) {
 template <class Show>
 void print_list(std::string_view indent, const Json& list, Show&& show) {
     for (const Json& item : list["oldest"])
-        print_line("{}{:>6} s  {}", indent, item["age"].dump(), show(item));
+        line("{}{:>6} s  {}", indent, item["age"].dump(), show(item));
     if (const auto more = list["count"].get<std::size_t>() - list["oldest"].size(); more != 0)
-        print_line("{}and {} newer ones", indent, more);
+        line("{}and {} newer ones", indent, more);
 }
 
 void print_peer(const Json& peer) {
@@ -118,11 +109,11 @@ void print_peer(const Json& peer) {
     for (const Json& path : peer["paths"])
         paths += ucs::format("{}{} ({})", paths.empty() ? "" : ", ", path.value("transport", ""),
                              path.value("role", ""));
-    print_line("    {}: {}{}", peer.value("name", ""), paths.empty() ? "no path" : paths,
-               peer["status"].is_null() ? "" : "; failed: " + peer.value("status", ""));
+    line("    {}: {}{}", peer.value("name", ""), paths.empty() ? "no path" : paths,
+         peer["status"].is_null() ? "" : "; failed: " + peer.value("status", ""));
     for (const Json& sent : peer["sent"])
-        print_line("      {} carried {} messages, {} bytes", sent.value("transport", ""),
-                   sent["messages"].dump(), sent["bytes"].dump());
+        line("      {} carried {} messages, {} bytes", sent.value("transport", ""),
+             sent["messages"].dump(), sent["bytes"].dump());
     print_list("    ", peer["waiting"], [](const Json& item) {
         return ucs::format("{}: {}{} bytes; waits for {}", item.value("operation", ""),
                            tag_of(item), item["bytes"].dump(), item.value("for", ""));
@@ -132,22 +123,21 @@ void print_peer(const Json& peer) {
 void print_worker(const Json& worker) {
     const std::string name = ucs::quoted(worker.value("name", ""));
     if (worker.contains("error"))
-        return print_line("Worker {} can't be shown: {}", name, worker.value("error", ""));
+        return line("Worker {} can't be shown: {}", name, worker.value("error", ""));
     const auto away = worker["seconds_since_progress"].get<std::uint64_t>();
-    print_line("Worker {}: {}", name,
-               worker["asleep"] ? "it sleeps until something arrives"
-               : away == 0      ? "the program is calling progress"
-                                : ucs::format("the program last called progress {} s ago", away));
-    print_line("  Posted receives: {}", worker["posted"]["count"].dump());
+    line("Worker {}: {}", name,
+         worker["asleep"] ? "it sleeps until something arrives"
+         : away == 0      ? "the program is calling progress"
+                          : ucs::format("the program last called progress {} s ago", away));
+    line("  Posted receives: {}", worker["posted"]["count"].dump());
     print_list("  ", worker["posted"], [](const Json& item) {
         return ucs::format("{}up to {} bytes", tag_of(item), item["bytes"].dump());
     });
-    print_line("  Messages that no receive has asked for: {}",
-               worker["unexpected"]["count"].dump());
+    line("  Messages that no receive has asked for: {}", worker["unexpected"]["count"].dump());
     print_list("  ", worker["unexpected"], [](const Json& item) {
         return ucs::format("{}{} bytes", tag_of(item), item["bytes"].dump());
     });
-    print_line("  Peers: {}", worker["peers"].size());
+    line("  Peers: {}", worker["peers"].size());
     for (const Json& peer : worker["peers"])
         print_peer(peer);
 }

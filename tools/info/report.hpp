@@ -1,8 +1,11 @@
 #pragma once
 
 #include "ucs/config/source.hpp"
+#include "ucs/format.hpp"
 
 #include <nlohmann/json.hpp>
+
+#include <cstdio>
 
 /// What `weft_info` finds out. The text is printed from these values, so it can't differ from the
 /// JSON.
@@ -25,6 +28,12 @@ Json endpoints(const ucs::config::Source& source);
 
 /// Tries each transport between two processes. Call it before anything has started a thread.
 Json check(const ucs::config::Source& source);
+
+/// Prints a line of the text, with any control characters of the arguments made harmless.
+template <class... Args>
+void line(ucs::FormatString<Args...> text, Args&&... args) {
+    std::puts(ucs::printable(ucs::format(text, std::forward<Args>(args)...)).c_str());
+}
 
 void print_version(const Json& version);
 void print_devices(const Json& host, const Json& memory_types, const Json& transports,

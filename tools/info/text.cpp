@@ -8,11 +8,6 @@ namespace weft::info {
 
 namespace {
 
-template <class... Args>
-void line(ucs::FormatString<Args...> text, Args&&... args) {
-    std::puts(ucs::printable(ucs::format(text, std::forward<Args>(args)...)).c_str());
-}
-
 std::string text(const Json& value) {
     return value.is_string() ? value.get<std::string>() : value.dump();
 }

@@ -63,8 +63,10 @@ bool matches(const std::string& pattern, std::string_view name) {
 } // namespace
 
 std::vector<std::pair<std::string, std::size_t>> Offer::limits() const {
+    // Some providers say "no limit" as the greatest size less their headers.
+    const std::size_t message = info->ep_attr->max_msg_size;
     return {{"inject", info->tx_attr->inject_size},
-            {"message", info->ep_attr->max_msg_size},
+            {"message", message > PTRDIFF_MAX ? SIZE_MAX : message},
             {"sends", info->tx_attr->size},
             {"receives", info->rx_attr->size}};
 }

@@ -1,45 +1,24 @@
 #include "transports/shm/doorbell.hpp"
 
 #include "ucs/fd.hpp"
-
-#include <sys/socket.h>
-#include <sys/un.h>
+#include "ucs/net/abstract_address.hpp"
 
 #include <cerrno>
-#include <charconv>
-#include <cstddef>
-#include <string_view>
 
 namespace weft::shm {
 
 namespace {
 
-class Name {
-public:
-    explicit Name(std::uint64_t cookie) noexcept {
-        constexpr std::string_view prefix = "weft.";
-        // Any user can list these names, so a name shows only a digest of the cookie.
-        const std::uint64_t digest = cookie * 0x9e3779b97f4a7c15 >> 8;
-        char* start = address_.sun_path + 1;
-        const char* end = std::to_chars(start + prefix.copy(start, prefix.size()),
-                                        std::end(address_.sun_path), digest, 16)
-                              .ptr;
-        size_ = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + (end - address_.sun_path));
-    }
-
-    const sockaddr* get() const noexcept { return reinterpret_cast<const sockaddr*>(&address_); }
-    socklen_t size() const noexcept { return size_; }
-
-private:
-    sockaddr_un address_{.sun_family = AF_UNIX};
-    socklen_t size_;
-};
+ucs::net::AbstractAddress name_of(std::uint64_t cookie) noexcept {
+    // Any user can list these names, so a name shows only a digest of the cookie.
+    return {"weft.", cookie * 0x9e3779b97f4a7c15 >> 8};
+}
 
 ucs::Fd open_socket() noexcept {
     return ucs::Fd(::socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
 
-bool send_to(const ucs::Fd& socket, const Name& name) noexcept {
+bool send_to(const ucs::Fd& socket, const ucs::net::AbstractAddress& name) noexcept {
     return ::sendto(socket.get(), "", 1, MSG_NOSIGNAL, name.get(), name.size()) == 1;
 }
 
@@ -49,7 +28,7 @@ void Doorbell::listen(std::uint64_t cookie) {
     listener_ = open_socket();
     if (!listener_)
         throw ucs::descriptor_error("socket", errno);
-    const Name name(cookie);
+    const ucs::net::AbstractAddress name = name_of(cookie);
     if (::bind(listener_.get(), name.get(), name.size()) != 0)
         throw ucs::descriptor_error("bind", errno);
 }
@@ -67,7 +46,7 @@ void Doorbell::prepare_to_ring() {
 }
 
 bool Doorbell::ring(std::uint64_t cookie) noexcept {
-    const Name name(cookie);
+    const ucs::net::AbstractAddress name = name_of(cookie);
     if (sender_ && send_to(sender_, name))
         return true;
     // Unread datagrams count against their sender, so a socket that has woken many ports can be

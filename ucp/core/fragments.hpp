@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ucp/core/peer.hpp"
+#include "ucp/route/rails.hpp"
 
 #include <optional>
 
@@ -91,6 +92,24 @@ Fragment send_fragment(Request& request, const Header& header, bool ring_only = 
     data.skip(capacity);
     lane.traffic().add(0, capacity);
     return Fragment::sent;
+}
+
+/// Call it before each stripe is chosen. At a request's first byte, it makes all rails count as
+/// idle.
+inline void begin_stripes(const Request& request) noexcept {
+    if (request.data.offset() == 0)
+        for (Paths::Path& path : request.peer->lane.paths.all())
+            path.load = 0;
+}
+
+/// Gives the number of bytes sent, which is zero if the rail has no room.
+template <wire::Divisible Header>
+std::size_t send_stripe(Rails::Stripe stripe, const Header& header, Cursor& data) noexcept {
+    Paths::Path& rail = *stripe.rail;
+    const std::size_t size =
+        Lane::send_from(*rail.channel, *rail.traffic, header, data, stripe.size);
+    rail.load += static_cast<double>(size) / rail.channel->attributes().bandwidth;
+    return size;
 }
 
 } // namespace weft::ucp

@@ -15,17 +15,13 @@ std::string default_name() {
     return ucs::format("{:.20}:{}", name.substr(0, name.find('.')), ::getpid());
 }
 
-bool exceeds_cpus(std::size_t processes) noexcept {
-    return processes > 1 && processes > static_cast<std::size_t>(::sysconf(_SC_NPROCESSORS_ONLN));
-}
-
 } // namespace
 
 WorkerCore::WorkerCore(Context& context, WorkerOptions options, uct::Receiver& receiver,
                        const WorkerStates& protocols)
     : lock_(options.thread_mode == UCS_THREAD_MODE_MULTI, context.wants_progress_thread()),
       context_(context), protocols_(protocols),
-      crowded_by_estimate_(exceeds_cpus(context.options().processes_on_host)),
+      crowded_by_estimate_(ucs::exceeds_cpus(context.options().processes_on_host)),
       options_(std::move(options)), local_end_{ucs::random_id(), context.settings().max_rails,
                                                ports, traffic},
       status_checks(context.options().client.status_checks),

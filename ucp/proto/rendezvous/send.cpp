@@ -73,17 +73,11 @@ bool Send::offer() noexcept {
 
 Fragment Send::push_stripe() noexcept {
     Lane& lane = peer().lane;
-    const Rails rails(lane.paths, lane.channel());
-    if (data().offset() == 0)
-        for (Paths::Path& path : lane.paths.all())
-            path.load = 0;
-    const auto [rail, limit] = rails.next_stripe(data().length());
-    if (rail == nullptr)
-        return Fragment::no_room;
-    const std::size_t size = Lane::send_from(*rail->channel, *rail->traffic,
-                                             wire::Data{receive_, data().offset()}, data(), limit);
-    rail->load += static_cast<double>(size) / rail->channel->attributes().bandwidth;
-    return size != 0 ? Fragment::sent : Fragment::no_room;
+    begin_stripes(request());
+    const Rails::Stripe stripe = Rails(lane.paths, lane.channel()).next_stripe(data().length());
+    const wire::Data header{receive_, data().offset()};
+    return stripe.rail != nullptr && send_stripe(stripe, header, data()) != 0 ? Fragment::sent
+                                                                              : Fragment::no_room;
 }
 
 // Where two pushes cross, each fragment that arrives brings the bounce buffer for one that leaves.
