@@ -1,5 +1,8 @@
 #include "ucp/route/message_log.hpp"
 
+#include <algorithm>
+#include <utility>
+
 namespace weft::ucp {
 
 namespace {
@@ -57,7 +60,7 @@ void MessageLog::skip(uct::Kind kind, std::size_t payload_size) noexcept {
 void MessageLog::append_loan(uct::Kind kind, ucs::Bytes header, const uct::Slice& payload,
                              const void* lender) noexcept {
     try {
-        loans_.push_back({{payload.region, payload.offset, payload.length}, lender, nullptr});
+        loans_.push_back({{payload.region, payload.offset, payload.length}, lender, {}});
         add_entry(kind, header, payload.length, payload.length, true);
     } catch (const std::bad_alloc&) {
         skip(kind, payload.length);
@@ -66,19 +69,32 @@ void MessageLog::append_loan(uct::Kind kind, ucs::Bytes header, const uct::Slice
 
 bool MessageLog::has_loan_from(const void* lender) const noexcept {
     return std::ranges::any_of(
-        loans_, [&](const Loan& loan) { return loan.lender == lender && !loan.copy; });
+        loans_, [&](const Loan& loan) { return loan.lender == lender && !loan.copy.bytes; });
+}
+
+MessageLog::Copy MessageLog::make_copy(std::size_t size) noexcept {
+    for (Copy& spare : spare_copies_)
+        if (spare.bytes && spare.capacity >= size)
+            return std::exchange(spare, {});
+    return {std::unique_ptr<std::byte[]>(new (std::nothrow) std::byte[size]), size};
+}
+
+void MessageLog::recycle(Copy copy) noexcept {
+    Copy& smallest = *std::ranges::min_element(spare_copies_, {}, &Copy::capacity);
+    if (copy.capacity > smallest.capacity)
+        smallest = std::move(copy);
 }
 
 void MessageLog::end_loans(const void* lender) noexcept {
     for (Loan& loan : loans_) {
-        if (loan.lender != lender || loan.copy)
+        if (loan.lender != lender || loan.copy.bytes)
             continue;
         const std::size_t size = loan.rest.length;
-        loan.copy.reset(new (std::nothrow) std::byte[size]);
-        if (!loan.copy)
+        loan.copy = make_copy(size);
+        if (!loan.copy.bytes)
             return clear();
-        loan.rest.copy_to(loan.copy.get());
-        loan.rest = {{loan.copy.get(), 0, size}, 0, size};
+        loan.rest.copy_to(loan.copy.bytes.get());
+        loan.rest = {{loan.copy.bytes.get(), 0, size}, 0, size};
     }
 }
 
@@ -104,8 +120,10 @@ void MessageLog::pop_front() noexcept {
     ++begin_.messages;
     begin_.bytes += entry.header_size + (entry.size - entry.dropped);
     begin_.position += wire::weight(entry.kind, entry.size - entry.dropped);
-    if (entry.is_loan)
+    if (entry.is_loan) {
+        recycle(std::move(loans_.front().copy));
         loans_.pop_front();
+    }
     Block& block = blocks_.front();
     block.first += size_for(entry.header_size, entry.is_loan ? 0 : entry.size);
     if (block.first == block.end) {
@@ -175,6 +193,7 @@ void MessageLog::clear() noexcept {
     blocks_.clear();
     spare_.clear();
     loans_.clear();
+    spare_copies_ = {};
 }
 
 void MessageLog::prepend(MessageLog& older) noexcept {

@@ -2,6 +2,7 @@
 
 #include "ucp/wire/messages.hpp"
 
+#include <array>
 #include <cassert>
 #include <list>
 #include <memory>
@@ -108,10 +109,15 @@ private:
         Mark start{};
     };
 
+    struct Copy {
+        std::unique_ptr<std::byte[]> bytes;
+        std::size_t capacity = 0;
+    };
+
     struct Loan {
         uct::Slice rest;
         const void* lender;
-        std::unique_ptr<std::byte[]> copy; ///< then `rest` is in it
+        Copy copy; ///< If it has bytes, `rest` is in them.
     };
 
     static constexpr std::size_t padded(std::size_t size) noexcept {
@@ -139,6 +145,8 @@ private:
     void pop_front() noexcept;
     void pop_block() noexcept;
     void close_last_block() noexcept;
+    Copy make_copy(std::size_t size) noexcept;
+    void recycle(Copy copy) noexcept;
 
     std::byte* next_ = nullptr;
     std::byte* limit_ = nullptr;
@@ -147,6 +155,10 @@ private:
     std::list<Block> blocks_; ///< Only the last can be empty.
     std::list<Block> spare_;  ///< one at most
     std::list<Loan> loans_;   ///< in the order of their entries
+
+    /// The largest of the copies that have been dropped. New memory would cost a fault for each
+    /// page.
+    std::array<Copy, 2> spare_copies_;
 };
 
 } // namespace weft::ucp
