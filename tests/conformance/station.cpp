@@ -65,7 +65,10 @@ bool eventually(const std::function<bool()>& step) {
 }
 
 std::unique_ptr<uct::Domain> select_domain(const std::vector<Setting>& settings) {
-    ucs::config::Source source;
+    // A real fabric may need the site's settings, such as its partition.
+    ucs::config::Source source = std::getenv("WEFT_TEST_DEVICE") != nullptr
+                                     ? ucs::config::Source::load({}, {})
+                                     : ucs::config::Source();
     for (const auto& [name, value] : settings)
         source.set(name, value);
     return std::move(uct::take_inventory(source).domains.at(0));

@@ -171,7 +171,8 @@ TEST_CASE("A transfer follows a synchronous copy that returned before the device
 
 TEST_CASE("A buffer may be freed, and another allocated at its address") {
     FOR_EACH_OF(transports());
-    gpu::reset();
+    if (gpu::stand_in() != nullptr)
+        gpu::reset(); // As above. It takes a real GPU too long to do for each variant.
     const Link link(variant);
     const gpu::Kind kind = GENERATE(from_range(all_kinds));
     const std::size_t size = GENERATE(8UL, 600 * KiB);

@@ -48,8 +48,8 @@ test('weft_perftest', isolated,
 )
 
 test('report', isolated,
-  args: [files('report_test'), meson.project_build_root()],
-  depends: [weft_info, weft_perftest, hwloc_module],
+  args: [files('report_test'), meson.project_build_root(), has_cuda ? 'CUDA' : []],
+  depends: [weft_info, weft_perftest, stand_in_driver, hwloc_module],
   protocol: 'tap',
   suite: 'tools',
   is_parallel: false,

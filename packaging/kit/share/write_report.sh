@@ -24,12 +24,14 @@ print_speeds() {
 # Takes out what could identify the site or the user: names, addresses, and paths outside the system's
 # folders. Longer names go first, as they may hold others.
 redact() {
-    local rules=() name edge='[^[:alnum:]_]' before_path="(^|[ \"'=(:,])"
+    local rules=() name edge='[^[:alnum:]_]' before_path='(^|[^[:alnum:]_./~*-])'
     hide() {
         [[ ${#1} -gt 1 ]] || return 0
         # shellcheck disable=SC2001 # for the class of characters
         local pattern && pattern=$(sed 's/[][\\/.^$*+?(){}|]/\\&/g' <<<"$1")
-        rules+=(-e "s/(^|$edge)$pattern(\$|$edge)/\\1$2\\2/g")
+        local rule="s/(^|$edge)$pattern(\$|$edge)/\\1$2\\2/g"
+        # Twice, since two matches in a row share the character between them.
+        rules+=(-e "$rule" -e "$rule")
     }
     hide "$kit" KIT
     hide "${HOME-}" HOME
@@ -37,6 +39,7 @@ redact() {
     for name in "$HOSTNAME" "${HOSTNAME%%.*}"; do hide "$name" THIS_HOST; done
     for name in "${host%@*}" "$(id -un 2>/dev/null)" "${USER-}"; do hide "$name" USER; done
     sed -E "${rules[@]}" -e 's/(_HOST)(\.[[:alnum:]-]+)+/\1/g' \
+        -e 's/[[:alnum:]_.-]+@[[:alnum:]_.-]+/USER@HOST/g' \
         -e 's/\b[0-9]{1,3}(\.[0-9]{1,3}){3}\b/ADDRESS/g' \
         -e 's/\b[0-9a-f]{1,4}(:[0-9a-f]{1,4})*::([0-9a-f:]*[0-9a-f]\b|\B)/ADDRESS/gI' \
         -e 's/\b([0-9a-f]{1,4}:){3,}[0-9a-f]{1,4}\b/ADDRESS/gI' -e 's/\benx[0-9a-f]{12}\b/enxADDRESS/g' \
