@@ -50,7 +50,8 @@ redact() {
 # finish REMARK
 finish() {
     local outcome="Weft failed in $failed steps"
-    ((failed != 0)) || outcome='no step failed'
+    ((failed != 0)) || outcome='Weft failed in no step'
+    [[ -z $ucx ]] || outcome+=", UCX in $(grep -c 'UCX failed' "$scratch/steps")"
     outcome+=", and $(grep -c 'out of time$' "$scratch/steps") ran out of time$1"
     {
         echo "Weft's test report, of commit $(<"$kit/share/commit"), $(date -u +%F), in $SECONDS s: $outcome"
