@@ -29,6 +29,9 @@ build:
     - meson install -C build --no-rebuild
     # The compiler adds that path too, in front of the program's own.
     - patchelf --set-rpath '$ORIGIN/../lib/weft:$ORIGIN/../lib' "$PREFIX/bin/weft_perftest"
+  # All but weft_perftest. Relocation would put the environment's lib, which may hold UCX, first in that path again.
+  dynamic_linking:
+    binary_relocation: ["lib/**", bin/weft_info, bin/weft_run]
   # Weft finds its files from where it is.
   prefix_detection:
     ignore_binary_files: true
