@@ -90,7 +90,7 @@ uct::Channel& ShmPort::connect(ucs::Bytes address) {
     if (known == channels_.end()) {
         auto channel = std::make_unique<ShmChannel>(shared_, *peer);
         channel->attach();
-        return adopt(std::move(channel));
+        return add_channel(std::move(channel));
     }
     ShmChannel& channel = *known->second;
     if (channel.peer().cookie != peer->cookie)
@@ -98,7 +98,7 @@ uct::Channel& ShmPort::connect(ucs::Bytes address) {
     return channel;
 }
 
-ShmChannel& ShmPort::adopt(std::unique_ptr<ShmChannel> channel) {
+ShmChannel& ShmPort::add_channel(std::unique_ptr<ShmChannel> channel) {
     if (channel->attached())
         count_process(channel->peer_card(), +1);
     const ucs::SysvId token = channel->peer().token;
@@ -275,7 +275,7 @@ void ShmPort::on_introduction(ucs::SysvId writer, ucs::Bytes header) {
         if (ucs::SysvMapping::exists(writer))
             WEFT_LOG(warn, "can't answer a peer on shared memory: {}", error.what());
     }
-    adopt(std::move(channel));
+    add_channel(std::move(channel));
 }
 
 void ShmPort::open_ring(ShmChannel& from, ucs::Bytes header) noexcept {

@@ -43,7 +43,7 @@ private:
         std::uint32_t mark;
     };
 
-    ShmChannel& adopt(std::unique_ptr<ShmChannel> channel);
+    ShmChannel& add_channel(std::unique_ptr<ShmChannel> channel);
     void count_process(const PortCard& card, int change);
 
     bool has_other_work() const noexcept;
