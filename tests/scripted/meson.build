@@ -1,4 +1,8 @@
-scripted_tests = executable('scripted_tests', 'adapters_test.cpp', 'failover_test.cpp',
+if not hwloc.found()
+  test('adapters', skip, args: 'built without hwloc', suite: 'protocol')
+endif
+
+scripted_tests = executable('scripted_tests', hwloc.found() ? 'adapters_test.cpp' : [], 'failover_test.cpp',
   'message_log_test.cpp', 'model_test.cpp', 'routes_test.cpp', 'simulation_test.cpp', 'stripes_test.cpp', 'wire_test.cpp',
   '../support/flaky.cpp',
   link_with: abi_library,
