@@ -4,6 +4,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/flaky.hpp"
 #include "ucp/memory/key.hpp"
+#include "ucp/route/no_channel.hpp"
 
 #include <deque>
 
@@ -223,6 +224,15 @@ TEST_CASE("a peer that dies at any point of a failover is reported, and all requ
     pair.other.worker.reset();
     CHECK(pair.run_until([&] { return pair.one.failure != UCS_OK && pair.one.is_idle(); }, 0));
     CHECK(pair.one.is_right);
+}
+
+TEST_CASE("long data that is queued for a lost lane finds no room") {
+    std::vector<char> bytes(100'000);
+    ucp::Cursor data;
+    REQUIRE(data.open({bytes.data(), bytes.size()}, ucp::Cursor::Use::pack) == UCS_OK);
+    ucp::Traffic counts;
+    CHECK(ucp::Lane::send_from(ucp::no_channel(), counts, ucp::wire::Put{}, data, SIZE_MAX) == 0);
+    CHECK(data.offset() == 0);
 }
 
 TEST_CASE("where lost messages can't be sent again, the peer fails and none is skipped") {

@@ -150,12 +150,13 @@ public:
         constexpr auto kind = static_cast<uct::Kind>(Header::kind);
         // The memory that a get reads may be unmapped at any time, so it is not lent.
         const void* lender = Header::kind == wire::Kind::got ? nullptr : &data;
-        Journal* journal = Journal::of(channel);
-        const std::size_t size =
-            journal != nullptr
-                ? journal->send_from(kind, ucs::bytes_of(header), data.next(limit), lender)
-                : channel.capabilities().gather->send_from(kind, ucs::bytes_of(header),
-                                                           data.next(limit));
+        std::size_t size = 0;
+        // A peer that has lost its lane has neither, while its other channels are read to their
+        // ends.
+        if (Journal* journal = Journal::of(channel))
+            size = journal->send_from(kind, ucs::bytes_of(header), data.next(limit), lender);
+        else if (uct::Gather* gather = channel.capabilities().gather)
+            size = gather->send_from(kind, ucs::bytes_of(header), data.next(limit));
         profiled.set_bytes(size);
         if (size == 0)
             profiled.discard();
