@@ -78,7 +78,7 @@ step() {
     else
         "${@:2}" >"$scratch/out" 2>"$scratch/err" </dev/null || status=$?
         result=ok
-        if ((status == 124 || status == 137)) && ((limit < longest_step || longest_step == time)); then
+        if ((status == 124 || status == 137)) && ((SECONDS >= deadline)); then
             result='cut short: out of time'
         elif ((status != 0)); then
             result="FAILED, with status $status"
